@@ -1,0 +1,41 @@
+//! `warpcheck doctor`.
+
+use report::Status;
+
+use crate::terminal;
+
+/// A missing tool is an error. A missing card is not, since only some work needs one.
+pub fn run() -> Status {
+    let mut status = Status::Success;
+    for tool in toolchain::TOOLS {
+        match tool.find() {
+            Ok(path) => row("found", tool.name, path.display()),
+            Err(missing) => {
+                row("missing", tool.name, format!("{}. {missing}", tool.purpose));
+                status = Status::Error;
+            }
+        }
+    }
+    match describe_card() {
+        Ok(card) => row("found", "GPU", card),
+        Err(cause) => {
+            row("missing", "GPU", format!("{cause}; `nvidia-smi` must list a card for GPU work"));
+        }
+    }
+    match toolchain::cache_folder() {
+        Some(folder) => row("found", "cache", folder.display()),
+        None => row("missing", "cache", "set WARPCHECK_CACHE to a folder"),
+    }
+    status
+}
+
+fn describe_card() -> gpu::Result<String> {
+    let device = gpu::Device::open()?;
+    let (free, total) = device.memory()?;
+    let (name, arch) = (device.name(), device.arch());
+    Ok(format!("{name} ({arch}), {} of {} MiB free", free >> 20, total >> 20))
+}
+
+fn row(state: &str, name: &str, detail: impl std::fmt::Display) {
+    terminal::print(format!("{state:<8} {name:<10} {detail}"));
+}

@@ -1,0 +1,34 @@
+//! The `warpcheck` program: arguments, progress and printing.
+
+// A build that leaves out a family of commands may not use all of `terminal`.
+#![cfg_attr(
+    not(all(feature = "explore", feature = "kernels", feature = "litmus", feature = "java")),
+    allow(dead_code)
+)]
+
+mod commands;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use report::Status;
+
+/// Tells you whether any schedule can make your parallel code go wrong.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 holds, 1 violated, 2 bad input or a missing tool, 3 unknown."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    let status = Arguments::parse().command.run().unwrap_or_else(|error| {
+        terminal::print_error(&error);
+        Status::Error
+    });
+    ExitCode::from(status.code())
+}
