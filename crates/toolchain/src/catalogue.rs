@@ -3,7 +3,7 @@
 use crate::{Supply, Tool};
 
 /// Every tool, in the order that `setup` and `doctor` list them.
-pub const TOOLS: &[&Tool] = &[&NVRTC];
+pub const TOOLS: &[&Tool] = &[&NVRTC, &NVCC, &GXX, &CLANG, &Z3];
 
 /// NVIDIA's run-time compiler.
 pub const NVRTC: Tool = Tool {
@@ -14,4 +14,46 @@ pub const NVRTC: Tool = Tool {
         pins: &["nvidia-cuda-nvrtc==13.0.88"],
         file: "nvidia/cu13/lib/libnvrtc.so.13",
     },
+};
+
+/// NVIDIA's CUDA compiler, with the headers that whole programs include.
+pub const NVCC: Tool = Tool {
+    name: "nvcc",
+    purpose: "compiles CUDA files to PTX",
+    files: &["nvcc"],
+    supply: Supply::Wheels {
+        pins: &[
+            "nvidia-cuda-nvcc==13.0.88",
+            "nvidia-nvvm==13.0.88",
+            "nvidia-cuda-crt==13.0.88",
+            "nvidia-cuda-runtime==13.0.96",
+            "nvidia-cuda-cccl==13.0.85",
+            "nvidia-curand==10.4.0.35",
+        ],
+        file: "nvidia/cu13/bin/nvcc",
+    },
+};
+
+/// The host compiler, which nvcc runs as its preprocessor.
+pub const GXX: Tool = Tool {
+    name: "g++",
+    purpose: "preprocesses CUDA files for nvcc",
+    files: &["g++"],
+    supply: Supply::System { package: "g++" },
+};
+
+/// LLVM's C compiler.
+pub const CLANG: Tool = Tool {
+    name: "clang",
+    purpose: "compiles OpenCL files to PTX, and reads launches from CUDA host code",
+    files: &["clang-22", "clang-21", "clang-20", "clang-19", "clang"],
+    supply: Supply::System { package: "clang-22" },
+};
+
+/// Microsoft's SMT solver.
+pub const Z3: Tool = Tool {
+    name: "Z3",
+    purpose: "decides the questions that `verify` cannot settle by algebra",
+    files: &["z3"],
+    supply: Supply::Wheels { pins: &["z3-solver==5.5.0.0"], file: "bin/z3" },
 };
