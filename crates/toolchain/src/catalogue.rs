@@ -3,7 +3,7 @@
 use crate::{Supply, Tool};
 
 /// Every tool, in the order that `setup` and `doctor` list them.
-pub const TOOLS: &[&Tool] = &[&NVRTC, &NVCC, &GXX, &CLANG, &Z3];
+pub const TOOLS: &[&Tool] = &[&NVRTC, &NVCC, &GXX, &CLANG, &Z3, &NVDISASM];
 
 /// NVIDIA's run-time compiler.
 pub const NVRTC: Tool = Tool {
@@ -56,4 +56,15 @@ pub const Z3: Tool = Tool {
     purpose: "decides the questions that `verify` cannot settle by algebra",
     files: &["z3"],
     supply: Supply::Wheels { pins: &["z3-solver==5.5.0.0"], file: "bin/z3" },
+};
+
+/// NVIDIA's disassembler.
+pub const NVDISASM: Tool = Tool {
+    name: "nvdisasm",
+    purpose: "checks the machine code of litmus tests",
+    files: &["nvdisasm"],
+    supply: Supply::Wheels {
+        pins: &["nvidia-cuda-nvdisasm==13.2.86"],
+        file: "nvidia/cu13/bin/nvdisasm",
+    },
 };

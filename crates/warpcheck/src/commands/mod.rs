@@ -1,6 +1,8 @@
 //! One module for each command.
 
 mod doctor;
+#[cfg(feature = "litmus")]
+mod litmus;
 mod setup;
 
 use report::Status;
@@ -10,8 +12,10 @@ pub enum Command {
     // explore
 
     // kernels
-
-    // litmus
+    /// Say what the memory model allows, what this card does, and which fence fixes it
+    #[cfg(feature = "litmus")]
+    #[command(subcommand)]
+    Litmus(litmus::Command),
 
     // java
     /// Install the pinned tools that this machine lacks into your cache folder
@@ -28,8 +32,8 @@ impl Command {
             // explore
 
             // kernels
-
-            // litmus
+            #[cfg(feature = "litmus")]
+            Command::Litmus(command) => command.run(),
 
             // java
             Command::Setup => Ok(setup::run()),

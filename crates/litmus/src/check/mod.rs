@@ -1,0 +1,287 @@
+//! What a memory model allows a test to do.
+
+mod barriers;
+mod evidence;
+mod program;
+mod search;
+mod state;
+mod trace;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use memory_model::{Axiom, Completion, Execution, Model, Relation};
+use report::{Diagnostic, Verdict};
+
+pub use self::evidence::{Candidate, Evidence, Stuck};
+use self::program::Program;
+use self::search::{Aim, Doubt, Findings, MAX_EVENTS, Search};
+use self::trace::End;
+use crate::condition::{Proposition, Term};
+use crate::flow::Flow;
+use crate::instruction::{Op, Operand};
+use crate::{Outcome, Quantifier, Test, validate};
+
+/// How to check.
+#[derive(Clone, Copy, Debug)]
+pub struct Options<'a> {
+    /// The memory model.
+    pub model: Model,
+    /// The time that one test may take.
+    pub timeout: Duration,
+    /// How often a loop with side effects may go round. By default the bound doubles while that is
+    /// cheap.
+    pub unroll: Option<u32>,
+    /// The longest list of outcomes that is wanted.
+    pub max_outcomes: usize,
+    /// Ends the work early when raised.
+    pub interrupt: Option<&'a AtomicBool>,
+}
+
+impl Default for Options<'_> {
+    fn default() -> Self {
+        let (model, timeout) = (Model::default(), Duration::from_secs(10));
+        Options { model, timeout, unroll: None, max_outcomes: 10_000, interrupt: None }
+    }
+}
+
+/// The outcomes that the model allows.
+#[derive(Clone, Debug)]
+pub struct Listing {
+    /// Each with an execution that gives it, in ascending order.
+    pub outcomes: Vec<(Outcome, Candidate)>,
+    /// Why there may be more.
+    pub incomplete: Option<String>,
+}
+
+/// The answer for one test.
+#[derive(Clone, Debug)]
+pub struct Checked {
+    /// The model that was asked.
+    pub model: Model,
+    /// Whether the question was termination rather than the condition.
+    pub termination: bool,
+    /// Whether the condition holds as written, or whether every execution ends.
+    pub verdict: Verdict,
+    /// What backs the verdict.
+    pub evidence: Evidence,
+    /// Every allowed outcome.
+    pub listing: Listing,
+    /// What is odd about the test.
+    pub warnings: Vec<String>,
+}
+
+/// Decides the test's condition, and lists its outcomes.
+pub fn check(test: &Test, options: &Options) -> Result<Checked, Diagnostic> {
+    let checker = Checker::new(test, options)?;
+    let evidence = match checker.reach(&test.target()) {
+        Ok(Some((outcome, candidate))) => Evidence::Allowed(outcome, candidate),
+        Ok(None) => checker.refute(&test.target()),
+        Err(reason) => Evidence::Undecided(reason),
+    };
+    let verdict = match (&evidence, test.quantifier == Quantifier::Exists) {
+        (Evidence::Undecided(_), _) => Verdict::Unknown,
+        (found, wanted) if matches!(found, Evidence::Allowed(..)) == wanted => Verdict::Holds,
+        _ => Verdict::Violated,
+    };
+    Ok(checker.conclude(verdict, evidence))
+}
+
+/// Decides whether every thread ends under a fair scheduler, and lists the outcomes.
+pub fn check_termination(test: &Test, options: &Options) -> Result<Checked, Diagnostic> {
+    let checker = Checker::new(test, options)?;
+    let (verdict, evidence) = match checker.find(Aim::Hang) {
+        Ok(Some((_, candidate, stuck))) => (Verdict::Violated, Evidence::Hang(candidate, stuck)),
+        Ok(None) => (Verdict::Holds, Evidence::Terminates),
+        Err(reason) => (Verdict::Unknown, Evidence::Undecided(reason)),
+    };
+    Ok(Checked { termination: true, ..checker.conclude(verdict, evidence) })
+}
+
+/// The loop bound doubles up to this, while the last search took fewer steps than that.
+const DEEPEST_BOUND: u32 = 16;
+const STEPS_TO_DEEPEN: u64 = 2_000;
+/// The steps that each search for an execution to refute may take.
+const STEPS_TO_EXPLAIN: u64 = 20_000;
+
+/// Answers questions about one test, all within one time limit.
+pub(crate) struct Checker<'a> {
+    test: &'a Test,
+    pub flow: Flow,
+    options: Options<'a>,
+    started: Instant,
+    warnings: Vec<String>,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(test: &'a Test, options: &Options<'a>) -> Result<Checker<'a>, Diagnostic> {
+        let (started, flow, mut warnings) = (Instant::now(), Flow::of(test), test.notes.clone());
+        validate::addresses(test, &flow)?;
+        match validate::shared_memory(test, &flow) {
+            // herd judged such tests, since its model knows no state spaces.
+            Err(fault) if options.model == Model::Rmo => warnings.push(fault.message().to_owned()),
+            result => result?,
+        }
+        Ok(Checker { test, flow, options: *options, started, warnings })
+    }
+
+    /// An allowed execution whose final state satisfies `target`, or why that is not known.
+    pub fn reach(&self, target: &Proposition) -> Result<Option<(Outcome, Candidate)>, String> {
+        Ok(self.find(Aim::Reach(target))?.map(|(outcome, candidate, _)| (outcome, candidate)))
+    }
+
+    pub fn list(&self) -> Listing {
+        let (mut outcomes, incomplete) = match self.deepen(Aim::List(self.options.max_outcomes)) {
+            Ok(found) => {
+                (Vec::from_iter(found.executions), found.doubt.map(|doubt| self.describe(doubt)))
+            }
+            Err(reason) => (Vec::new(), Some(reason)),
+        };
+        outcomes.truncate(self.options.max_outcomes);
+        Listing { outcomes, incomplete }
+    }
+
+    fn find(&self, aim: Aim) -> Result<Option<(Outcome, Candidate, Vec<Stuck>)>, String> {
+        let mut found = self.deepen(aim)?;
+        match (found.executions.pop_first(), found.doubt) {
+            (Some((outcome, candidate)), _) => {
+                assert!(self.options.model.allows(&candidate.execution), "a witness must replay");
+                Ok(Some((outcome, candidate, found.stuck)))
+            }
+            (None, Some(doubt)) => Err(self.describe(doubt)),
+            (None, None) => Ok(None),
+        }
+    }
+
+    fn deepen(&self, aim: Aim) -> Result<Findings, String> {
+        let program = Program::new(self.test, &self.flow, self.options.model);
+        if let Some(reason) = program.unsupported() {
+            return Err(reason);
+        }
+        let stop = || self.must_stop();
+        let mut search = self.search(&program, aim, &stop);
+        search.bound = self.options.unroll.unwrap_or(1);
+        loop {
+            let found = search.run();
+            let bounded = matches!(found.doubt, Some(Doubt::Cut { end: End::Bounded, .. }));
+            let answered = !matches!(aim, Aim::List(_)) && !found.executions.is_empty();
+            let costly = search.bound >= DEEPEST_BOUND || found.steps >= STEPS_TO_DEEPEN;
+            if !bounded || answered || costly || self.options.unroll.is_some() {
+                return Ok(found);
+            }
+            search.bound *= 2;
+        }
+    }
+
+    fn search<'b>(
+        &self,
+        program: &'b Program,
+        aim: Aim<'b>,
+        stop: &'b dyn Fn() -> bool,
+    ) -> Search<'b> {
+        let bound = self.options.unroll.unwrap_or(4);
+        Search { program, aim, bound, stop, max_steps: u64::MAX, waived: &[], promises: &[] }
+    }
+
+    /// Finds an execution with a forbidden outcome, breaking as few kinds of axiom as it can.
+    pub fn refute(&self, target: &Proposition) -> Evidence {
+        use Axiom::*;
+        const ALL: [Axiom; 7] =
+            [Causality, FenceSc, ScopedRmo, Coherence, ScPerLocation, Atomicity, NoThinAir];
+        let program = Program::new(self.test, &self.flow, self.options.model);
+        let (stop, values) = (|| self.must_stop(), self.likely_values(target));
+        let search = Search {
+            max_steps: STEPS_TO_EXPLAIN,
+            ..self.search(&program, Aim::Reach(target), &stop)
+        };
+        let mut doubt = None;
+        for (waived, promises) in
+            [(&ALL[..3], &[][..]), (&ALL[..5], &[]), (&ALL, &[]), (&ALL, &values)]
+        {
+            let mut found = Search { waived, promises, ..search }.run();
+            doubt = found.doubt;
+            let Some((outcome, mut candidate)) = found.executions.pop_first() else { continue };
+            let Execution { events, coherence, fence_order, .. } = &mut candidate.execution;
+            (*coherence, *fence_order) = (Relation::new(events.len()), Relation::new(events.len()));
+            return match self.options.model.complete(&mut candidate.execution, &[], &stop) {
+                Completion::Forbidden(refutation) => {
+                    Evidence::Forbidden(outcome, candidate, refutation)
+                }
+                Completion::Allowed | Completion::Stopped => Evidence::Unexplained,
+            };
+        }
+        if doubt.is_some() { Evidence::Unexplained } else { Evidence::Unreachable }
+    }
+
+    /// The numbers that a value out of thin air might be.
+    fn likely_values(&self, target: &Proposition) -> Vec<i64> {
+        let asked = target.terms().into_iter().filter_map(|term| match term {
+            Term::Constant(value) => Some(value),
+            Term::Item(_) => None,
+        });
+        let written = self.test.instructions().filter_map(|instruction| match instruction.op {
+            Op::Store { value: Operand::Constant(value), .. } => Some(value),
+            _ => None,
+        });
+        let mut values: Vec<i64> = asked.chain(written).chain([0, 1]).collect();
+        values.sort_unstable();
+        values.dedup();
+        values
+    }
+
+    fn conclude(self, verdict: Verdict, evidence: Evidence) -> Checked {
+        let listing = self.list();
+        let mut warnings = self.warnings;
+        if listing.outcomes.is_empty() && listing.incomplete.is_none() {
+            warnings
+                .push("no execution ends and passes the filter, so the test has no outcome".into());
+        }
+        Checked {
+            model: self.options.model,
+            termination: false,
+            verdict,
+            evidence,
+            listing,
+            warnings,
+        }
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.options.interrupt.is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+
+    pub fn must_stop(&self) -> bool {
+        self.is_interrupted() || self.started.elapsed() >= self.options.timeout
+    }
+
+    fn describe(&self, doubt: Doubt) -> String {
+        match doubt {
+            Doubt::Stopped if self.is_interrupted() => "interrupted".to_owned(),
+            Doubt::Stopped | Doubt::TooManySteps => {
+                format!(
+                    "out of time after {:?}; try a larger --timeout or a smaller test",
+                    self.options.timeout
+                )
+            }
+            Doubt::TooManyOutcomes => {
+                "there are too many to list; try a larger --max-outcomes".to_owned()
+            }
+            Doubt::TooManyEvents => {
+                format!("an execution has more than {MAX_EVENTS} events; try a smaller test")
+            }
+            Doubt::Cut { thread, at, end } => {
+                let thread = &self.test.threads[thread];
+                let (number, position) = (thread.number, self.test.position(&thread.code[at]));
+                match end {
+                    End::Fault(fault) => {
+                        format!("P{number} {fault} at {position}, which has no defined result")
+                    }
+                    _ => format!(
+                        "the loop of P{number} at {position} has side effects, and can go round more often \
+                         than it was unrolled; if it is bounded, try a larger --unroll"
+                    ),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! The depth-first search over executions.
+//!
+//! A read reads a write whose address and value are already known, or is put off until more are.
+//! Since reads-from and dependencies form no cycle, every allowed execution is reached that way.
+//! A state is dropped as soon as the model forbids it or it can no longer give what is sought.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use memory_model::{Axiom, Completion, Set};
+
+use super::evidence::{Candidate, Stuck};
+use super::program::Program;
+use super::state::{Move, State};
+use super::trace::{End, Id, Kind, Origin};
+use crate::condition::Proposition;
+use crate::{Item, Outcome};
+
+/// The most events in an execution. Relations take the square of this in bits.
+pub(super) const MAX_EVENTS: usize = 2048;
+
+#[derive(Clone, Copy)]
+pub(super) enum Aim<'a> {
+    /// One execution whose final state satisfies this.
+    Reach(&'a Proposition),
+    /// One execution for each outcome, unless there are more than this many.
+    List(usize),
+    /// One execution that never ends.
+    Hang,
+}
+
+/// Why a search may have missed something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Doubt {
+    Stopped,
+    TooManySteps,
+    TooManyOutcomes,
+    TooManyEvents,
+    /// A thread ended with [`End::Bounded`] or [`End::Fault`] at an instruction.
+    Cut {
+        thread: usize,
+        at: usize,
+        end: End,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Findings {
+    /// An execution for each outcome; for a hang, under the empty outcome.
+    pub executions: BTreeMap<Outcome, Candidate>,
+    pub stuck: Vec<Stuck>,
+    pub doubt: Option<Doubt>,
+    pub steps: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Search<'a> {
+    pub program: &'a Program<'a>,
+    pub aim: Aim<'a>,
+    /// How often a loop may go round with a side effect.
+    pub bound: u32,
+    pub stop: &'a dyn Fn() -> bool,
+    pub max_steps: u64,
+    /// For finding an execution to refute: axioms to ignore, and values to conjure up.
+    pub waived: &'a [Axiom],
+    pub promises: &'a [i64],
+}
+
+/// A list is abandoned early once it has this many outcomes and looks this many times too long.
+const HOPELESS: usize = 128;
+
+impl Search<'_> {
+    pub fn run(&self) -> Findings {
+        let mut findings = Findings::default();
+        let start = Rc::new(State::start(self.program, self.bound));
+        let mut pending: Vec<(Rc<State>, Option<Move>, f64)> = vec![(start, None, 1.0)];
+        // Knuth's estimate of the share of the tree that is done.
+        let mut explored = 0.0;
+        while let Some((parent, step, share)) = pending.pop() {
+            findings.steps += 1;
+            let state = match step {
+                Some(step) => Rc::new(parent.after(self.program, step)),
+                None => parent,
+            };
+            let adds_nothing = matches!(step, Some(Move::Defer(_) | Move::Gamble(_, false)));
+            let moves = self.visit(&state, adds_nothing, &mut findings).unwrap_or_default();
+            explored += if moves.is_empty() { share } else { 0.0 };
+            let share = share / moves.len() as f64;
+            pending.extend(moves.into_iter().rev().map(|step| (state.clone(), Some(step), share)));
+            let found = findings.executions.len();
+            let halt = match self.aim {
+                Aim::Reach(_) | Aim::Hang if found > 0 => break,
+                Aim::List(most) if found > most => Doubt::TooManyOutcomes,
+                Aim::List(most)
+                    if found >= HOPELESS
+                        && found as f64 / explored > most as f64 * HOPELESS as f64 =>
+                {
+                    Doubt::TooManyOutcomes
+                }
+                _ if findings.doubt == Some(Doubt::Stopped) => break,
+                _ if pending.is_empty() => break,
+                _ if (self.stop)() => Doubt::Stopped,
+                _ if findings.steps >= self.max_steps => Doubt::TooManySteps,
+                _ => continue,
+            };
+            findings.doubt = Some(halt);
+            break;
+        }
+        findings
+    }
+
+    /// The moves to try from `state`; none if it is a dead end or a whole execution.
+    fn visit(&self, state: &State, checked: bool, findings: &mut Findings) -> Option<Vec<Move>> {
+        let cut = state.traces.iter().enumerate().find_map(|(thread, trace)| {
+            let doubt = Doubt::Cut { thread, at: trace.at, end: trace.end };
+            matches!(trace.end, End::Bounded | End::Fault(_)).then_some(doubt)
+        });
+        if !self.is_promising(state, findings) || cut.is_some() && findings.doubt.is_some() {
+            return None;
+        }
+        if state.last.len() + state.traces.iter().map(|trace| trace.slots.len()).sum::<usize>()
+            > MAX_EVENTS
+        {
+            findings.doubt = Some(Doubt::TooManyEvents);
+            return None;
+        }
+        let (moves, deferred) = self.next_moves(state, cut.is_some())?;
+        if checked && !moves.is_empty() {
+            return Some(moves);
+        }
+        let mut candidate = state.candidate(self.program)?;
+        match self.program.model.complete(&mut candidate.execution, self.waived, self.stop) {
+            Completion::Allowed if !moves.is_empty() => return Some(moves),
+            Completion::Allowed if cut.is_some() => findings.doubt = cut,
+            Completion::Allowed if !deferred => self.record(state, candidate, findings),
+            Completion::Allowed | Completion::Forbidden(_) => {}
+            Completion::Stopped => findings.doubt = Some(Doubt::Stopped),
+        }
+        None
+    }
+
+    fn is_promising(&self, state: &State, findings: &Findings) -> bool {
+        let value = |item| state.final_value(self.program, item);
+        let spins = || state.traces.iter().any(|trace| matches!(trace.end, End::Spinning { .. }));
+        self.program.test.filter.evaluate(&value) != Some(false)
+            && match self.aim {
+                Aim::Reach(target) => !spins() && target.evaluate(&value) != Some(false),
+                Aim::List(_) => {
+                    !spins()
+                        && self.outcome(state).is_none_or(|o| !findings.executions.contains_key(&o))
+                }
+                Aim::Hang => state.traces.iter().any(|trace| trace.end != End::Finished),
+            }
+    }
+
+    fn outcome(&self, state: &State) -> Option<Outcome> {
+        self.program
+            .test
+            .observed
+            .iter()
+            .map(|&item| state.final_value(self.program, item))
+            .collect()
+    }
+
+    /// The alternatives for the most useful open question, and whether any read is put off.
+    /// Nothing if some read can never be given a write.
+    fn next_moves(&self, state: &State, cut: bool) -> Option<(Vec<Move>, bool)> {
+        let program = self.program;
+        let writes = state.writes_by_location(program);
+        let threads = 0..state.traces.len();
+        let future: Vec<Set> =
+            threads.map(|thread| state.future_writes(program, thread, None)).collect();
+        let mut future_writers = vec![0; writes.len()];
+        future.iter().flat_map(Set::iter).for_each(|location| future_writers[location] += 1);
+        let is_open =
+            |&&location: &&usize| state.last[location].is_none() && future_writers[location] == 0;
+        if let Some(&location) =
+            program.final_locations.iter().find(is_open).filter(|_| !matches!(self.aim, Aim::Hang))
+        {
+            let origins = writes[location].iter().map(|&(_, write)| Origin::Write(write));
+            let origins = origins.chain(writes[location].is_empty().then_some(Origin::Initial));
+            return Some((origins.map(|origin| Move::Last(location, origin)).collect(), false));
+        }
+        let shown = self.shown_reads(state);
+        let (mut best, mut deferred) = (None, Vec::new());
+        for (read, _) in state.slots().filter(|(_, slot)| slot.kind == Kind::Read && slot.certain) {
+            let choice = state.choice(read);
+            if choice.origin.is_some() {
+                continue;
+            }
+            let location = state.location(program, read);
+            // Through one address and proxy, no model lets a thread read its own future.
+            let limit = program.plain.contains(location).then_some(read.slot);
+            let own_future = future[read.thread].contains(location);
+            let can_wait = future_writers[location] > usize::from(own_future)
+                || own_future
+                    && state.future_writes(program, read.thread, limit).contains(location);
+            let offered = writes[location].iter().filter(move |&&(age, write)| {
+                age >= choice.refused.unwrap_or(0)
+                    && (write.thread != read.thread || limit.is_none_or(|limit| write.slot < limit))
+            });
+            let origins = choice.refused.is_none().then_some(Origin::Initial).into_iter();
+            let origins = origins.chain(offered.map(|&(_, write)| Origin::Write(write)));
+            let origins = origins.filter(move |&origin| {
+                choice.value.is_none() || choice.value == state.value(program, location, origin)
+            });
+            if origins.clone().next().is_none() {
+                can_wait.then(|| deferred.push(read))?;
+                continue;
+            }
+            let awaited = state.traces[read.thread].awaited.contains(read.slot);
+            let is_shown = shown[read.thread].contains(read.slot);
+            let rank = (!awaited && !is_shown, can_wait, !awaited && can_wait);
+            if best.as_ref().is_none_or(|(best, _)| rank < *best) {
+                let moves = origins.map(|origin| Move::Read(read, origin));
+                best = Some((rank, moves.chain(can_wait.then_some(Move::Defer(read))).collect()));
+            }
+        }
+        let moves = match best {
+            Some((_, moves)) => moves,
+            None if cut => Vec::new(),
+            None => self.last_resorts(state, &deferred),
+        };
+        Some((moves, !deferred.is_empty()))
+    }
+
+    /// For each thread, the reads that its observed registers depend on.
+    fn shown_reads(&self, state: &State) -> Vec<Set> {
+        let mut shown = vec![Set::default(); state.traces.len()];
+        for item in
+            self.program.test.observed.iter().copied().chain(self.program.test.filter.items())
+        {
+            if let Item::Register { thread, register } = item {
+                shown[thread].add(&state.traces[thread].registers[register].taint);
+            }
+        }
+        shown
+    }
+
+    /// The moves that are left when no read has a write on offer.
+    fn last_resorts(&self, state: &State, deferred: &[Id]) -> Vec<Move> {
+        if deferred.is_empty() {
+            let Some((arrival, [inside, outside])) = state.barriers(self.program).open_member()
+            else {
+                return Vec::new();
+            };
+            let sides = [(inside, true), (outside, false)].into_iter().filter(|side| side.0);
+            return sides.map(|(_, side)| Move::Member(arrival, side)).collect();
+        }
+        let waits = |&thread: &usize| {
+            state.traces[thread].end == End::Waiting && !state.patient.contains(&thread)
+        };
+        if let Some(thread) = (0..state.traces.len()).find(waits) {
+            return vec![Move::Gamble(thread, true), Move::Gamble(thread, false)];
+        }
+        let unpromised = deferred.iter().find(|&&read| state.choice(read).value.is_none());
+        unpromised
+            .into_iter()
+            .flat_map(|&read| self.promises.iter().map(move |&v| Move::Promise(read, v)))
+            .collect()
+    }
+
+    fn record(&self, state: &State, candidate: Candidate, findings: &mut Findings) {
+        if !state.barriers(self.program).can_be_passed() {
+            return;
+        }
+        let unfinished =
+            state.traces.iter().enumerate().filter(|(_, trace)| trace.end != End::Finished);
+        let stuck: Vec<Stuck> = unfinished
+            .map(|(thread, trace)| Stuck {
+                thread,
+                instruction: trace.at,
+                at_barrier: trace.end == End::Waiting,
+            })
+            .collect();
+        if matches!(self.aim, Aim::Hang) {
+            findings.stuck = stuck;
+            findings.executions.insert(Outcome::new(), candidate);
+        } else if stuck.is_empty() {
+            let outcome = self.outcome(state).expect("a whole execution has a final state");
+            findings.executions.insert(outcome, candidate);
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Finding tests on disk.
+
+use std::path::{Path, PathBuf};
+
+use report::{Diagnostic, Source};
+
+use crate::{Test, parse};
+
+/// Reads the tests of one file.
+pub fn read(path: &Path) -> Result<Vec<Test>, Diagnostic> {
+    parse(Source::read(path)?)
+}
+
+/// The file itself, or the `.litmus` and `.test` files anywhere below a folder, in order of name.
+pub fn files_under(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let visible = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    };
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(visible) {
+        let file = entry.map_err(|cause| Diagnostic::error(cause.to_string()))?.into_path();
+        if file.extension().is_some_and(|ending| ending == "litmus" || ending == "test")
+            && !file.is_dir()
+        {
+            files.push(file);
+        }
+    }
+    match files.is_empty() {
+        true => {
+            Err(Diagnostic::error(format!("{} holds no .litmus or .test file", path.display())))
+        }
+        false => Ok(files),
+    }
+}

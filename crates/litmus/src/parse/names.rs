@@ -1,0 +1,120 @@
+//! Declaring and finding locations, threads and registers while a test is read.
+
+use std::sync::Arc;
+
+use report::{Source, Span};
+
+use super::cursor::{Cursor, Parsed, Token, thread_number};
+use crate::condition::{Proposition, Quantifier};
+use crate::test::{Location, Register, Symbol, Thread};
+use crate::{Dialect, Space, Test};
+
+/// The most threads, locations, and registers in a thread that a test may have.
+pub(crate) const MAX_NAMES: usize = 1024;
+
+/// `r0`, `%r0`, `p1` and their like, which are never taken for locations.
+pub(super) fn looks_like_register(name: &str) -> bool {
+    name.starts_with('%') || name.strip_prefix('r').is_some_and(|n| n.parse::<u32>().is_ok())
+}
+
+fn within_limit(cursor: &Cursor, count: usize, span: &Span, what: &str) -> Parsed<()> {
+    match count < MAX_NAMES {
+        true => Ok(()),
+        false => Err(cursor.error(span, format!("a test may have at most {MAX_NAMES} {what}"))),
+    }
+}
+
+impl Test {
+    pub(super) fn empty(source: &Arc<Source>, extent: Span, dialect: Dialect) -> Test {
+        Test {
+            name: String::new(),
+            dialect,
+            notes: Vec::new(),
+            observed: Vec::new(),
+            quantifier: Quantifier::Forall,
+            condition: Proposition::TRUE,
+            filter: Proposition::TRUE,
+            symbols: Vec::new(),
+            locations: Vec::new(),
+            threads: Vec::new(),
+            source: source.clone(),
+            extent,
+            rows: Vec::new(),
+            relaxed_cache_operators: false,
+        }
+    }
+
+    pub(super) fn find_symbol(&self, name: &str) -> Option<usize> {
+        self.symbols.iter().position(|symbol| symbol.name == name)
+    }
+
+    /// The symbol of this name, which is a new global location if it has not been met.
+    pub(super) fn symbol_named(&mut self, name: &str) -> usize {
+        self.find_symbol(name).unwrap_or_else(|| {
+            let (symbol, location) = (self.symbols.len(), self.locations.len());
+            self.locations.push(Location { symbol, initial: 0, space: Space::Global });
+            self.symbols.push(Symbol { name: name.to_owned(), location, address: symbol });
+            symbol
+        })
+    }
+
+    pub(super) fn symbol(&mut self, cursor: &Cursor, name: &Token) -> Parsed<usize> {
+        within_limit(cursor, self.symbols.len().saturating_sub(1), &name.span, "locations")?;
+        Ok(self.symbol_named(name.text))
+    }
+
+    pub(super) fn location(&mut self, cursor: &Cursor, name: &Token) -> Parsed<&mut Location> {
+        let symbol = self.symbol(cursor, name)?;
+        Ok(&mut self.locations[self.symbols[symbol].location])
+    }
+
+    /// Declares a second name for a location: a new virtual address, or the same one again.
+    pub(super) fn alias(
+        &mut self,
+        cursor: &mut Cursor,
+        name: &Token,
+        new_address: bool,
+    ) -> Parsed<()> {
+        cursor.expect("aliases")?;
+        let original = cursor.word("a location")?;
+        let original = self.symbol(cursor, &original)?;
+        if self.find_symbol(name.text).is_some() {
+            return Err(cursor.error(&name.span, format!("`{}` is already a location", name.text)));
+        }
+        let Symbol { location, address, .. } = self.symbols[original];
+        let address = if new_address { self.symbols.len() } else { address };
+        self.symbols.push(Symbol { name: name.text.to_owned(), location, address });
+        Ok(())
+    }
+
+    pub(super) fn add_thread(&mut self, cursor: &Cursor, thread: Thread) -> Parsed<()> {
+        within_limit(cursor, self.threads.len(), &thread.span, "threads")?;
+        if self.threads.iter().any(|other| other.number == thread.number) {
+            return Err(cursor.error(&thread.span, "this thread appears twice"));
+        }
+        self.threads.push(thread);
+        Ok(())
+    }
+
+    pub(super) fn thread(&self, cursor: &Cursor, name: &Token) -> Parsed<usize> {
+        let number = thread_number(name.text);
+        self.threads.iter().position(|thread| Some(thread.number) == number).ok_or_else(|| {
+            cursor.error(&name.span, format!("the table has no thread `{}`", name.text))
+        })
+    }
+}
+
+impl Thread {
+    pub(super) fn find_register(&self, name: &str) -> Option<usize> {
+        self.registers.iter().position(|register| register.name == name)
+    }
+
+    pub(super) fn declare(&mut self, cursor: &Cursor, name: &Token) -> Parsed<usize> {
+        if let Some(register) = self.find_register(name.text) {
+            return Ok(register);
+        }
+        within_limit(cursor, self.registers.len(), &name.span, "registers in a thread")?;
+        self.registers.push(Register { name: name.text.to_owned(), initial: 0 });
+        Ok(self.registers.len() - 1)
+    }
+}
