@@ -79,6 +79,20 @@ impl Proposition {
         }
     }
 
+    /// Propositions of which one must be true for this to be.
+    pub fn alternatives(&self) -> Vec<Proposition> {
+        let negated = |part: &Proposition| Proposition::Not(Box::new(part.clone())).alternatives();
+        match self {
+            Proposition::Any(parts) => parts.iter().flat_map(Proposition::alternatives).collect(),
+            Proposition::Not(inner) => match &**inner {
+                Proposition::All(parts) => parts.iter().flat_map(negated).collect(),
+                Proposition::Not(twice) => twice.alternatives(),
+                _ => vec![self.clone()],
+            },
+            _ => vec![self.clone()],
+        }
+    }
+
     pub fn terms(&self) -> Vec<Term> {
         match self {
             Proposition::Compare(_, terms) => terms.to_vec(),

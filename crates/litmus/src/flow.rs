@@ -2,7 +2,7 @@
 
 use memory_model::Set;
 
-use crate::instruction::{Instruction, Op, Operand};
+use crate::instruction::{Instruction, Op, Operand, Type};
 use crate::test::Thread;
 use crate::{Item, Test};
 
@@ -91,6 +91,16 @@ impl Flow {
                 .map(move |(instruction, point)| (index, instruction, point))
         });
         all.filter(|(_, _, point)| point.reached)
+    }
+
+    /// The type of each location's final value: that of its accesses, and signed if they differ.
+    pub fn location_types(&self, test: &Test) -> Vec<Type> {
+        let common = |accesses: &Vec<(usize, &Instruction)>| {
+            let typed =
+                accesses.iter().map(|(_, access)| access.ty).filter(|&ty| ty != Type::Untyped);
+            typed.max_by_key(|ty| ty.is_signed()).unwrap_or(Type::Untyped)
+        };
+        self.accesses(test).iter().map(common).collect()
     }
 
     /// Each instruction that may touch a location, with its thread's index.

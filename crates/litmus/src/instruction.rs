@@ -68,7 +68,6 @@ pub(crate) struct MemoryAccess {
     pub proxy: Proxy,
     pub cache_operator: Option<&'static str>,
     /// The state space that the instruction names.
-    #[expect(dead_code)]
     pub space: Option<Space>,
 }
 
@@ -178,7 +177,6 @@ impl Type {
         if matches!(self, Type::S32 | Type::U32) { 32 } else { 64 }
     }
 
-    #[expect(dead_code)]
     pub fn is_signed(self) -> bool {
         !matches!(self, Type::U32 | Type::U64)
     }
@@ -277,6 +275,11 @@ impl Alu {
 
     pub fn from_name(name: &str) -> Option<Alu> {
         Alu::BINARY.iter().find(|entry| entry.1 == name).map(|entry| entry.0)
+    }
+
+    /// The name of an operation of two operands.
+    pub fn name(self) -> &'static str {
+        Alu::BINARY.iter().find(|entry| entry.0 == self).map_or("", |entry| entry.1)
     }
 
     /// The result, unless it is a division by zero, which PTX leaves unspecified.

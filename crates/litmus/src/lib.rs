@@ -11,6 +11,7 @@ mod flow;
 pub mod generate;
 mod instruction;
 mod parse;
+pub mod run;
 pub mod show;
 mod test;
 mod validate;

@@ -6,7 +6,7 @@ use memory_model::{Order, Place, Scope, Strength};
 use report::{Diagnostic, Source, Span};
 
 use crate::condition::{Item, Proposition, Quantifier};
-use crate::instruction::Instruction;
+use crate::instruction::{Instruction, Op};
 
 /// The syntax that a test was written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,6 +101,20 @@ pub(crate) struct Thread {
     pub code: Vec<Instruction>,
     /// Its heading.
     pub span: Span,
+}
+
+impl Thread {
+    /// The targets of its backward branches.
+    pub fn loop_heads(&self) -> impl Iterator<Item = usize> {
+        self.code.iter().enumerate().filter_map(|(at, instruction)| match instruction.op {
+            Op::Branch { target, .. } if target <= at => Some(target),
+            _ => None,
+        })
+    }
+
+    pub fn has_loop(&self) -> bool {
+        self.loop_heads().next().is_some()
+    }
 }
 
 #[derive(Clone, Debug)]

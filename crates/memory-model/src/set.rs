@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 /// A set of events, or of other small numbers, as a row of bits.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Set {
     /// The last word is never zero, so that equal sets have equal words.
     words: SmallVec<[u64; 2]>,

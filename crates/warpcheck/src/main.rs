@@ -26,7 +26,10 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let status = Arguments::parse().command.run().unwrap_or_else(|error| {
+    let words: Vec<_> = std::env::args_os().collect();
+    #[cfg(feature = "litmus")]
+    let words = commands::litmus::without_litmus7_flags(words);
+    let status = Arguments::parse_from(words).command.run().unwrap_or_else(|error| {
         terminal::print_error(&error);
         Status::Error
     });

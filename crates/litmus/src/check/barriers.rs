@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use memory_model::Place;
+use memory_model::{Place, Set};
 
 use super::program::Program;
 use super::trace::{End, Id, Kind, Trace};
@@ -94,21 +94,24 @@ impl<'a> Barriers<'a> {
 
     /// Whether the threads can really pass their barriers in some order, with no deadlock.
     pub fn can_be_passed(&self) -> bool {
-        let mut stuck: Vec<&Arrival> =
-            self.arrivals.iter().filter(|arrival| arrival.passed).collect();
-        loop {
-            let reached =
-                |id: Id| !stuck.iter().any(|s| s.id.thread == id.thread && s.id.slot < id.slot);
-            let can_pass = |waiter: &&Arrival| {
-                reached(waiter.id)
-                    && self.is_complete(waiter)
-                    && self.awaited(waiter).all(|a| reached(a.id))
-            };
-            match stuck.iter().position(can_pass) {
-                Some(index) => drop(stuck.remove(index)),
-                None => return stuck.is_empty(),
+        let mut stuck = vec![Vec::new(); self.traces.len()];
+        for arrival in self.arrivals.iter().rev().filter(|arrival| arrival.passed) {
+            stuck[arrival.id.thread].push(arrival);
+        }
+        let mut moved = true;
+        while std::mem::take(&mut moved) {
+            for thread in 0..stuck.len() {
+                let reached =
+                    |id: Id| stuck[id.thread].last().is_none_or(|next| id.slot <= next.id.slot);
+                let can_pass = |waiter: &&Arrival| {
+                    self.awaited(waiter).all(|a| reached(a.id)) && self.is_complete(waiter)
+                };
+                if stuck[thread].last().is_some_and(can_pass) {
+                    moved = stuck[thread].pop().is_some();
+                }
             }
         }
+        stuck.iter().all(Vec::is_empty)
     }
 
     fn peers(&self, arrival: &Arrival) -> impl Iterator<Item = &Arrival> {
@@ -132,8 +135,9 @@ impl<'a> Barriers<'a> {
         if let Some(quorum) = arrival.barrier.quorum {
             return self.peers(arrival).count() >= quorum;
         }
-        let arrived = |thread| self.peers(arrival).any(|peer| peer.id.thread == thread);
-        (0..self.traces.len()).all(|thread| arrived(thread) || !self.is_expected(thread, meeting))
+        let arrived: Set = self.peers(arrival).map(|peer| peer.id.thread).collect();
+        (0..self.traces.len())
+            .all(|thread| arrived.contains(thread) || !self.is_expected(thread, meeting))
     }
 
     /// Whether a thread names the barrier, or has an id that is still unknown and might.

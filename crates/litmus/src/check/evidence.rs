@@ -28,6 +28,15 @@ pub struct Stuck {
     pub(crate) at_barrier: bool,
 }
 
+/// One step of an interleaving.
+#[derive(Clone, Copy, Debug)]
+pub struct Turn {
+    pub(crate) thread: usize,
+    pub(crate) instruction: usize,
+    /// What it read or computed.
+    pub(crate) result: Option<i64>,
+}
+
 /// What a check found out about the outcome that it looked for, or about termination.
 #[derive(Clone, Debug)]
 pub enum Evidence {
@@ -41,6 +50,8 @@ pub enum Evidence {
     Unexplained,
     /// Some threads never end in this execution.
     Hang(Candidate, Vec<Stuck>),
+    /// After the first steps, the threads can repeat the second ones for ever.
+    Livelock(Vec<Turn>, Vec<Turn>),
     /// Every execution ends.
     Terminates,
     /// Nothing was decided. This says why, and what to try.

@@ -2,21 +2,24 @@
 
 mod barriers;
 mod evidence;
+mod livelock;
+mod moves;
 mod program;
 mod search;
 mod state;
 mod trace;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use memory_model::{Axiom, Completion, Execution, Model, Relation};
 use report::{Diagnostic, Verdict};
 
-pub use self::evidence::{Candidate, Evidence, Stuck};
+pub use self::evidence::{Candidate, Evidence, Stuck, Turn};
 use self::program::Program;
-use self::search::{Aim, Doubt, Findings, MAX_EVENTS, Search};
-use self::trace::End;
+use self::search::{Aim, Doubt, Findings, Search};
+use self::trace::{End, MAX_EVENTS};
 use crate::condition::{Proposition, Term};
 use crate::flow::Flow;
 use crate::instruction::{Op, Operand};
@@ -34,6 +37,8 @@ pub struct Options<'a> {
     pub unroll: Option<u32>,
     /// The longest list of outcomes that is wanted.
     pub max_outcomes: usize,
+    /// Whether the list has an execution for each outcome.
+    pub executions: bool,
     /// Ends the work early when raised.
     pub interrupt: Option<&'a AtomicBool>,
 }
@@ -41,15 +46,24 @@ pub struct Options<'a> {
 impl Default for Options<'_> {
     fn default() -> Self {
         let (model, timeout) = (Model::default(), Duration::from_secs(10));
-        Options { model, timeout, unroll: None, max_outcomes: 10_000, interrupt: None }
+        Options {
+            model,
+            timeout,
+            unroll: None,
+            max_outcomes: 10_000,
+            executions: false,
+            interrupt: None,
+        }
     }
 }
 
 /// The outcomes that the model allows.
 #[derive(Clone, Debug)]
 pub struct Listing {
-    /// Each with an execution that gives it, in ascending order.
-    pub outcomes: Vec<(Outcome, Candidate)>,
+    /// In ascending order.
+    pub outcomes: Vec<Outcome>,
+    /// One for each of them, if the options ask for that.
+    pub executions: Vec<Candidate>,
     /// Why there may be more.
     pub incomplete: Option<String>,
 }
@@ -93,7 +107,15 @@ pub fn check_termination(test: &Test, options: &Options) -> Result<Checked, Diag
     let (verdict, evidence) = match checker.find(Aim::Hang) {
         Ok(Some((_, candidate, stuck))) => (Verdict::Violated, Evidence::Hang(candidate, stuck)),
         Ok(None) => (Verdict::Holds, Evidence::Terminates),
-        Err(reason) => (Verdict::Unknown, Evidence::Undecided(reason)),
+        Err(reason) => {
+            let program = Program::new(test, &checker.flow, options.model);
+            let supported = program.unsupported().is_none();
+            match supported.then(|| livelock::decide(&program, &|| checker.must_stop())).flatten() {
+                Some(Evidence::Terminates) => (Verdict::Holds, Evidence::Terminates),
+                Some(livelock) => (Verdict::Violated, livelock),
+                None => (Verdict::Unknown, Evidence::Undecided(reason)),
+            }
+        }
     };
     Ok(Checked { termination: true, ..checker.conclude(verdict, evidence) })
 }
@@ -127,23 +149,36 @@ impl<'a> Checker<'a> {
 
     /// An allowed execution whose final state satisfies `target`, or why that is not known.
     pub fn reach(&self, target: &Proposition) -> Result<Option<(Outcome, Candidate)>, String> {
-        Ok(self.find(Aim::Reach(target))?.map(|(outcome, candidate, _)| (outcome, candidate)))
+        // Each alternative has reads of its own to start from.
+        let mut doubt = None;
+        for alternative in target.alternatives() {
+            match self.find(Aim::Reach(&alternative)) {
+                Ok(Some((outcome, candidate, _))) => return Ok(Some((outcome, candidate))),
+                Ok(None) => {}
+                Err(reason) if self.must_stop() => return Err(reason),
+                Err(reason) => doubt = Some(reason),
+            }
+        }
+        doubt.map_or(Ok(None), Err)
     }
 
     pub fn list(&self) -> Listing {
-        let (mut outcomes, incomplete) = match self.deepen(Aim::List(self.options.max_outcomes)) {
-            Ok(found) => {
-                (Vec::from_iter(found.executions), found.doubt.map(|doubt| self.describe(doubt)))
-            }
-            Err(reason) => (Vec::new(), Some(reason)),
+        let (found, incomplete) = match self.deepen(Aim::List(self.options.max_outcomes)) {
+            Ok(found) => (found.executions, found.doubt.map(|doubt| self.describe(doubt))),
+            Err(reason) => (BTreeMap::new(), Some(reason)),
         };
-        outcomes.truncate(self.options.max_outcomes);
-        Listing { outcomes, incomplete }
+        let (outcomes, executions): (_, Vec<_>) =
+            found.into_iter().take(self.options.max_outcomes).unzip();
+        Listing {
+            outcomes,
+            executions: executions.into_iter().flatten().map(|kept| *kept).collect(),
+            incomplete,
+        }
     }
 
     fn find(&self, aim: Aim) -> Result<Option<(Outcome, Candidate, Vec<Stuck>)>, String> {
         let mut found = self.deepen(aim)?;
-        match (found.executions.pop_first(), found.doubt) {
+        match (found.take_first(), found.doubt) {
             (Some((outcome, candidate)), _) => {
                 assert!(self.options.model.allows(&candidate.execution), "a witness must replay");
                 Ok(Some((outcome, candidate, found.stuck)))
@@ -180,7 +215,8 @@ impl<'a> Checker<'a> {
         stop: &'b dyn Fn() -> bool,
     ) -> Search<'b> {
         let bound = self.options.unroll.unwrap_or(4);
-        Search { program, aim, bound, stop, max_steps: u64::MAX, waived: &[], promises: &[] }
+        let keep = self.options.executions || !matches!(aim, Aim::List(_));
+        Search { program, aim, bound, stop, keep, max_steps: u64::MAX, waived: &[], promises: &[] }
     }
 
     /// Finds an execution with a forbidden outcome, breaking as few kinds of axiom as it can.
@@ -200,7 +236,7 @@ impl<'a> Checker<'a> {
         {
             let mut found = Search { waived, promises, ..search }.run();
             doubt = found.doubt;
-            let Some((outcome, mut candidate)) = found.executions.pop_first() else { continue };
+            let Some((outcome, mut candidate)) = found.take_first() else { continue };
             let Execution { events, coherence, fence_order, .. } = &mut candidate.execution;
             (*coherence, *fence_order) = (Relation::new(events.len()), Relation::new(events.len()));
             return match self.options.model.complete(&mut candidate.execution, &[], &stop) {

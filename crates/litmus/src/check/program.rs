@@ -3,7 +3,7 @@
 use memory_model::{Access, Action, Event, Model, Proxy, Set, Strength};
 
 use crate::flow::Flow;
-use crate::instruction::{Instruction, Op, Update};
+use crate::instruction::{Instruction, Op, Type, Update};
 use crate::{Item, Test};
 
 pub(super) struct Program<'a> {
@@ -14,22 +14,19 @@ pub(super) struct Program<'a> {
     pub loop_heads: Vec<Set>,
     /// The locations that are reached through one address and one proxy only.
     pub plain: Set,
-    /// The locations where an atomic that writes back what it read has no effect.
+    /// Those of them on which all accesses are morally strong.
+    pub coherent: Set,
+    /// Those of them where an atomic that writes back what it read has no effect.
     pub idle_atomics: Set,
     /// The locations whose last value matters.
     pub final_locations: Vec<usize>,
+    /// By location.
+    pub types: Vec<Type>,
 }
 
 impl<'a> Program<'a> {
     pub fn new(test: &'a Test, flow: &'a Flow, model: Model) -> Program<'a> {
-        let backward = |(at, instruction): (usize, &Instruction)| match instruction.op {
-            Op::Branch { target, .. } if target <= at => Some(target),
-            _ => None,
-        };
-        let threads = test.threads.iter();
-        let loop_heads: Vec<Set> = threads
-            .map(|thread| thread.code.iter().enumerate().filter_map(backward).collect())
-            .collect();
+        let loop_heads = test.threads.iter().map(|thread| thread.loop_heads().collect()).collect();
         let mut routes = vec![Vec::new(); test.locations.len()];
         for (_, instruction, point) in flow.points(test) {
             for symbol in point.symbols.iter().map(|symbol| &test.symbols[symbol]) {
@@ -45,50 +42,69 @@ impl<'a> Program<'a> {
             flow,
             model,
             plain: plain.collect(),
+            coherent: Set::default(),
             idle_atomics: Set::default(),
             final_locations: test.final_items().into_iter().filter_map(location).collect(),
             loop_heads,
+            types: flow.location_types(test),
         };
-        if model != Model::Rmo && program.has_loops() {
-            program.idle_atomics = program.find_idle_atomics();
+        if model != Model::Rmo {
+            let accesses = flow.accesses(test);
+            program.coherent =
+                program.plain.iter().filter(|&l| program.is_coherent(&accesses[l])).collect();
+            program.idle_atomics = program
+                .coherent
+                .iter()
+                .filter(|&l| program.can_cut_idle_atomics(l, &accesses[l]))
+                .collect();
         }
         program
     }
 
-    pub fn has_loops(&self) -> bool {
-        self.loop_heads.iter().any(|heads| !heads.is_empty())
+    fn is_coherent(&self, accesses: &[(usize, &Instruction)]) -> bool {
+        let mut kinds: Vec<_> = accesses
+            .iter()
+            .filter_map(|(thread, access)| Some((*thread, access.op.strength()?)))
+            .collect();
+        kinds.sort_unstable();
+        kinds.dedup();
+        let place = |thread: usize| self.test.threads[thread].place;
+        kinds
+            .iter()
+            .all(|&(t, a)| kinds.iter().all(|&(u, b)| t == u || a.mutual(place(t), b, place(u))))
     }
 
     /// An atomic that writes back what it read can be cut from an execution, its readers reading
     /// its source instead, if that adds no edge that was not implied. Observation, coherence and
-    /// from-reads are implied when all accesses to the location are morally strong. Dependencies
-    /// pass through every update but an exchange, for which it is enough that no thread lets
-    /// another location decide what it writes to this one.
-    fn find_idle_atomics(&self) -> Set {
-        let (test, accesses) = (self.test, self.flow.accesses(self.test));
-        let qualifies = |&location: &usize| {
-            let accesses = &accesses[location];
-            let mut kinds: Vec<_> =
-                accesses.iter().map(|(t, access)| (*t, access.op.strength())).collect();
-            kinds.sort_unstable();
-            kinds.dedup();
-            let strong = |&(t, a): &(usize, Option<Strength>),
-                          &(u, b): &(usize, Option<Strength>)| {
-                let places = [t, u].map(|thread| test.threads[thread].place);
-                t == u || a.zip(b).is_some_and(|(a, b)| a.mutual(places[0], b, places[1]))
-            };
-            let exchanges = |op: &Op| matches!(op, Op::Atomic { update: Update::Exchange, .. });
-            let writes =
-                |thread| accesses.iter().any(|(t, a)| *t == thread && a.op.writes_memory());
-            let swayed = self.flow.points(test).any(|(thread, instruction, point)| {
+    /// from-reads are implied on a coherent location. Dependencies pass through every update but an
+    /// exchange, for which it is enough that no thread lets another location decide what it writes
+    /// to this one.
+    fn can_cut_idle_atomics(&self, location: usize, accesses: &[(usize, &Instruction)]) -> bool {
+        let exchanges = |op: &Op| matches!(op, Op::Atomic { update: Update::Exchange, .. });
+        let writes = |thread| accesses.iter().any(|(t, a)| *t == thread && a.op.writes_memory());
+        let swayed = || {
+            self.flow.points(self.test).any(|(thread, instruction, point)| {
                 let decides = matches!(instruction.op, Op::Branch { .. })
                     || instruction.op.writes_memory() && point.locations.contains(location);
                 decides && point.depends_on.iter().any(|other| other != location) && writes(thread)
-            });
-            kinds.iter().all(|a| kinds.iter().all(|b| strong(a, b)))
-                && !(swayed && accesses.iter().any(|(_, access)| exchanges(&access.op)))
+            })
         };
-        self.plain.iter().filter(qualifies).collect()
+        !(accesses.iter().any(|(_, access)| exchanges(&access.op)) && swayed())
+    }
+
+    /// Whether the model allows only interleavings, as it does for one thread, and on one
+    /// location where all accesses
+    /// are morally strong.
+    pub fn is_sequential(&self) -> bool {
+        let accessed: Set =
+            self.flow.points(self.test).flat_map(|(.., point)| point.locations.iter()).collect();
+        match self.test.threads.len() {
+            1 => accessed.iter().all(|location| self.plain.contains(location)),
+            _ => {
+                accessed.iter().count() <= 1
+                    && accessed.iter().all(|location| self.coherent.contains(location))
+            }
+        }
     }
 
     /// The event of an instruction, or of the read or the write of an atomic one.

@@ -7,17 +7,15 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use memory_model::{Axiom, Completion, Set};
+use memory_model::{Axiom, Completion};
 
 use super::evidence::{Candidate, Stuck};
+use super::moves;
 use super::program::Program;
 use super::state::{Move, State};
-use super::trace::{End, Id, Kind, Origin};
+use super::trace::End;
+use crate::Outcome;
 use crate::condition::Proposition;
-use crate::{Item, Outcome};
-
-/// The most events in an execution. Relations take the square of this in bits.
-pub(super) const MAX_EVENTS: usize = 2048;
 
 #[derive(Clone, Copy)]
 pub(super) enum Aim<'a> {
@@ -47,10 +45,17 @@ pub(super) enum Doubt {
 #[derive(Default)]
 pub(super) struct Findings {
     /// An execution for each outcome; for a hang, under the empty outcome.
-    pub executions: BTreeMap<Outcome, Candidate>,
+    pub executions: BTreeMap<Outcome, Option<Box<Candidate>>>,
     pub stuck: Vec<Stuck>,
     pub doubt: Option<Doubt>,
     pub steps: u64,
+}
+
+impl Findings {
+    pub fn take_first(&mut self) -> Option<(Outcome, Candidate)> {
+        let (outcome, candidate) = self.executions.pop_first()?;
+        Some((outcome, *candidate?))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -61,6 +66,8 @@ pub(super) struct Search<'a> {
     pub bound: u32,
     pub stop: &'a dyn Fn() -> bool,
     pub max_steps: u64,
+    /// Whether a list keeps the execution of each outcome.
+    pub keep: bool,
     /// For finding an execution to refute: axioms to ignore, and values to conjure up.
     pub waived: &'a [Axiom],
     pub promises: &'a [i64],
@@ -118,13 +125,11 @@ impl Search<'_> {
         if !self.is_promising(state, findings) || cut.is_some() && findings.doubt.is_some() {
             return None;
         }
-        if state.last.len() + state.traces.iter().map(|trace| trace.slots.len()).sum::<usize>()
-            > MAX_EVENTS
-        {
+        if state.is_too_large() {
             findings.doubt = Some(Doubt::TooManyEvents);
             return None;
         }
-        let (moves, deferred) = self.next_moves(state, cut.is_some())?;
+        let (moves, deferred) = moves::next(self, state, cut.is_some())?;
         if checked && !moves.is_empty() {
             return Some(moves);
         }
@@ -162,104 +167,6 @@ impl Search<'_> {
             .collect()
     }
 
-    /// The alternatives for the most useful open question, and whether any read is put off.
-    /// Nothing if some read can never be given a write.
-    fn next_moves(&self, state: &State, cut: bool) -> Option<(Vec<Move>, bool)> {
-        let program = self.program;
-        let writes = state.writes_by_location(program);
-        let threads = 0..state.traces.len();
-        let future: Vec<Set> =
-            threads.map(|thread| state.future_writes(program, thread, None)).collect();
-        let mut future_writers = vec![0; writes.len()];
-        future.iter().flat_map(Set::iter).for_each(|location| future_writers[location] += 1);
-        let is_open =
-            |&&location: &&usize| state.last[location].is_none() && future_writers[location] == 0;
-        if let Some(&location) =
-            program.final_locations.iter().find(is_open).filter(|_| !matches!(self.aim, Aim::Hang))
-        {
-            let origins = writes[location].iter().map(|&(_, write)| Origin::Write(write));
-            let origins = origins.chain(writes[location].is_empty().then_some(Origin::Initial));
-            return Some((origins.map(|origin| Move::Last(location, origin)).collect(), false));
-        }
-        let shown = self.shown_reads(state);
-        let (mut best, mut deferred) = (None, Vec::new());
-        for (read, _) in state.slots().filter(|(_, slot)| slot.kind == Kind::Read && slot.certain) {
-            let choice = state.choice(read);
-            if choice.origin.is_some() {
-                continue;
-            }
-            let location = state.location(program, read);
-            // Through one address and proxy, no model lets a thread read its own future.
-            let limit = program.plain.contains(location).then_some(read.slot);
-            let own_future = future[read.thread].contains(location);
-            let can_wait = future_writers[location] > usize::from(own_future)
-                || own_future
-                    && state.future_writes(program, read.thread, limit).contains(location);
-            let offered = writes[location].iter().filter(move |&&(age, write)| {
-                age >= choice.refused.unwrap_or(0)
-                    && (write.thread != read.thread || limit.is_none_or(|limit| write.slot < limit))
-            });
-            let origins = choice.refused.is_none().then_some(Origin::Initial).into_iter();
-            let origins = origins.chain(offered.map(|&(_, write)| Origin::Write(write)));
-            let origins = origins.filter(move |&origin| {
-                choice.value.is_none() || choice.value == state.value(program, location, origin)
-            });
-            if origins.clone().next().is_none() {
-                can_wait.then(|| deferred.push(read))?;
-                continue;
-            }
-            let awaited = state.traces[read.thread].awaited.contains(read.slot);
-            let is_shown = shown[read.thread].contains(read.slot);
-            let rank = (!awaited && !is_shown, can_wait, !awaited && can_wait);
-            if best.as_ref().is_none_or(|(best, _)| rank < *best) {
-                let moves = origins.map(|origin| Move::Read(read, origin));
-                best = Some((rank, moves.chain(can_wait.then_some(Move::Defer(read))).collect()));
-            }
-        }
-        let moves = match best {
-            Some((_, moves)) => moves,
-            None if cut => Vec::new(),
-            None => self.last_resorts(state, &deferred),
-        };
-        Some((moves, !deferred.is_empty()))
-    }
-
-    /// For each thread, the reads that its observed registers depend on.
-    fn shown_reads(&self, state: &State) -> Vec<Set> {
-        let mut shown = vec![Set::default(); state.traces.len()];
-        for item in
-            self.program.test.observed.iter().copied().chain(self.program.test.filter.items())
-        {
-            if let Item::Register { thread, register } = item {
-                shown[thread].add(&state.traces[thread].registers[register].taint);
-            }
-        }
-        shown
-    }
-
-    /// The moves that are left when no read has a write on offer.
-    fn last_resorts(&self, state: &State, deferred: &[Id]) -> Vec<Move> {
-        if deferred.is_empty() {
-            let Some((arrival, [inside, outside])) = state.barriers(self.program).open_member()
-            else {
-                return Vec::new();
-            };
-            let sides = [(inside, true), (outside, false)].into_iter().filter(|side| side.0);
-            return sides.map(|(_, side)| Move::Member(arrival, side)).collect();
-        }
-        let waits = |&thread: &usize| {
-            state.traces[thread].end == End::Waiting && !state.patient.contains(&thread)
-        };
-        if let Some(thread) = (0..state.traces.len()).find(waits) {
-            return vec![Move::Gamble(thread, true), Move::Gamble(thread, false)];
-        }
-        let unpromised = deferred.iter().find(|&&read| state.choice(read).value.is_none());
-        unpromised
-            .into_iter()
-            .flat_map(|&read| self.promises.iter().map(move |&v| Move::Promise(read, v)))
-            .collect()
-    }
-
     fn record(&self, state: &State, candidate: Candidate, findings: &mut Findings) {
         if !state.barriers(self.program).can_be_passed() {
             return;
@@ -275,10 +182,10 @@ impl Search<'_> {
             .collect();
         if matches!(self.aim, Aim::Hang) {
             findings.stuck = stuck;
-            findings.executions.insert(Outcome::new(), candidate);
+            findings.executions.insert(Outcome::new(), Some(candidate.into()));
         } else if stuck.is_empty() {
             let outcome = self.outcome(state).expect("a whole execution has a final state");
-            findings.executions.insert(outcome, candidate);
+            findings.executions.insert(outcome, self.keep.then(|| candidate.into()));
         }
     }
 }

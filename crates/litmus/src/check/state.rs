@@ -7,7 +7,7 @@ use memory_model::{Event, Execution, Set};
 use super::barriers::Barriers;
 use super::evidence::{Candidate, Label};
 use super::program::Program;
-use super::trace::{Choice, End, Id, Kind, Origin, Slot, Trace};
+use super::trace::{Choice, End, Id, Kind, MAX_EVENTS, Origin, Slot, Trace};
 use crate::Item;
 
 #[derive(Clone, Copy, Debug)]
@@ -107,13 +107,18 @@ impl State {
     }
 
     fn open_barriers(&mut self, program: &Program) {
-        while self.traces.iter().any(|trace| trace.end == End::Waiting) {
+        while self.traces.iter().any(|trace| trace.end == End::Waiting) && !self.is_too_large() {
             let released = self.barriers(program).released();
             if released.is_empty() {
                 return;
             }
             released.into_iter().for_each(|thread| self.rerun(program, thread, 1));
         }
+    }
+
+    pub fn is_too_large(&self) -> bool {
+        self.last.len() + self.traces.iter().map(|trace| trace.slots.len()).sum::<usize>()
+            > MAX_EVENTS
     }
 
     pub fn barriers<'a>(&'a self, program: &'a Program) -> Barriers<'a> {
@@ -177,7 +182,11 @@ impl State {
     /// An item's final value, if no later move can change it.
     pub fn final_value(&self, program: &Program, item: Item) -> Option<i64> {
         match item {
-            Item::Location(location) => self.value(program, location, self.last[location]?),
+            Item::Location(location) => Some(program.types[location].wrap(self.value(
+                program,
+                location,
+                self.last[location]?,
+            )?)),
             Item::Register { thread, register } => {
                 let trace = &self.traces[thread];
                 let settled = !program.flow.0[thread][trace.at].sets_ahead.contains(register);

@@ -8,6 +8,9 @@ use memory_model::Set;
 use super::program::Program;
 use crate::instruction::{Instruction, MemoryAccess, Op, Operand, Update};
 
+/// The most events in an execution. Relations take the square of this in bits.
+pub(super) const MAX_EVENTS: usize = 2048;
+
 /// A slot of a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Id {
@@ -388,6 +391,10 @@ impl Runner<'_> {
         };
         laps.cost += if laps.informed_branches == informed_branches { 1 } else { BLIND_LAPS };
         laps.informed_branches = informed_branches;
-        if laps.cost > self.bound * BLIND_LAPS { Err(End::Bounded) } else { Ok(()) }
+        if laps.cost > self.bound * BLIND_LAPS || self.trace.slots.len() > MAX_EVENTS {
+            Err(End::Bounded)
+        } else {
+            Ok(())
+        }
     }
 }

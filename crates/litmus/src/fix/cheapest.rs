@@ -1,21 +1,22 @@
 //! The search for the cheapest choices that forbid an outcome.
 //!
 //! Strengthening never allows more. So a set of choices that fails, made as strong as it can be
-//! while still failing, is a ceiling: every fix exceeds it at some site. An A* search takes the
-//! cheapest set that exceeds all known ceilings, and either has a fix or learns another ceiling.
+//! while still failing, is a ceiling: every fix exceeds it at some site. The cheapest set that exceeds
+//! all known ceilings is either the cheapest fix, or leads to another ceiling.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::sites::Site;
 
 /// The index of a choice for each site.
 pub(super) type Picks = Vec<u8>;
 
-/// The most bytes that the sets awaiting a try may take.
-const MAX_QUEUED_BYTES: usize = 256 << 20;
+/// The most bytes that the partial picks may take.
+const MAX_BYTES: usize = 256 << 20;
 
 pub(super) struct Search<'a> {
     pub sites: &'a [Site],
@@ -50,104 +51,137 @@ impl Search<'_> {
         picks
     }
 
-    /// A fix that no other undercuts, given some fix; nothing if time or memory runs out.
-    pub fn cheapest(&self, known: &Picks) -> Option<Picks> {
-        let limit = self.cost(known);
+    /// Improves `best`, which is a fix, until no other undercuts it; nothing if time runs out first.
+    pub fn perfect(&self, best: &mut Picks) -> Option<()> {
         let mut ceilings: Vec<Picks> = Vec::new();
-        let start = vec![0; self.sites.len()];
-        let mut seen = FxHashSet::from_iter([start.clone()]);
-        // By least possible total, then by most already spent.
-        let mut queue = BinaryHeap::from([(Reverse(0), 0, start)]);
-        while let Some((Reverse(bound), spent, picks)) = queue.pop() {
-            if (self.stop)() || seen.len() * (2 * picks.len() + 100) > MAX_QUEUED_BYTES {
-                return None;
+        while let Some(mut picks) = self.cheapest_above(&ceilings, self.cost(best))? {
+            // Patching these picks up finds several ceilings for the price of one exact search.
+            while !(self.forbids)(&picks)? {
+                let mut ceiling = picks.clone();
+                self.raise(&mut ceiling, 0..self.sites.len())?;
+                let exits = self.sites.iter().enumerate().flat_map(|(index, site)| {
+                    let (now, limit) = (picks[index], ceiling[index]);
+                    let exits = (0..=site.top())
+                        .filter(move |&pick| site.implies(pick, now) && !site.implies(limit, pick));
+                    exits.map(move |pick| (site.cost(pick) - site.cost(now), index, pick))
+                });
+                let (_, site, pick) = exits.min()?;
+                picks[site] = pick;
+                ceilings.push(ceiling);
             }
-            let escapes = self.escapes(&picks, &ceilings);
-            let least = spent + self.least_to_escape(&picks, &escapes);
-            if least >= limit {
-                continue;
-            }
-            match escapes.first() {
-                _ if least > bound => queue.push((Reverse(least), spent, picks)),
-                Some(steps) => {
-                    for &(site, pick) in steps {
-                        let mut next = picks.clone();
-                        next[site] = pick;
-                        let spent = self.cost(&next);
-                        if spent < limit && seen.insert(next.clone()) {
-                            queue.push((Reverse(bound.max(spent)), spent, next));
-                        }
-                    }
-                }
-                None if (self.forbids)(&picks)? => return Some(picks),
-                None => {
-                    ceilings.push(self.ceiling(picks.clone())?);
-                    queue.push((Reverse(bound), spent, picks));
-                }
+            if self.cost(&picks) < self.cost(best) {
+                *best = picks;
             }
         }
-        Some(known.clone())
+        Some(())
     }
 
-    /// Strengthens failing picks as far as they go on failing.
-    fn ceiling(&self, mut picks: Picks) -> Option<Picks> {
-        for (index, site) in self.sites.iter().enumerate() {
-            let present = picks[index];
+    /// Strengthens failing picks within `range` as far as they go on failing, by halves.
+    fn raise(&self, picks: &mut Picks, range: Range<usize>) -> Option<()> {
+        let mut trial = picks.clone();
+        range.clone().for_each(|site| trial[site] = self.sites[site].top());
+        if trial == *picks || !(self.forbids)(&trial)? {
+            *picks = trial;
+        } else if range.len() > 1 {
+            let middle = range.start + range.len() / 2;
+            self.raise(picks, range.start..middle)?;
+            self.raise(picks, middle..range.end)?;
+        } else {
+            let (site, present) = (&self.sites[range.start], picks[range.start]);
             for stronger in
-                (present + 1..=site.top()).rev().filter(|&pick| site.implies(pick, present))
+                (present + 1..site.top()).rev().filter(|&pick| site.implies(pick, present))
             {
-                picks[index] = stronger;
-                if !(self.forbids)(&picks)? {
+                trial[range.start] = stronger;
+                if !(self.forbids)(&trial)? {
+                    *picks = trial;
                     break;
                 }
-                picks[index] = present;
             }
         }
-        Some(picks)
+        Some(())
     }
 
-    /// For each ceiling that `picks` lies under, the least changes that exceed it; the fewest first.
-    fn escapes(&self, picks: &[u8], ceilings: &[Picks]) -> Vec<Vec<(usize, u8)>> {
-        let sites = || self.sites.iter().enumerate();
-        let covers = |ceiling: &&Picks| {
-            sites().all(|(index, site)| site.implies(ceiling[index], picks[index]))
+    /// The cheapest picks that exceed every ceiling, if they cost less than `limit`.
+    ///
+    /// The same is solved first for the ceilings that only the last site can exceed, then the last
+    /// two, and so on. Each answer is a floor under what those sites cost in the next problems.
+    fn cheapest_above(&self, ceilings: &[Picks], limit: u32) -> Option<Option<Picks>> {
+        let mut floors = vec![0; self.sites.len() + 1];
+        let mut cheapest = vec![0; self.sites.len()];
+        for first in (0..self.sites.len()).rev() {
+            let is_top =
+                |ceiling: &&Picks| (0..first).all(|site| ceiling[site] == self.sites[site].top());
+            let ceilings: Vec<&Picks> = ceilings.iter().filter(is_top).collect();
+            let covers = |ceiling: &&Picks| {
+                self.sites
+                    .iter()
+                    .zip(*ceiling)
+                    .zip(&cheapest)
+                    .all(|((site, &a), &b)| site.implies(a, b))
+            };
+            if ceilings.iter().any(covers) {
+                let Some(tail) = self.cheapest_from(first, &ceilings, &floors, limit)? else {
+                    return Some(None);
+                };
+                cheapest[first..].copy_from_slice(&tail);
+            }
+            floors[first] = self.cost(&cheapest);
+        }
+        Some((floors[0] < limit).then_some(cheapest))
+    }
+
+    /// Goes through the sites from `first` on, keeping the cheapest picks so far for each set of
+    /// ceilings that are still to be exceeded.
+    fn cheapest_from(
+        &self,
+        first: usize,
+        ceilings: &[&Picks],
+        floors: &[u32],
+        limit: u32,
+    ) -> Option<Option<Picks>> {
+        let last_chance = |ceiling: &&Picks| {
+            (0..ceiling.len()).rfind(|&site| ceiling[site] != self.sites[site].top())
         };
-        let steps = |ceiling: &Picks| {
-            let mut steps: Vec<(usize, u8)> = Vec::new();
-            for (index, site) in sites().filter(|&(index, site)| ceiling[index] != site.top()) {
-                for pick in (0..=site.top())
-                    .filter(|&p| site.implies(p, picks[index]) && !site.implies(ceiling[index], p))
+        let last_chances: Vec<Option<usize>> = ceilings.iter().map(last_chance).collect();
+        // By least possible total, then by how far they have got.
+        let mut queue = BinaryHeap::from([(
+            Reverse(0),
+            first,
+            0,
+            Vec::from_iter(0..ceilings.len()),
+            Picks::new(),
+        )]);
+        let mut seen = FxHashMap::default();
+        while let Some((_, index, spent, open, picks)) = queue.pop() {
+            let Some(site) = self.sites.get(index) else { return Some(Some(picks)) };
+            if (self.stop)()
+                || (queue.len() + seen.len()) * (8 * ceilings.len() + index + 100) > MAX_BYTES
+            {
+                return None;
+            }
+            let least_spent = seen.entry((index, open.clone())).or_insert(u32::MAX);
+            if *least_spent <= spent {
+                continue;
+            }
+            *least_spent = spent;
+            for pick in 0..=site.top() {
+                let (spent, still_under) = (spent + site.cost(pick), |&ceiling: &usize| {
+                    site.implies(ceilings[ceiling][index], pick)
+                });
+                let (open, least): (Vec<usize>, _) =
+                    (open.iter().copied().filter(still_under).collect(), spent + floors[index + 1]);
+                if least < limit && open.iter().all(|&ceiling| last_chances[ceiling] > Some(index))
                 {
-                    if !steps
-                        .iter()
-                        .any(|&(other, lesser)| other == index && site.implies(pick, lesser))
-                    {
-                        steps.push((index, pick));
-                    }
+                    queue.push((
+                        Reverse(least),
+                        index + 1,
+                        spent,
+                        open,
+                        [&picks[..], &[pick]].concat(),
+                    ));
                 }
             }
-            steps
-        };
-        let mut escapes: Vec<_> = ceilings.iter().filter(covers).map(steps).collect();
-        escapes.sort_by_key(Vec::len);
-        escapes
-    }
-
-    /// A lower bound on the further cost: ceilings that share no site are paid for one by one.
-    fn least_to_escape(&self, picks: &[u8], escapes: &[Vec<(usize, u8)>]) -> u32 {
-        let extra = |&(site, pick): &(usize, u8)| {
-            self.sites[site].cost(pick) - self.sites[site].cost(picks[site])
-        };
-        let price = |steps: &Vec<(usize, u8)>| steps.iter().map(extra).min().unwrap_or(0);
-        let mut dearest_first: Vec<_> = escapes.iter().map(|steps| (price(steps), steps)).collect();
-        dearest_first.sort_by_key(|&(price, _)| Reverse(price));
-        let (mut used, mut total) = (vec![false; picks.len()], 0);
-        for (price, steps) in dearest_first {
-            if steps.iter().all(|&(site, _)| !used[site]) {
-                steps.iter().for_each(|&(site, _)| used[site] = true);
-                total += price;
-            }
         }
-        total
+        Some(None)
     }
 }

@@ -85,10 +85,8 @@ pub fn fix(test: &Test, options: &Options) -> Result<Advice, Diagnostic> {
         (!stop()).then_some(matches!(reached, Ok(None)))
     };
     let search = Search { sites: &sites, forbids: &forbids, stop: &stop };
-    let some = search.weaken(strongest);
-    let best = search.cheapest(&some);
-    let cheapest = best.is_some() && !doubted.get();
-    let picks = best.unwrap_or(some);
+    let mut picks = search.weaken(strongest);
+    let cheapest = search.perfect(&mut picks).is_some() && !doubted.get();
     let (fixed, changes) = strengthened(test, &sites, &picks)?;
     let evidence = Checker::new(&fixed, options)?.refute(&target);
     let diff = similar::TextDiff::from_lines(test.source.text(), fixed.source.text());

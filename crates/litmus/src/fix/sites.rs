@@ -3,7 +3,7 @@
 use memory_model::{Model, Order, Proxy, Scope, Strength};
 
 use crate::Test;
-use crate::instruction::{Instruction, Op};
+use crate::instruction::Op;
 
 /// What can stand at a site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,9 +84,7 @@ pub(super) fn sites(test: &Test, model: Model) -> Vec<Site> {
             test.threads.iter().any(|other| own.place.shared_scope(other.place) == *scope)
         };
         let scopes: Vec<Scope> = Scope::ALL.into_iter().filter(needed).collect();
-        let is_loop =
-            |(at, each): (usize, &Instruction)| each.successors(at).any(|next| next <= at);
-        let mut follows_something = own.code.iter().enumerate().any(is_loop);
+        let mut follows_something = own.has_loop();
         for (instruction, op) in own.code.iter().map(|each| &each.op).enumerate() {
             let mut add = |inserted, choices: Vec<_>| {
                 sites.extend((choices.len() > 1).then_some(Site {

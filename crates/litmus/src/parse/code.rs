@@ -1,7 +1,7 @@
 //! One thread's instructions. All dialects share this reader.
 
 use memory_model::{Order, Proxy, Scope, Strength};
-use report::Diagnostic;
+use report::{Diagnostic, Span};
 
 use super::cursor::{Cursor, Kind, Parsed, Token};
 use super::names::looks_like_register;
@@ -12,8 +12,9 @@ use crate::instruction::{
 use crate::test::address_of;
 use crate::{Dialect, Test};
 
-/// The most instructions that a thread may have.
+/// The most instructions or labels that a thread may have, and the most instructions in all.
 const MAX_INSTRUCTIONS: usize = 4096;
+const MAX_TOTAL: usize = 16_384;
 const ZERO: Operand = Operand::Constant(0);
 
 /// A thread's labels, and the branches that wait for them.
@@ -57,6 +58,7 @@ impl<'a> CodeReader<'a, '_> {
             if self.labels.placed.iter().any(|label| label.0 == name.text) {
                 return Err(self.cursor.error(&name.span, "this label appears twice"));
             }
+            self.check_size(&name.span)?;
             self.labels.placed.push((name.text, self.test.threads[self.thread].code.len()));
         }
         if ["|", "||", ";", "}"].contains(&self.cursor.peek().text) {
@@ -75,11 +77,8 @@ impl<'a> CodeReader<'a, '_> {
             ));
         }
         let span = start..self.cursor.at;
+        self.check_size(&span)?;
         let code = &mut self.test.threads[self.thread].code;
-        if code.len() >= MAX_INSTRUCTIONS {
-            let message = format!("a thread may have at most {MAX_INSTRUCTIONS} instructions");
-            return Err(self.cursor.error(&span, message));
-        }
         code.extend(ops.into_iter().map(|(op, ty, guard)| Instruction {
             op,
             ty,
@@ -88,6 +87,18 @@ impl<'a> CodeReader<'a, '_> {
             mnemonic: mnemonic.span.clone(),
         }));
         Ok(())
+    }
+
+    fn check_size(&self, span: &Span) -> Parsed<()> {
+        let own = self.test.threads[self.thread].code.len().max(self.labels.placed.len());
+        let total: usize = self.test.threads.iter().map(|thread| thread.code.len()).sum();
+        if own < MAX_INSTRUCTIONS && total < MAX_TOTAL {
+            return Ok(());
+        }
+        let message = format!(
+            "a test may have at most {MAX_TOTAL} instructions, and {MAX_INSTRUCTIONS} in a thread"
+        );
+        Err(self.cursor.error(span, message))
     }
 
     fn operation(

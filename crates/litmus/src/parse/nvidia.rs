@@ -4,8 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use memory_model::Place;
-use report::{Source, Span};
+use report::{Diagnostic, Source, Span};
 
+use super::MAX_BYTES;
 use super::code::{CodeReader, Labels};
 use super::cursor::{Cursor, Kind, Parsed};
 use super::proposition::proposition;
@@ -37,11 +38,21 @@ pub(super) fn read(source: &Arc<Source>, extent: Span) -> Parsed<Vec<Test>> {
         let expanded = Arc::new(Source::new(format!("{}#{case}", source.name()), text));
         let read = instance(&expanded, whole, &format!("{stem}#{case}"));
         tests.extend(read.map_err(|error| error.at(source, span, "in this case"))?);
+        check_size(source, &tests)?;
     }
     match tests.is_empty() {
         true => Err(source.error(divider, "the template has no cases after `$$`")),
         false => Ok(tests),
     }
+}
+
+/// Each case is a copy of its text, so a small file could otherwise fill the memory.
+fn check_size(source: &Source, tests: &[Test]) -> Parsed<()> {
+    let bytes = tests.last().map_or(0, |last| last.text().len() * tests.len());
+    let (name, limit) = (source.name(), MAX_BYTES >> 20);
+    let too_large =
+        || Diagnostic::error(format!("the cases of {name} come to more than {limit} MiB"));
+    if bytes > MAX_BYTES { Err(too_large()) } else { Ok(()) }
 }
 
 /// Replaces each `$n` by cell `n`, or names the `n` that has no cell.
@@ -86,6 +97,7 @@ fn instance(source: &Arc<Source>, extent: Span, name: &str) -> Parsed<Vec<Test>>
         };
         cursor.expect(";")?;
         tests.push(case);
+        check_size(source, &tests)?;
     }
     Ok(tests)
 }

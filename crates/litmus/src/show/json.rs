@@ -4,7 +4,7 @@ use memory_model::Step;
 use serde_json::{Map, Value, json};
 
 use super::graph::Graph;
-use super::text::stuck_text;
+use super::text::{stuck_text, turns_text};
 use crate::Test;
 use crate::check::{Candidate, Checked, Evidence};
 
@@ -21,8 +21,8 @@ pub(crate) fn outcome(test: &Test, outcome: &[i64]) -> Value {
     )
 }
 
-/// One test's result; with `executions`, one for each outcome too.
-pub fn json(test: &Test, checked: &Checked, executions: bool) -> Value {
+/// One test's result.
+pub fn json(test: &Test, checked: &Checked) -> Value {
     let outcomes = &checked.listing.outcomes;
     let mut object = json!({
         "file": test.file(),
@@ -30,7 +30,7 @@ pub fn json(test: &Test, checked: &Checked, executions: bool) -> Value {
         "verdict": checked.verdict,
         "model": checked.model.to_string(),
         "question": if checked.termination { "termination".to_owned() } else { test.condition_text() },
-        "outcomes": outcomes.iter().map(|(values, _)| outcome(test, values)).collect::<Value>(),
+        "outcomes": outcomes.iter().map(|values| outcome(test, values)).collect::<Value>(),
         "outcomes_complete": checked.listing.incomplete.is_none(),
         "evidence": evidence(test, &checked.evidence),
         "notes": checked.warnings,
@@ -41,9 +41,9 @@ pub fn json(test: &Test, checked: &Checked, executions: bool) -> Value {
     if let Evidence::Undecided(reason) = &checked.evidence {
         object["reason"] = json!(reason);
     }
-    if executions {
+    if !checked.listing.executions.is_empty() {
         object["executions"] =
-            outcomes.iter().map(|(_, candidate)| execution(test, candidate)).collect();
+            checked.listing.executions.iter().map(|candidate| execution(test, candidate)).collect();
     }
     object
 }
@@ -98,6 +98,9 @@ fn evidence(test: &Test, evidence: &Evidence) -> Value {
         Evidence::Hang(candidate, stuck) => {
             let stuck: Value = stuck.iter().map(|stuck| stuck_text(test, stuck)).collect();
             json!({"kind": "hang", "execution": execution(test, candidate), "stuck": stuck})
+        }
+        Evidence::Livelock(stem, cycle) => {
+            json!({"kind": "livelock", "stem": turns_text(test, stem), "cycle": turns_text(test, cycle)})
         }
         Evidence::Unreachable => json!({"kind": "unreachable"}),
         Evidence::Unexplained => json!({"kind": "forbidden"}),

@@ -5,6 +5,7 @@ mod json;
 mod picture;
 mod text;
 
+pub(crate) use json::outcome;
 pub use json::{file_json, json};
 pub use picture::Picture;
 pub(crate) use text::evidence;

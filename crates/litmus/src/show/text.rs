@@ -2,13 +2,13 @@
 
 use super::graph::Graph;
 use crate::Test;
-use crate::check::{Candidate, Checked, Evidence, Stuck};
+use crate::check::{Candidate, Checked, Evidence, Stuck, Turn};
 
 /// How much of a list that is not complete is printed.
 const SAMPLE: usize = 16;
 
-/// The outcomes, the evidence and the verdict; with `executions`, one for each outcome too.
-pub fn text(test: &Test, checked: &Checked, executions: bool) -> String {
+/// The outcomes, the evidence and the verdict.
+pub fn text(test: &Test, checked: &Checked) -> String {
     let reading =
         test.cache_operator_reading().map(|reading| format!(", cache operators read as {reading}"));
     let mut lines =
@@ -25,13 +25,11 @@ pub fn text(test: &Test, checked: &Checked, executions: bool) -> String {
             SAMPLE
         }
     };
-    for (outcome, candidate) in
-        outcomes.iter().take(shown).filter(|(outcome, _)| !outcome.is_empty())
-    {
-        lines.push(test.outcome_text(outcome));
-        if executions {
-            lines.extend(execution(test, candidate));
-        }
+    for (index, outcome) in outcomes.iter().take(shown).enumerate() {
+        lines.extend((!outcome.is_empty()).then(|| test.outcome_text(outcome)));
+        lines.extend(
+            checked.listing.executions.get(index).into_iter().flat_map(|one| execution(test, one)),
+        );
     }
     lines.extend((outcomes.len() > shown).then(|| "...".to_owned()));
     lines.extend(evidence(test, &checked.evidence));
@@ -83,9 +81,38 @@ pub(crate) fn evidence(test: &Test, evidence: &Evidence) -> Vec<String> {
             lines.extend(stuck.iter().map(|stuck| format!("  {}", stuck_text(test, stuck))));
             lines
         }
+        Evidence::Livelock(stem, cycle) => {
+            let [stem, cycle] = [stem, cycle].map(|turns| {
+                turns_text(test, turns).iter().map(|turn| format!("  {turn}")).collect()
+            });
+            [
+                vec!["Never ends: from the start".to_owned()],
+                stem,
+                vec!["and then for ever".to_owned()],
+                cycle,
+            ]
+            .concat()
+        }
         Evidence::Terminates => Vec::new(),
         Evidence::Undecided(reason) => vec![format!("Undecided: {reason}")],
     }
+}
+
+/// The accesses among some steps; or all of them, if none touches memory.
+pub(super) fn turns_text(test: &Test, turns: &[Turn]) -> Vec<String> {
+    let instruction = |turn: &Turn| &test.threads[turn.thread].code[turn.instruction];
+    let is_access = |turn: &&Turn| instruction(turn).op.access().is_some();
+    let spell = |turn: &Turn| {
+        let result = turn.result.map(|value| format!("  gives {}", test.value_text(value)));
+        format!(
+            "P{}  {}{}",
+            test.threads[turn.thread].number,
+            test.spelling(instruction(turn)),
+            result.unwrap_or_default()
+        )
+    };
+    let all = !turns.iter().any(|turn| is_access(&turn));
+    turns.iter().filter(|turn| all || is_access(turn)).map(spell).collect()
 }
 
 pub(super) fn stuck_text(test: &Test, stuck: &Stuck) -> String {

@@ -2,7 +2,7 @@
 
 mod doctor;
 #[cfg(feature = "litmus")]
-mod litmus;
+pub mod litmus;
 mod setup;
 
 use report::Status;
@@ -15,7 +15,7 @@ pub enum Command {
     /// Say what the memory model allows, what this card does, and which fence fixes it
     #[cfg(feature = "litmus")]
     #[command(subcommand)]
-    Litmus(litmus::Command),
+    Litmus(Box<litmus::Command>),
 
     // java
     /// Install the pinned tools that this machine lacks into your cache folder

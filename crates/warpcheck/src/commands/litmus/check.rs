@@ -46,7 +46,11 @@ const BATCH: usize = 64;
 impl Arguments {
     pub fn run(self) -> anyhow::Result<Status> {
         let (files, mut status) = self.judging.files(&self.paths);
-        let options = Options { max_outcomes: self.max_outcomes, ..self.judging.options() };
+        let options = Options {
+            max_outcomes: self.max_outcomes,
+            executions: self.executions,
+            ..self.judging.options()
+        };
         let mut drawn = HashSet::new();
         for batch in files.chunks(BATCH) {
             let reports: Vec<_> = match batch {
@@ -79,15 +83,12 @@ impl Arguments {
         let verdict =
             results.iter().map(|(_, checked)| checked.verdict).max().unwrap_or(Verdict::Unknown);
         let output = if self.judging.json {
-            let cases =
-                results.iter().map(|(test, checked)| show::json(test, checked, self.executions));
+            let cases = results.iter().map(|(test, checked)| show::json(test, checked));
             let file = file.display().to_string();
             show::file_json(&file, &verdict.to_string(), cases.collect(), &[], &["outcomes"])
                 .to_string()
         } else {
-            let texts = results
-                .iter()
-                .map(|(test, checked)| show::text(test, checked, self.executions) + "\n");
+            let texts = results.iter().map(|(test, checked)| show::text(test, checked) + "\n");
             texts.collect::<Vec<_>>().join("\n")
         };
         let wanted = results.iter().filter(|_| self.picture.is_some());

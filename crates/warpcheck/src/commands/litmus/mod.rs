@@ -3,6 +3,8 @@
 mod check;
 mod fix;
 mod generate;
+mod legacy;
+mod run;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -11,6 +13,7 @@ use litmus::check::Options;
 use litmus::{Model, Test};
 use report::{Diagnostic, Source, Status};
 
+pub use self::legacy::without_litmus7_flags;
 use crate::terminal;
 
 #[derive(clap::Subcommand)]
@@ -19,6 +22,10 @@ pub enum Command {
     #[command(after_help = "Examples:\n  warpcheck litmus check examples/litmus/MP.litmus\n  \
         warpcheck litmus check --termination examples/litmus/spin-lock.litmus")]
     Check(check::Arguments),
+    /// Run tests on the card, and set what it does against what the model allows
+    #[command(after_help = "Examples:\n  warpcheck litmus run examples/litmus/MP.litmus\n  \
+        warpcheck litmus run campaign --seconds 0.1")]
+    Run(run::Arguments),
     /// Write tests from a cycle of edges, or whole families of them
     #[command(after_help = "Examples:\n  warpcheck litmus generate PodWW Rfe PodRR Fre\n  \
         warpcheck litmus generate --family MP,SB,IRIW -o campaign")]
@@ -35,6 +42,7 @@ impl Command {
         match self {
             Command::Check(arguments) => arguments.run(),
             Command::Generate(arguments) => arguments.run(),
+            Command::Run(arguments) => arguments.run(),
             Command::Fix(arguments) => arguments.run(),
         }
     }

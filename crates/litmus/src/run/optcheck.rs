@@ -1,0 +1,182 @@
+//! Checks that the machine code does what the test says: every access and fence is there, of the
+//! right kind and scope, and on every path they come in an order that the test's code allows.
+
+use memory_model::{Order, Scope, Set};
+use rustc_hash::FxHashSet;
+
+use super::kernel::{on_card, tag};
+use super::plan::Plan;
+use super::sass::Machine;
+use crate::instruction::{Instruction, Op};
+use crate::{Space, Test};
+
+/// The opcode that `harness.cu` puts at the start of each round.
+const ROUND_MARK: &str = "PMTRIG";
+
+/// For each thread, the machine instructions of its accesses and fences; or what was changed.
+pub(super) fn verify(
+    test: &Test,
+    plan: &Plan,
+    code: &[Machine],
+) -> Result<Vec<Vec<String>>, String> {
+    let check = |thread| Thread { test, plan, thread, code }.verify();
+    (0..test.threads.len()).map(check).collect()
+}
+
+struct Thread<'a> {
+    test: &'a Test,
+    plan: &'a Plan,
+    thread: usize,
+    code: &'a [Machine],
+}
+
+/// The opcodes that can carry out an instruction; none if it needs no memory operation.
+fn opcodes(op: &Op) -> &'static [&'static str] {
+    match op {
+        Op::Load { .. } => &["LDG", "LDS", "LD"],
+        Op::Store { .. } => &["STG", "STS", "ST"],
+        Op::Atomic { .. } => &["ATOMG", "ATOMS", "ATOM", "REDG", "REDS", "RED"],
+        Op::Fence(strength) if strength.order != Order::Acquire => &["MEMBAR"],
+        // Before sm_90, a barrier in divergent code is a call.
+        Op::Barrier(_) => &["BAR", "CALL"],
+        _ => &[],
+    }
+}
+
+fn reaches(machine: &Machine, scope: Scope) -> bool {
+    let wide_enough = &["CTA", "SM", "VC", "GPU", "SYS"][[0, 2, 3, 4][scope as usize]..];
+    machine.words.iter().any(|word| wide_enough.contains(&word.as_str()))
+}
+
+impl Thread<'_> {
+    fn instructions(&self) -> &[Instruction] {
+        &self.test.threads[self.thread].code
+    }
+
+    /// The instruction of this thread that `machine` carries out.
+    fn origin(&self, machine: &Machine) -> Option<usize> {
+        let at = machine.tag?.checked_sub(tag(self.thread, 0))?;
+        let real = !machine.text.starts_with("@!PT");
+        (real && opcodes(&self.instructions().get(at)?.op).contains(&machine.words[0].as_str()))
+            .then_some(at)
+    }
+
+    fn changed(&self, at: usize, how: &str) -> String {
+        let (number, instruction) =
+            (self.test.threads[self.thread].number, &self.instructions()[at]);
+        format!("ptxas {how} `{}` in P{number}", self.test.spelling(instruction))
+    }
+
+    fn verify(&self) -> Result<Vec<String>, String> {
+        let points = &self.plan.flow.0[self.thread];
+        for (at, instruction) in self.instructions().iter().enumerate() {
+            if !points[at].reached || opcodes(&instruction.op).is_empty() {
+                continue;
+            }
+            let found: Vec<&Machine> =
+                self.code.iter().filter(|machine| self.origin(machine) == Some(at)).collect();
+            if found.is_empty() {
+                return Err(self.changed(at, "merged or removed"));
+            }
+            let strength = on_card(&instruction.op);
+            let global = points[at]
+                .locations
+                .iter()
+                .any(|location| self.plan.homes[location].space == Space::Global);
+            let scoped = strength.is_strong() && (global || matches!(instruction.op, Op::Fence(_)));
+            let kept = |machine: &&Machine| {
+                (!scoped || reaches(machine, strength.scope))
+                    && (strength.order != Order::Sc
+                        || machine.words.iter().any(|word| word == "SC"))
+            };
+            if !found.iter().all(kept) {
+                return Err(self.changed(at, "weakened"));
+            }
+        }
+        self.follow_paths()?;
+        Ok(self
+            .code
+            .iter()
+            .filter(|machine| self.origin(machine).is_some())
+            .map(|machine| machine.text.clone())
+            .collect())
+    }
+
+    /// The checked instructions that may come first from `start` on; and the thread's length if it
+    /// may end first, as it does when it gives up at a backward branch.
+    fn upcoming(&self, start: usize) -> Set {
+        let code = self.instructions();
+        let (mut found, mut seen, mut pending) = (Set::default(), Set::default(), vec![start]);
+        while let Some(at) = pending.pop() {
+            if seen.contains(at) {
+                continue;
+            }
+            seen.insert(at);
+            let checked =
+                code.get(at).is_none_or(|instruction| !opcodes(&instruction.op).is_empty());
+            if checked {
+                found.insert(at);
+            }
+            if let Some(instruction) =
+                code.get(at).filter(|instruction| !checked || instruction.guard.is_some())
+            {
+                pending.extend(
+                    instruction
+                        .successors(at)
+                        .flat_map(|next| [next, if next <= at { code.len() } else { next }]),
+                );
+            }
+        }
+        found
+    }
+
+    /// Walks every path of the machine code, knowing which instructions the test allows next.
+    fn follow_paths(&self) -> Result<(), String> {
+        let end = self.instructions().len();
+        // Most paths play another thread, and so end without any of this one's instructions.
+        let mut fresh = self.upcoming(0);
+        fresh.insert(end);
+        let (mut pending, mut seen) = (vec![(0, fresh.clone(), None, None)], FxHashSet::default());
+        let mut met = Set::default();
+        while let Some((at, mut allowed, mut last, mut fenced)) = pending.pop() {
+            let Some(machine) =
+                self.code.get(at).filter(|_| seen.insert((at, allowed.clone(), last, fenced)))
+            else {
+                continue;
+            };
+            // The fence of a release does not always carry its line, so it is known by its place.
+            if machine.words[0] == "MEMBAR" {
+                fenced = fenced.max(Scope::ALL.into_iter().rfind(|&scope| reaches(machine, scope)));
+            }
+            if machine.words[0] == ROUND_MARK {
+                if let Some(skipped) = allowed.iter().next().filter(|_| !allowed.contains(end)) {
+                    return Err(self.changed(skipped, "moved or skipped"));
+                }
+                (allowed, last, fenced) = (fresh.clone(), None, None);
+            } else if let Some(origin) = self.origin(machine) {
+                // Some atomics and barriers are compiled to a loop, or to a choice of instructions.
+                let repeats = last == Some(origin)
+                    && matches!(self.instructions()[origin].op, Op::Atomic { .. } | Op::Barrier(_));
+                if !allowed.contains(origin) && !repeats {
+                    return Err(self.changed(origin, "reordered or repeated"));
+                }
+                let op = &self.instructions()[origin].op;
+                if on_card(op).order.releases() && fenced < Some(on_card(op).scope) && !repeats {
+                    return Err(self.changed(origin, "weakened"));
+                }
+                fenced = fenced.filter(|_| op.access().is_none());
+                met.insert(at);
+                allowed = if machine.guarded { allowed } else { Set::default() };
+                allowed.add(&self.upcoming(origin + 1));
+                last = Some(origin);
+            }
+            pending.extend(machine.next.iter().map(|&next| (next, allowed.clone(), last, fenced)));
+        }
+        let unmet = self.code.iter().enumerate().filter(|(at, _)| !met.contains(*at));
+        match unmet.filter_map(|(_, machine)| self.origin(machine)).next() {
+            Some(origin) => Err(self.changed(origin, "put out of this check's reach")),
+            None if self.code.iter().any(|machine| machine.words[0] == ROUND_MARK) => Ok(()),
+            None => Err("ptxas removed the mark between rounds".to_owned()),
+        }
+    }
+}

@@ -1,0 +1,310 @@
+//! How a test is laid out on a card, or why it cannot be.
+
+use gpu::Arch;
+use memory_model::{Place, Proxy, Scope};
+use report::Diagnostic;
+
+use super::Refusal;
+use super::meetings::{self, Meetings};
+use crate::flow::Flow;
+use crate::instruction::{Alu, Instruction, Op, Operand, Type, Update};
+use crate::{Item, Space, Test, validate};
+
+/// A block holds a warp for each warp of the test.
+pub(super) const MAX_ROLES: usize = 32;
+const MAX_CLUSTER: usize = 8;
+const MAX_SHARED_LOCATIONS: u32 = 16;
+const FIRST_WITH_CLUSTERS: Arch = Arch(90);
+
+/// One warp of the test.
+#[derive(Clone, Debug)]
+pub(super) struct Role {
+    pub threads: Vec<usize>,
+    /// Its cluster's number in the test, and its block's in that cluster.
+    pub cluster: usize,
+    pub block: usize,
+}
+
+/// Where a location lies.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Home {
+    pub space: Space,
+    /// Its number among the locations of its space.
+    pub region: u32,
+    pub ty: Type,
+    pub initial: i64,
+    /// The first thread that uses it.
+    pub owner: usize,
+    /// Whether several blocks share it through their cluster.
+    pub distributed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Column {
+    Item(Item),
+    /// Whether this thread gave up in a loop.
+    GaveUp(usize),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Plan {
+    pub flow: Flow,
+    pub roles: Vec<Role>,
+    /// By location.
+    pub homes: Vec<Home>,
+    /// What each instance reports, starting with the test's final items.
+    pub columns: Vec<(Column, Type)>,
+    /// The size of a reported value.
+    pub result_bytes: u32,
+    pub meetings: Meetings,
+}
+
+impl Plan {
+    pub fn new(test: &Test, arch: Arch) -> Result<Plan, Refusal> {
+        let flow = Flow::of(test);
+        validate::addresses(test, &flow)?;
+        validate::shared_memory(test, &flow)?;
+        let roles = roles(test, arch)?;
+        let narrow = stays_small(test);
+        let homes = homes(test, &flow, narrow)?;
+        for (_, instruction, point) in flow.points(test) {
+            let spaces: Vec<Space> =
+                point.locations.iter().map(|location| homes[location].space).collect();
+            let aliased = point
+                .symbols
+                .iter()
+                .map(|s| &test.symbols[s])
+                .any(|s| s.address != test.locations[s.location].symbol);
+            let wide = point.locations.iter().any(|location| homes[location].ty.bits() == 64);
+            let alike = |a: usize, b: usize| {
+                (homes[a].space, homes[a].ty.bits(), homes[a].distributed)
+                    == (homes[b].space, homes[b].ty.bits(), homes[b].distributed)
+            };
+            let mixed = point
+                .locations
+                .iter()
+                .zip(point.locations.iter().skip(1))
+                .any(|(a, b)| !alike(a, b));
+            check_instruction(test, instruction, &spaces, arch)?;
+            let lack = match instruction.op {
+                _ if aliased => "aliases of one location",
+                _ if mixed => "an address that may lie in different spaces or have different sizes",
+                Op::Atomic { update: Update::Increment | Update::Decrement, .. } if wide => {
+                    "`inc` or `dec` of 64 bits"
+                }
+                _ => continue,
+            };
+            return Err(unsupported(test, instruction, lack));
+        }
+        let meetings = meetings::plan(test, &flow, &roles)?;
+        let typed = |item: Item| (Column::Item(item), item_type(test, &flow, &homes, narrow, item));
+        let loops = |&thread: &usize| test.threads[thread].has_loop();
+        let gave_up =
+            (0..test.threads.len()).filter(loops).map(|thread| (Column::GaveUp(thread), Type::U32));
+        let columns: Vec<_> = test.final_items().into_iter().map(typed).chain(gave_up).collect();
+        let result_bytes = columns.iter().map(|(_, ty)| ty.bits() / 8).max().unwrap_or(4);
+        Ok(Plan { flow, roles, homes, columns, result_bytes, meetings })
+    }
+
+    /// The blocks in a cluster.
+    pub fn cluster_size(&self) -> u32 {
+        self.roles.iter().map(|role| role.block as u32 + 1).max().unwrap_or(1)
+    }
+
+    /// The clusters in an instance.
+    pub fn clusters(&self) -> u32 {
+        self.roles.iter().map(|role| role.cluster as u32 + 1).max().unwrap_or(1)
+    }
+
+    /// The lanes that a warp gives to each instance.
+    pub fn members(&self) -> u32 {
+        self.roles
+            .iter()
+            .map(|role| role.threads.len() as u32)
+            .max()
+            .unwrap_or(1)
+            .next_power_of_two()
+    }
+
+    pub fn homes_in(&self, space: Space) -> impl Iterator<Item = &Home> + Clone {
+        self.homes.iter().filter(move |home| home.space == space)
+    }
+
+    /// The size of the largest location in a space.
+    pub fn word_bytes(&self, space: Space) -> u32 {
+        self.homes_in(space).map(|home| home.ty.bits() / 8).max().unwrap_or(4)
+    }
+
+    pub fn column(&self, wanted: Column) -> Option<usize> {
+        self.columns.iter().position(|(column, _)| *column == wanted)
+    }
+}
+
+pub(super) fn unsupported(test: &Test, instruction: &Instruction, what: &str) -> Refusal {
+    let error = test.error(&instruction.span, format!("`litmus run` cannot run {what}"));
+    Refusal::Unsupported(error.help("`litmus check` can still judge this test"))
+}
+
+fn roles(test: &Test, arch: Arch) -> Result<Vec<Role>, Refusal> {
+    let (mut clusters, mut roles): (Vec<Vec<Place>>, Vec<Role>) = (Vec::new(), Vec::new());
+    for (index, thread) in test.threads.iter().enumerate() {
+        let fault = |message: String| Err(Refusal::Bad(test.error(&thread.span, message)));
+        let (number, first) = (thread.number, &test.threads[0]);
+        if thread.place.gpu != first.place.gpu {
+            return fault(format!(
+                "P{} and P{number} are on two GPUs, but a run uses one card",
+                first.number
+            ));
+        }
+        let together = |blocks: &Vec<Place>| blocks[0].shared_scope(thread.place) <= Scope::Cluster;
+        let cluster = position_or_push(&mut clusters, together, vec![thread.place]);
+        let block =
+            position_or_push(&mut clusters[cluster], |&place| place == thread.place, thread.place);
+        let same_warp = |role: &Role| {
+            (role.cluster, role.block, test.threads[role.threads[0]].warp)
+                == (cluster, block, thread.warp)
+        };
+        match roles.iter_mut().find(|role| same_warp(role)) {
+            Some(role) => role.threads.push(index),
+            None => roles.push(Role { threads: vec![index], cluster, block }),
+        }
+        if block > 0 && arch < FIRST_WITH_CLUSTERS {
+            return fault(format!(
+                "P{number} shares a cluster with another block, but {arch} has no clusters"
+            ));
+        } else if block >= MAX_CLUSTER {
+            return fault(format!("a cluster can have at most {MAX_CLUSTER} blocks"));
+        } else if roles.len() > MAX_ROLES || roles.iter().any(|role| role.threads.len() > 32) {
+            return fault(format!("a run can have at most {MAX_ROLES} warps, of 32 threads each"));
+        }
+    }
+    Ok(roles)
+}
+
+fn position_or_push<T>(items: &mut Vec<T>, wanted: impl Fn(&T) -> bool, new: T) -> usize {
+    items.iter().position(wanted).unwrap_or_else(|| {
+        items.push(new);
+        items.len() - 1
+    })
+}
+
+/// Whether the test's untyped values, which have 64 bits, are sure to fit in 32.
+fn stays_small(test: &Test) -> bool {
+    let small = |value: i64| (-1 << 12..1 << 12).contains(&value);
+    let is_small =
+        |operand: &Operand| !matches!(operand, Operand::Constant(value) if !small(*value));
+    let loops = test.threads.iter().any(|thread| thread.has_loop());
+    let mut sums = 0;
+    let mut tame = |alu: Alu, operands: &[Operand]| match alu {
+        // A bounded loop can add a small number only so often, but could double without end.
+        Alu::Add | Alu::Sub => {
+            sums += 1;
+            !loops || operands.iter().any(|operand| matches!(operand, Operand::Constant(_)))
+        }
+        Alu::Mul | Alu::Shl => false,
+        _ => true,
+    };
+    let code = test.instructions().all(|instruction| match &instruction.op {
+        Op::Compute { alu, operands, .. } => operands.iter().all(is_small) && tame(*alu, operands),
+        Op::Atomic { update: Update::Alu(alu), operands, .. } => {
+            is_small(&operands[0]) && tame(*alu, &operands[..1])
+        }
+        Op::Atomic { operands, .. } => operands.iter().all(is_small),
+        Op::Store { value, .. } => is_small(value),
+        _ => true,
+    });
+    let registers =
+        test.threads.iter().flat_map(|thread| &thread.registers).map(|register| register.initial);
+    code && sums <= 16
+        && registers.chain(test.locations.iter().map(|location| location.initial)).all(small)
+}
+
+fn homes(test: &Test, flow: &Flow, narrow: bool) -> Result<Vec<Home>, Refusal> {
+    let (mut regions, mut homes) = ([0; 2], Vec::new());
+    for ((location, accesses), ty) in
+        test.locations.iter().zip(flow.accesses(test)).zip(flow.location_types(test))
+    {
+        let owner = accesses.first().map_or(0, |access| access.0);
+        let distributed = location.space == Space::Shared
+            && accesses.iter().any(|a| test.threads[a.0].place != test.threads[owner].place);
+        let ty = if ty == Type::Untyped && narrow { Type::S32 } else { ty };
+        let region = regions[location.space as usize];
+        regions[location.space as usize] += 1;
+        homes.push(Home {
+            space: location.space,
+            region,
+            ty,
+            initial: location.initial,
+            owner,
+            distributed,
+        });
+    }
+    if regions[Space::Shared as usize] > MAX_SHARED_LOCATIONS {
+        let message = format!(
+            "{}: a run can have at most {MAX_SHARED_LOCATIONS} shared locations",
+            test.file()
+        );
+        return Err(Refusal::Bad(Diagnostic::error(message)));
+    }
+    Ok(homes)
+}
+
+fn check_instruction(
+    test: &Test,
+    instruction: &Instruction,
+    spaces: &[Space],
+    arch: Arch,
+) -> Result<(), Refusal> {
+    let fault = |message: String| Err(Refusal::Bad(test.error(&instruction.span, message)));
+    if instruction.op.strength().is_some_and(|s| s.is_strong() && s.scope == Scope::Cluster)
+        && arch < FIRST_WITH_CLUSTERS
+    {
+        return fault(format!("{arch} has no cluster scope"));
+    }
+    if let Some(named) = instruction.op.access().and_then(|access| access.space)
+        && let Some(actual) = spaces.iter().find(|&&space| space != named)
+    {
+        return fault(format!(
+            "this instruction says `.{}`, but its location is {}",
+            named.name(),
+            actual.name()
+        ));
+    }
+    let noncoherent = spaces == [Space::Global]
+        && test.source.text()[instruction.mnemonic.clone()].starts_with("ld.");
+    let lack = match &instruction.op {
+        Op::ProxyFence(_) | Op::AliasFence => "proxy fences",
+        op if op.access().is_some_and(|access| access.proxy != Proxy::Generic) && !noncoherent => {
+            "surface, texture or constant accesses"
+        }
+        Op::Atomic {
+            update: Update::Alu(Alu::Mul | Alu::Div | Alu::Rem | Alu::Shl | Alu::Shr),
+            ..
+        } => "this atomic operation, which PTX lacks",
+        _ => return Ok(()),
+    };
+    Err(unsupported(test, instruction, lack))
+}
+
+/// A type that holds every value that the item may end with.
+fn item_type(test: &Test, flow: &Flow, homes: &[Home], narrow: bool, item: Item) -> Type {
+    match item {
+        Item::Location(location) => homes[location].ty,
+        Item::Register { thread, register } => {
+            let setters = flow
+                .points(test)
+                .filter(|(t, i, _)| *t == thread && i.op.result() == Some(register));
+            let mut types = setters
+                .map(|(_, i, _)| if i.ty == Type::Untyped && narrow { Type::S32 } else { i.ty });
+            let (first, initial) = (
+                types.next().unwrap_or(Type::S32),
+                test.threads[thread].registers[register].initial,
+            );
+            if types.all(|ty| ty == first) && first.wrap(initial) == initial {
+                first
+            } else {
+                Type::S64
+            }
+        }
+    }
+}
