@@ -44,7 +44,7 @@ pub(crate) struct Point {
     pub writes_ahead: Set,
     /// The registers that they may set.
     pub sets_ahead: Set,
-    /// The registers that they may read before setting them.
+    /// The registers whose present value may reach memory, an address or a branch.
     pub used: Set,
     /// Those, and the registers whose present value the final state may show.
     pub live: Set,
@@ -213,8 +213,14 @@ fn backward(code: &[Instruction], points: &mut [Point]) {
                 point.used.add(&next.used.iter().filter(survives).collect());
                 point.live.add(&next.live.iter().filter(survives).collect());
             }
-            point.used.add(&instruction.sources().collect());
-            point.live.add(&point.used);
+            // Arithmetic needs its operands only if its result is needed, so a count of laps that
+            // nothing looks at does not keep a loop from being idle.
+            let needed = |later: &Set| !matches!(instruction.op, Op::Compute { to, .. } if !later.contains(to));
+            for (own, later) in
+                [(&mut point.used, &points[at + 1].used), (&mut point.live, &points[at + 1].live)]
+            {
+                own.add(&instruction.sources().filter(|_| needed(later)).collect());
+            }
             let old = &points[at];
             changed |=
                 (&old.ahead, &old.used, &old.live) != (&point.ahead, &point.used, &point.live);

@@ -128,6 +128,11 @@ impl<'a> CodeReader<'a, '_> {
             "fence" | "membar" => fence(opcode, qualifiers).map_err(fault)?,
             "bar" | "barrier" => self.barrier(qualifiers, &fault)?,
             "mov" => self.unary(Alu::Convert(ty), ZERO)?,
+            "cvta" => {
+                // A location has one address, whatever space it is seen through.
+                let _ = (qualifiers.flag("to"), qualifiers.space());
+                self.unary(Alu::Convert(ty), ZERO)?
+            }
             "cvt" => self.unary(Alu::Convert(qualifiers.ty()), ZERO)?,
             "neg" => self.unary(Alu::Mul, Operand::Constant(-1))?,
             "not" if mnemonic.text.ends_with(".pred") => {

@@ -31,7 +31,10 @@ pub fn parse(source: Source) -> Result<Vec<Test>, Diagnostic> {
             "{name} is over the limit of {limit} MiB for a test"
         )));
     }
-    let source = Arc::new(source);
+    let source = Arc::new(match source.text().contains('\n') {
+        true => source,
+        false => Source::new(source.name(), source.text().replace('\r', "\n")),
+    });
     let logged = logged_tests(source.text());
     if logged.is_empty() {
         return one_text(&source, 0..source.text().len(), None);

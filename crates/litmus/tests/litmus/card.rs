@@ -153,6 +153,15 @@ fn a_campaign_resumes_from_its_journal() {
 }
 
 #[test]
+fn a_journal_of_version_1_still_opens() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let line = r#"{"version":1,"key":"ad69dea2402cd9184ad99a735096ba6f","result":{"verdict":"not-observed","runs":9}}"#;
+    std::fs::write(&file, line).unwrap();
+    let journal = Journal::open(file.path(), "settings".to_owned(), false).unwrap();
+    assert_eq!(journal.earlier(&read("PTX t {} P0; st.weak x, 1; exists x=1")).unwrap()["runs"], 9);
+}
+
+#[test]
 fn the_card_obeys_the_model_and_a_fix_removes_its_weak_outcome() {
     let Some(device) = Device::for_test("the_card_obeys_the_model") else { return };
     let (card, options) = (Card::new(device).unwrap(), under(Model::Ptx75));

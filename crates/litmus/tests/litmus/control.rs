@@ -50,6 +50,7 @@ fn a_bound_that_may_hide_an_outcome_gives_unknown() {
     let counter =
         ["0: st.relaxed.gpu flag, 1", "1: L: add r1, r1, 1; ld.relaxed.gpu r0, flag; beq r0, 0, L"];
     assert_eq!(checked(&test(&counter, "exists 1:r1=3")).verdict, Holds);
+    assert_eq!(checked(&test(&counter, "forall 1:r0=1")).verdict, Holds);
     let far = test(&counter, "~exists 1:r1=40");
     assert_eq!(checked(&far).verdict, Unknown);
     assert!(checked(&far).listing.incomplete.unwrap().contains("--unroll"));

@@ -54,6 +54,7 @@ fn the_dialects_say_the_same() {
             text.to_owned(),
             text.replace('\n', "\r\n"),
             text.replace(' ', "\t"),
+            format!("// old\n{text}").replace('\n', "\r"),
             format!("\n// a note\n{text}\n\n"),
         ] {
             let test = read(&text);

@@ -7,7 +7,7 @@ use litmus::Test;
 use litmus::check::{Checked, Options, check, check_termination};
 use litmus::show::{self, Picture};
 use rayon::prelude::*;
-use report::{Diagnostic, Status, Verdict};
+use report::{Diagnostic, Severity, Status, Verdict};
 
 use super::Judging;
 use crate::terminal;
@@ -60,6 +60,10 @@ impl Arguments {
             for (file, report) in batch.iter().zip(reports) {
                 let shown = report.and_then(|report| {
                     terminal::print(&report.output);
+                    if self.picture.is_some() && report.pictures.is_empty() {
+                        let note = format!("{} has no execution to draw", file.display());
+                        terminal::print_diagnostic(&Diagnostic::new(Severity::Note, note));
+                    }
                     report
                         .pictures
                         .iter()
