@@ -290,6 +290,10 @@ impl<'a> Checker<'a> {
         self.is_interrupted() || self.started.elapsed() >= self.options.timeout
     }
 
+    pub fn why_stopped(&self) -> String {
+        self.describe(Doubt::Stopped)
+    }
+
     fn describe(&self, doubt: Doubt) -> String {
         match doubt {
             Doubt::Stopped if self.is_interrupted() => "interrupted".to_owned(),

@@ -94,6 +94,7 @@ impl Observation {
         let listed = || listing.outcomes.iter();
         let mut doubt = None;
         let decide = |listed: bool, target: Proposition| match (listed, &listing.incomplete) {
+            (false, Some(_)) if checker.must_stop() => Err(checker.why_stopped()),
             (false, Some(_)) => checker.reach(&target).map(|found| found.is_some()),
             _ => Ok(listed),
         };

@@ -18,6 +18,9 @@ const TUNING_SHARE: f64 = 0.35;
 /// A run of a given size is split at least this far, so that it mixes configurations.
 const LEAST_TRIALS: u64 = 32;
 
+/// The most outcomes in a histogram. Each must be judged and printed.
+const MAX_OUTCOMES: usize = 1 << 16;
+
 /// How much to run. It ends at whichever limit comes first.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
@@ -80,7 +83,11 @@ impl Sample {
                 score.hits_per_second +=
                     if test.is_target(&row) { count as f64 / seconds } else { 0.0 };
                 score.spread += (count as f64 / seconds).ln_1p();
-                *self.histogram.entry(row).or_default() += count;
+                if self.histogram.len() < MAX_OUTCOMES || self.histogram.contains_key(&row) {
+                    *self.histogram.entry(row).or_default() += count;
+                } else {
+                    self.lost += count;
+                }
             }
         }
         score

@@ -133,6 +133,19 @@ fn a_forbidden_outcome_in_a_sample_is_a_violation() {
 }
 
 #[test]
+fn outcomes_that_there_is_no_time_to_judge_are_undecided() {
+    let (test, options) =
+        (named("24.SB"), litmus::check::Options { timeout: Duration::ZERO, ..under(Model::Ptx75) });
+    let outcome = |bits: i64| ((0..24).map(|bit| bits >> bit & 1).collect(), 1);
+    let sample = Sample { histogram: (0..1 << 16).map(outcome).collect(), ..Sample::default() };
+    let observation =
+        Observation::judge(&test, sample, &allowed_outcomes(&test, &options).unwrap(), &options)
+            .unwrap();
+    assert_eq!(observation.verdict, RunVerdict::Unknown);
+    assert!(observation.seen.iter().all(|seen| seen.allowed.is_none()));
+}
+
+#[test]
 fn a_campaign_resumes_from_its_journal() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(Journal::FILE_NAME);
