@@ -3,6 +3,8 @@
 mod doctor;
 #[cfg(feature = "litmus")]
 pub mod litmus;
+#[cfg(feature = "kernels")]
+mod kernels;
 mod setup;
 
 use report::Status;
@@ -11,11 +13,14 @@ use report::Status;
 pub enum Command {
     // explore
 
-    // kernels
     /// Say what the memory model allows, what this card does, and which fence fixes it
     #[cfg(feature = "litmus")]
     #[command(subcommand)]
     Litmus(Box<litmus::Command>),
+    #[cfg(feature = "kernels")]
+    #[command(flatten)]
+    Kernels(Box<kernels::Command>),
+
 
     // java
     /// Install the pinned tools that this machine lacks into your cache folder
@@ -31,9 +36,11 @@ impl Command {
         match self {
             // explore
 
-            // kernels
             #[cfg(feature = "litmus")]
             Command::Litmus(command) => command.run(),
+            #[cfg(feature = "kernels")]
+            Command::Kernels(command) => command.run(),
+
 
             // java
             Command::Setup => Ok(setup::run()),

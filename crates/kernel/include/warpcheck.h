@@ -1,0 +1,166 @@
+/* Warpcheck's annotations for CUDA and OpenCL, spelt as GPUVerify spells them.
+ *
+ * Warpcheck includes this file by itself. Include it in your own build too, where every annotation
+ * compiles to nothing. */
+#ifndef WARPCHECK_H
+#define WARPCHECK_H
+
+#define __WARPCHECK_NOTHING ((void)0)
+
+#ifdef __WARPCHECK__
+
+#ifdef __OPENCL_C_VERSION__
+#define __WARPCHECK_CALL
+#define __WARPCHECK_WORD long
+#define __WARPCHECK_BLOCK(axis) get_group_id(axis)
+#else
+#define __WARPCHECK_CALL extern "C" __attribute__((host)) __attribute__((device))
+#define __WARPCHECK_WORD long long
+#define __WARPCHECK_BLOCK(axis) (axis == 0 ? blockIdx.x : axis == 1 ? blockIdx.y : blockIdx.z)
+#endif
+
+/* These have no bodies. They reach the PTX as calls, which the lifter knows by name. */
+__WARPCHECK_CALL void __warpcheck_begin(void);
+__WARPCHECK_CALL void __warpcheck_begin_ensures(void);
+__WARPCHECK_CALL void __warpcheck_begin_old(void);
+__WARPCHECK_CALL void __warpcheck_requires(int);
+__WARPCHECK_CALL void __warpcheck_ensures(int);
+__WARPCHECK_CALL void __warpcheck_assume(int);
+__WARPCHECK_CALL void __warpcheck_assert(int);
+__WARPCHECK_CALL void __warpcheck_invariant(int);
+__WARPCHECK_CALL void __warpcheck_candidate(int);
+__WARPCHECK_CALL int __warpcheck_enabled(void);
+__WARPCHECK_CALL int __warpcheck_has_read(__WARPCHECK_WORD);
+__WARPCHECK_CALL int __warpcheck_has_written(__WARPCHECK_WORD);
+__WARPCHECK_CALL __WARPCHECK_WORD __warpcheck_read_offset(__WARPCHECK_WORD);
+__WARPCHECK_CALL __WARPCHECK_WORD __warpcheck_write_offset(__WARPCHECK_WORD);
+__WARPCHECK_CALL __WARPCHECK_WORD __warpcheck_pointer_offset(__WARPCHECK_WORD);
+__WARPCHECK_CALL __WARPCHECK_WORD __warpcheck_other(__WARPCHECK_WORD);
+__WARPCHECK_CALL __WARPCHECK_WORD __warpcheck_old(__WARPCHECK_WORD);
+__WARPCHECK_CALL __WARPCHECK_WORD __warpcheck_result(__WARPCHECK_WORD);
+__WARPCHECK_CALL int __atomic_has_taken_value_is_not_modelled(void);
+__WARPCHECK_CALL void __array_snapshot_is_not_modelled(void);
+
+/* The loads between `begin` and the claim are not the kernel's own. */
+#define __WARPCHECK_CLAIM(kind, ...) (__warpcheck_begin(), __warpcheck_##kind(!!(__VA_ARGS__)))
+#define __WARPCHECK_OF(what, x) __warpcheck_##what((__WARPCHECK_WORD)(x))
+#define __WARPCHECK_JOIN_(a, b) a##b
+#define __WARPCHECK_JOIN(a, b) __WARPCHECK_JOIN_(a, b)
+
+#define __implies(a, b) (!(a) | !!(b))
+#define __ite(c, a, b) ((c) ? (a) : (b))
+#define __is_pow2(x) (((x) & ((x) - 1)) == 0)
+#define __mod_pow2(x, y) ((x) & ((y) - 1))
+#define __add_noovfl(a, b) ((__typeof__(a))((a) + (b)) >= (a))
+#define __add_noovfl_unsigned_int(a, b) (__assume(__add_noovfl(a, b)), (a) + (b))
+#define __add_noovfl_int(a, b) (__assume((long)(a) + (b) == (int)((a) + (b))), (a) + (b))
+
+#define __enabled() __warpcheck_enabled()
+#define __dominator_enabled() __enabled()
+#define __other_int(x) ((int)__WARPCHECK_OF(other, x))
+#define __other_bool(x) ((int)__WARPCHECK_OF(other, !!(x)))
+#define __other_ptr(x) ((__typeof__(x))__WARPCHECK_OF(other, x))
+#define __uniform_int(x) __implies(__other_bool(__enabled()), (int)(x) == __other_int(x))
+#define __uniform_bool(x) (!!(x) == __other_bool(x))
+#define __distinct_int(x) ((int)(x) != __other_int(x))
+#define __distinct_bool(x) (!!(x) != __other_bool(x))
+#define __all(x) (!!(x) & __other_bool(x))
+#define __exclusive(x) (!(!!(x) & __other_bool(x)))
+#define __WARPCHECK_SAME(axis) (__WARPCHECK_BLOCK(axis) == __other_int(__WARPCHECK_BLOCK(axis)))
+#define __same_group (__WARPCHECK_SAME(0) & __WARPCHECK_SAME(1) & __WARPCHECK_SAME(2))
+
+#define __read(a) __WARPCHECK_OF(has_read, a)
+#define __write(a) __WARPCHECK_OF(has_written, a)
+#define __no_read(a) (!__read(a))
+#define __no_write(a) (!__write(a))
+#define __read_implies(a, e) __implies(__read(a), e)
+#define __write_implies(a, e) __implies(__write(a), e)
+#define __read_offset_bytes(a) ((size_t)__WARPCHECK_OF(read_offset, a))
+#define __write_offset_bytes(a) ((size_t)__WARPCHECK_OF(write_offset, a))
+#define __ptr_offset_bytes(a) ((size_t)__WARPCHECK_OF(pointer_offset, a))
+#define __atomic_has_taken_value(...) __atomic_has_taken_value_is_not_modelled()
+
+#define __return_val_int() ((int)__warpcheck_result(0))
+#define __return_val_bool() ((int)__warpcheck_result(0) & 1)
+#define __return_val_ptr() ((void *)__warpcheck_result(0))
+#define __return_val_funptr() __return_val_ptr()
+#define __old_int(x) (__warpcheck_begin_old(), (int)__WARPCHECK_OF(old, x))
+#define __old_bool(x) __old_int(!!(x))
+
+#endif
+
+#if defined(__WARPCHECK__) && !defined(__WARPCHECK_NO_REQUIRES__)
+#define __requires(...) __WARPCHECK_CLAIM(requires, __VA_ARGS__)
+#ifdef __OPENCL_C_VERSION__
+#define __axiom(e) void __WARPCHECK_JOIN(__warpcheck_axiom, __COUNTER__)(void) { __requires(e); }
+#else
+#define __axiom(e) \
+    __attribute__((device, used)) void __WARPCHECK_JOIN(__warpcheck_axiom, __COUNTER__)() { __requires(e); }
+#endif
+#else
+#define __requires(...) __WARPCHECK_NOTHING
+#define __axiom(e)
+#endif
+
+#if defined(__WARPCHECK__) && !defined(__WARPCHECK_ONLY_REQUIRES__)
+#define __assume(...) __WARPCHECK_CLAIM(assume, __VA_ARGS__)
+#define __assert(...) __WARPCHECK_CLAIM(assert, __VA_ARGS__)
+#define __ensures(...) (__warpcheck_begin_ensures(), __warpcheck_ensures(!!(__VA_ARGS__)))
+#define __array_snapshot(...) __array_snapshot_is_not_modelled()
+#else
+#define __assume(...) __WARPCHECK_NOTHING
+#define __assert(...) __WARPCHECK_NOTHING
+#define __ensures(...) __WARPCHECK_NOTHING
+#define __array_snapshot(...) __WARPCHECK_NOTHING
+#endif
+
+#if !defined(__WARPCHECK__) || defined(__WARPCHECK_ONLY_REQUIRES__) || defined(__WARPCHECK_NO_INVARIANTS__)
+#define __invariant(...) __WARPCHECK_NOTHING
+#define __candidate_invariant(...) __WARPCHECK_NOTHING
+#else
+#define __candidate_invariant(...) __WARPCHECK_CLAIM(candidate, __VA_ARGS__)
+#ifdef __WARPCHECK_CANDIDATES__
+#define __invariant __candidate_invariant
+#else
+#define __invariant(...) __WARPCHECK_CLAIM(invariant, __VA_ARGS__)
+#endif
+#endif
+
+#define __global_requires __requires
+#define __global_ensures __ensures
+#define __global_assert __assert
+#define __global_invariant __invariant
+#define __candidate_global_invariant __candidate_invariant
+#define __function_wide_invariant __invariant
+#define __function_wide_candidate_invariant __candidate_invariant
+
+/* Distinct pointer parameters and fields are assumed anyway, and callees are inlined. */
+#define __requires_fresh_array(...) __WARPCHECK_NOTHING
+#define __reads_from(...) __WARPCHECK_NOTHING
+#define __writes_to(...) __WARPCHECK_NOTHING
+#define __read_permission(...) __WARPCHECK_NOTHING
+
+/* A barrier invariant is checked where it stands. Its instantiations are not needed for that. */
+#define __barrier_invariant_1(e, ...) __assert(e)
+#define __barrier_invariant_2(e, ...) __assert(e)
+#define __barrier_invariant_3(e, ...) __assert(e)
+#define __barrier_invariant_4(e, ...) __assert(e)
+#define __barrier_invariant_5(e, ...) __assert(e)
+#define __barrier_invariant_6(e, ...) __assert(e)
+#define __barrier_invariant_7(e, ...) __assert(e)
+#define __barrier_invariant_8(e, ...) __assert(e)
+#define __barrier_invariant_9(e, ...) __assert(e)
+#define __barrier_invariant_10(e, ...) __assert(e)
+#define __barrier_invariant_11(e, ...) __assert(e)
+#define __barrier_invariant_12(e, ...) __assert(e)
+#define __barrier_invariant_13(e, ...) __assert(e)
+#define __barrier_invariant_14(e, ...) __assert(e)
+#define __barrier_invariant_15(e, ...) __assert(e)
+#define __barrier_invariant_16(e, ...) __assert(e)
+#define __barrier_invariant_17(e, ...) __assert(e)
+#define __barrier_invariant_18(e, ...) __assert(e)
+#define __barrier_invariant_19(e, ...) __assert(e)
+#define __barrier_invariant_20(e, ...) __assert(e)
+#define __barrier_invariant_binary_1(e, ...) __assert(__implies(__same_group, e))
+
+#endif

@@ -1,0 +1,31 @@
+//! Puts the headers that Warpcheck ships where a compiler can read them.
+
+use std::path::PathBuf;
+use std::{fs, io};
+
+const FILES: [(&str, &str); 5] = [
+    ("warpcheck.h", include_str!("../../include/warpcheck.h")),
+    ("legacy.h", include_str!("../../include/legacy.h")),
+    // GPUVerify left `size_t` for its users to define.
+    ("size.h", "#define size_t __warpcheck_size_t\n"),
+    ("random.h", "#include <curand_kernel.h>\n"),
+    ("groups.h", "#include <cooperative_groups.h>\n#define synchronize(group) (group).sync()\n"),
+];
+
+/// A private folder with the headers, removed on drop.
+pub struct Headers(tempfile::TempDir);
+
+impl Headers {
+    /// The path of a header. All but `warpcheck.h` are kept off the include path.
+    pub fn path(&self, name: &str) -> PathBuf {
+        let public = matches!(name, "" | "warpcheck.h");
+        self.0.path().join(if public { "public" } else { "" }).join(name)
+    }
+}
+
+pub fn unpack() -> io::Result<Headers> {
+    let headers = Headers(tempfile::Builder::new().prefix("warpcheck-include-").tempdir()?);
+    fs::create_dir(headers.path(""))?;
+    FILES.iter().try_for_each(|(name, text)| fs::write(headers.path(name), text))?;
+    Ok(headers)
+}

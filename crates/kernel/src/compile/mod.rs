@@ -1,0 +1,227 @@
+//! Sources to PTX, unoptimised, since optimisers both hide and invent races.
+
+mod database;
+mod headers;
+mod launches;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub use database::Database;
+pub use launches::HostLaunch;
+use report::{Diagnostic, Source};
+
+/// What a file is written in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Language {
+    Cuda,
+    OpenCl,
+    Ptx,
+}
+
+/// How to compile.
+#[derive(Clone, Debug, Default)]
+pub struct Compiler {
+    /// The language, when the file's extension should not decide.
+    pub language: Option<Language>,
+    /// Such as `sm_90`. Else the flags decide, else [`DEFAULT_ARCHITECTURE`].
+    pub architecture: Option<String>,
+    /// Flags for the compiler.
+    pub flags: Vec<String>,
+    /// A compilation database that has more flags for each file.
+    pub database: Option<Database>,
+    /// Kernel templates to instantiate, such as `reduce<float, 256>`.
+    pub instantiate: Vec<String>,
+    /// Whether the source expects GPUVerify's headers.
+    pub gpuverify: bool,
+}
+
+/// The architecture that sources are compiled for unless one is named.
+pub const DEFAULT_ARCHITECTURE: &str = "sm_80";
+
+/// What one run of a compiler needs to know.
+struct Job {
+    file: PathBuf,
+    folder: PathBuf,
+    flags: Vec<String>,
+    architecture: String,
+    headers: headers::Headers,
+}
+
+fn failure(cause: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::error(cause.to_string())
+}
+
+/// Runs a compiler and returns what it printed, or its own error.
+fn run(mut command: Command) -> Result<Vec<u8>, Diagnostic> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let output =
+        command.output().map_err(|cause| failure(format!("cannot run {program}: {cause}")))?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    let name = program.rsplit('/').next().unwrap_or_default();
+    Err(failure(format!("{name} failed:\n{}", String::from_utf8_lossy(&output.stderr).trim_end())))
+}
+
+impl Compiler {
+    /// The language of a file.
+    pub fn language(&self, path: &Path) -> Result<Language, Diagnostic> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        self.language.map(Ok).unwrap_or_else(|| match &*extension {
+            "cu" | "cuh" => Ok(Language::Cuda),
+            "cl" | "ocl" => Ok(Language::OpenCl),
+            "ptx" => Ok(Language::Ptx),
+            _ => Err(failure(format!("cannot tell the language of {}", path.display()))
+                .help("name it .cu, .cl or .ptx")),
+        })
+    }
+
+    fn job(&self, path: &Path) -> Result<Job, Diagnostic> {
+        let file = std::path::absolute(path).map_err(failure)?;
+        let (folder, mut flags) = match &self.database {
+            Some(database) => database.command_for(&file)?,
+            None => (PathBuf::from("."), Vec::new()),
+        };
+        flags.extend(self.flags.iter().cloned());
+        let named = database::take_architecture(&mut flags);
+        let architecture =
+            self.architecture.clone().or(named).unwrap_or(DEFAULT_ARCHITECTURE.into());
+        flags.push("-D__WARPCHECK__".into());
+        flags.extend(self.gpuverify.then(|| "-D__WARPCHECK_GPUVERIFY__".into()));
+        Ok(Job { file, folder, flags, architecture, headers: headers::unpack().map_err(failure)? })
+    }
+
+    /// The PTX of a file.
+    pub fn ptx(&self, path: &Path) -> Result<Source, Diagnostic> {
+        let (language, source) = (self.language(path)?, Source::read(path)?);
+        let ptx = match language {
+            Language::Ptx => return Ok(source),
+            Language::OpenCl => run(self.job(path)?.opencl()?)?,
+            Language::Cuda => self.cuda(path, source.text(), &["-ptx", "-G"])?,
+        };
+        Ok(Source::new(format!("{} as PTX", source.name()), String::from_utf8_lossy(&ptx)))
+    }
+
+    /// What `nvcc -O3` makes of a CUDA file, as a cubin.
+    pub fn optimised_cubin(&self, path: &Path) -> Result<Vec<u8>, Diagnostic> {
+        self.cuda(path, Source::read(path)?.text(), &["-cubin", "-O3", "-U__WARPCHECK__"])
+    }
+
+    fn cuda(&self, path: &Path, text: &str, mode: &[&str]) -> Result<Vec<u8>, Diagnostic> {
+        let mut job = self.job(path)?;
+        let scratch = tempfile::tempdir().map_err(failure)?;
+        if !self.instantiate.is_empty() {
+            job.flags.extend(["-I".into(), job.file.with_file_name("").display().to_string()]);
+            let copy = scratch.path().join("instances.cu");
+            std::fs::write(&copy, self.with_instances(&job.file, text)?).map_err(failure)?;
+            job.file = copy;
+        }
+        let output = scratch.path().join("output");
+        let attempt = |preludes: &[&str]| {
+            let mut command = job.cuda(mode)?;
+            for prelude in preludes {
+                command.arg("-include").arg(job.headers.path(prelude));
+            }
+            command.arg(&job.file).arg("-o").arg(&output);
+            run(command)
+        };
+        let mut legacy = vec!["legacy.h"];
+        if self.gpuverify {
+            let implied = [("curand", "random.h"), ("cooperative_groups", "groups.h")];
+            legacy
+                .extend(implied.iter().filter(|(word, _)| text.contains(word)).map(|pair| pair.1));
+            attempt(&legacy).or_else(|first| {
+                let redefines_size = first.message().contains("type name \"size_t\"");
+                attempt(if redefines_size { &["legacy.h", "size.h"] } else { &[] })
+                    .map_err(|_| first)
+            })?;
+        } else {
+            attempt(&[]).or_else(|first| attempt(&legacy).map_err(|_| first))?;
+        }
+        std::fs::read(output).map_err(failure)
+    }
+
+    /// The source, followed by the address of each wanted instance.
+    fn with_instances(&self, file: &Path, text: &str) -> Result<String, Diagnostic> {
+        let name = file.display().to_string().replace('\\', "\\\\").replace('"', "\\\"");
+        let mut text = format!("#line 1 \"{name}\"\n{text}\n\n#line 1 \"--instantiate\"\n");
+        for (index, instance) in self.instantiate.iter().enumerate() {
+            if !instance.chars().all(|c| c.is_alphanumeric() || " _:<>,*&-+".contains(c)) {
+                return Err(failure(format!(
+                    "`{instance}` is not the name of a template instance"
+                ))
+                .help("write it like `reduce<float, 256>`"));
+            }
+            text += &format!("void *__warpcheck_instance{index} = (void *)&{instance};\n");
+        }
+        Ok(text)
+    }
+}
+
+impl Job {
+    fn command(&self, tool: &Path) -> Command {
+        let mut command = Command::new(tool);
+        command.current_dir(&self.folder).stdin(std::process::Stdio::null());
+        command.arg("-w").args(&self.flags).arg("-I").arg(self.headers.path(""));
+        command.arg("-include").arg(self.headers.path("warpcheck.h"));
+        command
+    }
+
+    fn clang(&self) -> Result<Command, Diagnostic> {
+        Ok(self.command(&toolchain::CLANG.find().map_err(failure)?))
+    }
+
+    fn opencl(&self) -> Result<Command, Diagnostic> {
+        let mut command = self.clang()?;
+        if !self.flags.iter().any(|flag| flag.starts_with("-cl-std")) {
+            command.arg("-cl-std=CL1.2");
+        }
+        command.args(["-x", "cl", "--target=nvptx64-nvidia-nvcl", "-Xclang", "-cl-ext=+all"]);
+        command.args(["-Xclang", "-target-feature", "-Xclang", "+ptx80", "-fgnu89-inline"]);
+        command.args(["-Wno-incompatible-pointer-types", "-Wno-int-conversion"]);
+        command.arg(format!("-march={}", self.architecture)).args(CLANG_UNOPTIMISED);
+        command.arg(&self.file).args(["-o", "-"]);
+        Ok(command)
+    }
+
+    /// clang for CUDA, with the headers of the toolkit that nvcc belongs to if there is one.
+    fn clang_cuda(&self) -> Result<Command, Diagnostic> {
+        let mut command = self.clang()?;
+        command.args(["-x", "cuda", "-nocudalib", "-Xclang", "-target-sdk-version=12.8"]);
+        command.args([
+            format!("--cuda-gpu-arch={}", self.architecture),
+            "--cuda-feature=+ptx80".into(),
+        ]);
+        let nvcc = toolchain::NVCC.find().ok().and_then(|nvcc| nvcc.canonicalize().ok());
+        if let Some(toolkit) = nvcc.as_ref().and_then(|nvcc| nvcc.ancestors().nth(2)) {
+            command.arg(format!("--cuda-path={}", toolkit.display()));
+            command.arg("-isystem").arg(toolkit.join("include/cccl"));
+        }
+        Ok(command)
+    }
+
+    fn cuda(&self, mode: &[&str]) -> Result<Command, Diagnostic> {
+        match toolchain::NVCC.find() {
+            Ok(nvcc) => {
+                toolchain::GXX.find().map_err(failure)?;
+                let mut command = self.command(&nvcc);
+                command.args(["-x", "cu", &format!("-arch={}", self.architecture)]).args(mode);
+                Ok(command)
+            }
+            // clang needs a toolkit's headers, so it helps only where someone has named them.
+            Err(_)
+                if mode[0] == "-ptx" && self.flags.iter().any(|f| f.starts_with("--cuda-path")) =>
+            {
+                let mut command = self.clang_cuda()?;
+                command.arg("--cuda-device-only").args(CLANG_UNOPTIMISED);
+                Ok(command)
+            }
+            Err(missing) => Err(failure(missing)),
+        }
+    }
+}
+
+/// Without the last flag, instruction selection drops some loads and stores even at `-O0`.
+const CLANG_UNOPTIMISED: [&str; 5] = ["-S", "-O0", "-g", "-mllvm", "-combiner-disabled"];

@@ -1,0 +1,136 @@
+//! Sparse memory, whose untouched bytes follow a pattern.
+
+use rustc_hash::FxHashMap;
+
+use crate::*;
+
+/// What memory holds before it is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fill {
+    /// Each element holds its own index.
+    #[default]
+    Indices,
+    /// Zeros.
+    Zeros,
+    /// Seeded random numbers; integers still never repeat within an array of 32-bit elements.
+    Random(u64),
+}
+
+const STACK: u64 = 1 << 47;
+
+/// The address that a region has in the interpreter. Shared ones fit in 32 bits.
+pub fn address_of(kernel: &Kernel, region: RegionId) -> u64 {
+    match (&kernel[region].origin, kernel[region].space) {
+        (Origin::Stack(offset), _) => STACK + offset,
+        (_, Space::Shared) => u64::from(region.0 + 1) << 22,
+        _ => u64::from(region.0 + 1) << 48,
+    }
+}
+
+/// Scrambles a number; the finaliser of SplitMix64.
+pub(super) fn mix(mut x: u64) -> u64 {
+    x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    x ^ x >> 31
+}
+
+/// A region, its owner (a thread's or a block's number, else 0), and the index of a word.
+type Cell = (RegionId, u64, i64);
+
+/// The contents of all regions.
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    fill: Fill,
+    /// Bytes that are set before the launch, for every owner.
+    preset: FxHashMap<(RegionId, i64), u8>,
+    words: FxHashMap<Cell, u64>,
+}
+
+impl Memory {
+    /// Memory that nothing has written.
+    pub fn new(fill: Fill) -> Memory {
+        Memory { fill, ..Memory::default() }
+    }
+
+    /// Sets initial bytes, unless they have been set already.
+    pub fn preset(&mut self, region: RegionId, offset: i64, bytes: &[u8]) {
+        for (step, &byte) in (0..).zip(bytes) {
+            self.preset.entry((region, offset.wrapping_add(step))).or_insert(byte);
+        }
+    }
+
+    fn initial_byte(&self, kernel: &Kernel, id: RegionId, offset: i64) -> u8 {
+        let region = &kernel[id];
+        if let Some(&byte) = self.preset.get(&(id, offset)) {
+            return byte;
+        } else if let Some(initial) = &region.initial {
+            return initial.get(offset as usize).copied().unwrap_or(0);
+        }
+        let mut element = region.element();
+        while let Kind::Struct(fields) = &element.kind
+            && let Some(first) = fields.first()
+        {
+            element = &first.ty;
+        }
+        let size = if matches!(element.bytes, 1 | 2 | 8) { element.bytes as i64 } else { 4 };
+        let index = offset.div_euclid(size);
+        let (whole, real) = match self.fill {
+            Fill::Zeros => (0, 0.0),
+            Fill::Indices => (index, index as f64),
+            Fill::Random(seed) => {
+                let scrambled = mix(mix(seed + u64::from(id.0)) ^ index as u64);
+                (index ^ (mix(seed) & 63) as i64, (scrambled % 33) as f64 / 4.0 - 4.0)
+            }
+        };
+        let bits = match (&element.kind, size) {
+            (Kind::Float, 4) => (real as f32).to_bits().into(),
+            (Kind::Float, 8) => real.to_bits(),
+            (Kind::Bool, _) => whole as u64 & 1,
+            _ => whole as u64,
+        };
+        (bits >> (8 * offset.rem_euclid(size))) as u8
+    }
+
+    fn word(&mut self, kernel: &Kernel, cell: Cell) -> &mut u64 {
+        if !self.words.contains_key(&cell) {
+            let bytes = std::array::from_fn(|at| {
+                self.initial_byte(kernel, cell.0, cell.2 << 3 | at as i64)
+            });
+            self.words.insert(cell, u64::from_le_bytes(bytes));
+        }
+        self.words.entry(cell).or_default()
+    }
+
+    /// Reads up to eight bytes, and replaces them with what `change` gives.
+    pub(super) fn exchange(
+        &mut self,
+        kernel: &Kernel,
+        (region, owner, offset): Cell,
+        bytes: u8,
+        change: impl FnOnce(u64) -> u64,
+    ) -> u64 {
+        let (shift, keep) = ((offset & 7) * 8, u128::from(mask(bytes * 8)));
+        let straddles = shift + i64::from(bytes) * 8 > 64;
+        let (low, high) = ((region, owner, offset >> 3), (region, owner, (offset >> 3) + 1));
+        let upper = if straddles { *self.word(kernel, high) } else { 0 };
+        let word = self.word(kernel, low);
+        let both = u128::from(upper) << 64 | u128::from(*word);
+        let old = (both >> shift & keep) as u64;
+        let both = both & !(keep << shift) | (u128::from(change(old)) & keep) << shift;
+        *word = both as u64;
+        if straddles {
+            *self.word(kernel, high) = (both >> 64) as u64;
+        }
+        old
+    }
+
+    /// The words of global memory that differ from what they held at first, by name and offset.
+    pub fn changes(&self, kernel: &Kernel) -> std::collections::BTreeMap<(String, i64), u64> {
+        let changed = self.words.iter().filter(|&(&(region, _, index), &word)| {
+            let initial =
+                std::array::from_fn(|at| self.initial_byte(kernel, region, index << 3 | at as i64));
+            kernel[region].space == Space::Global && word != u64::from_le_bytes(initial)
+        });
+        changed.map(|(cell, &word)| ((kernel[cell.0].name.clone(), cell.2 * 8), word)).collect()
+    }
+}

@@ -1,0 +1,142 @@
+//! Runs a launch on the CPU, block after block, under a chosen schedule.
+//!
+//! A thread that meets something without an exact meaning stops there, so whatever an
+//! [`Observer`] sees is a prefix of a real execution.
+
+mod functions;
+mod machine;
+mod memory;
+mod races;
+
+pub use functions::evaluate_exactly;
+pub use machine::Machine;
+pub use memory::{Fill, Memory, address_of};
+pub use races::{Collision, Races};
+
+use crate::{RegionId, Value};
+
+/// The sizes of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Launch {
+    /// Threads of a block along each axis.
+    pub block: [u32; 3],
+    /// Blocks along each axis.
+    pub grid: [u32; 3],
+    /// OpenCL's global offset.
+    pub offset: [u32; 3],
+    /// OpenCL's number of dimensions.
+    pub dimensions: u32,
+}
+
+impl Launch {
+    /// A launch with no offset.
+    pub fn new(grid: [u32; 3], block: [u32; 3]) -> Launch {
+        Launch { block, grid, offset: [0; 3], dimensions: 3 }
+    }
+
+    /// A thread's position in its block, with x running fastest.
+    pub fn rank(&self, [x, y, z]: [u32; 3]) -> usize {
+        let [width, height, _] = self.block.map(|size| size as usize);
+        (z as usize * height + y as usize) * width + x as usize
+    }
+}
+
+/// All coordinates within some sizes, with x running fastest.
+pub fn coordinates([x, y, z]: [u32; 3]) -> impl Iterator<Item = [u32; 3]> {
+    (0..z).flat_map(move |z| (0..y).flat_map(move |y| (0..x).map(move |x| [x, y, z])))
+}
+
+/// One thread of a launch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize)]
+pub struct ThreadId {
+    /// `blockIdx`.
+    pub block: [u32; 3],
+    /// `threadIdx`.
+    pub thread: [u32; 3],
+}
+
+/// The order in which a block's threads run.
+#[derive(Clone, Debug, Default)]
+pub enum Schedule {
+    /// Each in turn runs until it must wait.
+    #[default]
+    InOrder,
+    /// Likewise, with these threads first.
+    First(Vec<[u32; 3]>),
+    /// Short bursts in a seeded random order.
+    Random(u64),
+    /// The threads of each warp of this size take each instruction together.
+    Lockstep(u32),
+}
+
+/// One access to memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Touch {
+    /// Who made it.
+    pub thread: ThreadId,
+    /// The instruction.
+    pub inst: Value,
+    /// The region.
+    pub region: RegionId,
+    /// The byte offset.
+    pub offset: i64,
+    /// What was read or written.
+    pub bits: u64,
+}
+
+/// Something that a thread did wrong by itself, or a block did at a barrier.
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// A thread's assertion was false.
+    Assertion(ThreadId, Value),
+    /// An access fell outside its array, or went through a null pointer.
+    Bounds(Touch),
+    /// One thread waits at a barrier, while another has ended or waits elsewhere.
+    Divergence {
+        /// The waiting thread and its barrier.
+        waiting: (ThreadId, Value),
+        /// The other thread, and its barrier if it has one.
+        other: (ThreadId, Option<Value>),
+        /// Whether each warp is whole at one barrier, so that the block can go on.
+        whole_warps: bool,
+    },
+}
+
+/// Watches a run.
+#[allow(unused_variables)]
+pub trait Observer {
+    /// A thread computed a value, in these iterations of the loops around it.
+    #[inline]
+    fn value(&mut self, thread: ThreadId, inst: Value, iterations: &[u64], bits: u64) {}
+    /// A thread accessed shared or global memory.
+    fn touch(&mut self, touch: Touch) {}
+    /// A thread executed a fence.
+    fn fence(&mut self, thread: ThreadId) {}
+    /// The block passed a barrier.
+    fn barrier(&mut self, fences: crate::Fences) {}
+    /// The threads of these ranks passed a `__syncwarp` together.
+    fn warp_sync(&mut self, ranks: &[usize]) {}
+    /// A new block starts.
+    fn block(&mut self) {}
+    /// Something went wrong.
+    fn fault(&mut self, fault: Fault) {}
+    /// Whether the run can stop.
+    fn satisfied(&self) -> bool {
+        false
+    }
+}
+
+impl Observer for () {}
+
+/// How a block's run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Every thread ended.
+    Finished,
+    /// It was cut short: by the step limit, a deadlock, or something without an exact meaning.
+    Unfinished,
+    /// A thread trapped, which ends the launch.
+    Trapped,
+    /// The inputs break an assumption, so nothing that was seen counts.
+    Excluded,
+}

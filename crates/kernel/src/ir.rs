@@ -1,0 +1,489 @@
+//! The SSA form. Every value is a vector of 1 to 64 bits; floats and pointers are their bits.
+
+use std::ops::Index;
+use std::sync::Arc;
+
+use ptx::debug::Type;
+use smallvec::SmallVec;
+
+use crate::place::{Place, Places};
+
+macro_rules! handle {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            /// Its position in its table.
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+pub(crate) use handle;
+
+handle!(
+    /// An instruction, and the value that it yields.
+    Value
+);
+handle!(
+    /// A basic block. Block 0 is the entry.
+    BlockId
+);
+handle!(
+    /// An array or a variable in memory.
+    RegionId
+);
+handle!(
+    /// An entry of [`Kernel::names`].
+    Name
+);
+
+/// One kernel, with every call inlined.
+///
+/// Blocks are ordered so that only back edges go backwards, the blocks of a loop are adjacent, and
+/// each loop has one back edge.
+#[derive(Clone, Debug, Default)]
+pub struct Kernel {
+    /// Its name in the source, with template arguments.
+    pub name: String,
+    /// Its name in PTX.
+    pub symbol: String,
+    /// Whether it was written in OpenCL.
+    pub opencl: bool,
+    /// Where it is declared.
+    pub place: Place,
+    /// Its parameters.
+    pub parameters: Vec<Parameter>,
+    /// The block size that `.reqntid` demands.
+    pub required_block: Option<[u32; 3]>,
+    /// The bound that `.maxntid` puts on the threads of a block.
+    pub most_threads: Option<u32>,
+    /// The thread and block coordinates that the user's own code asks about.
+    pub asked: Vec<Special>,
+    /// All instructions.
+    pub insts: Vec<Inst>,
+    /// All blocks.
+    pub blocks: Vec<Block>,
+    /// All memory.
+    pub regions: Vec<Region>,
+    /// For each value, the regions that it may point into; for an access, those it may touch.
+    pub targets: Vec<SmallVec<[RegionId; 2]>>,
+    /// Opcodes and messages that instructions refer to.
+    pub names: Vec<String>,
+    /// Source positions.
+    pub places: Places,
+}
+
+/// A kernel's parameter.
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    /// Its name in the source, else `param0` and so on.
+    pub name: String,
+    /// Its type: the source's, else a guess from PTX.
+    pub ty: Arc<Type>,
+    /// Its size.
+    pub bytes: u64,
+    /// Its alignment.
+    pub alignment: u64,
+    /// The space that PTX says it points into.
+    pub points_into: Option<Space>,
+}
+
+/// A state space.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Space {
+    /// Any of the others.
+    Generic,
+    /// Seen by all threads.
+    Global,
+    /// One copy for each block.
+    Shared,
+    /// One copy for each thread.
+    Private,
+    /// Read-only.
+    Constant,
+    /// A kernel's parameter, read-only.
+    Parameter,
+}
+
+/// An array or a variable in memory. Distinct regions are taken not to overlap.
+#[derive(Clone, Debug)]
+pub struct Region {
+    /// Its name in the source.
+    pub name: String,
+    /// Its space.
+    pub space: Space,
+    /// How the kernel comes by its address.
+    pub origin: Origin,
+    /// Its size, where that is known.
+    pub bytes: Option<u64>,
+    /// The alignment of its start.
+    pub alignment: u64,
+    /// Its type, or that of one element behind a pointer.
+    pub ty: Arc<Type>,
+    /// The initialiser of a module variable; the rest is zero.
+    pub initial: Option<Arc<[u8]>>,
+}
+
+/// How a kernel comes by a region's address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// A variable, with its PTX symbol.
+    Symbol(String),
+    /// Part of the thread's stack, at this offset.
+    Stack(u64),
+    /// The bytes of this parameter.
+    Parameter(u16),
+    /// What the pointer in this parameter, at this offset, points to.
+    Argument(u16, u32),
+    /// What the pointers stored in this unwritten region point to: an array for each.
+    Indirect(RegionId),
+    /// Anywhere: the pointer could not be traced.
+    Unknown,
+}
+
+/// A straight run of instructions, phis first.
+#[derive(Clone, Debug, Default)]
+pub struct Block {
+    /// The instructions.
+    pub insts: Vec<Value>,
+    /// How it ends.
+    pub exit: Exit,
+    /// Where its exit is in the source.
+    pub place: Place,
+    /// Its predecessors, in the order of each phi's arguments.
+    pub predecessors: SmallVec<[BlockId; 2]>,
+}
+
+/// How a block ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Exit {
+    /// The thread ends.
+    #[default]
+    Return,
+    /// Goes to a block.
+    Jump(BlockId),
+    /// Goes to the first block if the value is 1, else to the second, which differs.
+    Branch(Value, BlockId, BlockId),
+}
+
+/// An instruction's operands.
+pub type Arguments = SmallVec<[Value; 4]>;
+
+/// One instruction.
+#[derive(Clone, Debug)]
+pub struct Inst {
+    /// What it does.
+    pub op: Op,
+    /// Its operands.
+    pub args: Arguments,
+    /// The bits of its result; 0 when it has none.
+    pub width: u8,
+    /// Where it is in the source.
+    pub place: Place,
+}
+
+/// What an instruction does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// A constant.
+    Const(u64),
+    /// What an uninitialised variable holds.
+    Undefined,
+    /// The bytes of a parameter, from an offset on.
+    Parameter(u16, u32),
+    /// A coordinate or a size of the launch.
+    Special(Special),
+    /// The start of a region. All spaces share one range of addresses.
+    Address(RegionId),
+    /// The argument for the predecessor that the thread came from.
+    Phi,
+    /// `[condition, if 1, if 0]`.
+    Select,
+    /// Integer arithmetic, which wraps.
+    Binary(Binary),
+    /// An integer comparison.
+    Compare(Compare),
+    /// Widens with zeros.
+    ZeroExtend,
+    /// Widens with the sign.
+    SignExtend,
+    /// The bits from this one upwards.
+    Extract(u8),
+    /// Joins its operands, lowest bits first.
+    Concat,
+    /// A function of its operands alone, named by its PTX opcode: floating point, mostly.
+    Pure(Name),
+    /// A value with no effect that may differ each time, such as the clock.
+    Arbitrary(Name),
+    /// `[address]`.
+    Load(Access),
+    /// `[address, value]`.
+    Store(Access),
+    /// `[address, operands..]`, named like `add.u32`. Yields the old contents.
+    Atomic(Access, Name),
+    /// A barrier for the whole block. With a vote it takes `[predicate]`.
+    Barrier(Fences, Option<Vote>),
+    /// `[mask]`: a barrier for the named lanes.
+    WarpSync,
+    /// `[mask, value, lane]`: the value that another lane holds.
+    Shuffle,
+    /// `[mask, predicate]`.
+    Vote(Vote),
+    /// A memory fence, named by its opcode.
+    Fence(Name),
+    /// `[condition]`, which must hold.
+    Assert(Claim),
+    /// `[condition]`, which the user vouches for; `true` for a kernel's precondition.
+    Assume(bool),
+    /// Part of an annotation.
+    Ghost(Ghost),
+    /// A call of `printf`.
+    Print,
+    /// Aborts the launch.
+    Trap,
+    /// Something that is not modelled, with a description. It may do anything.
+    Opaque(Name),
+    /// Reads a variable. Only before SSA construction.
+    Get(u32),
+    /// `[value]`: writes a variable. Only before SSA construction.
+    Set(u32),
+}
+
+/// A coordinate or a size of the launch, with its axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Special {
+    /// `threadIdx`.
+    Thread(u8),
+    /// `blockDim`.
+    BlockSize(u8),
+    /// `blockIdx`.
+    Block(u8),
+    /// `gridDim`.
+    GridSize(u8),
+    /// OpenCL's `get_global_offset`.
+    GlobalOffset(u8),
+    /// OpenCL's `get_work_dim`.
+    Dimensions,
+    /// The thread's position in its warp.
+    Lane,
+}
+
+/// Integer operations. A shift takes a 32-bit amount and saturates; division by zero is unspecified.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    MulHigh(Sign),
+    Div(Sign),
+    Rem(Sign),
+    Min(Sign),
+    Max(Sign),
+    And,
+    Or,
+    Xor,
+    Shl,
+    Shr(Sign),
+}
+
+/// How bits are read as a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Sign {
+    Unsigned,
+    Signed,
+}
+
+/// Integer comparisons.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Compare {
+    Equal,
+    Less(Sign),
+}
+
+/// How memory is accessed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    /// The space that the instruction names.
+    pub space: Space,
+    /// The size of this lane.
+    pub bytes: u8,
+    /// Which lane of a vector access this is.
+    pub lane: u8,
+    /// How many lanes that access has.
+    pub lanes: u8,
+    /// How it is ordered.
+    pub strength: Strength,
+    /// The opcode's words for order and scope, such as `.acquire.gpu`.
+    pub ordering: Name,
+}
+
+/// How an access is ordered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Strength {
+    /// Made only to evaluate an annotation: it races with nothing.
+    Ghost,
+    /// An ordinary access.
+    Plain,
+    /// Never removed or merged, but it races like a plain one.
+    Volatile,
+    /// Atomic among the threads of one block.
+    BlockAtomic,
+    /// Atomic among all threads.
+    Atomic,
+}
+
+/// The memory that a barrier orders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Fences {
+    pub shared: bool,
+    pub global: bool,
+}
+
+/// How predicates are combined across threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Vote {
+    All,
+    Any,
+    Ballot,
+    Count,
+}
+
+/// Why a condition must hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Claim {
+    /// An assertion, or a called function's contract.
+    Assertion,
+    /// A loop invariant.
+    Invariant,
+    /// A guess at an invariant, which is dropped if false.
+    Candidate,
+}
+
+/// The parts of annotations that speak of more than one thread's values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ghost {
+    /// An annotation's argument starts here. Only before the passes.
+    Begin,
+    /// `[value]`: what the other of two threads holds.
+    Other,
+    /// Whether the thread gets here.
+    Enabled,
+    /// `[pointer]`: whether the thread has read (`false`) or written (`true`) the array since the
+    /// last barrier.
+    Accessed(bool),
+    /// `[pointer]`: the byte offset of any one such access.
+    AccessOffset(bool),
+    /// `[pointer]`: its byte offset within its array.
+    PointerOffset,
+}
+
+impl Fences {
+    /// A CUDA barrier.
+    pub const ALL: Fences = Fences { shared: true, global: true };
+
+    /// Whether accesses to this space are ordered.
+    pub fn orders(self, space: Space) -> bool {
+        match space {
+            Space::Shared => self.shared,
+            Space::Global => self.global,
+            _ => self.shared && self.global,
+        }
+    }
+}
+
+impl Access {
+    /// A plain scalar access.
+    pub fn plain(space: Space, bytes: u8) -> Access {
+        Access { space, bytes, lane: 0, lanes: 1, strength: Strength::Plain, ordering: Name(0) }
+    }
+
+    /// Whether it is atomic at some scope.
+    pub fn is_atomic(self) -> bool {
+        matches!(self.strength, Strength::Atomic | Strength::BlockAtomic)
+    }
+}
+
+impl Op {
+    /// Whether it has no operands and one value throughout a thread. These live in the entry block.
+    pub fn is_leaf(self) -> bool {
+        matches!(self, Op::Const(_) | Op::Parameter(..) | Op::Special(_) | Op::Address(_))
+    }
+
+    /// Whether its value is a function of its operands, and it does nothing else.
+    pub fn is_pure(self) -> bool {
+        use Op::*;
+        self.is_leaf()
+            || matches!(self, Select | Binary(_) | Compare(_) | ZeroExtend | SignExtend)
+            || matches!(self, Extract(_) | Concat | Pure(_))
+    }
+
+    /// How it accesses memory, if it does.
+    pub fn access(self) -> Option<Access> {
+        match self {
+            Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => Some(access),
+            _ => None,
+        }
+    }
+
+    /// Whether it writes memory at its first operand.
+    pub fn writes(self) -> bool {
+        matches!(self, Op::Store(_) | Op::Atomic(..))
+    }
+}
+
+impl Exit {
+    /// The blocks that may come next.
+    pub fn successors(self) -> SmallVec<[BlockId; 2]> {
+        match self {
+            Exit::Return => SmallVec::new(),
+            Exit::Jump(next) => [next].into_iter().collect(),
+            Exit::Branch(_, yes, no) => [yes, no].into(),
+        }
+    }
+
+    /// The same exit, to other blocks.
+    pub fn map(self, mut rename: impl FnMut(BlockId) -> BlockId) -> Exit {
+        match self {
+            Exit::Return => Exit::Return,
+            Exit::Jump(next) => Exit::Jump(rename(next)),
+            Exit::Branch(condition, yes, no) => Exit::Branch(condition, rename(yes), rename(no)),
+        }
+    }
+}
+
+impl Index<Value> for Kernel {
+    type Output = Inst;
+    fn index(&self, value: Value) -> &Inst {
+        &self.insts[value.index()]
+    }
+}
+
+impl Index<BlockId> for Kernel {
+    type Output = Block;
+    fn index(&self, block: BlockId) -> &Block {
+        &self.blocks[block.index()]
+    }
+}
+
+impl Index<RegionId> for Kernel {
+    type Output = Region;
+    fn index(&self, region: RegionId) -> &Region {
+        &self.regions[region.index()]
+    }
+}
+
+impl Index<Name> for Kernel {
+    type Output = str;
+    fn index(&self, name: Name) -> &str {
+        &self.names[name.index()]
+    }
+}

@@ -1,0 +1,30 @@
+//! GPU kernels in SSA form: compiling sources to PTX, lifting that, analysing control flow,
+//! interpreting a launch, and printing PTX again.
+
+mod builder;
+mod cfg;
+pub mod compile;
+mod integer;
+pub mod interpret;
+mod ir;
+mod lift;
+mod passes;
+mod place;
+mod print;
+mod query;
+mod validate;
+
+pub use builder::Builder;
+pub use cfg::{Flow, Loop, LoopId, Tree, control_dependence};
+pub use integer::mask;
+pub use ir::*;
+pub use lift::{Entry, Program};
+pub use place::{Location, Place, Places, Sources};
+pub use ptx::debug::{Kind, Type};
+pub use query::Field;
+
+/// The names of the axes.
+pub const AXES: [&str; 3] = ["x", "y", "z"];
+
+/// The threads of a warp.
+pub const WARP: u32 = 32;

@@ -1,0 +1,152 @@
+//! Calls: inlined, chosen among by address, or known by name.
+
+use ptx::{Function, Operand};
+
+use super::function::Frame;
+use crate::*;
+
+const DEEPEST_CALL: usize = 100;
+const MOST_INSTRUCTIONS: usize = 8_000_000;
+
+/// The memory that holds a call's arguments and takes its result.
+pub struct Call {
+    pub arguments: Vec<RegionId>,
+    pub results: Vec<RegionId>,
+}
+
+impl Call {
+    /// The value at an offset in an argument.
+    pub fn argument(&self, b: &mut Builder, index: usize, offset: u64, width: u8) -> Option<Value> {
+        let address = b.push(Op::Address(*self.arguments.get(index)?), &[], 64);
+        Some(b.load(Space::Private, address, offset, width))
+    }
+
+    /// The size of the result.
+    pub fn result_bytes(&self, b: &Builder) -> u64 {
+        self.results.first().and_then(|&result| b.kernel[result].bytes).unwrap_or(0)
+    }
+
+    /// Stores the lanes of the result. A lone small integer is widened, as the ABI has it.
+    pub fn give(&self, b: &mut Builder, lanes: &[Value], sign: Sign) -> Option<()> {
+        let address = b.push(Op::Address(*self.results.first()?), &[], 64);
+        for (index, &lane) in (0..).zip(lanes) {
+            let width = if lanes.len() == 1 { b.width(lane).max(32) } else { b.width(lane) };
+            let lane = b.resize(lane, width, sign);
+            b.store(Space::Private, address, index * u64::from(width / 8), lane);
+        }
+        Some(())
+    }
+
+    /// Fills the result with what `make` gives for each word.
+    pub fn fill(&self, b: &mut Builder, mut make: impl FnMut(&mut Builder, u64) -> Value) {
+        let words = self.result_bytes(b).min(1 << 12) / 4;
+        let words: Vec<Value> = (0..words).map(|word| make(b, word)).collect();
+        self.give(b, &words, Sign::Unsigned);
+    }
+
+    /// Every word of every argument.
+    pub fn words(&self, b: &mut Builder) -> Vec<Value> {
+        let mut words = Vec::new();
+        for (index, &region) in self.arguments.iter().enumerate() {
+            let bytes = b.kernel[region].bytes.unwrap_or(0).min(1 << 12);
+            let size = 1 << (bytes | 8).trailing_zeros();
+            let offsets = (0..bytes).step_by(size);
+            words.extend(offsets.filter_map(|at| self.argument(b, index, at, size as u8 * 8)));
+        }
+        words
+    }
+
+    fn opaque(&self, b: &mut Builder, description: &str) {
+        let words = self.words(b);
+        b.opaque(description, &words);
+        self.fill(b, |b, _| b.arbitrary("call", 32));
+    }
+}
+
+impl<'p, 'a> Frame<'_, 'p, 'a> {
+    pub fn call(&mut self, operands: &[Operand<'a>]) -> Option<()> {
+        let position = operands.iter().position(|operand| matches!(operand, Operand::Name(_)))?;
+        let Operand::Name(name) = operands[position] else { return None };
+        let mut regions = |list: Option<&Operand<'a>>| match list {
+            Some(Operand::List(list)) => {
+                list.iter().map(|one| Some(self.slots(one)?[0].1)).collect()
+            }
+            _ => Some(Vec::new()),
+        };
+        let (results, arguments) =
+            (regions(operands.first())?, regions(operands.get(position + 1))?);
+        let (call, program) = (Call { arguments, results }, self.lifter.program);
+        if let Some(function) = program.function(name) {
+            self.call_function(function, &call);
+            return Some(());
+        }
+        let (pointer, after) = (self.read(&operands[position], "u64")?, self.b().new_block());
+        for function in program.address_taken().iter().filter_map(|name| program.function(name)) {
+            let kernel = &self.lifter.b.kernel;
+            let formals = function.parameters.iter().chain(&function.results).map(|v| v.bytes());
+            if formals.eq(call.arguments.iter().chain(&call.results).map(|&r| kernel[r].bytes)) {
+                let address = self.lifter.function_address(function.name)?;
+                let b = self.b();
+                let (chosen, then, next) =
+                    (b.equals(pointer, address), b.new_block(), b.new_block());
+                b.end(Exit::Branch(chosen, then, next), then);
+                self.call_function(function, &call);
+                self.b().end(Exit::Jump(after), next);
+            }
+        }
+        call.opaque(self.b(), "an indirect call to an unknown function");
+        self.b().end(Exit::Jump(after), after);
+        Some(())
+    }
+
+    fn call_function(&mut self, function: &'p Function<'a>, call: &Call) {
+        let refusal = if function.body.is_none() {
+            if self.external(function.name, call).is_some() {
+                return;
+            }
+            "has no body"
+        } else if self.lifter.calls.contains(&function.name) {
+            "is recursive"
+        } else if self.lifter.calls.len() > DEEPEST_CALL
+            || self.lifter.b.kernel.insts.len() > MOST_INSTRUCTIONS
+        {
+            "is past the limit of inlining"
+        } else {
+            return self.lifter.inline(function, &call.arguments, &call.results);
+        };
+        let name = super::demangle(function.name);
+        call.opaque(self.b(), &format!("a call to `{name}`, which {refusal}"));
+    }
+
+    fn external(&mut self, symbol: &str, call: &Call) -> Option<()> {
+        if let Some(annotation) = symbol.strip_prefix("__warpcheck_") {
+            return self.annotation(annotation, call);
+        }
+        let b = self.b();
+        match symbol {
+            "__assertfail" => {
+                let never = b.constant(0, 1);
+                b.push(Op::Assert(Claim::Assertion), &[never], 0);
+            }
+            "vprintf" | "printf" => {
+                b.push(Op::Print, &[], 0);
+                call.fill(b, |b, _| b.arbitrary("printf", 32));
+            }
+            _ if symbol.starts_with("__nv_") && is_scalar_maths(symbol)
+                || symbol.contains("__uninterpreted_function_") =>
+            {
+                let b = self.b();
+                let words = call.words(b);
+                call.fill(b, |b, word| b.pure(&format!("{symbol}#{word}"), &words, 32));
+            }
+            _ if self.lifter.b.kernel.opencl => return self.lifter.opencl(symbol, call),
+            _ => return None,
+        }
+        Some(())
+    }
+}
+
+/// Whether a function of libdevice, which clang leaves unlinked, takes no pointer.
+fn is_scalar_maths(symbol: &str) -> bool {
+    !["sincos", "modf", "frexp", "remquo", "norm", "nan"].iter().any(|part| symbol.contains(part))
+}

@@ -1,0 +1,275 @@
+//! Walks one inlined copy of a function: scopes, labels, guards and branches.
+
+use std::rc::Rc;
+
+use ptx::{Function, Instruction, Operand, Statement, Variable};
+use rustc_hash::FxHashMap;
+
+use super::annotations::Contracts;
+use super::{Lifter, variables};
+use crate::*;
+
+/// Slots of private memory, each with its offset, in order.
+pub type Slots = Rc<[(u64, RegionId)]>;
+
+/// What a name in a function stands for.
+#[derive(Clone)]
+pub enum Binding {
+    Register(u32),
+    /// `%r<n>`, with the width of each register.
+    Registers(u8),
+    /// A variable, or a register that always holds a stack frame's address.
+    Memory(Slots),
+    Label(BlockId),
+    /// `.branchtargets`.
+    Labels(Rc<[BlockId]>),
+}
+
+/// One inlined copy of a function.
+pub struct Frame<'l, 'p, 'a> {
+    pub lifter: &'l mut Lifter<'p, 'a>,
+    pub scopes: Vec<FxHashMap<&'a str, Binding>>,
+    /// The memory that takes the return value.
+    pub result: Option<RegionId>,
+    pub contracts: Contracts,
+    caller: Place,
+    exit: BlockId,
+    /// Whether a `.loc` has been seen; before that, places are lines of the PTX.
+    located: bool,
+    /// The latest place of each position, which `inlined_at` refers to.
+    positions: FxHashMap<ptx::Position, Place>,
+}
+
+impl<'p, 'a> Lifter<'p, 'a> {
+    pub fn lift_kernel(&mut self, function: &'p Function<'a>) {
+        let axioms = self.program.module.functions();
+        for axiom in axioms.filter(|f| f.body.is_some() && f.name.contains("__warpcheck_axiom")) {
+            self.inline(axiom, &[], &[]);
+        }
+        self.b.place = Place::default();
+        let parameters = self.b.kernel.parameters.clone();
+        let region = |(index, parameter): (u16, Parameter)| {
+            self.add_region(Region {
+                name: parameter.name,
+                space: Space::Parameter,
+                origin: Origin::Parameter(index),
+                bytes: Some(parameter.bytes),
+                alignment: parameter.alignment,
+                ty: parameter.ty,
+                initial: None,
+            })
+        };
+        let arguments: Vec<RegionId> = (0..=u16::MAX).zip(parameters).map(region).collect();
+        self.inline(function, &arguments, &[]);
+    }
+
+    /// Appends a function's body. Its parameters are the caller's own memory.
+    pub fn inline(
+        &mut self,
+        function: &'p Function<'a>,
+        arguments: &[RegionId],
+        results: &[RegionId],
+    ) {
+        let body = function.body.as_deref().unwrap_or_default();
+        let (caller, exit) = (self.b.place, self.b.new_block());
+        self.calls.push(function.name);
+        let formals = function.parameters.iter().zip(arguments);
+        let formals = formals.chain(function.results.iter().zip(results));
+        let bind = |(formal, &region): (&Variable<'a>, _)| {
+            (formal.name, Binding::Memory([(0, region)].into()))
+        };
+        let mut frame = Frame {
+            scopes: vec![formals.map(bind).collect()],
+            lifter: self,
+            result: results.first().copied(),
+            contracts: Contracts::default(),
+            caller,
+            exit,
+            located: false,
+            positions: FxHashMap::default(),
+        };
+        frame.open_scope(body);
+        for (position, statement) in body.iter().enumerate() {
+            frame.statement(statement, &body[position + 1..]);
+        }
+        frame.b().end(Exit::Jump(exit), exit);
+        frame.check_postconditions();
+        self.calls.pop();
+        self.b.place = caller;
+    }
+}
+
+impl<'p, 'a> Frame<'_, 'p, 'a> {
+    pub fn b(&mut self) -> &mut Builder {
+        &mut self.lifter.b
+    }
+
+    /// Opens a scope with its labels, which may be used before they appear.
+    fn open_scope(&mut self, rest: &[Statement<'a>]) {
+        let (mut scope, mut depth) = (FxHashMap::default(), 0);
+        for statement in rest {
+            match statement {
+                Statement::Open => depth += 1,
+                Statement::Close if depth == 0 => break,
+                Statement::Close => depth -= 1,
+                Statement::Label(name) if depth == 0 && !is_debug_label(name) => {
+                    scope.insert(*name, Binding::Label(self.b().new_block()));
+                }
+                _ => {}
+            }
+        }
+        self.scopes.push(scope);
+    }
+
+    pub fn bind(&mut self, name: &'a str, binding: Binding) {
+        self.scopes.last_mut().expect("a scope is open").insert(name, binding);
+    }
+
+    fn statement(&mut self, statement: &'p Statement<'a>, rest: &[Statement<'a>]) {
+        match statement {
+            Statement::Open => self.open_scope(rest),
+            Statement::Close => drop(self.scopes.pop()),
+            Statement::Label(name) => {
+                if let Some(Statement::Directive(text)) = rest.first()
+                    && let Some(list) = text.strip_prefix(".branchtargets")
+                {
+                    let labels =
+                        list.trim_end_matches(';').split(',').map(|l| self.label(l.trim()));
+                    if let Some(labels) = labels.collect() {
+                        self.bind(name, Binding::Labels(labels));
+                    }
+                } else if let Some(block) = self.label(name) {
+                    self.b().end(Exit::Jump(block), block);
+                }
+            }
+            Statement::Declare(variable) => self.declare(variable),
+            Statement::Location(location) => self.locate(location),
+            Statement::Instruction(instruction) => self.guarded(instruction),
+            Statement::Directive(_) => {}
+        }
+    }
+
+    fn declare(&mut self, variable: &'p Variable<'a>) {
+        let width = variable.element_bits().min(128) as u8;
+        let binding = if !variable.has("reg") {
+            Binding::Memory(match variables::space_of(variable) {
+                Some(_) => [(0, self.lifter.static_variable(variable))].into(),
+                None => self.lifter.frame(variable).into(),
+            })
+        } else if width > 64 || variable.lanes() > 1 {
+            return;
+        } else if variable.count.is_some() {
+            Binding::Registers(width)
+        } else {
+            Binding::Register(self.b().variable(width))
+        };
+        self.bind(variable.name, binding);
+    }
+
+    fn locate(&mut self, location: &ptx::Location<'_>) {
+        let [file, line, column] = location.position;
+        let Some(&file) = self.lifter.program.file_numbers.get(&file).filter(|_| line > 0) else {
+            return;
+        };
+        let call = location.inlined.as_ref().and_then(|(_, call)| self.positions.get(call));
+        let caller = call.copied().unwrap_or(self.caller);
+        let place = self.b().kernel.places.add(file, line, column, caller);
+        self.positions.insert(location.position, place);
+        self.located = true;
+        self.move_to(place);
+    }
+
+    fn move_to(&mut self, place: Place) {
+        let b = self.b();
+        b.place = place;
+        if b.kernel.place == Place::default() {
+            b.kernel.place = place;
+        }
+    }
+
+    fn guarded(&mut self, instruction: &Instruction<'a>) {
+        if !self.located && (self.lifter.program.file_numbers.is_empty() || self.caller == Place(0))
+        {
+            let caller = self.caller;
+            self.b().place = self.b().kernel.places.add(0, instruction.line, 0, caller);
+            if self.lifter.program.file_numbers.is_empty() {
+                self.move_to(self.lifter.b.place);
+            }
+        }
+        let Some(guard) = &instruction.guard else { return self.instruction(instruction) };
+        let Some(condition) = self.read(guard, "pred") else {
+            return self.unsupported(instruction);
+        };
+        let (then, after) = (self.b().new_block(), self.b().new_block());
+        if instruction.opcode.starts_with("bra")
+            && let [Operand::Name(label)] = instruction.operands[..]
+            && let Some(target) = self.label(label)
+        {
+            return self.b().end(Exit::Branch(condition, target, after), after);
+        }
+        self.b().end(Exit::Branch(condition, then, after), then);
+        self.instruction(instruction);
+        self.b().end(Exit::Jump(after), after);
+    }
+
+    fn instruction(&mut self, instruction: &Instruction<'a>) {
+        let words: smallvec::SmallVec<[&str; 8]> =
+            instruction.opcode.split('.').map(str::trim).collect();
+        let operands = &instruction.operands[..];
+        let lifted = match words[0] {
+            "bra" | "brx" | "ret" | "exit" | "trap" => self.branch(words[0], operands),
+            "call" => self.call(operands),
+            "ld" | "ldu" | "st" | "atom" | "red" | "cvta" | "isspacep" | "suld" | "sust" => {
+                self.memory(&words, operands)
+            }
+            "bar" | "barrier" | "shfl" | "vote" | "membar" | "fence" | "activemask" | "match"
+            | "redux" | "mma" | "movmatrix" | "elect" => self.synchronise(&words, instruction),
+            "prefetch" | "prefetchu" | "nanosleep" | "pmevent" | "brkpt" | "setmaxnreg"
+            | "griddepcontrol" => Some(()),
+            _ => self.arithmetic(&words, instruction),
+        };
+        if lifted.is_none() {
+            self.unsupported(instruction);
+        }
+    }
+
+    /// Keeps an instruction as opaque. Any register in its first operand may be a result.
+    fn unsupported(&mut self, instruction: &Instruction<'a>) {
+        let mut args = Vec::new();
+        instruction.operands.iter().for_each(|operand| self.read_all(operand, &mut args));
+        self.b().opaque(&format!("`{}`", instruction.opcode), &args);
+        if let Some(first) = instruction.operands.first() {
+            self.write_each(first, &mut |b, _, width| b.arbitrary(instruction.opcode, width));
+        }
+    }
+
+    fn branch(&mut self, opcode: &str, operands: &[Operand<'a>]) -> Option<()> {
+        let exit = match (opcode, operands) {
+            ("bra", [Operand::Name(label)]) => Exit::Jump(self.label(label)?),
+            ("brx", [index, Operand::Name(list)]) => {
+                let Binding::Labels(labels) = self.lookup(list)? else { return None };
+                let (index, (last, others)) = (self.read(index, "u32")?, labels.split_last()?);
+                for (case, &target) in (0..).zip(others) {
+                    let (chosen, next) = (self.b().equals(index, case), self.b().new_block());
+                    self.b().end(Exit::Branch(chosen, target, next), next);
+                }
+                Exit::Jump(*last)
+            }
+            ("ret", []) => Exit::Jump(self.exit),
+            ("exit", []) => Exit::Return,
+            ("trap", []) => {
+                self.b().push(Op::Trap, &[], 0);
+                Exit::Return
+            }
+            _ => return None,
+        };
+        let unreachable = self.b().new_block();
+        self.b().end(exit, unreachable);
+        Some(())
+    }
+}
+
+/// Labels that only debug sections refer to, and that need no block.
+fn is_debug_label(name: &str) -> bool {
+    name.starts_with("$L__tmp") || name.starts_with("$L__func_")
+}

@@ -1,0 +1,145 @@
+//! Loads, stores, atomics and surfaces.
+
+use ptx::Operand;
+
+use super::function::Frame;
+use super::operand::{sign_of, width_of};
+use crate::*;
+
+const ATOMICS: [&str; 10] = ["add", "and", "or", "xor", "exch", "cas", "inc", "dec", "min", "max"];
+
+fn lanes<'o, 'a>(operand: &'o Operand<'a>) -> &'o [Operand<'a>] {
+    match operand {
+        Operand::Vector(lanes) => lanes,
+        _ => std::slice::from_ref(operand),
+    }
+}
+
+/// An address for a cell of an image or a surface, so that distinct cells do not overlap.
+pub fn cell(b: &mut Builder, handle: Value, coordinates: &[Value], x_shift: u64) -> Value {
+    let parts = coordinates.iter().zip([x_shift, 24, 44]);
+    parts.fold(handle, |address, (&coordinate, shift)| {
+        let wide = b.resize(coordinate, 64, Sign::Signed);
+        let offset = b.with(Binary::Shl, wide, shift);
+        b.binary(Binary::Add, address, offset)
+    })
+}
+
+impl<'a> Frame<'_, '_, 'a> {
+    pub fn memory(&mut self, words: &[&str], operands: &[Operand<'a>]) -> Option<()> {
+        if words.iter().any(|word| matches!(*word, "shared::cluster" | "async" | "bulk" | "mmio")) {
+            return None;
+        }
+        let ty = words.iter().rfind(|word| ptx::type_bits(word).is_some());
+        match (words[0], operands) {
+            ("cvta", [result, source]) if self.binds_frame(result, source) => Some(()),
+            ("cvta", [result, source]) => {
+                let address = self.read(source, ty?)?;
+                self.write(result, address, Sign::Unsigned)
+            }
+            ("isspacep", [result, source]) => {
+                let address = self.read(source, "u64")?;
+                let inside = self.b().pure(&words.join("."), &[address], 1);
+                self.write(result, inside, Sign::Unsigned)
+            }
+            ("ld" | "ldu" | "suld", [results, address, ..])
+            | ("st" | "sust", [address, results, ..]) => {
+                self.transfer(words, ty?, address, lanes(results))
+            }
+            ("atom", [result, address, sources @ ..]) => {
+                self.atomic(words, ty?, address, sources, result)
+            }
+            ("red", [address, sources @ ..]) => {
+                self.atomic(words, ty?, address, sources, &Operand::Name("_"))
+            }
+            _ => None,
+        }
+    }
+
+    fn access(&mut self, words: &[&str], ty: &str) -> Option<Access> {
+        let space = words.iter().find_map(|word| match word.split("::").next()? {
+            "global" => Some(Space::Global),
+            "shared" => Some(Space::Shared),
+            "const" => Some(Space::Constant),
+            "local" | "param" => Some(Space::Private),
+            _ => None,
+        });
+        let orders = ["relaxed", "acquire", "release", "acq_rel"];
+        let atomic = matches!(words[0], "atom" | "red") || words.iter().any(|w| orders.contains(w));
+        let strength = match atomic {
+            true if words.contains(&"cta") || words.contains(&"cluster") => Strength::BlockAtomic,
+            true => Strength::Atomic,
+            false if words.contains(&"volatile") => Strength::Volatile,
+            false => Strength::Plain,
+        };
+        let kept = |word: &&&str| {
+            orders.contains(word) || ["cta", "cluster", "gpu", "sys", "volatile"].contains(word)
+        };
+        let ordering: String = words.iter().filter(kept).map(|word| format!(".{word}")).collect();
+        let bytes = Some(width_of(ty)? / 8).filter(|&bytes| bytes > 0)?;
+        let ordering = if ordering.is_empty() { Name(0) } else { self.b().name(&ordering) };
+        Some(Access { strength, ordering, ..Access::plain(space.unwrap_or(Space::Generic), bytes) })
+    }
+
+    /// Loads into registers, or stores from them, lane by lane.
+    fn transfer(
+        &mut self,
+        words: &[&str],
+        ty: &str,
+        address: &Operand<'a>,
+        lanes: &[Operand<'a>],
+    ) -> Option<()> {
+        let access = Access { lanes: u8::try_from(lanes.len()).ok()?, ..self.access(words, ty)? };
+        let base = match address {
+            Operand::Address(parts) if words[0].starts_with("su") => {
+                let [handle, at] = &parts[..] else { return None };
+                let (handle, mut coordinates) = (self.read(handle, "u64")?, Vec::new());
+                self.read_all(at, &mut coordinates);
+                // Clamping sends many coordinates to one cell. A layer comes first, and padding last.
+                if words.get(1) != Some(&"b") || words.contains(&"clamp") {
+                    return None;
+                }
+                coordinates.truncate(3);
+                if words.contains(&"a1d") || words.contains(&"a2d") {
+                    coordinates.rotate_left(1);
+                }
+                cell(self.b(), handle, &coordinates, 0)
+            }
+            _ => self.address(address)?,
+        };
+        for (lane, register) in (0..).zip(lanes) {
+            let access = Access { lane, ..access };
+            let address = match u64::from(lane) * u64::from(access.bytes) {
+                0 => base,
+                offset => self.b().with(Binary::Add, base, offset),
+            };
+            if words[0].ends_with("st") {
+                let value = self.read(register, ty)?;
+                self.b().push(Op::Store(access), &[address, value], 0);
+            } else {
+                let value = self.b().push(Op::Load(access), &[address], access.bytes * 8);
+                self.write(register, value, sign_of(ty))?;
+            }
+        }
+        Some(())
+    }
+
+    fn atomic(
+        &mut self,
+        words: &[&str],
+        ty: &str,
+        address: &Operand<'a>,
+        sources: &[Operand<'a>],
+        result: &Operand<'a>,
+    ) -> Option<()> {
+        let operation = *words.iter().find(|word| ATOMICS.contains(word))?;
+        let (access, mut args) = (self.access(words, ty)?, vec![self.address(address)?]);
+        for source in sources.get(..if operation == "cas" { 2 } else { 1 })? {
+            args.push(self.read(source, ty).filter(|_| lanes(source).len() == 1)?);
+        }
+        let flush = if words.contains(&"noftz") { ".noftz" } else { "" };
+        let name = self.b().name(&format!("{operation}{flush}.{ty}"));
+        let old = self.b().push(Op::Atomic(access, name), &args, access.bytes * 8);
+        self.write(result, old, sign_of(ty))
+    }
+}

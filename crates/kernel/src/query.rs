@@ -1,0 +1,233 @@
+//! Simple questions about a kernel.
+
+use std::sync::Arc;
+
+use ptx::debug::{Kind, Type};
+
+use crate::*;
+
+/// A number or a pointer within a parameter.
+#[derive(Clone, Debug)]
+pub struct Field {
+    /// As the source would spell it, such as `shape.rows`.
+    pub name: String,
+    /// The parameter.
+    pub parameter: u16,
+    /// The offset within it.
+    pub offset: u32,
+    /// Its type.
+    pub ty: Arc<Type>,
+}
+
+impl Kernel {
+    /// All blocks, in order.
+    pub fn block_ids(&self) -> impl DoubleEndedIterator<Item = BlockId> + use<> {
+        (0..self.blocks.len() as u32).map(BlockId)
+    }
+
+    /// Whether a user who writes `wanted` means this kernel.
+    pub fn answers_to(&self, wanted: &str) -> bool {
+        Entry { name: self.name.clone(), symbol: self.symbol.clone() }.answers_to(wanted)
+    }
+
+    /// Puts an instruction that accesses no memory at a position in a block.
+    pub fn insert(&mut self, block: BlockId, position: usize, inst: Inst) {
+        self.blocks[block.index()].insts.insert(position, Value(self.insts.len() as u32));
+        self.insts.push(inst);
+        self.targets.push(Default::default());
+    }
+
+    /// All instructions, in order.
+    pub fn values(&self) -> impl Iterator<Item = Value> {
+        self.blocks.iter().flat_map(|block| block.insts.iter().copied())
+    }
+
+    /// The phis at the start of a block.
+    pub fn phis(&self, block: BlockId) -> impl Iterator<Item = Value> {
+        self[block].insts.iter().copied().take_while(|&value| self[value].op == Op::Phi)
+    }
+
+    /// Which argument of `to`'s phis belongs to the edge from `from`.
+    pub fn edge_index(&self, from: BlockId, to: BlockId) -> usize {
+        self[to].predecessors.iter().position(|&block| block == from).expect("the edge exists")
+    }
+
+    /// The block of each value.
+    pub fn homes(&self) -> Vec<BlockId> {
+        let mut homes = vec![BlockId(0); self.insts.len()];
+        for block in self.block_ids() {
+            self[block].insts.iter().for_each(|value| homes[value.index()] = block);
+        }
+        homes
+    }
+
+    /// The instructions that use each value.
+    pub fn users(&self) -> Vec<Arguments> {
+        let mut users = vec![Arguments::new(); self.insts.len()];
+        for value in self.values() {
+            self[value].args.iter().for_each(|arg| users[arg.index()].push(value));
+        }
+        users
+    }
+
+    /// The value of a constant.
+    pub fn constant(&self, value: Value) -> Option<u64> {
+        match self[value].op {
+            Op::Const(bits) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// The regions that a pointer or an access may reach.
+    pub fn targets(&self, value: Value) -> &[RegionId] {
+        &self.targets[value.index()]
+    }
+
+    /// For each region, whether the kernel may write it.
+    pub fn written(&self) -> Vec<bool> {
+        let mut written = vec![false; self.regions.len()];
+        let mut anything = false;
+        for value in self.values() {
+            anything |= matches!(self[value].op, Op::Opaque(_));
+            if self[value].op.writes() {
+                for &region in self.targets(value) {
+                    written[region.index()] = true;
+                    anything |= self[region].origin == Origin::Unknown;
+                }
+            }
+        }
+        let writable =
+            |region: &Region| !matches!(region.space, Space::Constant | Space::Parameter);
+        let regions = self.regions.iter().zip(written);
+        regions
+            .map(|(region, written)| {
+                written || anything && writable(region) || region.origin == Origin::Unknown
+            })
+            .collect()
+    }
+
+    /// For each load of a pointer from unwritten memory, the region that stands for its targets.
+    pub fn pointees(&self) -> Vec<Option<RegionId>> {
+        let mut pointees = vec![None; self.insts.len()];
+        for user in self.values() {
+            for &arg in self[user]
+                .args
+                .iter()
+                .filter(|&&arg| matches!(self[arg].op, Op::Load(a) if a.bytes == 8))
+            {
+                let held = |r: &&RegionId| matches!(self[**r].origin, Origin::Indirect(h) if self.targets(arg) == [h]);
+                let carried = self[user].op.access().is_none() || self[user].args[0] == arg;
+                let pointee = self.targets(user).iter().find(held).filter(|_| carried);
+                pointees[arg.index()] = pointee.copied().or(pointees[arg.index()]);
+            }
+        }
+        pointees
+    }
+
+    /// For each value, whether one of `roots` is computed from it, through memory too.
+    pub fn slice(&self, roots: impl IntoIterator<Item = Value>) -> Vec<bool> {
+        let mut stores = vec![Vec::new(); self.regions.len()];
+        for value in self.values().filter(|&value| self[value].op.writes()) {
+            self.targets(value).iter().for_each(|region| stores[region.index()].push(value));
+        }
+        let mut needed = vec![false; self.insts.len()];
+        let mut pending: Vec<Value> = roots.into_iter().collect();
+        while let Some(value) = pending.pop() {
+            if !std::mem::replace(&mut needed[value.index()], true) {
+                pending.extend(&self[value].args);
+                if matches!(self[value].op, Op::Load(_) | Op::Atomic(..)) {
+                    for region in self.targets(value) {
+                        pending.append(&mut stores[region.index()]);
+                    }
+                }
+            }
+        }
+        needed
+    }
+
+    /// For each value, whether it feeds an address, a branch, an annotation or a lane mask.
+    pub fn steering(&self) -> Vec<bool> {
+        let branches = self.blocks.iter().filter_map(|block| match block.exit {
+            Exit::Branch(condition, ..) => Some(condition),
+            _ => None,
+        });
+        let operands = self.values().filter_map(|value| {
+            let op = self[value].op;
+            let steers = matches!(op, Op::Assert(_) | Op::Assume(_) | Op::WarpSync);
+            (steers || op.access().is_some()).then(|| self[value].args[0])
+        });
+        self.slice(branches.chain(operands))
+    }
+
+    /// The numbers and pointers in all parameters, structs taken apart.
+    pub fn fields(&self) -> Vec<Field> {
+        let mut fields = Vec::new();
+        for (parameter, declared) in (0..).zip(&self.parameters) {
+            let (name, ty) = (declared.name.clone(), declared.ty.clone());
+            flatten(Field { name, parameter, offset: 0, ty }, &mut fields);
+        }
+        fields
+    }
+}
+
+fn flatten(field: Field, fields: &mut Vec<Field>) {
+    /// Parameters are limited to 32 KiB, so only damaged debug information gets this far.
+    const MOST: usize = 1 << 15;
+    let part = |name, offset: u64, ty: &Arc<Type>| Field {
+        name,
+        parameter: field.parameter,
+        offset: field.offset.wrapping_add(offset as u32),
+        ty: ty.clone(),
+    };
+    match &field.ty.kind {
+        _ if fields.len() >= MOST => {}
+        Kind::Struct(members) => {
+            for member in members {
+                let dot = if member.name.is_empty() { "" } else { "." };
+                let name = format!("{}{dot}{}", field.name, member.name);
+                flatten(part(name, member.offset, &member.ty), fields);
+            }
+        }
+        Kind::Array(element, extents) => {
+            for index in 0..(field.ty.bytes / element.bytes.max(1)).min(MOST as u64) {
+                let name = format!("{}{}", field.name, subscripts(index.into(), extents));
+                flatten(part(name, index * element.bytes, element), fields);
+            }
+        }
+        _ => fields.push(field),
+    }
+}
+
+fn subscripts(mut index: i128, extents: &[u64]) -> String {
+    let mut inner = String::new();
+    for &extent in extents.iter().skip(1).rev() {
+        let extent = i128::from(extent.max(1));
+        inner = format!("[{}]{inner}", index.rem_euclid(extent));
+        index = index.div_euclid(extent);
+    }
+    format!("[{index}]{inner}")
+}
+
+impl Region {
+    /// The type of one element.
+    pub fn element(&self) -> &Type {
+        match &self.ty.kind {
+            Kind::Array(element, _) => element,
+            _ => &self.ty,
+        }
+    }
+
+    /// The element at a byte offset as the source would spell it, such as `tile[3][1]`.
+    pub fn describe(&self, offset: i64) -> String {
+        let (name, size) = (&self.name, i128::from(self.element().bytes));
+        let offset = i128::from(offset);
+        match &self.ty.kind {
+            _ if size == 0 => format!("{name}+{offset}"),
+            Kind::Array(_, extents) => {
+                format!("{name}{}", subscripts(offset.div_euclid(size), extents))
+            }
+            _ if self.bytes == Some(self.ty.bytes) && (0..size).contains(&offset) => name.clone(),
+            _ => format!("{name}[{}]", offset.div_euclid(size)),
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! What `verify` reports.
+
+use kernel::interpret::{Fault, ThreadId, Touch};
+use kernel::{Kernel, Location, Op, Value};
+use report::Verdict;
+use serde::Serialize;
+
+use crate::proof::Doubt;
+use crate::replay::{Event, Evidence};
+
+/// The result for one file.
+#[derive(Clone, Debug, Serialize)]
+pub struct FileReport {
+    /// The file.
+    pub file: String,
+    /// The worst of its kernels' verdicts.
+    pub verdict: Verdict,
+    /// The architecture that selected the code.
+    pub architecture: String,
+    /// Whether the verdict is about given PTX, which an optimiser may have changed, and not a source.
+    pub about_ptx: bool,
+    /// Each kernel, once for each launch that was checked.
+    pub kernels: Vec<KernelReport>,
+}
+
+/// The result for one kernel.
+#[derive(Clone, Debug, Serialize)]
+pub struct KernelReport {
+    /// Its name in the source.
+    pub name: String,
+    /// Its name in PTX.
+    pub symbol: String,
+    /// Where it is declared.
+    pub location: Location,
+    /// The verdict.
+    pub verdict: Verdict,
+    /// What the verdict takes for granted.
+    pub assumptions: Vec<String>,
+    /// The checks that were off.
+    pub not_checked: Vec<&'static str>,
+    /// A condition under which the kernel was proved, in the syntax of `--assume`.
+    pub holds_if: Option<String>,
+    /// Faults, suspects and notes.
+    pub findings: Vec<Finding>,
+    /// The time taken, without compiling.
+    pub seconds: f64,
+}
+
+/// What a finding is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FindingKind {
+    /// Two threads access one byte, one writes, and nothing orders them.
+    Race,
+    /// Both write the same value. A note.
+    SameValueWrites,
+    /// Not all threads of a block reach a barrier together.
+    BarrierDivergence,
+    /// Whole warps meet at different barriers, in equal number. A note.
+    SplitBarrier,
+    /// An assertion, a contract or an invariant is false.
+    Assertion,
+    /// An index is past an array of known size.
+    OutOfBounds,
+    /// Something is not modelled.
+    Unsupported,
+    /// The proof was cut short.
+    Limit,
+}
+
+impl FindingKind {
+    /// Whether it is a violation only under `--strict`.
+    pub fn is_note(self) -> bool {
+        matches!(self, FindingKind::SameValueWrites | FindingKind::SplitBarrier)
+    }
+}
+
+/// A fault, a suspect or a note.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    /// Its kind.
+    pub kind: FindingKind,
+    /// Whether it happened in the interpreter.
+    pub confirmed: bool,
+    /// One line that says what is wrong.
+    pub message: String,
+    /// The array, for a race or an index.
+    pub array: Option<String>,
+    /// The source lines.
+    pub locations: Vec<Site>,
+    /// The launch in which it happened.
+    pub witness: Option<Witness>,
+    /// Where one barrier mends the kernel.
+    pub fix: Option<Fix>,
+}
+
+/// A source line, and what happens there.
+#[derive(Clone, Debug, Serialize)]
+pub struct Site {
+    /// The position.
+    #[serde(flatten)]
+    pub location: Location,
+    /// What happens.
+    pub label: String,
+    /// The thread that did it.
+    #[serde(flatten)]
+    pub thread: Option<ThreadId>,
+}
+
+/// A launch that shows a fault.
+#[derive(Clone, Debug, Serialize)]
+pub struct Witness {
+    /// `blockDim`.
+    pub block: [u32; 3],
+    /// `gridDim`.
+    pub grid: [u32; 3],
+    /// The arguments and elements that steer it, such as `n = 33`.
+    pub inputs: Vec<String>,
+}
+
+/// Where a barrier belongs.
+#[derive(Clone, Debug, Serialize)]
+pub struct Fix {
+    /// The line.
+    #[serde(flatten)]
+    pub location: Location,
+    /// Whether it goes after the line, not before.
+    pub after: bool,
+}
+
+/// Coordinates or sizes, without the trailing ones that say nothing.
+pub(crate) fn tuple(values: [u32; 3], neutral: u32) -> String {
+    match values {
+        [x, y, z] if z != neutral => format!("({x}, {y}, {z})"),
+        [x, y, _] if y != neutral => format!("({x}, {y})"),
+        [x, ..] => x.to_string(),
+    }
+}
+
+fn site(kernel: &Kernel, inst: Value, thread: Option<ThreadId>, what: &str) -> Site {
+    let who = thread.map_or(String::new(), |id| {
+        format!("thread {} of block {} ", tuple(id.thread, 0), tuple(id.block, 0))
+    });
+    let place = Some(kernel[inst].place)
+        .filter(|&place| place != Default::default())
+        .unwrap_or(kernel.place);
+    Site { location: kernel.places.locate(place), label: format!("{who}{what}"), thread }
+}
+
+fn verb(kernel: &Kernel, inst: Value) -> &'static str {
+    match kernel[inst].op {
+        Op::Store(_) => "writes",
+        Op::Atomic(..) => "atomically updates",
+        _ => "reads",
+    }
+}
+
+impl Finding {
+    fn new(
+        kind: FindingKind,
+        array: Option<String>,
+        confirmed: bool,
+        locations: Vec<Site>,
+    ) -> Finding {
+        let name = array.as_deref().unwrap_or_default();
+        let message = match (kind, confirmed) {
+            (FindingKind::Race, true) => format!("data race on `{name}`"),
+            (FindingKind::Race, false) => format!("possible data race on `{name}`"),
+            (FindingKind::SameValueWrites, true) => {
+                format!("threads write the same value to `{name}`")
+            }
+            (FindingKind::SameValueWrites, false) => {
+                format!("threads may write the same value to `{name}`")
+            }
+            (FindingKind::BarrierDivergence, true) => "barrier divergence".to_owned(),
+            (FindingKind::BarrierDivergence, false) => "possible barrier divergence".to_owned(),
+            (FindingKind::SplitBarrier, _) => "whole warps meet at different barriers".to_owned(),
+            (FindingKind::Assertion, true) => "assertion fails".to_owned(),
+            (FindingKind::Assertion, false) => "assertion is not proved".to_owned(),
+            (FindingKind::OutOfBounds, true) => format!("index is outside `{name}`"),
+            (FindingKind::OutOfBounds, false) => format!("index may be outside `{name}`"),
+            (FindingKind::Unsupported | FindingKind::Limit, _) => String::new(),
+        };
+        Finding { kind, confirmed, message, array, locations, witness: None, fix: None }
+    }
+
+    pub(crate) fn limit(cause: &str) -> Finding {
+        Finding {
+            message: cause.to_owned(),
+            ..Finding::new(FindingKind::Limit, None, false, Vec::new())
+        }
+    }
+
+    pub(crate) fn suspected(kernel: &Kernel, doubt: &Doubt) -> Finding {
+        let array = doubt.region.map(|region| kernel[region].name.clone());
+        let sites = match doubt.kind {
+            FindingKind::Race | FindingKind::SameValueWrites => {
+                let threads = doubt.insts.iter().zip(["one thread", "another"]);
+                threads
+                    .map(|(&inst, who)| {
+                        site(kernel, inst, None, &format!("{who} {} it here", verb(kernel, inst)))
+                    })
+                    .collect()
+            }
+            _ => vec![site(kernel, doubt.insts[0], None, "")],
+        };
+        let finding = Finding::new(doubt.kind, array, false, sites);
+        if doubt.kind == FindingKind::Unsupported {
+            Finding { message: format!("not modelled: {}", doubt.detail), ..finding }
+        } else {
+            finding
+        }
+    }
+
+    pub(crate) fn confirmed(kernel: &Kernel, evidence: &Evidence) -> Finding {
+        let touched = |touch: Touch| {
+            let what = format!(
+                "{} `{}`",
+                verb(kernel, touch.inst),
+                kernel[touch.region].describe(touch.offset)
+            );
+            site(kernel, touch.inst, Some(touch.thread), &what)
+        };
+        let (region, sites) = match evidence.event {
+            Event::Collision(collision) => (
+                Some(collision.first.region),
+                vec![touched(collision.first), touched(collision.second)],
+            ),
+            Event::Fault(Fault::Bounds(touch)) => (Some(touch.region), vec![touched(touch)]),
+            Event::Fault(Fault::Assertion(thread, inst)) => {
+                (None, vec![site(kernel, inst, Some(thread), "finds this false")])
+            }
+            Event::Fault(Fault::Divergence { waiting, other, .. }) => {
+                let what = match other.1 {
+                    None => "ends without coming here",
+                    Some(same) if same == waiting.1 => "waits here in another iteration",
+                    Some(_) => "waits here",
+                };
+                let theirs = site(kernel, other.1.unwrap_or(waiting.1), Some(other.0), what);
+                (None, vec![site(kernel, waiting.1, Some(waiting.0), "waits here"), theirs])
+            }
+        };
+        let array = region.map(|region| kernel[region].name.clone());
+        Finding {
+            witness: Some(evidence.witness.clone()),
+            ..Finding::new(evidence.event.kind(), array, true, sites)
+        }
+    }
+}

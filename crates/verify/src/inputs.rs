@@ -1,0 +1,294 @@
+//! The inputs of a launch as terms: sizes, two threads, parameters and unwritten memory.
+
+use kernel::*;
+use rustc_hash::FxHashMap;
+
+use crate::Options;
+use crate::logic::{Range, Role, Symbol, TRUE, Term, Terms};
+
+const MOST_THREADS: i128 = 1024;
+const LONGEST_AXIS: i128 = (1 << 31) - 1;
+
+/// A thread's `threadIdx` and then its `blockIdx`.
+pub type Coordinates = [Term; 6];
+
+/// A number or a pointer among the parameters.
+#[derive(Clone)]
+pub struct Argument {
+    pub field: Field,
+    pub term: Term,
+}
+
+pub struct Inputs<'k> {
+    pub kernel: &'k Kernel,
+    pub block: [Term; 3],
+    pub grid: [Term; 3],
+    pub dimensions: Term,
+    /// The thread that is executed symbolically.
+    pub thread: Coordinates,
+    /// Any second thread.
+    pub other: Coordinates,
+    /// A variable newer than all inputs and older than all else.
+    pub horizon: Term,
+    pub arguments: Vec<Argument>,
+    /// All that is assumed, of both threads.
+    pub assumed: Term,
+    /// The same in words.
+    pub stated: Vec<String>,
+    /// Arrays whose elements all differ.
+    pub distinct: Vec<RegionId>,
+    /// Arrays whose elements are at least the first term and less than the second.
+    pub bounded: Vec<(RegionId, Term, Term)>,
+    symbols: FxHashMap<(Role, u32), Symbol>,
+}
+
+/// How a word of this type is best read.
+pub fn sign_of(ty: &Type) -> Sign {
+    if matches!(ty.kind, Kind::Signed | Kind::Other | Kind::Struct(_)) {
+        Sign::Signed
+    } else {
+        Sign::Unsigned
+    }
+}
+
+impl<'k> Inputs<'k> {
+    pub fn new(kernel: &'k Kernel, options: &Options, terms: &mut Terms) -> Inputs<'k> {
+        let asked = |specials: [fn(u8) -> Special; 2]| {
+            [0, 1, 2].map(|axis| {
+                (!specials.iter().any(|special| kernel.asked.contains(&special(axis)))).then_some(1)
+            })
+        };
+        let mut read = asked([Special::Thread, Special::BlockSize]);
+        if kernel.asked.contains(&Special::Lane) {
+            read[0] = None;
+        }
+        let sizes =
+            options.block.or(kernel.required_block.map(|sizes| sizes.map(Some))).unwrap_or(read);
+        let counts = options.grid.unwrap_or(asked([Special::Block, Special::GridSize]));
+        let most = kernel.most_threads.map_or(MOST_THREADS, i128::from);
+        let mut size = |fixed: Option<u32>, limit| match fixed {
+            Some(size) => terms.int(size.into()),
+            None => terms.variable(Role::Input, Range::new(1, limit)),
+        };
+        let block = [0, 1, 2].map(|axis| size(sizes[axis], most));
+        let grid = [0, 1, 2].map(|axis| {
+            size(counts[axis], if axis == 0 || kernel.opencl { LONGEST_AXIS } else { 65535 })
+        });
+        let dimensions = size(options.dimensions, 3);
+        let extents = [block, grid].concat();
+        let [thread, other] = [(); 2].map(|()| {
+            std::array::from_fn(|axis| match terms.range(extents[axis]).high {
+                1 => terms.int(0),
+                most => terms.variable(Role::Input, Range::new(0, most - 1)),
+            })
+        });
+        let (horizon, stated) = (terms.variable(Role::Unknown, Range::ALL), Vec::new());
+        let (arguments, distinct, bounded, symbols) = Default::default();
+        let mut inputs = Inputs {
+            kernel,
+            block,
+            grid,
+            dimensions,
+            thread,
+            other,
+            horizon,
+            arguments,
+            assumed: TRUE,
+            stated,
+            distinct,
+            bounded,
+            symbols,
+        };
+        inputs.describe_launch(most, terms);
+        kernel.fields().into_iter().for_each(|field| drop(inputs.add_argument(field, terms)));
+        inputs
+    }
+
+    fn describe_launch(&mut self, most: i128, terms: &mut Terms) {
+        let mut facts = Vec::new();
+        for (name, sizes) in [("blockDim", self.block), ("gridDim", self.grid)] {
+            let shown = sizes
+                .map(|size| terms.constant(size).map_or("any".to_owned(), |size| size.to_string()));
+            self.stated.push(format!("{name} is ({})", shown.join(", ")));
+        }
+        let threads = self.block_threads(terms);
+        if terms.constant(threads).is_none() {
+            facts.push(terms.inside(threads, Range::new(1, most)));
+            self.stated.push(format!("a block has at most {most} threads"));
+        }
+        for (axis, name) in AXES.iter().enumerate() {
+            let length = terms.mul(self.block[axis], self.grid[axis]);
+            let bounded =
+                terms.constant(length).is_none() && terms.range(length).high > LONGEST_AXIS;
+            if bounded {
+                self.stated.push(format!("there are fewer than 2^31 threads along {name}"));
+                facts.push(terms.inside(length, Range::new(1, LONGEST_AXIS)));
+            }
+            for who in [self.thread, self.other] {
+                facts.extend([
+                    terms.less(who[axis], self.block[axis]),
+                    terms.less(who[axis + 3], self.grid[axis]),
+                ]);
+                // These follow, but only by multiplying inequalities.
+                let first = terms.mul(who[axis + 3], self.block[axis]);
+                let (own, end) = (terms.add(first, who[axis]), terms.add(first, self.block[axis]));
+                facts.push(terms.at_most(end, length));
+                facts.extend(bounded.then(|| terms.inside(own, Range::new(0, LONGEST_AXIS - 1))));
+            }
+        }
+        self.assumed = terms.and(&facts);
+    }
+
+    pub fn block_threads(&self, terms: &mut Terms) -> Term {
+        let plane = terms.mul(self.block[0], self.block[1]);
+        terms.mul(plane, self.block[2])
+    }
+
+    /// A thread's position in its block.
+    pub fn rank(&self, who: &Coordinates, terms: &mut Terms) -> Term {
+        [1, 0].into_iter().fold(who[2], |rows, axis| {
+            let before = terms.mul(rows, self.block[axis]);
+            terms.add(before, who[axis])
+        })
+    }
+
+    pub fn same_block(&self, terms: &mut Terms) -> Term {
+        terms.all_equal(&self.thread[3..], &self.other[3..])
+    }
+
+    pub fn distinct_threads(&self, terms: &mut Terms) -> Term {
+        let same = terms.all_equal(&self.thread, &self.other);
+        terms.not(same)
+    }
+
+    pub fn same_warp(&self, size: u32, terms: &mut Terms) -> Term {
+        let [a, b] = [&self.thread, &self.other].map(|who| {
+            let rank = self.rank(who, terms);
+            terms.div_by(rank, size.into())
+        });
+        let both = [self.same_block(terms), terms.equal(a, b)];
+        terms.and(&both)
+    }
+
+    /// The pairs that exchange the two threads.
+    pub fn exchange(&self) -> Vec<(Term, Term)> {
+        let pairs = self.thread.into_iter().zip(self.other).filter(|(a, b)| a != b);
+        pairs.flat_map(|(a, b)| [(a, b), (b, a)]).collect()
+    }
+
+    /// A symbol that is the same wherever it is asked for.
+    pub fn symbol(&mut self, role: Role, variant: u32, range: Range, terms: &mut Terms) -> Symbol {
+        *self.symbols.entry((role, variant)).or_insert_with(|| terms.timeless_symbol(role, range))
+    }
+
+    /// A region's address. An indirect region has one for each cell that holds a pointer.
+    pub fn base(&mut self, region: RegionId, cell: Option<Term>, terms: &mut Terms) -> Term {
+        let declared = &self.kernel[region];
+        let (top, alignment) = (
+            if declared.space == Space::Shared { 1 << 24 } else { 1 << 60 },
+            declared.alignment.into(),
+        );
+        let least = matches!(declared.origin, Origin::Stack(_) | Origin::Parameter(_)).into();
+        let symbol = self.symbol(Role::Base(region), 0, Range::new(least, top / alignment), terms);
+        let base = terms.apply(symbol, cell.as_slice());
+        terms.scale(base, alignment)
+    }
+
+    /// What a region holds when the launch starts.
+    pub fn initial(
+        &mut self,
+        region: RegionId,
+        offset: Term,
+        bytes: u8,
+        terms: &mut Terms,
+    ) -> Term {
+        let (role, range) = self.contents(region, bytes);
+        let symbol = self.symbol(role, 0, range, terms);
+        terms.apply(symbol, &[offset])
+    }
+
+    pub fn contents(&self, region: RegionId, bytes: u8) -> (Role, Range) {
+        let element = self.kernel[region].element();
+        let whole = element.bytes == 0 || element.bytes == u64::from(bytes);
+        let role = if whole && self.distinct.contains(&region) {
+            Role::DistinctContents
+        } else {
+            Role::Contents
+        };
+        (role(region, bytes), Range::of_type(sign_of(element), bytes * 8))
+    }
+
+    fn add_argument(&mut self, field: Field, terms: &mut Terms) -> Option<Argument> {
+        let bytes = u8::try_from(field.ty.bytes).ok().filter(|bytes| (1..=8).contains(bytes))?;
+        let end = field.offset.checked_add(bytes.into())?;
+        // The members of a union share the first one's bytes.
+        let overlaps = |own: &Field| {
+            own.parameter == field.parameter
+                && own.offset < end
+                && u64::from(field.offset) < u64::from(own.offset) + own.ty.bytes
+        };
+        if self.arguments.iter().rev().take(64).any(|known| overlaps(&known.field)) {
+            return None;
+        }
+        let origin = Origin::Argument(field.parameter, field.offset);
+        let term = match self.kernel.regions.iter().position(|region| region.origin == origin) {
+            Some(region) if bytes == 8 => self.base(RegionId(region as u32), None, terms),
+            _ => {
+                let range = if matches!(field.ty.kind, Kind::Bool) {
+                    Range::new(0, 1)
+                } else {
+                    Range::of_type(sign_of(&field.ty), bytes * 8)
+                };
+                let symbol = terms.timeless_symbol(Role::Input, range);
+                terms.apply(symbol, &[])
+            }
+        };
+        self.arguments.push(Argument { field, term });
+        self.arguments.last().cloned()
+    }
+
+    /// Some bytes of a parameter, put together from the fields that they cover.
+    pub fn parameter(&mut self, parameter: u16, offset: u32, width: u8, terms: &mut Terms) -> Term {
+        let (mut pieces, mut at, end) = (Vec::new(), offset, offset + u32::from(width / 8));
+        while at < end {
+            let covers = |own: &Field| {
+                own.parameter == parameter
+                    && (own.offset..own.offset + own.ty.bytes as u32).contains(&at)
+            };
+            let known = self.arguments.iter().find(|known| covers(&known.field)).cloned();
+            let argument = known.or_else(|| {
+                let name = format!("{}_{at}", self.kernel.parameters[parameter as usize].name);
+                [u64::from(end - at), 1].into_iter().find_map(|bytes| {
+                    let ty = Type { bytes, kind: Kind::Signed }.into();
+                    self.add_argument(
+                        Field { name: name.clone(), parameter, offset: at, ty },
+                        terms,
+                    )
+                })
+            });
+            let Argument { field, term } =
+                argument.expect("a byte that no field covers can be added");
+            let term = terms.range(term).single().map_or(term, |value| terms.int(value));
+            let next = end.min(field.offset + field.ty.bytes as u32);
+            let mut piece = terms.div_by(term, 1 << (8 * (at - field.offset)));
+            if next < end {
+                piece = terms.mod_by(piece, 1 << (8 * (next - at)));
+            }
+            pieces.push((piece, 1 << (8 * (at - offset))));
+            at = next;
+        }
+        terms.combine(&pieces, 0)
+    }
+
+    /// Adds an assumption.
+    pub fn assume(&mut self, formula: Term, words: String, terms: &mut Terms) {
+        self.assumed = terms.and(&[self.assumed, formula]);
+        self.state(words);
+    }
+
+    pub fn state(&mut self, words: String) {
+        if !self.stated.contains(&words) {
+            self.stated.push(words);
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! From proofs and replays to one kernel's verdict.
+
+use std::time::{Duration, Instant};
+
+use kernel::*;
+use report::{Diagnostic, Verdict};
+use uniformity::Uniformity;
+
+use crate::proof::{Proof, Subject};
+use crate::replay::Evidence;
+use crate::{Finding, FindingKind, KernelReport, Options};
+
+/// The bits that products of sizes are first allowed, and then.
+const SIZE_BITS: [u32; 2] = [30, 24];
+
+/// Verifies one kernel.
+pub fn judge(
+    kernel: &Kernel,
+    options: &Options,
+    solver: &std::path::Path,
+) -> Result<KernelReport, Diagnostic> {
+    let (started, uniformity) = (Instant::now(), Uniformity::new(kernel));
+    let subject =
+        Subject { uniformity: &uniformity, options, solver, deadline: started + options.timeout };
+    let mut proof = Proof::new(subject, &[])?;
+    let mut evidence = proof.quick_search();
+    proof.run();
+    let assumptions = assumptions(&proof);
+    let (mut holds_if, mut plausible) = (None, None);
+    if !proof.succeeded() && evidence.iter().all(|seen| seen.event.kind().is_note()) {
+        match restrict(&mut proof) {
+            Restriction::Proves(condition) => holds_if = Some(condition),
+            Restriction::Leaves(narrower) => plausible = Some(narrower),
+            Restriction::None => {}
+        }
+    }
+    if let Some(narrower) = &mut plausible {
+        replay_all(narrower, &mut evidence);
+    }
+    if options.strict || plausible.is_none() && holds_if.is_none() {
+        replay_all(&mut proof, &mut evidence);
+    }
+
+    // Where plausible inputs leave doubts, the others would only distract.
+    let shown =
+        plausible.as_deref().filter(|narrower| !narrower.doubts.is_empty()).unwrap_or(&proof);
+    let mut findings = findings(shown, &evidence);
+    findings.extend(proof.cut_short.map(Finding::limit));
+    let only_traps = kernel
+        .blocks
+        .iter()
+        .filter(|block| block.exit == Exit::Return)
+        .map(|block| block.insts.iter().any(|&v| kernel[v].op == Op::Trap));
+    let only_traps = only_traps.reduce(|a, b| a && b) == Some(true);
+    findings.extend(only_traps.then(|| {
+        Finding::limit("the kernel does nothing but trap on this architecture; try `--arch`")
+    }));
+    let verdict = if findings
+        .iter()
+        .any(|finding| finding.confirmed && (options.strict || !finding.kind.is_note()))
+    {
+        Verdict::Violated
+    } else if proof.succeeded() && !only_traps {
+        Verdict::Holds
+    } else {
+        Verdict::Unknown
+    };
+    if let Some(race) = evidence
+        .iter()
+        .find(|seen| seen.event.kind() == FindingKind::Race)
+        .filter(|_| holds_if.is_none())
+    {
+        let more = plausible.as_ref().map_or(&[][..], |narrower| &narrower.more);
+        let fix = crate::mend::find_barrier(
+            Subject {
+                deadline: subject.deadline.min(Instant::now() + Duration::from_secs(2)),
+                ..subject
+            },
+            more,
+            &race.event,
+        );
+        findings
+            .iter_mut()
+            .find(|finding| finding.kind == FindingKind::Race && finding.confirmed)
+            .into_iter()
+            .for_each(|finding| finding.fix = fix.clone());
+    }
+    let (name, symbol, seconds) =
+        (kernel.name.clone(), kernel.symbol.clone(), started.elapsed().as_secs_f64());
+    let (location, not_checked) = (kernel.places.locate(kernel.place), options.checks.skipped());
+    Ok(KernelReport {
+        name,
+        symbol,
+        location,
+        verdict,
+        assumptions,
+        not_checked,
+        holds_if,
+        findings,
+        seconds,
+    })
+}
+
+fn assumptions(proof: &Proof<'_, '_>) -> Vec<String> {
+    let (kernel, mut stated) = (proof.kernel, proof.inputs.stated.clone());
+    let pointers = kernel
+        .regions
+        .iter()
+        .filter(|region| matches!(region.origin, Origin::Argument(..) | Origin::Indirect(_)));
+    let names: Vec<String> = pointers.map(|region| format!("`{}`", region.name)).collect();
+    let others = kernel
+        .regions
+        .iter()
+        .any(|region| region.space == Space::Global && matches!(region.origin, Origin::Symbol(_)));
+    if names.len() + usize::from(others) > 1 {
+        stated.push(format!(
+            "{}{} do not overlap",
+            names.join(", "),
+            if others { " and global variables" } else { "" }
+        ));
+    }
+    for region in &kernel.regions {
+        if let Origin::Indirect(holder) = region.origin {
+            stated.push(format!(
+                "the pointers in `{}` point to distinct arrays",
+                kernel[holder].name
+            ));
+        }
+    }
+    stated.extend(
+        proof
+            .subject
+            .options
+            .lockstep
+            .map(|size| format!("warps of {size} threads run in lockstep")),
+    );
+    stated
+}
+
+enum Restriction<'s, 'k> {
+    /// The kernel holds under this condition.
+    Proves(String),
+    /// Doubts remain even for plausible inputs.
+    Leaves(Box<Proof<'s, 'k>>),
+    /// No input looks degenerate.
+    None,
+}
+
+/// Tries the proof again for plausible inputs only.
+fn restrict<'s, 'k>(proof: &mut Proof<'s, 'k>) -> Restriction<'s, 'k> {
+    let subject = proof.subject;
+    let attempt = |conditions: &[String], hasty| {
+        let mut proof = Proof::new(subject, conditions).ok()?;
+        proof.hasty = hasty;
+        proof.run();
+        Some(proof)
+    };
+    let mut last = Restriction::None;
+    for bits in SIZE_BITS {
+        let (mut conditions, mut narrower) = (Vec::new(), None::<Proof<'s, 'k>>);
+        // Once sizes cannot overflow, offsets are simpler and may suggest more.
+        for _ in 0..2 {
+            let before = conditions.len();
+            for condition in narrower.as_mut().unwrap_or(proof).conditions(bits).0 {
+                if !conditions.contains(&condition)
+                    && Proof::new(
+                        subject,
+                        &[&conditions[..], std::slice::from_ref(&condition)].concat(),
+                    )
+                    .is_ok()
+                {
+                    conditions.push(condition);
+                }
+            }
+            if conditions.len() == before {
+                break;
+            }
+            narrower = attempt(&conditions, false);
+            if narrower.as_ref().is_some_and(Proof::succeeded) {
+                for condition in conditions.clone() {
+                    let fewer: Vec<String> =
+                        conditions.iter().filter(|&own| *own != condition).cloned().collect();
+                    if !fewer.is_empty()
+                        && attempt(&fewer, true).is_some_and(|proof| proof.succeeded())
+                    {
+                        conditions = fewer;
+                    }
+                }
+                return Restriction::Proves(conditions.join(" && "));
+            }
+        }
+        let Some(mut narrower) = narrower else { break };
+        // A fault with small inputs will not go away under tighter limits.
+        let settled = narrower
+            .doubts
+            .clone()
+            .iter()
+            .take(3)
+            .any(|doubt| !doubt.kind.is_note() && narrower.has_small_solution(doubt));
+        last = Restriction::Leaves(Box::new(narrower));
+        if settled {
+            break;
+        }
+    }
+    last
+}
+
+fn replay_all(proof: &mut Proof<'_, '_>, evidence: &mut Vec<Evidence>) {
+    let mut failures = 0;
+    for doubt in proof.doubts.clone() {
+        let lines = proof.lines(doubt.insts);
+        let shown = |proof: &Proof<'_, '_>, evidence: &[Evidence]| {
+            evidence.iter().any(|seen| {
+                seen.event.kind() == doubt.kind && proof.lines(seen.event.insts()) == lines
+            })
+        };
+        if !shown(proof, evidence)
+            && failures < 6
+            && (proof.subject.options.strict || !doubt.kind.is_note())
+        {
+            evidence.extend(proof.replay(&doubt));
+            failures += usize::from(!shown(proof, evidence));
+        }
+    }
+}
+
+/// One finding for each kind and pair of lines, the replayed ones first.
+fn findings(proof: &Proof<'_, '_>, evidence: &[Evidence]) -> Vec<Finding> {
+    let kernel = proof.kernel;
+    let confirmed =
+        evidence.iter().map(|seen| (seen.event.insts(), Finding::confirmed(kernel, seen)));
+    let suspected =
+        proof.doubts.iter().map(|doubt| (doubt.insts, Finding::suspected(kernel, doubt)));
+    let mut all: Vec<([Location; 2], Finding)> =
+        confirmed.chain(suspected).map(|(insts, finding)| (proof.lines(insts), finding)).collect();
+    all.sort_by_key(|(lines, finding)| {
+        (
+            finding.kind.is_note() && !finding.confirmed,
+            !finding.confirmed,
+            finding.kind.is_note(),
+            lines.clone(),
+        )
+    });
+    let diverges = all
+        .iter()
+        .any(|(_, finding)| finding.confirmed && finding.kind == FindingKind::BarrierDivergence);
+    let mut seen = std::collections::HashSet::new();
+    all.retain(|(lines, finding)| {
+        let kind = match finding.kind {
+            FindingKind::SameValueWrites if seen.contains(&(FindingKind::Race, lines.clone())) => {
+                return false;
+            }
+            FindingKind::BarrierDivergence if diverges && !finding.confirmed => return false,
+            kind => kind,
+        };
+        seen.insert((kind, lines.clone()))
+    });
+    all.into_iter().map(|(_, finding)| finding).collect()
+}

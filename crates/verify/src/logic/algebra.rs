@@ -1,0 +1,132 @@
+//! Refutes a formula without a solver, by reading its equations as numbers in mixed radix.
+//!
+//! From `row * w + col = row' * w + col'` with both columns in `0..w` it derives that the rows are
+//! equal and the columns too. It substitutes what it derives until something is plainly false.
+
+use super::arithmetic::gcd;
+use super::range::Range;
+use super::term::{FALSE, Node, TRUE, Term, Terms};
+
+const ROUNDS: usize = 10;
+
+impl Terms {
+    /// Returns consequences of the formula, or `None` if it is false. It stays assumed.
+    pub(super) fn consequences(&mut self, formula: Term) -> Option<Vec<Term>> {
+        let mut facts = self.conjuncts(formula);
+        let mut derived = Vec::new();
+        for _ in 0..ROUNDS {
+            // Twice, so that bounds found late narrow those found early.
+            (0..2).all(|_| facts.iter().all(|&fact| self.assume(fact))).then_some(())?;
+            let mut equations = Vec::new();
+            for &fact in &facts {
+                match self[fact].clone() {
+                    Node::Zero(sum) => self.digit_equations(sum, &mut equations)?,
+                    Node::NonNegative(sum) if self.range(sum).high == 0 => {
+                        self.digit_equations(sum, &mut equations)?
+                    }
+                    _ => {}
+                }
+            }
+            equations.sort_unstable();
+            equations.dedup();
+            let mut solved: Vec<(Term, Term)> = Vec::new();
+            for &equation in &equations {
+                let (parts, _) = self.parts(equation);
+                // Only short equations are used, since long ones blur the ranges.
+                let unit =
+                    parts.iter().rfind(|part| part.1.abs() == 1).filter(|_| parts.len() <= 2);
+                if let Some(&(atom, by)) = unit.filter(|unit| unit.0 == parts[parts.len() - 1].0) {
+                    solved.push((atom, self.combine(&[(atom, 1), (equation, -by)], 0)));
+                }
+            }
+            let fresh: Vec<Term> =
+                equations.iter().map(|&equation| self.intern(Node::Zero(equation))).collect();
+            let before = facts.clone();
+            derived.extend(&fresh);
+            facts.extend(fresh);
+            let mut with = self.substitution(solved);
+            let rewritten: Vec<Term> =
+                facts.iter().map(|&fact| self.rewrite_fact(fact, &mut with)).collect();
+            let all = self.and(&rewritten);
+            facts = self.conjuncts(all);
+            if all == FALSE {
+                return None;
+            } else if facts == before {
+                break;
+            }
+        }
+        Some(derived)
+    }
+
+    /// Substitutes, keeping an equation even when the scope already knows it.
+    fn rewrite_fact(&mut self, fact: Term, with: &mut super::Substitution) -> Term {
+        let Node::Zero(sum) = self[fact] else { return self.substitute(fact, with) };
+        let sum = self.substitute(sum, with);
+        match self.zero(sum) {
+            TRUE if self.constant(sum).is_none() => self.intern(Node::Zero(sum)),
+            other => other,
+        }
+    }
+
+    /// Splits `sum = 0` into as many equations as it can. `None` if it has no solution.
+    fn digit_equations(&mut self, sum: Term, equations: &mut Vec<Term>) -> Option<()> {
+        let (form, factor, constant) = self.form(sum);
+        let Some(form) = form else { return (constant == 0).then_some(()) };
+        let sum = (constant % factor == 0).then(|| self.offset(form, constant / factor))?;
+        (self.range(sum).nearest(0) == 0).then_some(())?;
+        let (parts, constant) = self.parts(sum);
+        let mut units: Vec<i128> =
+            parts.iter().map(|part| part.1.abs()).filter(|&unit| unit > 1).collect();
+        units.extend(
+            units.clone().windows(2).map(|pair| gcd(pair[0], pair[1])).filter(|&unit| unit > 1),
+        );
+        units.sort_unstable();
+        units.dedup();
+        for unit in units {
+            let divisor = self.int(unit);
+            let (high, low) = self.split(sum, divisor)?;
+            let carries = self.range(low).unscaled(unit);
+            (!carries.is_empty()).then_some(())?;
+            if let Some(carry) = carries.single() {
+                let (high, low) = (self.offset(high, carry), self.offset(low, -carry * unit));
+                return self
+                    .digit_equations(high, equations)
+                    .and(self.digit_equations(low, equations));
+            }
+        }
+        let products = parts.iter().filter(|part| matches!(self[part.0], Node::Product(_)));
+        let mut widths: Vec<Term> = products.flat_map(|part| self.factors(part.0)).collect();
+        widths.sort_unstable();
+        widths.dedup();
+        for width in widths {
+            let (high, low) = self.split(sum, width)?;
+            let gaps = [self.sub(width, low), self.add(width, low)];
+            if gaps.iter().all(|&gap| self.range(gap).low > 0) {
+                return self
+                    .digit_equations(high, equations)
+                    .and(self.digit_equations(low, equations));
+            }
+        }
+        equations.push(sum);
+        // A remainder is its dividend less a multiple, which may split where the remainder did not.
+        let mut opened = Vec::new();
+        for &(part, by) in &parts {
+            opened.push(match self[part].clone() {
+                Node::Mod(dividend, divisor)
+                    if self.range(divisor).within(Range::new(1, 1 << 64)) && by.abs() < 1 << 32 =>
+                {
+                    let quotient = self.div(dividend, divisor);
+                    let multiple = self.mul(quotient, divisor);
+                    (self.sub(dividend, multiple), by)
+                }
+                _ => (part, by),
+            });
+        }
+        let opened = self.combine(&opened, constant);
+        if opened != sum && self.parts(opened).0.len() <= 24 && equations.len() < 64 {
+            self.digit_equations(opened, equations)
+        } else {
+            Some(())
+        }
+    }
+}

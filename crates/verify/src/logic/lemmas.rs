@@ -1,0 +1,127 @@
+//! Facts that let a solver treat functions and products as plain unknowns.
+
+use std::collections::BTreeMap;
+
+use kernel::Binary;
+use rustc_hash::FxHashSet;
+
+use super::range::Range;
+use super::term::{Node, Role, Term, Terms};
+
+const MOST_PAIRS: usize = 600;
+const MOST_PRODUCT_LEMMAS: usize = 300;
+
+impl Terms {
+    /// Equal arguments give equal results, and what else a symbol's role promises.
+    pub(super) fn function_lemmas(&mut self, all: &[Term]) -> Vec<Term> {
+        let mut uses: BTreeMap<_, Vec<Term>> = BTreeMap::new();
+        let mut lemmas = Vec::new();
+        for &term in all {
+            match self[term] {
+                Node::Apply(symbol, _) => uses.entry(symbol).or_default().push(term),
+                Node::Div(a, b) | Node::Mod(a, b) if self.constant(b).is_none() => {
+                    let (quotient, rest) =
+                        (self.intern(Node::Div(a, b)), self.intern(Node::Mod(a, b)));
+                    let multiple = self.mul(quotient, b);
+                    let (total, zero) = (self.add(multiple, rest), self.int(0));
+                    let (exact, positive) =
+                        ([self.equal(a, total), self.less(rest, b)], self.less(zero, b));
+                    let exact = self.and(&exact);
+                    lemmas.push(self.implies(positive, exact));
+                }
+                _ => {}
+            }
+        }
+        let pairs = uses.values().flat_map(|terms| {
+            (0..terms.len()).flat_map(move |i| (0..i).map(move |j| (terms[i], terms[j])))
+        });
+        for (a, b) in pairs.take(MOST_PAIRS) {
+            let (x, y) = (self[a].children(), self[b].children());
+            let (same, equal) = (self.all_equal(&x, &y), self.equal(a, b));
+            lemmas.push(self.implies(same, equal));
+            match self.role(a) {
+                Some(Role::DistinctContents(..)) => lemmas.push(self.implies(equal, same)),
+                Some(Role::Ticket { step, cell }) => {
+                    let (gap, step) = (self.sub(a, b), i128::from(step));
+                    let near = [
+                        self.all_equal(&x[..cell.into()], &y),
+                        self.inside(gap, Range::new(1 - step, step - 1)),
+                    ];
+                    let near = self.and(&near);
+                    lemmas.push(self.implies(near, same));
+                }
+                _ => {}
+            }
+        }
+        lemmas
+    }
+
+    /// Linear facts about products and bit operations.
+    pub(super) fn product_lemmas(&mut self, all: &[Term]) -> Vec<Term> {
+        let known: FxHashSet<Term> = all.iter().copied().collect();
+        let (mut widths, mut sums, mut lemmas) = (Vec::new(), Vec::new(), Vec::new());
+        let zero = self.int(0);
+        for &term in all {
+            match self[term].clone() {
+                Node::Product(factors) => widths.extend(factors.iter().copied()),
+                Node::NonNegative(sum) | Node::Zero(sum) | Node::Mod(sum, _) => sums.push(sum),
+                Node::Bits(op, a, b) => {
+                    let (total, gap) = (self.add(a, b), self.sub(a, b));
+                    let opposite = self.scale(gap, -1);
+                    let bounds = match op {
+                        Binary::And => vec![(term, a), (term, b)],
+                        Binary::Or => vec![(a, term), (b, term), (term, total)],
+                        _ => vec![(gap, term), (opposite, term), (term, total)],
+                    };
+                    lemmas.extend(bounds.into_iter().map(|(low, high)| self.at_most(low, high)));
+                }
+                _ => {}
+            }
+        }
+        widths.sort_unstable();
+        widths.dedup();
+        for width in widths {
+            // Each multiplier of this width, the differences of two, and each inequality.
+            let mut rows: Vec<Term> = Vec::new();
+            for &term in all
+                .iter()
+                .filter(|&&term| matches!(self[term], Node::Product(_)))
+                .chain(&sums)
+                .collect::<Vec<_>>()
+            {
+                let row = self.split(term, width).map(|(row, _)| row);
+                rows.extend(row.and_then(|row| self.form(row).0));
+            }
+            rows.sort_unstable();
+            rows.dedup();
+            rows.truncate(8);
+            let differences: Vec<_> =
+                (0..rows.len()).flat_map(|i| (0..i).map(move |j| (i, j))).collect();
+            let differences: Vec<Term> =
+                differences.into_iter().map(|(i, j)| self.sub(rows[i], rows[j])).collect();
+            let natural = self.at_most(zero, width);
+            for row in rows.into_iter().chain(differences).chain(sums.iter().copied()) {
+                let product = self.mul(row, width);
+                let new =
+                    self.parts(product).0.iter().filter(|part| !known.contains(&part.0)).count();
+                if new > 1
+                    || new == 1 && self.parts(product).0.len() < 3
+                    || lemmas.len() > MOST_PRODUCT_LEMMAS
+                {
+                    continue;
+                }
+                for (sign, least) in [(1, 0), (1, 1), (-1, 0), (-1, 1)] {
+                    let (premise, conclusion) = (
+                        self.combine(&[(row, sign)], -least),
+                        self.combine(&[(product, sign), (width, -least)], 0),
+                    );
+                    let (premise, conclusion) =
+                        (self.non_negative(premise), self.non_negative(conclusion));
+                    let premise = self.and(&[natural, premise]);
+                    lemmas.push(self.implies(premise, conclusion));
+                }
+            }
+        }
+        lemmas
+    }
+}

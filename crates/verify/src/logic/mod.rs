@@ -1,0 +1,19 @@
+//! Integer terms and formulas, and the prover that decides them.
+//!
+//! Terms are exact integers. Wrapping appears as an explicit remainder, which is dropped only
+//! where ranges show that it changes nothing.
+
+mod algebra;
+mod arithmetic;
+mod lemmas;
+mod prover;
+mod range;
+mod smt;
+mod solver;
+mod term;
+mod words;
+
+pub use arithmetic::gcd;
+pub use prover::{Answer, Effort, Model, Prover};
+pub use range::Range;
+pub use term::{FALSE, Node, Role, Substitution, Symbol, TRUE, Term, Terms};

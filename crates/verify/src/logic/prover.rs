@@ -1,0 +1,197 @@
+//! Decides formulas: by algebra where it can, else by a few encodings in turn.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use super::smt::{self, Theory};
+use super::solver::Solver;
+use super::term::{FALSE, Node, Term, Terms};
+
+/// Values for the applications in a formula.
+pub type Model = FxHashMap<Term, i128>;
+
+#[derive(Clone, Debug)]
+pub enum Answer {
+    /// The formula has no solution.
+    Impossible,
+    /// A solution, which was checked by evaluation.
+    Possible(Model),
+    Unknown,
+}
+
+/// How hard to try.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Effort {
+    /// Algebra alone.
+    Algebra,
+    /// One short call of the solver.
+    Brief,
+    /// A short call for each encoding.
+    Moderate,
+    /// A long one for each.
+    Full,
+}
+
+/// A proof stops at this many terms, which take about 150 MB.
+const MOST_TERMS: usize = 700_000;
+
+pub struct Prover {
+    pub terms: Terms,
+    program: PathBuf,
+    solver: Option<Solver>,
+    pub deadline: Instant,
+    /// How often the solver died or hung.
+    pub failures: u32,
+}
+
+impl Prover {
+    pub fn new(program: PathBuf, deadline: Instant) -> Prover {
+        Prover { terms: Terms::new(), program, solver: None, deadline, failures: 0 }
+    }
+
+    /// Why no more can be proved, if that is so.
+    pub fn exhaustion(&self) -> Option<&'static str> {
+        if Instant::now() >= self.deadline {
+            Some("the time limit was reached")
+        } else if self.terms.len() > MOST_TERMS {
+            Some("the memory limit was reached")
+        } else if self.terms.overflowed {
+            Some("an index has coefficients beyond 112 bits")
+        } else {
+            (self.failures > 3).then_some("the solver keeps dying or hanging")
+        }
+    }
+
+    pub fn refutes(&mut self, formula: Term, effort: Effort) -> bool {
+        matches!(self.solve(formula, effort), Answer::Impossible)
+    }
+
+    /// Looks for a solution. `Impossible` may rest on the scope, which is left as it was.
+    pub fn solve(&mut self, formula: Term, effort: Effort) -> Answer {
+        if formula == FALSE {
+            return Answer::Impossible;
+        } else if self.exhaustion().is_some() {
+            return Answer::Unknown;
+        }
+        let mark = self.terms.mark();
+        let derived = self.terms.consequences(formula);
+        self.terms.restore(mark);
+        let Some(mut parts) = derived else { return Answer::Impossible };
+        if effort == Effort::Algebra {
+            return Answer::Unknown;
+        }
+        parts.push(formula);
+        let all = self.terms.subterms(&parts);
+        parts.extend(self.terms.function_lemmas(&all));
+        let exact = self.terms.and(&parts);
+        let all = self.terms.subterms(&[exact]);
+        let has = |test: fn(&Node) -> bool| all.iter().any(|&term| test(&self.terms[term]));
+        let (products, bits) = (
+            has(|node| matches!(node, Node::Product(_))),
+            has(|node| matches!(node, Node::Bits(..))),
+        );
+        let theories: &[Theory] = match (effort, bits, products) {
+            (Effort::Brief, ..) => &[Theory::Linear],
+            (_, true, false) => &[Theory::BitVectors, Theory::Linear],
+            (_, true, true) => &[Theory::Linear, Theory::BitVectors, Theory::Polynomial],
+            (_, false, true) => &[Theory::Linear, Theory::Polynomial, Theory::BitVectors],
+            (_, false, false) => &[Theory::Linear, Theory::BitVectors],
+        };
+        let slice = Duration::from_millis(if effort == Effort::Full { 8000 } else { 400 });
+        let attempts = theories.iter().map(|&theory| self.attempt(exact, theory, slice));
+        attempts
+            .into_iter()
+            .find(|answer| !matches!(answer, Answer::Unknown))
+            .unwrap_or(Answer::Unknown)
+    }
+
+    fn attempt(&mut self, exact: Term, theory: Theory, slice: Duration) -> Answer {
+        let terms = &mut self.terms;
+        let mut formula = exact;
+        let mut all = terms.subterms(&[formula]);
+        let declarations = if theory == Theory::BitVectors {
+            let mark = terms.mark();
+            for _ in 0..2 {
+                terms.assume(exact);
+            }
+            let range = |&term: &Term| {
+                (
+                    term,
+                    if terms[term].is_formula() {
+                        super::Range::new(0, 1)
+                    } else {
+                        terms.range(term)
+                    },
+                )
+            };
+            let mut ranges: FxHashMap<_, _> = all.iter().map(range).collect();
+            terms.restore(mark);
+            // Only the unknowns take narrowed ranges, so that no arithmetic wraps.
+            for &term in all.iter().filter(|&&term| !matches!(terms[term], Node::Apply(..))) {
+                ranges.insert(term, super::Range::of(&terms[term], |child| ranges[&child]));
+            }
+            smt::bit_vectors(terms, &all, &ranges)
+        } else {
+            let mut lemmas = terms.product_lemmas(&all);
+            lemmas.push(exact);
+            formula = terms.and(&lemmas);
+            all = terms.subterms(&[formula, exact]);
+            Some(smt::integers(terms, &all, theory))
+        };
+        let Some(declarations) = declarations else { return Answer::Unknown };
+        let slice = slice.min(self.deadline.saturating_duration_since(Instant::now()));
+        let milliseconds = slice.as_millis().max(1);
+        let check = match theory {
+            Theory::Linear if slice < Duration::from_secs(1) => "(check-sat)",
+            Theory::Linear => "(check-sat-using qflia)",
+            Theory::Polynomial => {
+                "(check-sat-using (then simplify propagate-values solve-eqs smt))"
+            }
+            Theory::BitVectors => "(check-sat-using qfbv)",
+        };
+        let question = format!(
+            "(pop)(push)(set-option :timeout {milliseconds})\n{declarations}(assert {})\n{check}",
+            smt::name(formula)
+        );
+        let started = Instant::now();
+        let answer = self.ask(&question, slice);
+        if std::env::var_os("WARPCHECK_TRACE").is_some() {
+            eprintln!("{theory:?} {answer:?} {:?}: {}", started.elapsed(), self.terms.show(exact));
+        }
+        match answer.as_deref() {
+            Some("unsat") => Answer::Impossible,
+            Some("sat") => {
+                let unknowns =
+                    all.iter().filter(|&&term| matches!(self.terms[term], Node::Apply(..)));
+                let names: Vec<String> = unknowns.map(|&term| smt::name(term)).collect();
+                let listed = self.ask(&format!("(get-value ({}))", names.join(" ")), slice);
+                let mut model = smt::values(&listed.unwrap_or_default());
+                if self.terms.evaluate(exact, &mut model) == Some(1) {
+                    Answer::Possible(model)
+                } else {
+                    Answer::Unknown
+                }
+            }
+            _ => Answer::Unknown,
+        }
+    }
+
+    fn ask(&mut self, commands: &str, slice: Duration) -> Option<String> {
+        let lifetime = self.deadline.saturating_duration_since(Instant::now());
+        let (solver, opening) = match self.solver.take() {
+            Some(solver) => (Some(solver), ""),
+            None => (Solver::start(&self.program, lifetime).ok(), "(push)"),
+        };
+        let grace = Duration::from_secs(2);
+        let answered = solver.and_then(|mut solver| {
+            Some((solver.ask(&format!("{opening}{commands}"), slice + grace)?, solver))
+        });
+        self.failures += u32::from(answered.is_none());
+        let (answer, solver) = answered?;
+        // After an error, such as running out of memory, its state is not to be trusted.
+        self.solver = (!answer.contains("(error")).then_some(solver);
+        Some(answer)
+    }
+}

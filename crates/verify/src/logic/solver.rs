@@ -1,0 +1,70 @@
+//! Z3 as a child process, under limits on time and memory.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::{Duration, Instant};
+
+const MEGABYTES: u32 = 350;
+const END: &str = "end-of-answer";
+
+/// A running solver, killed on drop.
+pub struct Solver {
+    child: Child,
+    questions: Sender<String>,
+    lines: Receiver<String>,
+}
+
+impl Solver {
+    /// Starts one that ends itself after `lifetime`, even if this process is killed.
+    pub fn start(program: &Path, lifetime: Duration) -> std::io::Result<Solver> {
+        let mut child = Command::new(program)
+            .args([
+                "-in".into(),
+                format!("-memory:{MEGABYTES}"),
+                format!("-T:{}", lifetime.as_secs() + 2),
+            ])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let (mut input, output) =
+            child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        // Either pipe can block for ever, so each has a thread.
+        let ((questions, asked), (heard, lines)) = (channel::<String>(), channel());
+        std::thread::spawn(move || {
+            asked.iter().try_for_each(|text| input.write_all(text.as_bytes()))
+        });
+        std::thread::spawn(move || {
+            BufReader::new(output)
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| heard.send(line))
+        });
+        Ok(Solver { child, questions, lines })
+    }
+
+    /// What the solver prints for some commands. `None` if it died or overran, and must be dropped.
+    pub fn ask(&mut self, commands: &str, limit: Duration) -> Option<String> {
+        self.questions.send(format!("{commands}\n(echo \"{END}\")\n")).ok()?;
+        let (deadline, mut answer) = (Instant::now() + limit, String::new());
+        loop {
+            match self
+                .lines
+                .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+                .ok()?
+            {
+                line if line == END => return Some(answer),
+                line => answer += &line,
+            }
+        }
+    }
+}
+
+impl Drop for Solver {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,306 @@
+//! One attempt to prove a kernel: its inputs, its summary, and each question about them.
+
+use std::path::Path;
+use std::time::Instant;
+
+use kernel::*;
+use report::Diagnostic;
+use rustc_hash::FxHashMap;
+use uniformity::Uniformity;
+
+use crate::inputs::Inputs;
+use crate::logic::{Answer, Effort, Model, Prover, Range, Term};
+use crate::summary::{Executor, Intervals, Summary};
+use crate::{FindingKind, Options, assumption};
+
+/// A fault that was not ruled out.
+#[derive(Clone)]
+pub struct Doubt {
+    pub kind: FindingKind,
+    /// The two accesses of a race, else one instruction twice.
+    pub insts: [Value; 2],
+    pub region: Option<RegionId>,
+    /// True of the inputs and the threads if the fault can happen.
+    pub formula: Term,
+    pub model: Option<Model>,
+    /// The offsets that are in question, each with its guard.
+    pub offsets: Vec<(Term, Term)>,
+    /// For a construct that is not modelled, its name.
+    pub detail: String,
+}
+
+/// What a proof is about.
+#[derive(Clone, Copy)]
+pub struct Subject<'s, 'k> {
+    pub uniformity: &'s Uniformity<'k>,
+    pub options: &'s Options,
+    pub solver: &'s Path,
+    pub deadline: Instant,
+}
+
+pub struct Proof<'s, 'k> {
+    pub kernel: &'k Kernel,
+    pub subject: Subject<'s, 'k>,
+    pub prover: Prover,
+    pub inputs: Inputs<'k>,
+    pub summary: Summary,
+    pub intervals: Intervals,
+    pub doubts: Vec<Doubt>,
+    /// Whether one doubt is enough to stop.
+    pub hasty: bool,
+    /// The assumptions beyond the user's.
+    pub more: Vec<String>,
+    /// Why some questions were never asked.
+    pub cut_short: Option<&'static str>,
+    answers: FxHashMap<(Term, Effort), Answer>,
+}
+
+/// The message for assumptions that no input satisfies.
+pub const CONTRADICTION: &str = "the assumptions contradict each other";
+
+impl Doubt {
+    pub fn new(kind: FindingKind, inst: Value, formula: Term) -> Doubt {
+        Doubt {
+            kind,
+            insts: [inst; 2],
+            region: None,
+            formula,
+            model: None,
+            offsets: Vec::new(),
+            detail: String::new(),
+        }
+    }
+}
+
+impl<'s, 'k> Proof<'s, 'k> {
+    /// Gathers the assumptions, with some more, and checks that they can hold.
+    pub fn new(subject: Subject<'s, 'k>, more: &[String]) -> Result<Proof<'s, 'k>, Diagnostic> {
+        let (kernel, options) = (subject.uniformity.kernel, subject.options);
+        let mut prover = Prover::new(subject.solver.to_owned(), subject.deadline);
+        let mut inputs = Inputs::new(kernel, options, &mut prover.terms);
+        let terms = &mut prover.terms;
+        let launch = inputs.assumed;
+        for text in options.assumptions.iter().chain(more) {
+            let formula = assumption::parse(text, &mut inputs, terms)?;
+            inputs.assume(formula, text.clone(), terms);
+        }
+        for (_, values) in options.arguments.iter().filter(|(name, _)| kernel.answers_to(name)) {
+            let scalars = inputs
+                .arguments
+                .clone()
+                .into_iter()
+                .filter(|argument| !matches!(argument.field.ty.kind, Kind::Pointer(_)));
+            for (argument, bits) in
+                scalars.zip(values).filter_map(|(argument, bits)| Some((argument, (*bits)?)))
+            {
+                let value = crate::inputs::sign_of(&argument.field.ty)
+                    .read(bits, argument.field.ty.bytes as u8 * 8);
+                let formula = terms.inside(argument.term, Range::exactly(value));
+                inputs.assume(formula, format!("{} == {value}", argument.field.name), terms);
+            }
+        }
+        let mut possible = terms.assume(inputs.assumed);
+        for (inst, formula) in
+            Executor::new(subject.uniformity, options, &mut inputs, &mut prover, Intervals::BySite)
+                .preconditions()
+        {
+            let terms = &mut prover.terms;
+            if terms.ends_by(formula, inputs.horizon) {
+                let both = [formula, terms.replace(formula, &inputs.exchange())];
+                let mut both = terms.and(&both);
+                if terms
+                    .subterms(&[formula])
+                    .iter()
+                    .any(|term| inputs.other.contains(term) && terms.constant(*term).is_none())
+                {
+                    let distinct = inputs.distinct_threads(terms);
+                    both = terms.implies(distinct, both);
+                }
+                inputs.assume(both, annotation(kernel, inst), terms);
+            }
+        }
+        possible &= (0..2).all(|_| prover.terms.assume(inputs.assumed));
+        let (summary, doubts, answers) = Default::default();
+        let mut proof = Proof {
+            kernel,
+            subject,
+            prover,
+            inputs,
+            summary,
+            intervals: Intervals::BySite,
+            doubts,
+            hasty: false,
+            more: more.to_vec(),
+            cut_short: Some("it has not run"),
+            answers,
+        };
+        if !possible || proof.inputs.assumed != launch && proof.is_contradictory() {
+            let error = Diagnostic::error(format!("{CONTRADICTION} for `{}`", kernel.name));
+            return Err(proof.inputs.stated.iter().fold(error, |error, stated| error.note(stated)));
+        }
+        Ok(proof)
+    }
+
+    fn is_contradictory(&mut self) -> bool {
+        // The lowest value of each input is nearly always a solution, which saves starting a solver.
+        let terms = &mut self.prover.terms;
+        let unknowns = terms
+            .subterms(&[self.inputs.assumed])
+            .into_iter()
+            .filter(|&term| terms.role(term).is_some())
+            .collect::<Vec<_>>();
+        let mut guess: Model =
+            unknowns.into_iter().map(|term| (term, terms.range(term).nearest(0))).collect();
+        if terms.evaluate(self.inputs.assumed, &mut guess) == Some(1) {
+            return false;
+        }
+        let answer = self.prover.solve(self.inputs.assumed, Effort::Full);
+        if matches!(answer, Answer::Unknown) {
+            let detail = "assumptions that could not be shown satisfiable".to_owned();
+            self.doubts.push(Doubt {
+                detail,
+                ..Doubt::new(FindingKind::Unsupported, Value(0), self.inputs.assumed)
+            });
+        }
+        matches!(answer, Answer::Impossible)
+    }
+
+    /// Asks every question. Afterwards `doubts` holds what was not ruled out.
+    pub fn run(&mut self) {
+        self.ask_all();
+        self.cut_short = self.prover.exhaustion();
+    }
+
+    fn ask_all(&mut self) {
+        let checks = self.subject.options.checks;
+        if let Some(block) = self.subject.uniformity.flow.irreducible {
+            let inst = self.kernel[block].insts.last().copied().unwrap_or_default();
+            let detail = "a loop with more than one entry".to_owned();
+            return self.doubts.push(Doubt {
+                detail,
+                ..Doubt::new(FindingKind::Unsupported, inst, self.inputs.assumed)
+            });
+        }
+        // Barrier intervals mean nothing if barriers diverge, so races need that check too.
+        self.summarise(Intervals::BySite);
+        if checks.barriers || checks.shared || checks.global {
+            let (before, hasty) = (self.doubts.clone(), std::mem::take(&mut self.hasty));
+            self.check_barriers();
+            if self.doubts.len() > before.len() && !self.kernel.opencl {
+                self.try_counting(before);
+            }
+            self.hasty = hasty;
+        }
+        for (point, detail) in std::mem::take(&mut self.summary.gaps) {
+            let guard = self.summary.guard(&point, &[], &mut self.prover.terms);
+            self.question(Doubt {
+                detail,
+                ..Doubt::new(FindingKind::Unsupported, point.inst, guard)
+            });
+        }
+        self.check_races();
+        if checks.assertions {
+            self.check_assertions();
+        }
+        if checks.bounds {
+            self.check_bounds();
+        }
+        for inst in
+            self.kernel.values().filter(|&inst| matches!(self.kernel[inst].op, Op::Assume(_)))
+        {
+            self.inputs.state(annotation(self.kernel, inst));
+        }
+    }
+
+    fn summarise(&mut self, intervals: Intervals) {
+        let Subject { uniformity, options, .. } = self.subject;
+        self.summary =
+            Executor::new(uniformity, options, &mut self.inputs, &mut self.prover, intervals).run();
+        self.intervals = intervals;
+    }
+
+    /// Sees whether the divergence is only of whole warps that pass equally many barriers.
+    fn try_counting(&mut self, before: Vec<Doubt>) {
+        let (by_site, count) = (std::mem::take(&mut self.summary), before.len());
+        let diverging = std::mem::replace(&mut self.doubts, before);
+        self.summarise(Intervals::ByCount);
+        self.check_barriers();
+        if self.doubts.len() == count && self.summary.gaps.len() == by_site.gaps.len() {
+            let notes = diverging
+                .into_iter()
+                .skip(count)
+                .map(|doubt| Doubt { kind: FindingKind::SplitBarrier, ..doubt });
+            self.doubts.extend(notes);
+        } else {
+            (self.summary, self.doubts, self.intervals) = (by_site, diverging, Intervals::BySite);
+        }
+    }
+
+    /// Whether to ask no more.
+    pub fn is_settled(&self) -> bool {
+        self.hasty && self.has_faults() || self.prover.exhaustion().is_some()
+    }
+
+    fn has_faults(&self) -> bool {
+        self.doubts.iter().any(|doubt| self.subject.options.strict || !doubt.kind.is_note())
+    }
+
+    /// Whether the kernel holds.
+    pub fn succeeded(&self) -> bool {
+        !self.has_faults() && self.cut_short.is_none()
+    }
+
+    pub fn solve(&mut self, formula: Term, effort: Effort) -> Answer {
+        let formula = self.prover.terms.and(&[self.inputs.assumed, formula]);
+        self.answers
+            .entry((formula, effort))
+            .or_insert_with(|| self.prover.solve(formula, effort))
+            .clone()
+    }
+
+    pub fn refutes(&mut self, formula: Term, effort: Effort) -> bool {
+        matches!(self.solve(formula, effort), Answer::Impossible)
+    }
+
+    /// The source lines of two instructions, in order.
+    pub fn lines(&self, insts: [Value; 2]) -> [Location; 2] {
+        let mut lines = insts.map(|inst| Location {
+            column: 0,
+            ..self.kernel.places.locate(self.kernel[inst].place)
+        });
+        lines.sort();
+        lines
+    }
+
+    /// Keeps a doubt unless its formula is refuted. Returns whether it was kept.
+    pub fn question(&mut self, mut doubt: Doubt) -> bool {
+        if self.is_settled() {
+            return false;
+        }
+        // A few solutions for a pair of lines are enough to try, and the doubt then stands anyway.
+        let lines = self.lines(doubt.insts);
+        let alike = |known: &&Doubt| {
+            known.kind == doubt.kind && known.model.is_some() && self.lines(known.insts) == lines
+        };
+        if self.doubts.iter().filter(alike).count() >= 2 {
+            return true;
+        }
+        let mut answer = self.solve(doubt.formula, Effort::Moderate);
+        if matches!(answer, Answer::Unknown) && !self.has_faults() && !self.hasty {
+            answer = self.solve(doubt.formula, Effort::Full);
+        }
+        doubt.model = match answer {
+            Answer::Impossible => return false,
+            Answer::Possible(model) => Some(model),
+            Answer::Unknown => None,
+        };
+        doubt.formula = self.prover.terms.and(&[self.inputs.assumed, doubt.formula]);
+        self.doubts.push(doubt);
+        true
+    }
+}
+
+fn annotation(kernel: &Kernel, inst: Value) -> String {
+    let word = if kernel[inst].op == Op::Assume(true) { "__requires" } else { "__assume" };
+    format!("the `{word}` at {}", kernel.places.locate(kernel[inst].place))
+}

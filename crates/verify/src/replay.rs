@@ -1,0 +1,400 @@
+//! Turns a solution into a launch, and runs it in the interpreter.
+
+use kernel::interpret::{
+    Collision, Fault, Fill, Launch, Machine, Memory, Observer, Outcome, Races, Schedule, ThreadId,
+    Touch,
+};
+use kernel::*;
+use rustc_hash::FxHashMap;
+
+use crate::logic::{Answer, Effort, Model, Node, Range, Role, Term};
+use crate::proof::{Doubt, Proof};
+use crate::{FindingKind, Witness};
+
+/// Instructions for one block in the first search, and in a replay.
+const STEPS: [u64; 2] = [60_000, 6_000_000];
+
+/// Something that happened in a run.
+#[derive(Clone, Copy)]
+pub enum Event {
+    Collision(Collision),
+    Fault(Fault),
+}
+
+/// An event, and the inputs that led to it.
+#[derive(Clone)]
+pub struct Evidence {
+    pub event: Event,
+    pub witness: Witness,
+}
+
+impl Event {
+    pub fn kind(&self) -> FindingKind {
+        match self {
+            Event::Collision(collision) if collision.same_value => FindingKind::SameValueWrites,
+            Event::Collision(_) => FindingKind::Race,
+            Event::Fault(Fault::Assertion(..)) => FindingKind::Assertion,
+            Event::Fault(Fault::Bounds(_)) => FindingKind::OutOfBounds,
+            Event::Fault(Fault::Divergence { whole_warps: true, .. }) => FindingKind::SplitBarrier,
+            Event::Fault(Fault::Divergence { .. }) => FindingKind::BarrierDivergence,
+        }
+    }
+
+    pub fn insts(&self) -> [Value; 2] {
+        match *self {
+            Event::Collision(collision) => [collision.first.inst, collision.second.inst],
+            Event::Fault(
+                Fault::Assertion(_, inst)
+                | Fault::Bounds(Touch { inst, .. })
+                | Fault::Divergence { waiting: (_, inst), .. },
+            ) => [inst; 2],
+        }
+    }
+}
+
+/// Finds races, and notices when memory breaks an assumption about it.
+struct Watcher<'k> {
+    races: Races<'k>,
+    kernel: &'k Kernel,
+    /// For each distinct array, where each value was read.
+    distinct: FxHashMap<RegionId, FxHashMap<u64, i64>>,
+    bounded: Vec<(RegionId, Range)>,
+    excluded: bool,
+    /// The first few elements read from arrays that steer the run.
+    inputs: Vec<Touch>,
+}
+
+impl Observer for Watcher<'_> {
+    fn touch(&mut self, touch: Touch) {
+        let (inst, element) = (&self.kernel[touch.inst], self.kernel[touch.region].element());
+        if !inst.op.writes() {
+            let places = self.distinct.get_mut(&touch.region);
+            self.excluded |= places.is_some_and(|places| {
+                *places.entry(touch.bits).or_insert(touch.offset) != touch.offset
+            });
+            let value = crate::inputs::sign_of(element).read(touch.bits, inst.width);
+            self.excluded |= self
+                .bounded
+                .iter()
+                .any(|&(region, range)| region == touch.region && range.nearest(value) != value);
+            self.inputs.extend((self.inputs.len() < 1 << 16).then_some(touch));
+        }
+        self.races.touch(touch);
+    }
+
+    fn fence(&mut self, thread: ThreadId) {
+        self.races.fence(thread);
+    }
+
+    fn barrier(&mut self, fences: Fences) {
+        self.races.barrier(fences);
+    }
+
+    fn warp_sync(&mut self, ranks: &[usize]) {
+        self.races.warp_sync(ranks);
+    }
+
+    fn block(&mut self) {
+        self.races.block();
+    }
+
+    fn fault(&mut self, fault: Fault) {
+        self.races.fault(fault);
+    }
+
+    fn satisfied(&self) -> bool {
+        self.excluded || self.races.satisfied()
+    }
+}
+
+impl Proof<'_, '_> {
+    /// A short run of two blocks, where the launch and all that steers it are already fixed.
+    pub fn quick_search(&mut self) -> Vec<Evidence> {
+        let (steering, terms) = (self.kernel.steering(), &mut self.prover.terms);
+        let read = |argument: &&crate::inputs::Argument| {
+            let names = |&leaf: &Value| matches!(self.kernel[leaf].op, Op::Parameter(index, _) if index == argument.field.parameter);
+            self.kernel[BlockId(0)].insts.iter().filter(|leaf| steering[leaf.index()]).any(names)
+        };
+        let integers = self
+            .inputs
+            .arguments
+            .iter()
+            .filter(read)
+            .filter(|argument| matches!(argument.field.ty.kind, Kind::Signed | Kind::Unsigned));
+        let fixed = integers
+            .map(|argument| argument.term)
+            .chain(self.inputs.block)
+            .map(|term| Some((term, terms.range(term).single()?)));
+        let Some(mut model) = fixed.collect::<Option<Model>>() else { return Vec::new() };
+        for (axis, &size) in self.inputs.grid.iter().enumerate() {
+            let blocks = terms.range(size).nearest(if axis == 0 { 2 } else { 1 });
+            model.extend([
+                (size, blocks),
+                (self.inputs.other[3 + axis], (axis == 0 && blocks > 1).into()),
+            ]);
+        }
+        let loads_steer = self.kernel.values().any(|value| {
+            steering[value.index()] && matches!(self.kernel[value].op, Op::Load(_) | Op::Atomic(..))
+        });
+        if loads_steer || terms.evaluate(self.inputs.assumed, &mut model) != Some(1) {
+            return Vec::new();
+        }
+        self.run_model(&model, Fill::Indices, false, None, STEPS[0])
+    }
+
+    /// Looks for a small solution of a doubt, and runs it in a few ways until the fault shows.
+    pub fn replay(&mut self, doubt: &Doubt) -> Vec<Evidence> {
+        let mut seen: Vec<Evidence> = Vec::new();
+        let small = [(64, 4), (2048, 64), (1 << 20, 4096)].into_iter().find_map(|(size, count)| {
+            let formula = self.small(doubt.formula, size, count);
+            if let Answer::Possible(model) = self.solve(formula, Effort::Moderate) {
+                Some(model)
+            } else {
+                None
+            }
+        });
+        let Some(model) = small.or(doubt.model.clone()) else { return seen };
+        let wanted = if doubt.kind == FindingKind::Race {
+            doubt.insts
+        } else {
+            [doubt.insts[0], Value(u32::MAX)]
+        };
+        for (fill, swapped) in [
+            (Fill::Indices, false),
+            (Fill::Random(1), true),
+            (Fill::Zeros, false),
+            (Fill::Random(2), false),
+        ] {
+            if self.prover.exhaustion().is_some() {
+                break;
+            }
+            seen.extend(self.run_model(&model, fill, swapped, Some(wanted), STEPS[1]));
+            let lines = self.lines(doubt.insts);
+            let shows = |evidence: &Evidence| {
+                evidence.event.kind() == doubt.kind
+                    && (self.lines(evidence.event.insts()) == lines || doubt.region.is_none())
+            };
+            if seen.iter().any(shows) || doubt.kind == FindingKind::Unsupported {
+                break;
+            }
+        }
+        seen
+    }
+
+    /// Whether a doubt stands for small inputs.
+    pub fn has_small_solution(&mut self, doubt: &Doubt) -> bool {
+        let formula = self.small(doubt.formula, 128, 64);
+        matches!(self.solve(formula, Effort::Moderate), Answer::Possible(_))
+    }
+
+    /// The formula, with inputs of at most `size`, and blocks and iterations of at most `count`.
+    fn small(&mut self, formula: Term, size: i128, count: i128) -> Term {
+        let (inputs, terms) = (&self.inputs, &mut self.prover.terms);
+        let mut parts = vec![formula];
+        for term in terms.subterms(&[formula]) {
+            let counts = inputs.grid.contains(&term)
+                || inputs.thread[3..].contains(&term)
+                || inputs.other[3..].contains(&term);
+            let limit = match terms.role(term) {
+                Some(Role::Counter) => count,
+                Some(Role::Input) if counts => count,
+                Some(Role::Input)
+                    if !inputs.thread.contains(&term) && !inputs.other.contains(&term) =>
+                {
+                    size
+                }
+                Some(Role::Contents(region, _) | Role::DistinctContents(region, _))
+                    if !matches!(self.kernel[region].element().kind, Kind::Float) =>
+                {
+                    size
+                }
+                _ => continue,
+            };
+            let range = terms.range(term);
+            let least = if size == 64 { 0 } else { -limit };
+            parts.push(terms.inside(term, Range::new(range.nearest(least), range.nearest(limit))));
+        }
+        if size == 64
+            && terms.constant(inputs.block[0]).is_none()
+            && terms.range(inputs.block[0]).nearest(32) == 32
+        {
+            let ragged = terms.mod_by(
+                inputs.block[0],
+                if terms.constant(inputs.block[1]).is_some() { 32 } else { 2 },
+            );
+            parts.push(terms.zero(ragged));
+        }
+        terms.and(&parts)
+    }
+
+    fn run_model(
+        &mut self,
+        model: &Model,
+        fill: Fill,
+        swapped: bool,
+        wanted: Option<[Value; 2]>,
+        steps: u64,
+    ) -> Vec<Evidence> {
+        let (kernel, inputs, options) = (self.kernel, &self.inputs, self.subject.options);
+        let (terms, mut model) = (&self.prover.terms, model.clone());
+        let mut memory = Memory::new(fill);
+        let mut known: Vec<(Term, i128)> =
+            model.iter().map(|(&term, &value)| (term, value)).collect();
+        known.sort_by_key(|&(term, _)| (terms[term].children().len(), term));
+        for (term, value) in known {
+            if let (Some(Role::Contents(region, bytes) | Role::DistinctContents(region, bytes)), Node::Apply(_, args)) = (terms.role(term), &terms[term])
+                && let Some(offset) = args.last().and_then(|&offset| terms.evaluate(offset, &mut model))
+                && kernel[region].initial.is_none()
+                && kernel[region].space != Space::Parameter
+                // The solver knows nothing of floats, so their bits in its solution mean nothing.
+                && (!matches!(kernel[region].element().kind, Kind::Float) || fill == Fill::Zeros)
+            {
+                memory.preset(region, offset as i64, &value.to_le_bytes()[..bytes.into()]);
+            }
+        }
+        let mut parameters: Vec<Vec<u8>> = kernel
+            .parameters
+            .iter()
+            .map(|parameter| vec![0; parameter.bytes.min(1 << 16) as usize])
+            .collect();
+        let mut arguments = Vec::new();
+        let steering = kernel.steering();
+        for argument in inputs
+            .arguments
+            .iter()
+            .filter(|argument| terms.role(argument.term) == Some(Role::Input))
+        {
+            let Field { name, parameter, offset, ty } = &argument.field;
+            let value = match (&ty.kind, ty.bytes) {
+                (Kind::Float, 4) if fill != Fill::Zeros => 1f32.to_bits().into(),
+                (Kind::Float, 8) if fill != Fill::Zeros => 1f64.to_bits().into(),
+                _ => *model.entry(argument.term).or_insert(1),
+            };
+            if let Some(bytes) = parameters[*parameter as usize]
+                .get_mut(*offset as usize..*offset as usize + ty.bytes as usize)
+            {
+                bytes.copy_from_slice(&value.to_le_bytes()[..bytes.len()]);
+            }
+            let matters = |leaf: &Value| {
+                steering[leaf.index()]
+                    && matches!(kernel[*leaf].op, Op::Parameter(index, at) if index == *parameter && at.abs_diff(*offset) < 8)
+            };
+            if kernel[BlockId(0)].insts.iter().any(matters) {
+                let real = if ty.bytes == 4 {
+                    f32::from_bits(value as u32).into()
+                } else {
+                    f64::from_bits(value as u64)
+                };
+                arguments.push(if matches!(ty.kind, Kind::Float) {
+                    format!("{name} = {real:?}")
+                } else {
+                    format!("{name} = {value}")
+                });
+            }
+        }
+        let mut number = |term| terms.evaluate(term, &mut model).unwrap_or(0);
+        let launch = Launch {
+            block: inputs.block.map(|size| number(size) as u32),
+            grid: inputs.grid.map(|size| number(size) as u32),
+            offset: options.offset,
+            dimensions: number(inputs.dimensions) as u32,
+        };
+        let mut pair = [inputs.thread, inputs.other].map(|who| ThreadId {
+            thread: [0, 1, 2].map(|axis| number(who[axis]) as u32),
+            block: [3, 4, 5].map(|axis| number(who[axis]) as u32),
+        });
+        pair.rotate_left(swapped.into());
+        let bounded = inputs
+            .bounded
+            .iter()
+            .map(|&(region, low, high)| (region, Range::new(number(low), number(high) - 1)))
+            .collect();
+        let distinct =
+            inputs.distinct.iter().map(|&region| (region, FxHashMap::default())).collect();
+        let mut watcher = Watcher {
+            races: Races::new(kernel, launch),
+            kernel,
+            distinct,
+            bounded,
+            excluded: false,
+            inputs: Vec::new(),
+        };
+        (watcher.races.lockstep, watcher.races.within_blocks, watcher.races.wanted) =
+            (options.lockstep, !options.checks.between_blocks, wanted);
+        let mut machine = Machine::new(kernel, launch, parameters, memory);
+        machine.steps = steps;
+        machine.schedule = options
+            .lockstep
+            .map_or(Schedule::First(pair.map(|who| who.thread).into()), Schedule::Lockstep);
+        for who in &pair[..if pair[0].block == pair[1].block { 1 } else { 2 }] {
+            match machine.run_block(who.block, &mut watcher) {
+                Outcome::Excluded => return Vec::new(),
+                Outcome::Trapped => break,
+                _ if watcher.satisfied() => break,
+                Outcome::Finished | Outcome::Unfinished => {}
+            }
+        }
+        let events = watcher
+            .races
+            .collisions
+            .iter()
+            .copied()
+            .map(Event::Collision)
+            .chain(watcher.races.faults.iter().copied().map(Event::Fault));
+        let written = kernel.written();
+        let evidence = |event: Event| {
+            let threads = match event {
+                Event::Collision(collision) => [collision.first.thread, collision.second.thread],
+                Event::Fault(Fault::Assertion(thread, _) | Fault::Bounds(Touch { thread, .. })) => {
+                    [thread; 2]
+                }
+                Event::Fault(Fault::Divergence { waiting, other, .. }) => [waiting.0, other.0],
+            };
+            let integer = |touch: &Touch| {
+                matches!(kernel[touch.region].element().kind, Kind::Signed | Kind::Unsigned)
+            };
+            let steers = |touch: &&Touch| {
+                threads.contains(&touch.thread)
+                    && steering[touch.inst.index()]
+                    && !written[touch.region.index()]
+                    && integer(touch)
+            };
+            let mut elements: Vec<String> = watcher
+                .inputs
+                .iter()
+                .filter(steers)
+                .take(4)
+                .map(|touch| {
+                    let value = crate::inputs::sign_of(kernel[touch.region].element())
+                        .read(touch.bits, kernel[touch.inst].width);
+                    format!("{} = {value}", kernel[touch.region].describe(touch.offset))
+                })
+                .collect();
+            elements.dedup();
+            Evidence {
+                event,
+                witness: Witness {
+                    block: launch.block,
+                    grid: launch.grid,
+                    inputs: [arguments.clone(), elements].concat(),
+                },
+            }
+        };
+        events.filter(|event| !watcher.excluded && self.is_checked(event)).map(evidence).collect()
+    }
+
+    fn is_checked(&self, event: &Event) -> bool {
+        let checks = self.subject.options.checks;
+        match event {
+            Event::Collision(collision)
+                if self.kernel[collision.first.region].space == Space::Shared =>
+            {
+                checks.shared
+            }
+            Event::Collision(_) => checks.global,
+            Event::Fault(Fault::Assertion(..)) => checks.assertions,
+            Event::Fault(Fault::Bounds(_)) => checks.bounds,
+            Event::Fault(Fault::Divergence { .. }) => checks.barriers,
+        }
+    }
+}

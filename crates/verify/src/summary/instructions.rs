@@ -1,0 +1,273 @@
+//! The meaning of each instruction as a term.
+
+use kernel::*;
+
+use super::{Assertion, Channel, Executor, Intervals, Meeting, Phase};
+use crate::logic::{Range, Role, TRUE, Term};
+
+/// Chains of uninterpreted operations are cut at this depth, and all others at the second.
+const DEEPEST: [u32; 2] = [8, 300];
+
+impl Executor<'_, '_> {
+    pub(super) fn execute(&mut self, value: Value) {
+        self.executed += 1;
+        if let Some(term) = self.meaning(value) {
+            let deep = self.prover.terms.depth(term)
+                > if self.shape.steering[value.index()] { DEEPEST[1] } else { 3 * DEEPEST[0] };
+            self.values[value.index()] = if deep { self.unknown(value) } else { term };
+        }
+    }
+
+    fn meaning(&mut self, value: Value) -> Option<Term> {
+        let kernel = self.kernel;
+        let Inst { op, width, ref args, .. } = kernel[value];
+        let operands: smallvec::SmallVec<[Term; 4]> =
+            args.iter().map(|&arg| self.value(arg)).collect();
+        let terms = &mut self.prover.terms;
+        Some(match op {
+            Op::Const(bits) if width == 1 => {
+                if bits == 1 {
+                    TRUE
+                } else {
+                    crate::logic::FALSE
+                }
+            }
+            Op::Const(bits) => terms.int(Sign::Signed.read(bits, width)),
+            Op::Parameter(index, offset) => self.inputs.parameter(index, offset, width, terms),
+            Op::Special(special) => self.special(special),
+            Op::Address(region) => self.inputs.base(region, None, terms),
+            Op::Select => terms.ite(operands[0], operands[1], operands[2]),
+            Op::Binary(op) => {
+                let divides = matches!(op, Binary::Div(_) | Binary::Rem(_));
+                let undefined = divides.then(|| self.function(value, &operands));
+                self.terms().binary(op, operands[0], operands[1], width, undefined)
+            }
+            Op::Compare(op) => terms.compare(op, operands[0], operands[1], kernel[args[0]].width),
+            Op::ZeroExtend => terms.read(operands[0], kernel[args[0]].width, Sign::Unsigned),
+            Op::SignExtend => terms.read(operands[0], kernel[args[0]].width, Sign::Signed),
+            Op::Extract(low) => {
+                let shifted =
+                    if low == 0 { operands[0] } else { terms.div_by(operands[0], 1 << low) };
+                self.as_word(shifted, width)
+            }
+            Op::Concat => {
+                let mut start = 0;
+                let piece = |(&arg, &word): (&Value, &Term)| {
+                    start += kernel[arg].width;
+                    (
+                        terms.read(word, kernel[arg].width, Sign::Unsigned),
+                        1 << (start - kernel[arg].width),
+                    )
+                };
+                let pieces: Vec<_> = args.iter().zip(&operands).map(piece).collect();
+                terms.combine(&pieces, 0)
+            }
+            Op::Pure(_) => self.function(value, &operands),
+            Op::Undefined | Op::Arbitrary(_) => self.unknown(value),
+            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => return self.access(value),
+            Op::Barrier(fences, vote) => {
+                self.barrier(value, fences);
+                return vote.map(|vote| self.block_vote(value, vote, operands[0]));
+            }
+            Op::Shuffle => self.shuffle(value, operands[0], operands[1], operands[2]),
+            Op::Vote(vote) => self.warp_vote(value, vote, operands[0], operands[1]),
+            Op::Ghost(ghost) => self.ghost(value, ghost, operands.first().copied()),
+            _ => {
+                self.effect(value, operands.first().copied().unwrap_or(TRUE));
+                return None;
+            }
+        })
+    }
+
+    fn effect(&mut self, value: Value, operand: Term) {
+        let kernel = self.kernel;
+        match kernel[value].op {
+            Op::WarpSync => self.warp_sync(value, operand),
+            Op::Assert(_) => {
+                let (point, phases) = (self.point(value), self.here.phases.clone());
+                self.summary.assertions.push(Assertion { point, condition: operand, phases });
+            }
+            Op::Assume(_) => {
+                let path = self.path();
+                let formula = self.terms().implies(path, operand);
+                self.summary.required.extend(self.levels.is_empty().then_some((value, formula)));
+                self.learn(operand, None);
+            }
+            Op::Trap => {
+                let path = self.path();
+                self.summary.traps.push(path);
+            }
+            Op::Opaque(name) => {
+                self.gap(value, &kernel[name]);
+                self.clobber(None);
+            }
+            Op::Fence(_) | Op::Print => {}
+            op => self.gap(value, format!("{op:?}")),
+        }
+    }
+
+    pub(super) fn special(&mut self, special: Special) -> Term {
+        let (inputs, terms) = (&*self.inputs, &mut self.prover.terms);
+        let term = match special {
+            Special::Thread(axis) => inputs.thread[axis as usize],
+            Special::Block(axis) => inputs.thread[axis as usize + 3],
+            Special::BlockSize(axis) => inputs.block[axis as usize],
+            Special::GridSize(axis) => inputs.grid[axis as usize],
+            Special::GlobalOffset(axis) => terms.int(self.options.offset[axis as usize].into()),
+            Special::Dimensions => inputs.dimensions,
+            Special::Lane => {
+                let rank = inputs.rank(&inputs.thread, terms);
+                terms.mod_by(rank, WARP.into())
+            }
+        };
+        terms.range(term).single().map_or(term, |value| terms.int(value))
+    }
+
+    /// An uninterpreted function of the operands, or its value where they are constants.
+    fn function(&mut self, value: Value, operands: &[Term]) -> Term {
+        let kernel = self.kernel;
+        let Inst { op, width, ref args, .. } = kernel[value];
+        let (opcode, variant) = match op {
+            Op::Pure(name) => (&kernel[name], name.0),
+            _ => ("", u32::MAX / 128 - value.0),
+        };
+        let terms = &mut self.prover.terms;
+        let constants: Option<Vec<u64>> = operands
+            .iter()
+            .zip(args)
+            .map(|(&term, &arg)| Some(terms.constant(term)? as u64 & mask(kernel[arg].width)))
+            .collect();
+        if let Some(bits) =
+            constants.and_then(|constants| interpret::evaluate_exactly(opcode, &constants))
+        {
+            let number = terms.int(Sign::Signed.read(bits, width));
+            return self.as_word(number, width);
+        } else if operands.iter().any(|&operand| terms.depth(operand) >= DEEPEST[0]) {
+            return self.unknown(value);
+        }
+        let numbers: Vec<Term> =
+            operands
+                .iter()
+                .map(|&term| {
+                    if terms[term].is_formula() {
+                        terms.read(term, 1, Sign::Unsigned)
+                    } else {
+                        term
+                    }
+                })
+                .collect();
+        let range = match opcode.split('.').next() {
+            Some("popc" | "clz") => Range::new(0, kernel[args[0]].width.into()),
+            Some("bfind") => Range::new(-1, 63),
+            _ => Range::of_type(if width == 1 { Sign::Unsigned } else { Sign::Signed }, width),
+        };
+        // One opcode can have several widths and numbers of operands, which must not share a symbol.
+        let variant = variant * 128 + (operands.len().min(15) as u32) * 8 + width.ilog2();
+        let symbol = self.inputs.symbol(Role::Unknown, variant, range, terms);
+        let number = if operands.len() < 15 {
+            terms.apply(symbol, &numbers)
+        } else {
+            return self.unknown(value);
+        };
+        self.as_word(number, width)
+    }
+
+    pub(super) fn meet(&mut self, inst: Value, mask: Option<(Term, Term)>) {
+        let (point, literals) = (self.point(inst), self.here.path.clone());
+        let loops = self.levels.iter().map(|level| (level.position, level.number)).collect();
+        self.summary.meetings.push(Meeting { point, literals, loops, mask });
+    }
+
+    /// A number that no other barrier or header has, in this execution or another.
+    pub(super) fn new_site(&mut self) -> usize {
+        self.terms().variable(Role::Unknown, Range::ALL);
+        self.prover.terms.len()
+    }
+
+    fn barrier(&mut self, inst: Value, fences: Fences) {
+        self.meet(inst, None);
+        let passed = match self.here.phases[0].only().cloned() {
+            Some(origin) if self.intervals == Intervals::ByCount => {
+                Phase::at(origin.site, vec![self.terms().offset(origin.counters[0], 1)])
+            }
+            None if self.intervals == Intervals::ByCount => {
+                return self.gap(inst, "a barrier count that has no closed form");
+            }
+            _ => Phase::at(self.new_site(), self.counters()),
+        };
+        let channels = [
+            (Channel::Shared, fences.shared),
+            (Channel::Global, fences.global),
+            (Channel::Warp, self.shape.has_warp_sync),
+        ];
+        channels
+            .into_iter()
+            .filter(|channel| channel.1)
+            .for_each(|(channel, _)| self.here.phases[channel as usize] = passed.clone());
+    }
+
+    fn block_vote(&mut self, value: Value, vote: Vote, own: Term) -> Term {
+        if vote == Vote::Count {
+            let threads = self.inputs.block_threads(&mut self.prover.terms);
+            let range = Range::new(0, self.terms().range(threads).high);
+            return self.fresh(Role::Unknown, range, self.uniformity.of(value));
+        }
+        let number = self.fresh(Role::Unknown, Range::new(0, 1), self.uniformity.of(value));
+        self.tally(number, vote, own)
+    }
+
+    /// The outcome of `All` or `Any`, which agrees with the thread's own vote.
+    pub(super) fn tally(&mut self, number: Term, vote: Vote, own: Term) -> Term {
+        let outcome = self.as_word(number, 1);
+        let fact = if vote == Vote::All {
+            self.terms().implies(outcome, own)
+        } else {
+            self.terms().implies(own, outcome)
+        };
+        self.learn(fact, Some(number));
+        outcome
+    }
+
+    fn ghost(&mut self, value: Value, ghost: Ghost, operand: Option<Term>) -> Term {
+        let region = self.kernel[value].args.first().and_then(|&pointer| {
+            match self.kernel.targets(pointer) {
+                &[only] => Some(only),
+                _ => None,
+            }
+        });
+        match (ghost, operand, region) {
+            (Ghost::Enabled, ..) => self.path(),
+            (Ghost::Other, Some(operand), _) => {
+                self.prover.terms.replace(operand, &self.inputs.exchange())
+            }
+            (Ghost::PointerOffset, Some(pointer), Some(region)) => {
+                let base = self.inputs.base(region, None, &mut self.prover.terms);
+                self.terms().sub(pointer, base)
+            }
+            (Ghost::Accessed(write) | Ghost::AccessOffset(write), _, Some(region)) => {
+                let known = self
+                    .summary
+                    .tracked
+                    .iter()
+                    .position(|entry| (entry.0, entry.1) == (region, write));
+                let index = known.unwrap_or_else(|| {
+                    let [flag, offset] = [1, 64].map(|width| {
+                        self.terms().variable(Role::Unknown, Range::of_type(Sign::Signed, width))
+                    });
+                    let flag = self.as_word(flag, 1);
+                    self.summary.tracked.push((region, write, flag, offset));
+                    self.summary.tracked.len() - 1
+                });
+                let (_, _, flag, offset) = self.summary.tracked[index];
+                if ghost == Ghost::Accessed(write) { flag } else { offset }
+            }
+            // An array that the kernel never uses has no region.
+            (Ghost::Accessed(_), ..)
+                if self.kernel.targets(self.kernel[value].args[0]).is_empty() =>
+            {
+                crate::logic::FALSE
+            }
+            _ => self.unknown(value),
+        }
+    }
+}

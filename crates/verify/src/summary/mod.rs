@@ -1,0 +1,353 @@
+//! Executes one arbitrary thread symbolically, and lists what it may do.
+//!
+//! A loop is unrolled, or executed once for an arbitrary iteration that a counter names. So each
+//! listed access stands for all its dynamic instances: it has a guard, an offset and a phase, as
+//! terms over the inputs and the counters. The guard is true whenever the access happens.
+
+mod blocks;
+mod instructions;
+mod invariants;
+mod loops;
+mod memory;
+mod phase;
+mod warp;
+
+use kernel::*;
+pub use phase::{Channel, Phase};
+use uniformity::{Uniformity, Variance};
+
+use crate::Options;
+use crate::inputs::Inputs;
+use crate::logic::{FALSE, Node, Prover, Range, Role, Symbol, TRUE, Term, Terms};
+
+/// Where and when something happens.
+#[derive(Clone)]
+pub struct Point {
+    pub inst: Value,
+    /// The branches that lead here.
+    pub path: Term,
+    /// The latest of the facts that hold here.
+    pub facts: Option<usize>,
+    /// The counters of the loops around it, outermost first.
+    pub counters: Vec<Term>,
+    /// Its position in the execution.
+    pub order: usize,
+}
+
+/// One lane of an access to memory.
+#[derive(Clone)]
+pub struct Touch {
+    pub point: Point,
+    pub region: RegionId,
+    /// For an indirect region, the offset of the pointer that picks the array.
+    pub cell: Option<Term>,
+    pub offset: Term,
+    pub bytes: u8,
+    /// What a store writes.
+    pub stored: Option<Term>,
+    /// The last barrier that ordered this memory, and the last warp-level one.
+    pub phases: [Phase; 2],
+}
+
+/// An assertion.
+pub struct Assertion {
+    pub point: Point,
+    pub condition: Term,
+    phases: [Phase; 3],
+}
+
+/// A barrier or a `__syncwarp`, which threads must reach together.
+pub struct Meeting {
+    pub point: Point,
+    /// The path, in order. Its entries alternate with [`Meeting::loops`].
+    pub literals: Vec<Term>,
+    /// For each loop around it: the position of its "iteration is reached" literal, and its number.
+    pub loops: Vec<(usize, usize)>,
+    /// For a `__syncwarp`, its mask and whether that names the other thread.
+    pub mask: Option<(Term, Term)>,
+}
+
+/// Something true, which is only worth telling the solver when its subject is in the question.
+#[derive(Clone)]
+struct Fact {
+    formula: Term,
+    about: Option<Symbol>,
+    previous: Option<usize>,
+}
+
+/// All that a thread may do.
+#[derive(Default)]
+pub struct Summary {
+    pub touches: Vec<Touch>,
+    pub assertions: Vec<Assertion>,
+    pub meetings: Vec<Meeting>,
+    /// What is not modelled, and so must be unreachable.
+    pub gaps: Vec<(Point, String)>,
+    /// The paths that trap.
+    pub traps: Vec<Term>,
+    /// For each summarised loop, when an iteration is followed by another.
+    pub repeats: Vec<Term>,
+    /// Each counter, with the other thread's.
+    pub counters: Vec<(Term, Term)>,
+    /// For `__read` and `__write`: the region, whether it is the write, a flag and an offset.
+    pub tracked: Vec<(RegionId, bool, Term, Term)>,
+    /// When barriers are counted: the path and the count at each return.
+    pub totals: Vec<(Term, Term)>,
+    /// The conditions that annotations assume outside loops.
+    pub required: Vec<(Value, Term)>,
+    facts: Vec<Fact>,
+}
+
+impl Assertion {
+    pub fn phase(&self, space: Space) -> &Phase {
+        &self.phases[Channel::of(space) as usize]
+    }
+}
+
+impl Summary {
+    /// A point's path, with the facts that bear on it and on some more terms.
+    pub fn guard(&self, point: &Point, more: &[Term], terms: &mut Terms) -> Term {
+        let known = self.relevant_facts(point.facts, &[&[point.path], more].concat(), terms);
+        terms.and(&[point.path, known])
+    }
+
+    fn relevant_facts(&self, latest: Option<usize>, roots: &[Term], terms: &mut Terms) -> Term {
+        let symbols_in = |terms: &Terms, roots: &[Term]| -> Vec<Symbol> {
+            let symbol =
+                |term| if let Node::Apply(symbol, _) = terms[term] { Some(symbol) } else { None };
+            terms.subterms(roots).into_iter().filter_map(symbol).collect()
+        };
+        let mut symbols = if latest.is_some() { symbols_in(terms, roots) } else { Vec::new() };
+        let mut chosen = Vec::new();
+        // A fact only mentions symbols that are older than itself, so one pass backwards is enough.
+        for fact in std::iter::successors(latest, |&index| self.facts[index].previous)
+            .map(|index| &self.facts[index])
+        {
+            if fact.about.is_none_or(|symbol| symbols.contains(&symbol)) {
+                symbols.extend(symbols_in(terms, &[fact.formula]));
+                chosen.push(fact.formula);
+            }
+        }
+        terms.and(&chosen)
+    }
+}
+
+/// What tells barrier intervals apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Intervals {
+    /// The last barrier passed, which is right when all threads pass the same ones.
+    BySite,
+    /// The number of barriers passed, for warps that meet at different sites.
+    ByCount,
+}
+
+/// What flows along an edge of the control-flow graph.
+#[derive(Clone)]
+struct Edge {
+    /// The conditions that lead along it, in order.
+    path: Vec<Term>,
+    phases: [Phase; 3],
+    /// The values of its target's phis.
+    phis: Vec<Term>,
+}
+
+/// A summarised loop that is being executed.
+struct Level {
+    counter: Term,
+    /// Where the path says that this iteration is reached.
+    position: usize,
+    number: usize,
+    /// When the next iteration follows, if that is exactly known beforehand.
+    repeats: Option<Term>,
+}
+
+pub struct Executor<'e, 'k> {
+    kernel: &'k Kernel,
+    uniformity: &'e Uniformity<'k>,
+    options: &'e Options,
+    inputs: &'e mut Inputs<'k>,
+    prover: &'e mut Prover,
+    shape: blocks::Shape,
+    intervals: Intervals,
+    /// Whether values may rest on race freedom, because races are checked and nothing else orders threads.
+    race_free: bool,
+    values: Vec<Term>,
+    /// The state in the current block.
+    here: Edge,
+    /// The literals that the scope holds, each with the mark before it.
+    scoped: Vec<(Term, usize)>,
+    /// The path at each block, and at each loop's entry.
+    paths: Vec<Vec<Term>>,
+    entries: Vec<Vec<Term>>,
+    levels: Vec<Level>,
+    facts: Option<usize>,
+    writes: Vec<memory::Write>,
+    summary: Summary,
+    /// Whether this execution is only a trial whose records are dropped.
+    probing: bool,
+    /// The block to stop after.
+    last_block: BlockId,
+    executed: usize,
+}
+
+impl<'e, 'k> Executor<'e, 'k> {
+    pub fn new(
+        uniformity: &'e Uniformity<'k>,
+        options: &'e Options,
+        inputs: &'e mut Inputs<'k>,
+        prover: &'e mut Prover,
+        intervals: Intervals,
+    ) -> Self {
+        let kernel = uniformity.kernel;
+        let partial = |inst: &Inst| {
+            inst.op == Op::WarpSync && kernel.constant(inst.args[0]) != Some(u32::MAX.into())
+        };
+        let checked = options.checks.shared && options.checks.global && options.lockstep.is_none();
+        let zero = prover.terms.int(0);
+        Executor {
+            kernel,
+            uniformity,
+            options,
+            inputs,
+            shape: blocks::Shape::new(uniformity),
+            intervals,
+            race_free: checked
+                && intervals == Intervals::BySite
+                && !kernel.insts.iter().any(partial),
+            values: kernel
+                .insts
+                .iter()
+                .map(|inst| if inst.width == 1 { FALSE } else { zero })
+                .collect(),
+            here: Edge {
+                path: Vec::new(),
+                phases: [(); 3].map(|()| Phase::start(intervals, zero)),
+                phis: Vec::new(),
+            },
+            prover,
+            scoped: Vec::new(),
+            paths: vec![Vec::new(); kernel.blocks.len()],
+            entries: vec![Vec::new(); kernel.blocks.len()],
+            levels: Vec::new(),
+            facts: None,
+            writes: Vec::new(),
+            summary: Summary::default(),
+            probing: false,
+            last_block: BlockId(u32::MAX),
+            executed: 0,
+        }
+    }
+
+    /// Executes the kernel. The summary is partial if the prover is then exhausted.
+    pub fn run(mut self) -> Summary {
+        let start = self.here.clone();
+        self.run_blocks(None, start);
+        self.enter(&[]);
+        self.summary
+    }
+
+    /// Executes only as far as the last assumption outside loops, and returns those assumptions.
+    pub fn preconditions(mut self) -> Vec<(Value, Term)> {
+        let assumes = |block: &BlockId| {
+            self.kernel[*block].insts.iter().any(|&v| matches!(self.kernel[v].op, Op::Assume(_)))
+        };
+        let Some(last) = self
+            .kernel
+            .block_ids()
+            .filter(assumes)
+            .rfind(|&b| self.uniformity.flow.loop_of(b).is_none())
+        else {
+            return Vec::new();
+        };
+        (self.last_block, self.probing) = (last, true);
+        self.run().required
+    }
+
+    fn terms(&mut self) -> &mut Terms {
+        &mut self.prover.terms
+    }
+
+    fn value(&self, value: Value) -> Term {
+        self.values[value.index()]
+    }
+
+    fn path(&mut self) -> Term {
+        self.prover.terms.and(&self.here.path)
+    }
+
+    fn counters(&self) -> Vec<Term> {
+        self.levels.iter().map(|level| level.counter).collect()
+    }
+
+    fn point(&mut self, inst: Value) -> Point {
+        Point {
+            inst,
+            path: self.path(),
+            facts: self.facts,
+            counters: self.counters(),
+            order: self.executed,
+        }
+    }
+
+    fn gap(&mut self, inst: Value, what: impl Into<String>) {
+        let point = self.point(inst);
+        self.summary.gaps.push((point, what.into()));
+    }
+
+    /// Records that a formula holds wherever the current path does.
+    fn learn(&mut self, formula: Term, about: Option<Term>) {
+        let path = self.path();
+        let formula = self.terms().implies(path, formula);
+        let about = about.and_then(|term| {
+            if let Node::Apply(symbol, _) = self.prover.terms[term] { Some(symbol) } else { None }
+        });
+        self.add_fact(formula, about);
+    }
+
+    fn add_fact(&mut self, formula: Term, about: Option<Symbol>) {
+        if formula != TRUE {
+            self.summary.facts.push(Fact { formula, about, previous: self.facts });
+            self.facts = Some(self.summary.facts.len() - 1);
+        }
+    }
+
+    /// The coordinates that something may depend on, and the current counters.
+    fn instance(&self, variance: Variance) -> Vec<Term> {
+        let axes = if self.race_free { variance.possible } else { variance.despite_races };
+        let coordinates =
+            (0..6).filter(|axis| axes >> axis & 1 == 1).map(|axis| self.inputs.thread[axis]);
+        coordinates
+            .filter(|&term| self.prover.terms.constant(term).is_none())
+            .chain(self.counters())
+            .collect()
+    }
+
+    /// A new function of whatever tells apart the instances that may differ.
+    fn fresh(&mut self, role: Role, range: Range, variance: Variance) -> Term {
+        let (symbol, args) = (self.terms().symbol(role, range), self.instance(variance));
+        self.terms().apply(symbol, &args)
+    }
+
+    /// Any value that an instruction could yield.
+    fn unknown(&mut self, value: Value) -> Term {
+        let (width, variance) = (self.kernel[value].width, self.uniformity.of(value));
+        let number = self.fresh(
+            Role::Unknown,
+            Range::of_type(self.shape.signs[value.index()], width),
+            variance,
+        );
+        self.as_word(number, width)
+    }
+
+    /// A number as a word, which for one bit is a formula.
+    fn as_word(&mut self, number: Term, width: u8) -> Term {
+        if width != 1 {
+            return number;
+        }
+        let low = self.terms().mod_by(number, 2);
+        self.terms().inside(low, Range::exactly(1))
+    }
+}
+
+/// Differs between any two threads.
+const PER_THREAD: Variance = Variance { variant: 0, possible: 0b111_111, despite_races: 0b111_111 };

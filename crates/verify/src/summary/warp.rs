@@ -1,0 +1,97 @@
+//! `__syncwarp`, shuffles and votes.
+
+use kernel::*;
+
+use super::{Channel, Executor, Intervals, PER_THREAD, Phase};
+use crate::logic::{Range, Role, TRUE, Term};
+
+impl Executor<'_, '_> {
+    /// Whether a mask has a lane's bit set.
+    fn names(&mut self, mask: Term, lane: Term) -> Term {
+        let terms = self.terms();
+        let mask = terms.read(mask, 32, Sign::Signed);
+        if terms.constant(mask) == Some(-1) {
+            return TRUE;
+        }
+        let shifted = terms.binary(Binary::Shr(Sign::Signed), mask, lane, 32, None);
+        self.as_word(shifted, 1)
+    }
+
+    /// Starts a new interval for the two threads, if the mask names the other one.
+    pub(super) fn warp_sync(&mut self, inst: Value, mask: Term) {
+        let lane = self.special(Special::Lane);
+        let other_lane = self.prover.terms.replace(lane, &self.inputs.exchange());
+        let named = self.names(mask, other_lane);
+        self.meet(inst, Some((mask, named)));
+        self.clobber(None);
+        if self.intervals == Intervals::BySite {
+            let (passed, unnamed) =
+                (Phase::at(self.new_site(), self.counters()), self.terms().not(named));
+            let phase = &mut self.here.phases[Channel::Warp as usize];
+            *phase = Phase::merge(&[(named, &passed), (unnamed, phase)], &mut self.prover.terms);
+        }
+    }
+
+    /// The replacement that turns this thread into another lane of its warp, and whether that lane
+    /// is here with it. Fails unless warps lie along x and leave each loop together.
+    fn neighbour(&mut self, lane: Term) -> Option<([(Term, Term); 1], Term)> {
+        let (x, [width, height, depth]) = (self.inputs.thread[0], self.inputs.block);
+        let path = self.path();
+        let terms = &mut self.prover.terms;
+        let flat = [height, depth].iter().all(|&size| terms.range(size).high == 1);
+        let whole_rows =
+            terms.range(width).single().is_some_and(|width| width % i128::from(WARP) == 0);
+        ((flat || whole_rows) && terms.constant(x).is_none()).then_some(())?;
+        let warp = terms.div_by(x, WARP.into());
+        let source = terms.combine(&[(warp, WARP.into()), (lane, 1)], 0);
+        for level in &self.levels {
+            level.repeats.filter(|&repeats| terms.replace(repeats, &[(x, source)]) == repeats)?;
+        }
+        let present = [terms.replace(path, &[(x, source)]), terms.less(source, width)];
+        Some(([(x, source)], terms.and(&present)))
+    }
+
+    pub(super) fn shuffle(&mut self, value: Value, mask: Term, own: Term, lane: Term) -> Term {
+        let unknown = self.unknown(value);
+        if !self.shape.steering[value.index()] {
+            return unknown;
+        }
+        let lane = self.terms().mod_by(lane, WARP.into());
+        let Some((source, present)) = self.neighbour(lane) else { return unknown };
+        let (named, theirs) = (self.names(mask, lane), self.terms().replace(own, &source));
+        let valid = self.terms().and(&[present, named]);
+        self.terms().ite(valid, theirs, unknown)
+    }
+
+    pub(super) fn warp_vote(&mut self, value: Value, vote: Vote, mask: Term, own: Term) -> Term {
+        let range = Range::of_type(Sign::Unsigned, self.kernel[value].width);
+        let zero = self.terms().int(0);
+        // Lanes that give the same mask here, in a warp that is whole, get the same outcome.
+        let path = self.path();
+        let whole = self
+            .neighbour(zero)
+            .filter(|(first, _)| self.prover.terms.replace(path, first) == path);
+        let number = match whole {
+            Some((first, _)) => {
+                let mut args: Vec<Term> = self
+                    .instance(PER_THREAD)
+                    .into_iter()
+                    .map(|arg| self.terms().replace(arg, &first))
+                    .collect();
+                args.push(mask);
+                let symbol = self.terms().symbol(Role::Unknown, range);
+                self.terms().apply(symbol, &args)
+            }
+            None => self.fresh(Role::Unknown, range, PER_THREAD),
+        };
+        if vote != Vote::Ballot {
+            return self.tally(number, vote, own);
+        }
+        let lane = self.special(Special::Lane);
+        let (counted, named) = (self.names(number, lane), self.names(mask, lane));
+        let agrees = self.terms().equal(counted, own);
+        let fact = self.terms().implies(named, agrees);
+        self.learn(fact, Some(number));
+        number
+    }
+}
