@@ -29,11 +29,8 @@ __WARPCHECK_VECTORS(float, float) __WARPCHECK_VECTORS(double, double)
 
 template <class T, cudaTextureReadMode M> struct texel { typedef T type; };
 template <class T> struct texel<T, cudaReadModeNormalizedFloat> { typedef typename lanes<T>::real type; };
-template <class R> __WARPCHECK_INLINE unsigned long long handle(R reference) {
-    unsigned long long bits;
-    asm("mov.b64 %0, %1;" : "=l"(bits) : "l"(reference));
-    return bits;
-}
+/* The bits of a reference, which only the lifter can get at. */
+template <class R> __device__ unsigned long long handle(R reference);
 
 /* Lane I of a vector, or a scalar itself. */
 template <int I, class T> __WARPCHECK_INLINE typename lanes<T>::scalar lane(const T &v) {

@@ -128,6 +128,10 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
                 let never = b.constant(0, 1);
                 b.push(Op::Assert(Claim::Assertion), &[never], 0);
             }
+            _ if symbol.starts_with("_ZN11__warpcheck6handle") => {
+                let handle = call.argument(b, 0, 0, 64)?;
+                call.give(b, &[handle], Sign::Unsigned)?;
+            }
             "vprintf" | "printf" => {
                 b.push(Op::Print, &[], 0);
                 call.fill(b, |b, _| b.arbitrary("printf", 32));

@@ -211,7 +211,8 @@ impl Executor<'_, '_> {
             }
             let known = self.shape.rejoins[block.index()].filter(|_| block != first);
             let known = known.map(|(from, inner)| {
-                if inner { &self.entries } else { &self.paths }[from.index()].clone()
+                let paths = if inner { &self.entries } else { &self.paths };
+                paths[from.index()].clone()
             });
             let edge = self.merge(edges, known);
             if !self.enter(&edge.path) {
