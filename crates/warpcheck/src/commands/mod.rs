@@ -1,10 +1,10 @@
 //! One module for each command.
 
 mod doctor;
-#[cfg(feature = "litmus")]
-pub mod litmus;
 #[cfg(feature = "kernels")]
 mod kernels;
+#[cfg(feature = "litmus")]
+pub mod litmus;
 mod setup;
 
 use report::Status;
@@ -12,7 +12,6 @@ use report::Status;
 #[derive(clap::Subcommand)]
 pub enum Command {
     // explore
-
     /// Say what the memory model allows, what this card does, and which fence fixes it
     #[cfg(feature = "litmus")]
     #[command(subcommand)]
@@ -20,7 +19,6 @@ pub enum Command {
     #[cfg(feature = "kernels")]
     #[command(flatten)]
     Kernels(Box<kernels::Command>),
-
 
     // java
     /// Install the pinned tools that this machine lacks into your cache folder
@@ -35,12 +33,10 @@ impl Command {
     pub fn run(self) -> anyhow::Result<Status> {
         match self {
             // explore
-
             #[cfg(feature = "litmus")]
             Command::Litmus(command) => command.run(),
             #[cfg(feature = "kernels")]
             Command::Kernels(command) => command.run(),
-
 
             // java
             Command::Setup => Ok(setup::run()),
