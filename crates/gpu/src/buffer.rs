@@ -90,7 +90,7 @@ impl Buffer {
     }
 
     /// The address of a range, with the card made current.
-    fn range(&self, offset: usize, bytes: usize) -> Result<u64> {
+    pub(crate) fn range(&self, offset: usize, bytes: usize) -> Result<u64> {
         assert!(offset <= self.bytes && bytes <= self.bytes - offset, "range outside the buffer");
         self.device.bind()?;
         Ok(self.address + offset as u64)

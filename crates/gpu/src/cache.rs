@@ -6,7 +6,8 @@ use std::path::Path;
 
 use crate::Result;
 
-pub(crate) fn get_or_make(key: &str, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+/// What was made under this key before, or else what `make` makes now.
+pub fn get_or_make(key: &str, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
     match toolchain::cache_folder() {
         Some(cache) => get_or_make_in(&cache.join("kernels"), key, make),
         None => make(),

@@ -110,6 +110,21 @@ impl Device {
         Ok(result::mem_get_info()?)
     }
 
+    /// One of the driver's device attributes, by its number in `CUdevice_attribute`.
+    pub fn attribute(&self, number: u8) -> Result<i32> {
+        assert!((1..=40).contains(&number), "only the first attributes are in every driver");
+        // SAFETY: each of these numbers is a variant.
+        Ok(self
+            .context
+            .attribute(unsafe { std::mem::transmute::<u32, Attribute>(number.into()) })?)
+    }
+
+    /// Sets the stack of every thread, which recursion needs. It is reserved for all resident threads.
+    pub fn set_stack_bytes(&self, bytes: usize) -> Result<()> {
+        self.bind()?;
+        Ok(result::ctx::set_limit(sys::CUlimit::CU_LIMIT_STACK_SIZE, bytes)?)
+    }
+
     /// Waits for everything issued so far, and returns the error of any launch that failed.
     pub fn synchronize(&self) -> Result<()> {
         Ok(self.context.synchronize()?)

@@ -106,6 +106,16 @@ impl Kernel {
         Ok(each as u32 * device.multiprocessors())
     }
 
+    /// Lets a launch ask for this much dynamic shared memory, where that is over 48 KiB.
+    pub fn allow_shared_bytes(&self, bytes: u32) -> Result<()> {
+        self.module.0.device.bind()?;
+        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the handle is alive.
+        Ok(unsafe {
+            result::function::set_function_attribute(self.handle, attribute, bytes as i32)
+        }?)
+    }
+
     /// Starts the kernel, with the bytes of each parameter, and returns without waiting.
     ///
     /// # Safety

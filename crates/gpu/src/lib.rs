@@ -3,16 +3,18 @@
 //! Both libraries are loaded at run time, so this crate builds and runs on a machine with neither.
 
 mod buffer;
-mod cache;
+pub mod cache;
 mod compile;
 mod device;
 mod kernel;
+mod stream;
 
 pub use buffer::Buffer;
 pub use bytemuck::{Pod, Zeroable};
 pub use compile::{compile, nvrtc_version};
 pub use device::{Arch, Device};
 pub use kernel::{Kernel, Launch, Module};
+pub use stream::{Pinned, Stream};
 
 use cudarc::driver::DriverError;
 use cudarc::driver::sys::CUresult;
