@@ -3,7 +3,7 @@
 use crate::{Supply, Tool};
 
 /// Every tool, in the order that `setup` and `doctor` list them.
-pub const TOOLS: &[&Tool] = &[&NVRTC, &NVCC, &GXX, &CLANG, &Z3, &NVDISASM];
+pub const TOOLS: &[&Tool] = &[&NVRTC, &NVCC, &GXX, &CLANG, &Z3, &NVDISASM, &JAVA];
 
 /// NVIDIA's run-time compiler.
 pub const NVRTC: Tool = Tool {
@@ -67,4 +67,12 @@ pub const NVDISASM: Tool = Tool {
         pins: &["nvidia-cuda-nvdisasm==13.2.86"],
         file: "nvidia/cu13/bin/nvdisasm",
     },
+};
+
+/// A Java runtime, of version 17 or later.
+pub const JAVA: Tool = Tool {
+    name: "Java",
+    purpose: "supplies the JDK's classes when Java kernels are compiled",
+    files: &["java"],
+    supply: Supply::System { package: "default-jdk-headless" },
 };

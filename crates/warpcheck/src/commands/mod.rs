@@ -1,6 +1,8 @@
 //! One module for each command.
 
 mod doctor;
+#[cfg(feature = "java")]
+mod java;
 #[cfg(feature = "kernels")]
 mod kernels;
 #[cfg(feature = "litmus")]
@@ -20,7 +22,9 @@ pub enum Command {
     #[command(flatten)]
     Kernels(Box<kernels::Command>),
 
-    // java
+    /// Compile the Java kernels in a jar to CUDA, or say what stops them
+    #[cfg(feature = "java")]
+    Java(java::Arguments),
     /// Install the pinned tools that this machine lacks into your cache folder
     #[command(after_help = "Example:\n  warpcheck setup")]
     Setup,
@@ -38,7 +42,8 @@ impl Command {
             #[cfg(feature = "kernels")]
             Command::Kernels(command) => command.run(),
 
-            // java
+            #[cfg(feature = "java")]
+            Command::Java(arguments) => java::run(arguments),
             Command::Setup => Ok(setup::run()),
             Command::Doctor => Ok(doctor::run()),
         }

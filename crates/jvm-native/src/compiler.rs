@@ -1,0 +1,104 @@
+//! The native methods that compile.
+
+use std::sync::{Mutex, MutexGuard, TryLockError};
+
+use jni::JNIEnv;
+use jni::objects::{JByteArray, JIntArray, JObject, JString};
+use jni::sys::jboolean;
+use jvm::{Code, Holder, LambdaClue, Program, Variant};
+
+use crate::host::Classes;
+use crate::{Error, Handle, Result, native};
+
+pub type Compiled = (Code, Variant);
+
+impl Handle<Mutex<Program>> {
+    fn program(&self) -> Result<MutexGuard<'_, Program>> {
+        self.get().try_lock().map_err(|cause| match cause {
+            TryLockError::WouldBlock => Error::Reentered,
+            TryLockError::Poisoned(_) => {
+                jvm::Refusal::from("its compilation has failed before".to_owned()).into()
+            }
+        })
+    }
+}
+
+fn text(env: &mut JNIEnv<'_>, string: &JString<'_>) -> Result<String> {
+    Ok(env.get_string(string)?.into())
+}
+
+/// Lists of names cross as lines, since no name has a line break.
+fn lines(env: &mut JNIEnv<'_>, string: &JString<'_>) -> Result<Vec<String>> {
+    Ok(text(env, string)?.split('\n').map(str::to_owned).collect())
+}
+
+fn variant(env: &JNIEnv<'_>, numbers: &JIntArray<'_>) -> Result<Variant> {
+    let mut values = [0; 5];
+    env.get_int_array_region(numbers, 0, &mut values)?;
+    let [x, y, z, shared_bytes, timed] = values.map(|value| value as u32);
+    Ok(Variant { block: [x, y, z], shared_bytes, timed: timed != 0 })
+}
+
+native! {
+    fn exportInternals(env, module: JObject<'a>, package: JString<'a>, to: JObject<'a>) -> () {
+        let descriptor = "(Ljava/lang/String;Ljava/lang/Module;)V";
+        env.call_method(module, "implAddExports", descriptor, &[(&package).into(), (&to).into()])?;
+        Ok(())
+    }
+
+    fn newProgram(env, classes: JObject<'a>, indexed: jboolean) -> Handle<Mutex<Program>> {
+        let program = Program::new(Box::new(Classes::new(env, &classes)?), indexed != 0)?;
+        Ok(Handle::new(Mutex::new(program)))
+    }
+
+    fn observe(env, program: Handle<Mutex<Program>>, in_array: jboolean, number: i32, class: JString<'a>, is_mirror: jboolean) -> i32 {
+        let holder = if in_array != 0 { Holder::Array(number as u32) } else { Holder::Field(number as u32) };
+        Ok(program.program()?.observe(holder, &text(env, &class)?, is_mirror != 0)? as i32)
+    }
+
+    fn identify(env, program: Handle<Mutex<Program>>, owner: JString<'a>, descriptor: JString<'a>, interfaces: JString<'a>, mentions: JString<'a>) -> JString<'a> {
+        let (owner, descriptor) = (text(env, &owner)?, text(env, &descriptor)?);
+        let (interfaces, mentions) = (lines(env, &interfaces)?, lines(env, &mentions)?);
+        Ok(env.new_string(program.program()?.identify(&LambdaClue { owner, descriptor, interfaces, mentions })?)?)
+    }
+
+    fn lambdas(env, program: Handle<Mutex<Program>>, owner: JString<'a>, interface: JString<'a>) -> JString<'a> {
+        let found = program.program()?.lambdas(&text(env, &owner)?, &text(env, &interface)?)?;
+        Ok(env.new_string(found.iter().map(|(class, method)| format!("{class}\t{method}\n")).collect::<String>())?)
+    }
+
+    fn plan(env, program: Handle<Mutex<Program>>) -> JByteArray<'a> {
+        Ok(env.byte_array_from_slice(&program.program()?.plan())?)
+    }
+
+    fn compile(env, program: Handle<Mutex<Program>>, numbers: JIntArray<'a>) -> Handle<Compiled> {
+        let variant = variant(env, &numbers)?;
+        Ok(Handle::new((program.program()?.compile(variant)?, variant)))
+    }
+
+    fn inspect(env, program: Handle<Mutex<Program>>, name: JString<'a>, rootbeer: jboolean, numbers: JIntArray<'a>, for_races: jboolean) -> JString<'a> {
+        let (name, variant) = (text(env, &name)?, variant(env, &numbers)?);
+        let inspected = program.program()?.inspect(name, rootbeer != 0, variant, for_races != 0);
+        Ok(env.new_string(serde_json::to_string(&inspected).map_err(std::io::Error::from)?)?)
+    }
+
+    fn describeCode(env, code: Handle<Compiled>) -> JByteArray<'a> {
+        Ok(env.byte_array_from_slice(&code.get().0.to_wire())?)
+    }
+
+    fn cuda(env, code: Handle<Compiled>) -> JString<'a> {
+        Ok(env.new_string(code.get().0.cuda())?)
+    }
+
+    fn explain(env, program: Handle<Mutex<Program>>, code: Handle<Compiled>, sites: JIntArray<'a>, whole: jboolean) -> JByteArray<'a> {
+        let mut numbers = vec![0; env.get_array_length(&sites)? as usize];
+        env.get_int_array_region(&sites, 0, &mut numbers)?;
+        let numbers: Vec<_> = numbers.into_iter().map(|number| number as u32).collect();
+        Ok(env.byte_array_from_slice(&program.program()?.explain(&code.get().0, &numbers, whole != 0).to_wire())?)
+    }
+
+    fn freeCode(env, code: Handle<Compiled>) -> () {
+        code.free();
+        Ok(())
+    }
+}

@@ -1,0 +1,367 @@
+//! An array kernel as plain CUDA with Java's line numbers, for `verify` to check for races.
+//!
+//! Each array and each field that changes becomes a pointer parameter. The rows of an array of arrays
+//! are laid far apart behind one pointer. Anything else that touches memory is refused.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use super::arithmetic::{c_type, constant, expression};
+use crate::flow::{Flow, Refusal};
+use crate::ir::{Body, Edge, Exit, Inst, Op, Order, Place, Rmw, Value};
+use crate::opt::{Argument, Unit, is_library_math};
+use crate::types::Ty;
+use crate::world::FieldId;
+
+/// More bytes than any row has.
+const ROW_SHIFT: u32 = 34;
+
+/// What a shared array's length is taken to be, in bytes, when it is not a constant.
+const LARGEST_SHARED_ARRAY: u32 = 256 << 10;
+
+const POSITIONS: [&str; 4] = ["threadIdx", "blockDim", "blockIdx", "gridDim"];
+
+struct View<'u> {
+    flow: &'u Flow,
+    unit: &'u Unit,
+    body: &'u Body,
+    definitions: Vec<Option<&'u Inst>>,
+    /// The declaration of each parameter, by name.
+    parameters: BTreeMap<String, String>,
+    /// The name of each place that a parameter stands for.
+    names: BTreeMap<(Option<usize>, Option<FieldId>), String>,
+    locals: String,
+    out: String,
+}
+
+/// The source of a file with the one kernel `name`.
+pub fn race_view(flow: &Flow, unit: &Unit, name: &str) -> Result<String, Refusal> {
+    let body = &unit.functions[&flow.entry].body;
+    let (parameters, names, locals, out) = Default::default();
+    let mut view =
+        View { flow, unit, body, definitions: body.definitions(), parameters, names, locals, out };
+    if let Some(index) = body.blocks[0].params.first() {
+        view.parameters.insert("count".into(), "i32 count".into());
+        view.out = format!(
+            "    u64 index = (u64)blockIdx.x * blockDim.x + threadIdx.x;\n    \
+             if (count <= 0 || index >= (u64)count) return;\n    v{} = index;\n",
+            index.0
+        );
+    }
+    for (index, block) in body.blocks.iter().enumerate() {
+        _ = writeln!(view.out, "block{index}:;");
+        block.params.iter().for_each(|&param| view.declare(param));
+        for inst in &block.insts {
+            let statement = view.statement(inst).map_err(|what| {
+                flow.refuse(
+                    &format!("races are checked only in kernels on arrays, and this one {what}"),
+                    &[inst.site],
+                )
+            })?;
+            view.write(inst, &statement);
+        }
+        view.exit(&block.exit);
+    }
+    let parameters: Vec<_> = view.parameters.into_values().collect();
+    let prelude = include_str!("../../runtime/arithmetic.cu");
+    Ok(format!(
+        "{prelude}\nextern \"C\" __global__ void {name}({}) {{\n{}{}}}\n",
+        parameters.join(", "),
+        view.locals,
+        view.out
+    ))
+}
+
+impl View<'_> {
+    fn declare(&mut self, value: Value) {
+        _ = writeln!(self.locals, "    {} v{};", c_type(self.body.ty(value)), value.0);
+    }
+
+    /// Writes a statement at the innermost line that is the program's own.
+    fn write(&mut self, inst: &Inst, statement: &str) {
+        let world = &self.flow.world;
+        let mut sites =
+            std::iter::successors(Some(world[inst.site]), |site| Some(world[site.caller?]));
+        let is_library = |name: &str| {
+            name.starts_with("warpcheck/") || name.starts_with("org/trifort/rootbeer/runtime/")
+        };
+        let own = sites.find(|site| {
+            !world.is_platform(site.method) && !is_library(&world[world[site.method].owner].name)
+        });
+        if let Some(site) = own.filter(|site| site.line > 0 && !statement.is_empty()) {
+            let class = &world[world[site.method].owner];
+            let package = class.name.rfind('/').map_or("", |slash| &class.name[..=slash]);
+            let path =
+                format!("{package}{}", class.file.source_file.as_deref().unwrap_or("Unknown.java"));
+            let path = path.replace(|c: char| c.is_control() || "\"\\?".contains(c), "_");
+            _ = writeln!(self.out, "#line {} \"{path}\"", site.line);
+        }
+        self.out.extend((!statement.is_empty()).then(|| format!("    {statement}\n")));
+    }
+
+    fn name(&mut self, value: Value) -> String {
+        match self.definitions[value.index()].map(|inst| &inst.op) {
+            Some(&Op::Const(bits)) => constant(self.body.ty(value), bits),
+            Some(&Op::Argument(argument)) if self.body.ty(value) == Ty::Ref => {
+                format!("(Ref){}", self.argument(argument))
+            }
+            Some(&Op::Argument(argument)) => self.argument(argument),
+            _ => format!("v{}", value.0),
+        }
+    }
+
+    /// The parameter for one of the unit's arguments.
+    fn argument(&mut self, argument: usize) -> String {
+        match self.unit.arguments[argument] {
+            Argument::Static(field) => self.field(None, field, false),
+            Argument::Field(holder, field) => self.field(Some(holder), field, false),
+            Argument::Length(array) => {
+                let name = self.argument(array) + "_length";
+                self.parameter((Some(array), None), &name, "i32 ")
+            }
+        }
+    }
+
+    /// The parameter for a field: its value, or a pointer to it if it `changes`.
+    fn field(&mut self, holder: Option<usize>, id: FieldId, changes: bool) -> String {
+        let field = &self.flow.world[id];
+        let element =
+            field.descriptor.strip_prefix('[').map(|held| Ty::of(held.trim_start_matches('[')));
+        let declared = match element.or(changes.then_some(field.ty)) {
+            Some(ty) => format!("{} *", c_type(ty)),
+            None => format!("{} ", c_type(field.ty)),
+        };
+        self.parameter((holder, Some(id)), &field.name.replace('$', ""), &declared)
+    }
+
+    fn parameter(
+        &mut self,
+        place: (Option<usize>, Option<FieldId>),
+        wanted: &str,
+        declared: &str,
+    ) -> String {
+        if let Some(known) = self.names.get(&place) {
+            return known.clone();
+        }
+        let mut name = wanted.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        while self.parameters.contains_key(&name) || is_reserved(&name) {
+            name.push('_');
+        }
+        self.parameters.insert(name.clone(), format!("{declared}{name}"));
+        self.names.insert(place, name.clone());
+        name
+    }
+
+    fn argument_behind(&self, value: Value) -> Option<usize> {
+        match self.definitions[value.index()]?.op {
+            Op::Argument(argument) => Some(argument),
+            _ => None,
+        }
+    }
+
+    /// The memory that an instruction names, and its type.
+    fn place(&mut self, place: Place, args: &[Value]) -> Result<(String, Ty), &'static str> {
+        let (holder, field) = match place {
+            Place::Element(Ty::Ref) => return Err("stores objects in an array"),
+            Place::Element(ty) => {
+                return Ok((
+                    format!("(({} *){})[{}]", c_type(ty), self.name(args[0]), self.name(args[1])),
+                    ty,
+                ));
+            }
+            Place::Static(field) => (None, field),
+            Place::Field(field) => {
+                (Some(self.argument_behind(args[0]).ok_or("uses the fields of objects")?), field)
+            }
+        };
+        match self.flow.world[field].ty {
+            Ty::Ref => Err("changes a field that holds an object"),
+            ty => Ok((format!("*{}", self.field(holder, field, true)), ty)),
+        }
+    }
+
+    fn statement(&mut self, inst: &Inst) -> Result<String, &'static str> {
+        let world = &self.flow.world;
+        let value = match inst.op {
+            _ if inst.catch.is_some() => return Err("catches exceptions or takes locks"),
+            Op::Const(_) | Op::Argument(_) => return Ok(String::new()),
+            Op::Load(Place::Element(Ty::Ref), Order::Plain) => {
+                self.argument_behind(inst.args[0])
+                    .ok_or("has arrays of more than two dimensions")?;
+                format!(
+                    "{} + ((i64){} << {ROW_SHIFT})",
+                    self.name(inst.args[0]),
+                    self.name(inst.args[1])
+                )
+            }
+            Op::Length => self
+                .row_length(inst.args[0])
+                .ok_or("asks for the length of an array that it chooses")?,
+            Op::Load(place, Order::Plain) => self.place(place, &inst.args)?.0,
+            Op::Store(place, Order::Plain) => {
+                format!(
+                    "{} = {}",
+                    self.place(place, &inst.args)?.0,
+                    self.name(inst.args[place.operands()])
+                )
+            }
+            Op::Update(place, update, _) => self.atomic(place, update, &inst.args)?,
+            Op::Load(..) | Op::Store(_, Order::Volatile) => return Err("uses a volatile field"),
+            Op::StackArray(class, _) | Op::SharedArray(class) => {
+                let (ty, number) =
+                    (world.element(class).unwrap_or(Ty::Ref), inst.result.map_or(0, |v| v.0));
+                let shared = inst.args.first().and_then(|length| self.definitions[length.index()]);
+                let declaration = match (&inst.op, shared.map(|length| &length.op)) {
+                    (Op::StackArray(_, length), _) => {
+                        format!("{} local{number}[{length} + 1]", c_type(ty))
+                    }
+                    (_, Some(Op::Const(length))) => {
+                        format!("__shared__ {} shared{number}[{length} + 1]", c_type(ty))
+                    }
+                    _ => format!(
+                        "__shared__ {} shared{number}[{}]",
+                        c_type(ty),
+                        LARGEST_SHARED_ARRAY / ty.bytes()
+                    ),
+                };
+                _ = writeln!(self.locals, "    {declaration};");
+                match inst.op {
+                    Op::StackArray(_, length) => {
+                        format!("(Ref)memset(local{number}, 0, {length} * {})", ty.bytes())
+                    }
+                    _ => format!("(Ref)shared{number}"),
+                }
+            }
+            Op::Native("barrier", _) => "__syncthreads()".to_owned(),
+            Op::Native("fence", _) => "__threadfence()".to_owned(),
+            Op::Native("monitor_enter" | "monitor_exit", _) => return Err("takes locks"),
+            Op::Native(access @ ("read_scratch" | "write_scratch"), _) => {
+                self.scratch(access, &inst.args)?
+            }
+            Op::Native("position", _) => {
+                let which =
+                    self.constant_of(inst.args[0]).ok_or("computes which position it asks for")?
+                        as usize;
+                format!("{}.{}", POSITIONS[which / 3], ["x", "y", "z"][which % 3])
+            }
+            Op::Call(method) if is_library_math(world, method) => {
+                let args: Vec<_> = inst.args.iter().map(|&arg| self.name(arg)).collect();
+                format!("{}({})", world[method].name, args.join(", "))
+            }
+            Op::Call(_) | Op::Dispatch(_) => return Err("makes recursive or polymorphic calls"),
+            _ => {
+                let args: Vec<_> = inst.args.iter().map(|&arg| self.name(arg)).collect();
+                let ty =
+                    |value: Option<&Value>| value.map_or(Ty::Int, |&value| self.body.ty(value));
+                let text =
+                    expression(&inst.op, &args, ty(inst.args.first()), ty(inst.result.as_ref()));
+                text.filter(|_| !matches!(inst.op, Op::Native("thread_number", _)))
+                    .ok_or("makes or uses objects")?
+            }
+        };
+        inst.result.inspect(|&result| self.declare(result));
+        Ok(inst.result.map_or(String::new(), |result| format!("v{} = ", result.0)) + &value + ";")
+    }
+
+    fn constant_of(&self, value: Value) -> Option<i64> {
+        match self.definitions[value.index()]?.op {
+            Op::Const(bits) => Some(bits),
+            _ => None,
+        }
+    }
+
+    fn row_length(&mut self, row: Value) -> Option<String> {
+        let load = self.definitions[row.index()]
+            .filter(|inst| matches!(inst.op, Op::Load(Place::Element(_), _)))?;
+        let rows = self.argument_behind(load.args[0])?;
+        let name = self.argument(rows) + "_row_lengths";
+        let lengths = self.parameter((Some(usize::MAX - rows), None), &name, "i32 *");
+        Some(format!("{lengths}[{}]", self.name(load.args[1])))
+    }
+
+    fn atomic(
+        &mut self,
+        place: Place,
+        update: Rmw,
+        args: &[Value],
+    ) -> Result<String, &'static str> {
+        let (memory, ty) = self.place(place, args)?;
+        let function = ["Exch", "CAS", "Add", "And", "Or", "Xor", "Min", "Max"][update as usize];
+        let operand = match (ty, update) {
+            (Ty::Long, Rmw::Min | Rmw::Max) | (Ty::Int, _) => c_type(ty),
+            (Ty::Float, Rmw::Add | Rmw::Swap) | (Ty::Double, Rmw::Add) => c_type(ty),
+            (Ty::Long, _) => "u64",
+            _ => return Err("has an atomic that CUDA lacks"),
+        };
+        let values: String = args[place.operands()..]
+            .iter()
+            .map(|&value| format!(", ({operand}){}", self.name(value)))
+            .collect();
+        Ok(format!("atomic{function}(({operand} *)&{memory}{values})"))
+    }
+
+    fn scratch(&mut self, access: &str, args: &[Value]) -> Result<String, &'static str> {
+        const DECLARATION: &str = "    __shared__ __align__(8) char scratch[48 << 10];\n";
+        if !self.locals.contains(DECLARATION) {
+            self.locals += DECLARATION;
+        }
+        let bits = 8 * self.constant_of(args[1]).ok_or("computes the size of a shared value")?;
+        let memory = format!("*(u{bits} *)(scratch + {})", self.name(args[0]));
+        Ok(if access == "read_scratch" {
+            memory
+        } else {
+            format!("{memory} = {}", self.name(args[2]))
+        })
+    }
+
+    fn exit(&mut self, exit: &Exit) {
+        let operand = exit.operand().map(|value| self.name(value)).unwrap_or_default();
+        let edges: Vec<_> = exit.edges().iter().map(|edge| self.edge(edge)).collect();
+        let text = match exit {
+            Exit::Jump(_) => edges.concat(),
+            Exit::Branch(..) => format!("if ({operand}) {} else {}", edges[0], edges[1]),
+            Exit::Switch(_, keys, _) => {
+                let tests = keys
+                    .iter()
+                    .map(|&key| format!("if ({operand} == {}) ", constant(Ty::Int, key.into())));
+                tests
+                    .chain([String::new()])
+                    .zip(edges)
+                    .map(|(test, edge)| test + &edge)
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            }
+            Exit::Return(_) => "return;".to_owned(),
+            Exit::Unreachable => "__trap(); return;".to_owned(),
+        };
+        _ = writeln!(self.out, "    {text}");
+    }
+
+    fn edge(&mut self, edge: &Edge) -> String {
+        let (mut saves, mut moves) = (String::new(), String::new());
+        for (&param, &arg) in self.body.blocks[edge.to].params.iter().zip(&edge.args) {
+            _ = write!(
+                saves,
+                "{} next{} = {}; ",
+                c_type(self.body.ty(param)),
+                param.0,
+                self.name(arg)
+            );
+            _ = write!(moves, "v{0} = next{0}; ", param.0);
+        }
+        format!("{{ {saves}{moves}goto block{}; }}", edge.to)
+    }
+}
+
+/// Whether a Java name would clash with C++, CUDA or the rest of the view.
+fn is_reserved(name: &str) -> bool {
+    const TAKEN: &str = "alignas alignof and asm auto bitand bitor bool compl concept constexpr count decltype delete explicit \
+        export extern friend index inline mutable namespace noexcept not nullptr operator or register requires signed sizeof \
+        struct template typedef typeid typename union unsigned using virtual xor linux unix errno stdin stdout stderr \
+        threadIdx blockIdx blockDim gridDim scratch memset order least greatest absolute fused quotient Ref INLINE OUTLINE \
+        sin cos tan asin acos atan exp expm log pow cbrt hypot sinh cosh tanh NULL EOF NAN INFINITY";
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    let is_numbered = stem != name
+        && ["v", "i", "u", "next", "block", "local", "shared", "log", "atan", ""].contains(&stem);
+    is_numbered || TAKEN.split_whitespace().any(|taken| taken == name)
+}

@@ -1,0 +1,144 @@
+//! Bytecode with its constants resolved and its jumps counted in instructions.
+
+use std::sync::Arc;
+
+use crate::ir::{BinOp, Cond};
+use crate::types::{Name, Ty};
+
+/// The code of a method.
+pub struct Code {
+    pub insns: Vec<Insn>,
+    /// The source line of each instruction, or 0.
+    pub lines: Vec<u32>,
+    pub handlers: Vec<Handler>,
+}
+
+/// A row of the exception table.
+pub struct Handler {
+    pub range: std::ops::Range<usize>,
+    pub target: usize,
+    pub class: Option<Name>,
+}
+
+/// A symbolic reference to a field or method.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Member {
+    pub owner: Name,
+    pub name: Name,
+    pub descriptor: Name,
+}
+
+impl Member {
+    pub fn new(owner: &str, name: &str, descriptor: &str) -> Member {
+        Member { owner: owner.into(), name: name.into(), descriptor: descriptor.into() }
+    }
+}
+
+/// A method handle constant; `kind` is the JVM's reference kind.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Handle {
+    pub kind: u8,
+    pub member: Member,
+}
+
+/// A call site or constant that a bootstrap method links.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Bootstrap {
+    pub method: Member,
+    pub arguments: Vec<Literal>,
+    pub name: Name,
+    pub descriptor: Name,
+}
+
+/// A loadable constant.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Literal {
+    /// The bits of a number, or null.
+    Bits(Ty, i64),
+    /// UTF-16 units, which need not pair up.
+    String(Arc<[u16]>),
+    Class(Name),
+    MethodType(Name),
+    Handle(Handle),
+    Dynamic(Arc<Bootstrap>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Invoke {
+    Virtual,
+    Special,
+    Static,
+}
+
+/// The operand stack's own instructions, in slots.
+#[derive(Clone, Copy, Debug)]
+pub enum Shuffle {
+    Pop(usize),
+    /// Copies the top `slots` to below the `under` slots that come next.
+    Dup {
+        slots: usize,
+        under: usize,
+    },
+    Swap,
+}
+
+#[derive(Clone, Debug)]
+pub enum Insn {
+    Nop,
+    Push(Literal),
+    Load(Ty, u16),
+    Store(u16),
+    Increment(u16, i32),
+    /// `Byte` stands for booleans too.
+    ArrayLoad(Ty),
+    ArrayStore(Ty),
+    Shuffle(Shuffle),
+    Binary(BinOp),
+    Negate,
+    Convert(Ty),
+    /// Gives -1, 0 or 1, and `unordered` for a NaN.
+    Order {
+        unordered: i32,
+    },
+    /// Compares with zero or null.
+    IfZero(Cond, usize),
+    If(Cond, usize),
+    Goto(usize),
+    Switch(Vec<(i32, usize)>, usize),
+    Return(Option<Ty>),
+    GetStatic(Member),
+    PutStatic(Member),
+    GetField(Member),
+    PutField(Member),
+    Invoke(Invoke, Member),
+    InvokeDynamic(Arc<Bootstrap>),
+    New(Name),
+    /// The array's class, and how many lengths are on the stack.
+    NewArray(Name, u8),
+    Length,
+    Throw,
+    Cast(Name),
+    InstanceOf(Name),
+    MonitorEnter,
+    MonitorExit,
+}
+
+impl Insn {
+    pub fn int(value: i32) -> Insn {
+        Insn::Push(Literal::Bits(Ty::Int, value.into()))
+    }
+
+    pub fn call(how: Invoke, owner: &str, name: &str, descriptor: &str) -> Insn {
+        Insn::Invoke(how, Member::new(owner, name, descriptor))
+    }
+
+    pub fn targets_mut(&mut self) -> Vec<&mut usize> {
+        match self {
+            Insn::IfZero(_, target) | Insn::If(_, target) | Insn::Goto(target) => vec![target],
+            Insn::Switch(cases, default) => {
+                cases.iter_mut().map(|(_, target)| target).chain([default]).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}

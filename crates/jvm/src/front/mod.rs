@@ -1,0 +1,13 @@
+//! From bytecode to the IR: every implicit check made explicit, and substitutes put in place.
+
+mod builder;
+mod calls;
+mod handlers;
+mod handles;
+mod lambda;
+mod lift;
+mod link;
+mod substitutes;
+
+pub use lambda::{Lambda, LambdaClue, lambda_class, resolve_lambda};
+pub use lift::lift;

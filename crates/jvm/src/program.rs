@@ -1,0 +1,153 @@
+//! One kernel, as far as the host's objects have shown it.
+
+use std::collections::BTreeMap;
+
+use crate::back::{self, Code, Layout, Variant};
+use crate::classfile::Member;
+use crate::flow::{Cell, Flow, Refusal};
+use crate::front::{self, Lambda, LambdaClue};
+use crate::inspect::{Inspected, RACE_VIEW_KERNEL};
+use crate::ir::{Body, Effect, Op};
+use crate::opt::{self, Goal, Unit};
+use crate::plan;
+use crate::world::{FieldId, Host, MethodId, World};
+
+/// Where the host has found an object.
+#[derive(Clone, Copy, Debug)]
+pub enum Holder {
+    /// In the field with this number in the plan.
+    Field(u32),
+    /// In an array of the shape with this number.
+    Array(u32),
+}
+
+/// A kernel under analysis.
+///
+/// The host walks its objects by the [`plan`](Program::plan) and [`observe`](Program::observe)s each
+/// class that is new to a field. When a walk finds nothing new, the kernel can be compiled for it.
+pub struct Program {
+    flow: Flow,
+    indexed: bool,
+}
+
+impl Program {
+    /// Starts on a kernel that takes an index, as those of `forEach` do, or on one that runs in a grid.
+    pub fn new(host: Box<dyn Host>, indexed: bool) -> Result<Program, Refusal> {
+        let mut world = World::new(host)?;
+        let (name, descriptor) = if indexed { ("each", "(I)V") } else { ("grid", "()V") };
+        let entry = world.method(&Member::new("warpcheck/device/Entries", name, descriptor))?;
+        Ok(Program { flow: Flow::new(world, entry), indexed })
+    }
+
+    /// Records an object of `class`, or the `Class` object for it, and returns the number of its shape.
+    pub fn observe(
+        &mut self,
+        holder: Holder,
+        class: &str,
+        is_mirror: bool,
+    ) -> Result<usize, Refusal> {
+        let cell = match holder {
+            Holder::Field(field) => Cell::Field(FieldId(field)),
+            Holder::Array(shape) => Cell::Supplied(shape as usize),
+        };
+        let class = self.flow.world.class(class)?;
+        let mirror = self.flow.world.mirror;
+        Ok(self.flow.observe(
+            cell,
+            if is_mirror { mirror } else { class },
+            is_mirror.then_some(class),
+        ))
+    }
+
+    /// The name of the class that stands for a lambda of the host's.
+    pub fn identify(&mut self, clue: &LambdaClue) -> Result<String, Refusal> {
+        let class = front::resolve_lambda(&mut self.flow.world, clue)?;
+        Ok(self.flow.world[class].name.to_string())
+    }
+
+    /// The lambdas in a class that implement an interface: the name of each one's class, and of the
+    /// method that it runs.
+    pub fn lambdas(
+        &mut self,
+        owner: &str,
+        interface: &str,
+    ) -> Result<Vec<(String, String)>, Refusal> {
+        let world = &mut self.flow.world;
+        let (owner, mut found) = (world.class(owner)?, Vec::new());
+        for site in world[owner].file.dynamic_sites() {
+            if let Some(lambda) =
+                Lambda::of(&site).filter(|lambda| &*lambda.interfaces[0] == interface)
+            {
+                let class = front::lambda_class(world, owner, &site)?;
+                found.push((
+                    world[class].name.to_string(),
+                    lambda.implementation.member.name.to_string(),
+                ));
+            }
+        }
+        Ok(found)
+    }
+
+    /// Finishes the analysis and says what the host must send, in the form that `Plan.java` reads.
+    pub fn plan(&mut self) -> Vec<u8> {
+        self.flow.solve();
+        plan::plan(&self.flow, &Layout::new(&self.flow))
+    }
+
+    /// Writes the kernel for the latest plan.
+    pub fn compile(&mut self, variant: Variant) -> Result<Code, Refusal> {
+        let unit = self.optimize(Goal { block: Some(variant.block), flatten: false })?;
+        Ok(back::emit(&self.flow, &unit, &Layout::new(&self.flow), variant))
+    }
+
+    /// Compiles for `warpcheck java`, or writes the view that `verify` checks.
+    pub fn inspect(
+        &mut self,
+        name: String,
+        rootbeer: bool,
+        variant: Variant,
+        for_races: bool,
+    ) -> Inspected {
+        let outcome = if for_races {
+            let unit = self.optimize(Goal { block: None, flatten: true });
+            unit.and_then(|unit| back::race_view(&self.flow, &unit, RACE_VIEW_KERNEL))
+        } else {
+            self.compile(variant).map(|code| code.cuda())
+        };
+        Inspected { name, indexed: self.indexed, rootbeer, outcome }
+    }
+
+    fn optimize(&mut self, goal: Goal) -> Result<Unit, Refusal> {
+        let methods: Vec<_> = self.flow.methods.keys().copied().collect();
+        let bodies: BTreeMap<MethodId, Body> =
+            methods.into_iter().map(|m| (m, self.flow.specialize(m))).collect();
+        if let Some(refusal) = self.flow.refusal(&bodies) {
+            return Err(refusal);
+        }
+        let needs_grid = |op: &Op| {
+            matches!(op, Op::Native(_, Effect::Position | Effect::Block) | Op::SharedArray(_))
+        };
+        if let Some(inst) =
+            bodies.values().flat_map(Body::insts).find(|inst| self.indexed && needs_grid(&inst.op))
+        {
+            let reason =
+                "positions, barriers and shared memory belong to Gpu.launch, not to Gpu.forEach";
+            return Err(self.flow.refuse(reason, &self.flow.route_to(inst.site)));
+        }
+        Ok(opt::optimize(&mut self.flow, bodies, goal))
+    }
+
+    /// The stack trace and, if it is something unsupported, the reason for a failure on the device.
+    /// `sites` are innermost first. If they are not the `whole` chain, a possible rest is added.
+    pub fn explain(&self, code: &Code, sites: &[u32], whole: bool) -> Refusal {
+        let named =
+            sites.iter().filter_map(|&number| code.sites.get((number as usize).checked_sub(1)?));
+        let (sites, reasons): (Vec<_>, Vec<_>) = named.cloned().unzip();
+        let reason = reasons.into_iter().flatten().next();
+        let sites = sites
+            .first()
+            .filter(|_| !whole)
+            .map_or(sites.clone(), |&site| self.flow.route_to(site));
+        self.flow.refuse(reason.as_deref().unwrap_or_default(), &sites)
+    }
+}

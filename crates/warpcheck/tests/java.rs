@@ -1,0 +1,247 @@
+//! The Java library against the JVM, and `warpcheck java` as users call it.
+//!
+//! The suites are in java/test. They run on the emulator, and on the GPU too if there is one.
+
+#![cfg(feature = "java")]
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+const CLASSES: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/java-classes");
+
+/// The jar, with the suites and the examples compiled against it.
+static JAR: LazyLock<PathBuf> = LazyLock::new(|| {
+    let built = succeed(Command::new(format!("{ROOT}/scripts/build-jar")).arg("dev"));
+    let jar = Path::new(ROOT).join(text(&built.stdout).trim());
+    let _ = fs::remove_dir_all(CLASSES);
+    for (folder, to) in [("java/test", "suites"), ("examples/java", "examples")] {
+        javac(&jar, &Path::new(ROOT).join(folder), &Path::new(CLASSES).join(to), "-Xlint:all");
+    }
+    jar
+});
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn succeed(command: &mut Command) -> Output {
+    let output = command.output().unwrap();
+    assert!(
+        output.status.success(),
+        "{command:?}\n{}{}",
+        text(&output.stdout),
+        text(&output.stderr)
+    );
+    output
+}
+
+fn javac(jar: &Path, folder: &Path, to: &Path, lint: &str) {
+    let sources = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let sources =
+        sources.filter(|path| path.extension().is_some_and(|extension| extension == "java"));
+    let class_path = format!("{}:{CLASSES}/suites", jar.display());
+    let mut command = Command::new("javac");
+    command.args([lint, "-Xlint:-path", "-Werror", "-encoding", "UTF-8", "-cp", &class_path, "-d"]);
+    succeed(command.arg(to).args(sources));
+}
+
+fn java(options: &[&str], more_classes: &Path, arguments: &[&str]) -> Output {
+    let class_path =
+        format!("{}:{CLASSES}/suites:{CLASSES}/examples:{}", JAR.display(), more_classes.display());
+    succeed(Command::new("java").args(options).args(["-cp", &class_path]).args(arguments))
+}
+
+fn check_in(more_classes: &Path, suites: &[&str]) {
+    let card =
+        gpu::Device::for_test(&format!("{suites:?} on the GPU")).map(|_| "-Dwarpcheck.device=gpu");
+    for device in ["-Dwarpcheck.device=emulator"].into_iter().chain(card) {
+        let run = java(
+            &[device, "-Dwarpcheck.heap=1000000000"],
+            more_classes,
+            &[&["Check"], suites].concat(),
+        );
+        assert!(text(&run.stdout).starts_with("ok "), "{suites:?} ran no test");
+    }
+}
+
+fn check(suites: &[&str]) {
+    check_in(Path::new(CLASSES), suites);
+}
+
+/// The exit status, the output and the errors.
+fn warpcheck(words: &[&str]) -> (i32, String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_warpcheck"));
+    let output =
+        command.env("WARPCHECK_JAR", &*JAR).current_dir(CLASSES).args(words).output().unwrap();
+    (output.status.code().unwrap(), text(&output.stdout), text(&output.stderr))
+}
+
+#[test]
+fn the_language_agrees_with_the_jvm() {
+    check(&["Arithmetic", "Language", "Exceptions"]);
+}
+
+#[test]
+fn the_jdk_agrees_with_the_jvm() {
+    check(&["Library"]);
+}
+
+#[test]
+fn objects_travel_and_memory_is_reclaimed() {
+    check(&["Graphs", "Memory"]);
+}
+
+#[test]
+fn threads_synchronise() {
+    check(&["Threads", "RootbeerApi"]);
+}
+
+#[test]
+fn what_cannot_run_is_refused() {
+    check(&["Refusals"]);
+}
+
+#[test]
+fn random_programs_agree_with_the_jvm() {
+    let folder = tempfile::tempdir().unwrap();
+    java(&[], folder.path(), &["RandomPrograms", folder.path().to_str().unwrap(), "1", "12"]);
+    javac(&JAR, folder.path(), folder.path(), "-Xlint:none");
+    check_in(folder.path(), &["Generated"]);
+}
+
+#[test]
+fn java_21_agrees_with_the_jvm_of_a_newer_jdk() {
+    let installed = fs::read_dir("/usr/lib/jvm")
+        .into_iter()
+        .flatten()
+        .map(|jdk| jdk.unwrap().path().join("bin"));
+    let knows_21 = |bin: &PathBuf| {
+        Command::new(bin.join("javac"))
+            .args(["--release", "21", "--version"])
+            .output()
+            .is_ok_and(|run| run.status.success())
+    };
+    let Some(bin) = [PathBuf::new()].into_iter().chain(installed).find(knows_21) else {
+        return drop(writeln!(
+            std::io::stderr(),
+            "skipped Java 21's bytecode: no JDK 21 or later is installed"
+        ));
+    };
+    let class_path = format!("{}:{CLASSES}/suites", JAR.display());
+    let mut javac = Command::new(bin.join("javac"));
+    javac.args([
+        "--release",
+        "21",
+        "-Xlint:all",
+        "-Werror",
+        "-cp",
+        &class_path,
+        "-d",
+        &format!("{CLASSES}/21"),
+    ]);
+    succeed(javac.arg(format!("{ROOT}/java/test21/Patterns.java")));
+    let mut java = Command::new(bin.join("java"));
+    java.args(["-Dwarpcheck.device=emulator", "-cp", &format!("{class_path}:{CLASSES}/21")]);
+    succeed(java.args([
+        "Check",
+        "Patterns",
+        "Library.strings",
+        "Library.maps",
+        "Graphs.mapsKeyedByIdentity",
+    ]));
+}
+
+#[test]
+fn nvrtc_accepts_the_cuda() {
+    let suites = [
+        "Check",
+        "Threads.atomics",
+        "Threads.exceptionsThroughLocks",
+        "Memory.aFullStack",
+        "RootbeerApi",
+    ];
+    java(
+        &["-Dwarpcheck.device=emulator", "-Dwarpcheck.emulator.arch=75"],
+        Path::new(CLASSES),
+        &suites,
+    );
+}
+
+#[test]
+fn without_a_gpu_jvm_threads_run_kernels_and_say_so_once() {
+    let mut command = Command::new("java");
+    command
+        .env("CUDA_VISIBLE_DEVICES", "")
+        .arg("-cp")
+        .arg(format!("{}:{CLASSES}/suites", JAR.display()));
+    let run = succeed(command.args(["Check", "Threads", "RootbeerApi", "Language"]));
+    assert_eq!(text(&run.stderr).matches("kernels run on JVM threads, because ").count(), 1);
+}
+
+#[test]
+fn the_examples_run() {
+    let run = |arguments| {
+        text(&java(&["-Dwarpcheck.device=emulator"], Path::new(CLASSES), arguments).stdout)
+    };
+    assert!(run(&["Bank"]).starts_with("the accounts hold 100000;"));
+    let timings = run(&["Benchmarks", "128"]);
+    assert!(timings.contains("histogram") && !timings.contains("DIFFER"), "{timings}");
+}
+
+#[test]
+fn the_command_shows_cuda_that_nvrtc_accepts() {
+    let (status, list, _) = warpcheck(&["java", "examples"]);
+    assert!(
+        status == 0
+            && list.contains("Bank.main: compiles\n")
+            && list.contains("Stencil$Smooth: compiles\n"),
+        "{list}"
+    );
+    let (status, cuda, _) = warpcheck(&["java", "examples", "--kernel", "Bank"]);
+    assert!(status == 0 && cuda.contains("    monitor_enter(t, v"), "{cuda}");
+    gpu::compile(&cuda, gpu::Arch::OLDEST, &[]).unwrap();
+}
+
+#[test]
+fn the_command_names_what_stops_a_kernel_or_is_wrong_with_its_input() {
+    let (status, _, errors) =
+        warpcheck(&["java", "suites", "--kernel", "Refusals.beforeAnythingRuns"]);
+    assert_eq!(status, 2);
+    assert!(
+        errors.contains("PrintStream.println does I/O")
+            && errors.contains("Refusals.log(Refusals.java:19)"),
+        "{errors}"
+    );
+    for (words, message) in [
+        (["java", "examples", "--kernel", "Nothing"], "has no kernel Nothing; it has Bank.main"),
+        (["java", "examples/Bank.class", "--kernel", "Bank"], "as a jar or a class folder"),
+        (["java", "missing.jar", "--kernel", "Bank"], "cannot read missing.jar"),
+        (["java", "examples", "--block", "2048"], "a block has 1 to 1024 threads"),
+    ] {
+        let (status, _, errors) = warpcheck(&words);
+        assert!(status == 2 && errors.contains(message), "{errors}");
+    }
+}
+
+#[cfg(feature = "litmus")]
+#[test]
+fn the_monitor_is_proved_and_needs_both_of_its_orderings() {
+    let file = format!("{ROOT}/examples/java/monitor.litmus");
+    assert_eq!(warpcheck(&["litmus", "check", &file]).0, 0);
+    assert_eq!(warpcheck(&["litmus", "check", "--termination", &file]).0, 0);
+    let (test, runtime) =
+        (fs::read_to_string(file).unwrap(), include_str!("../../jvm/runtime/threads.cu"));
+    for (instruction, ordering) in
+        [("atom.acquire.gpu.cas", "acquire"), ("st.release.gpu", "release")]
+    {
+        assert!(runtime.contains(instruction));
+        let weakened = format!("{CLASSES}/no-{ordering}.litmus");
+        fs::write(&weakened, test.replace(instruction, &instruction.replace(ordering, "relaxed")))
+            .unwrap();
+        assert_eq!(warpcheck(&["litmus", "check", &weakened]).0, 1);
+    }
+}

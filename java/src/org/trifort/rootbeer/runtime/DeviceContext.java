@@ -1,0 +1,91 @@
+package org.trifort.rootbeer.runtime;
+
+import java.util.List;
+import java.util.Objects;
+import warpcheck.Gpu;
+import warpcheck.Grid;
+import warpcheck.GridKernel;
+import warpcheck.Timing;
+
+/** Turns Rootbeer's two ways of launching into grids. */
+final class DeviceContext implements Context {
+    private final GpuDevice device;
+    private Kernel template;
+    private ThreadConfig config;
+    private volatile Timing timing = new Timing(0, 0, 0, 0, 0, 0);
+
+    DeviceContext(GpuDevice device) {
+        this.device = device;
+    }
+
+    @SuppressWarnings("serial")
+    private record Template(Kernel kernel, int count) implements GridKernel {
+        @Override
+        public void run() {
+            if (RootbeerGpu.getThreadId() < count) {
+                kernel.gpuMethod();
+            }
+        }
+    }
+
+    /** Code is kept by the classes in a kernel's own fields, so {@code first} keeps unlike lists apart. */
+    @SuppressWarnings("serial")
+    private record PerThread(Kernel first, Kernel[] kernels, int count) implements GridKernel {
+        @Override
+        public void run() {
+            int id = RootbeerGpu.getThreadId();
+            if (id < count) {
+                kernels[id].gpuMethod();
+            }
+        }
+    }
+
+    @Override
+    public GpuDevice getDevice() {
+        return device;
+    }
+
+    @Override
+    public void setKernel(Kernel kernel) {
+        template = kernel;
+    }
+
+    @Override
+    public void setThreadConfig(ThreadConfig threads) {
+        config = threads;
+    }
+
+    @Override
+    public void run() {
+        Objects.requireNonNull(config, "setThreadConfig must come before run");
+        launch(config, new Template(Objects.requireNonNull(template, "setKernel must come before run"), config.getNumThreads()));
+    }
+
+    @Override
+    public void run(List<Kernel> work) {
+        ThreadConfig threads = config == null ? ThreadConfig.forCount(work.size()) : config;
+        if (!work.isEmpty()) {
+            launch(threads, new PerThread(work.get(0), work.toArray(new Kernel[0]), Math.min(work.size(), threads.getNumThreads())));
+        }
+    }
+
+    private void launch(ThreadConfig threads, GridKernel kernel) {
+        Grid grid = new Grid(threads.getBlockCountX(), threads.getBlockCountY(), 1,
+                threads.getThreadCountX(), threads.getThreadCountY(), threads.getThreadCountZ());
+        try {
+            Gpu.launcher().device(device.getDeviceId()).onTiming(measured -> timing = measured).launch(grid, kernel);
+        } finally {
+            RootbeerGpu.forgetSharedObjects();
+        }
+    }
+
+    @Override
+    public long getRequiredMemory() {
+        return timing.bytes();
+    }
+
+    @Override
+    public StatsRow getStats() {
+        return new StatsRow(timing);
+    }
+}

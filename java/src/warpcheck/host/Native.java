@@ -1,0 +1,103 @@
+package warpcheck.host;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.util.List;
+import warpcheck.GpuException;
+
+/** The native library, which travels in the jar. The crate {@code jvm-native} has these methods. */
+final class Native {
+    private static boolean loaded;
+
+    private Native() {}
+
+    /** Loads the library. Returns null, or why there is none for this machine. */
+    @SuppressWarnings("restricted")
+    static synchronized String load() {
+        if (loaded) {
+            return null;
+        }
+        String platform = System.getProperty("os.name") + "-" + System.getProperty("os.arch");
+        try (InputStream library = Native.class.getResourceAsStream(platform + ".so")) {
+            if (library == null) {
+                return "this jar has no native library for " + platform;
+            }
+            Path folder = Files.createTempDirectory("warpcheck");
+            Path file = folder.resolve("libwarpcheck_jvm.so");
+            try {
+                Files.copy(library, file, StandardCopyOption.REPLACE_EXISTING);
+                System.load(file.toString());
+            } finally {
+                Files.deleteIfExists(file);
+                Files.delete(folder);
+            }
+        } catch (IOException | UnsatisfiedLinkError cause) {
+            throw new GpuException("cannot load Warpcheck's native library from the folder that java.io.tmpdir names: " + cause);
+        }
+        // Moving objects whole takes the JDK's own access to fields, records' and lambdas' among them.
+        for (String name : List.of("jdk.internal.misc", "jdk.internal.access", "jdk.internal.reflect")) {
+            exportInternals(Object.class.getModule(), name, Native.class.getModule());
+        }
+        loaded = true;
+        return null;
+    }
+
+    private static native void exportInternals(Module module, String name, Module to);
+
+    static native long newProgram(Classes classes, boolean indexed);
+
+    static native int observe(long program, boolean inArray, int number, String type, boolean isMirror);
+
+    static native String identify(long program, String owner, String descriptor, String interfaces, String mentions);
+
+    static native String lambdas(long program, String owner, String implemented);
+
+    static native byte[] plan(long program);
+
+    static native long compile(long program, int[] variant);
+
+    static native String inspect(long program, String name, boolean rootbeer, int[] variant, boolean forRaces);
+
+    static native byte[] describeCode(long code);
+
+    static native String cuda(long code);
+
+    static native byte[] explain(long program, long code, int[] sites, boolean whole);
+
+    static native void freeCode(long code);
+
+    static native String whyNoCard();
+
+    static native int cardCount();
+
+    static native long openCard(int ordinal);
+
+    static native long openEmulator(int alsoFor);
+
+    static native String name(long session);
+
+    static native int attribute(long session, int number);
+
+    static native int capability(long session);
+
+    static native long memory(long session, boolean total);
+
+    static native long allocate(long session, long bytes, boolean pinned);
+
+    static native void free(long session, long address);
+
+    static native void setStackBytes(long session, int bytes);
+
+    static native int load(long session, long code);
+
+    static native void unload(long session, int kernel);
+
+    static native int residentBlocks(long session, int kernel, int threads);
+
+    static native void copy(long session, Object[] arrays, long[] places, boolean toDevice);
+
+    static native long run(long session, int kernel, long code, long[] request, long[] arguments);
+}

@@ -1,0 +1,160 @@
+package warpcheck.host;
+
+import static warpcheck.host.Internals.UNSAFE;
+
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+
+/** What the compiler wants sent to the device, and where each thing goes. */
+final class Plan {
+    /** A field, or the elements of arrays of one shape. It remembers the last class seen there. */
+    static class Holder {
+        final boolean isArray;
+        final int number;
+        Class<?> lastClass;
+        Shape lastShape;
+
+        Holder(boolean isArray, int number) {
+            this.isArray = isArray;
+            this.number = number;
+        }
+    }
+
+    /** A field that the kernel uses. */
+    static final class Slot extends Holder {
+        final int owner;
+        final int kind;
+        final int offset;
+        final boolean isStatic;
+        final boolean read;
+        final boolean changed;
+        final String name;
+        final String descriptor;
+        /** Whether it is the answer to a question about a class, which {@link ClassFacts} gives. */
+        final boolean isFact;
+        boolean isRoot;
+        /** For a static field, its class, unless its value is not to be looked at. */
+        Object base;
+        long hostOffset;
+
+        Slot(Wire in) {
+            super(false, in.number());
+            owner = in.number();
+            kind = in.number();
+            offset = in.number();
+            isStatic = in.flag();
+            read = in.flag();
+            changed = in.flag();
+            name = in.text();
+            descriptor = in.text();
+            isFact = name.endsWith("()");
+        }
+    }
+
+    /** A class, as the device lays it out. */
+    static final class Type {
+        final int number;
+        final String name;
+        final int bytes;
+        /** For an array, the kind of its elements. */
+        final int element;
+        final Slot[] slots;
+        final Lambdas.Recipe recipe;
+        boolean changes;
+        /** Set when the first instance is met, as are the host offsets of the slots. */
+        Class<?> host;
+
+        Type(int number, Wire in, Map<Integer, Slot> all) {
+            this.number = number;
+            name = in.text();
+            bytes = in.number();
+            element = in.number();
+            slots = new Slot[in.number()];
+            for (int index = 0; index < slots.length; index++) {
+                slots[index] = all.get(in.number());
+                changes |= slots[index].changed;
+            }
+            recipe = in.flag() ? new Lambdas.Recipe(in) : null;
+        }
+    }
+
+    /** Objects of one class that the analysis does not tell apart. */
+    static final class Shape extends Holder {
+        final Type type;
+        final boolean read;
+        final boolean written;
+
+        Shape(int number, Type type, boolean read, boolean written) {
+            super(true, number);
+            this.type = type;
+            this.read = read;
+            this.written = written;
+        }
+    }
+
+    /** A string or a {@code Class} that the code names. */
+    record Constant(int offset, Shape shape, Object value) {}
+
+    final int staticsEnd;
+    final Map<Integer, Slot> slots = new HashMap<>();
+    final List<Slot> statics = new ArrayList<>();
+    final Type[] types;
+    final Shape[] shapes;
+    final Constant[] constants;
+    private final Program program;
+
+    Plan(Program program, Wire in) {
+        this.program = program;
+        staticsEnd = in.number();
+        for (int count = in.number(); count > 0; count--) {
+            Slot slot = new Slot(in);
+            slots.put(slot.number, slot);
+            if (slot.isStatic) {
+                statics.add(slot);
+            }
+        }
+        types = new Type[in.number()];
+        for (int number = 0; number < types.length; number++) {
+            types[number] = new Type(number, in, slots);
+        }
+        for (Slot slot : statics) {
+            locateStatic(slot);
+        }
+        shapes = new Shape[in.number()];
+        for (int number = 0; number < shapes.length; number++) {
+            shapes[number] = new Shape(number, types[in.number()], in.flag(), in.flag());
+        }
+        constants = new Constant[in.number()];
+        for (int index = 0; index < constants.length; index++) {
+            int offset = in.number();
+            Shape shape = shapes[in.number()];
+            int mirrored = in.number();
+            bind(shape.type);
+            constants[index] = new Constant(offset, shape, mirrored < 0 ? in.text().intern() : program.hostClass(types[mirrored]));
+        }
+    }
+
+    private void locateStatic(Slot slot) {
+        String owner = types[slot.owner].name;
+        slot.isRoot = owner.equals("warpcheck/device/Entries");
+        if (!slot.isRoot && program.classes.isKnown(owner)) {
+            Class<?> type = program.classes.find(owner);
+            // HotSpot keeps static fields in the Class object, and finds either kind by name.
+            slot.base = type;
+            slot.hostOffset = UNSAFE.objectFieldOffset(type, slot.name);
+        }
+    }
+
+    /** Finds the host's class for a type, and its fields there. */
+    Class<?> bind(Type type) {
+        if (type.host == null) {
+            for (Slot slot : type.slots) {
+                slot.hostOffset = slot.isFact ? 0 : UNSAFE.objectFieldOffset(program.hostClass(types[slot.owner]), slot.name);
+            }
+            type.host = program.hostClass(type);
+        }
+        return type.host;
+    }
+}

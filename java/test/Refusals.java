@@ -1,0 +1,100 @@
+import java.time.Duration;
+import java.util.List;
+import warpcheck.Gpu;
+import warpcheck.Grid;
+import warpcheck.IndexKernel;
+import warpcheck.TimeLimitException;
+import warpcheck.UnsupportedKernelException;
+
+/** What cannot run, and launches that fail. */
+public final class Refusals {
+    private Refusals() {}
+
+    static final class Broken {
+        static int value = Integer.parseInt("broken");
+    }
+
+    private static void log(int index) {
+        if (index < 0) {
+            System.out.println(index);
+        }
+    }
+
+    private static native int elsewhere();
+
+    private static void refuses(IndexKernel kernel, String... parts) {
+        String message = Check.fails(UnsupportedKernelException.class, () -> Gpu.forEach(1, kernel)).getMessage();
+        for (String part : parts) {
+            Check.that(message.contains(part), message);
+        }
+    }
+
+    public static void beforeAnythingRuns() {
+        Object lock = new Object();
+        refuses(index -> log(index), "java.io.PrintStream.println does I/O", "at Refusals.log(Refusals.java:19)", "at Refusals.lambda$");
+        refuses(index -> new Thread().start(), "new java.lang.Thread uses threads");
+        refuses(index -> lock.getClass().getMethods(), "java.lang.Class.getMethods uses reflection");
+        refuses(index -> lock.notifyAll(), "waits for or wakes");
+        refuses(index -> elsewhere(), "Refusals.elsewhere is native");
+        refuses(index -> System.exit(index), "at java.lang.System.exit(", "at Refusals.lambda$");
+        refuses(index -> List.of(1).parallelStream().count(), "parallel stream");
+        refuses(index -> Broken.value++, "static initializer of Refusals$Broken", "NumberFormatException");
+        refuses(index -> Gpu.barrier(), "belong to Gpu.launch");
+        refuses(index -> Gpu.forEach(1, inner -> { }), "warpcheck.Gpu.forEach");
+        refuses(index -> {
+            try {
+                lock.wait();
+            } catch (InterruptedException ignored) {
+                return;
+            }
+        }, "java.lang.Object.wait");
+    }
+
+    private static int formatted(String format) {
+        int[] length = new int[1];
+        Gpu.forEach(1, index -> length[0] = String.format(format, 255).length());
+        return length[0];
+    }
+
+    public static void directBuffers() {
+        java.nio.ByteBuffer buffer = java.nio.ByteBuffer.allocateDirect(8);
+        refuses(index -> buffer.get(index), "direct buffer");
+    }
+
+    public static void onlyIfTheJdkGetsThere() {
+        Check.equal(2, formatted("%x"));
+        String message = Check.fails(UnsupportedKernelException.class, () -> formatted("%#x")).getMessage();
+        Check.that(message.contains("String.format takes only") && message.contains("Refusals.java"), message);
+    }
+
+    public static void aFailedLaunchChangesNothing() {
+        int[] small = new int[100];
+        int[] large = new int[100_000];
+        Check.fails(ArrayIndexOutOfBoundsException.class, () -> Gpu.forEach(101, index -> small[index] = large[index] = 1));
+        Check.equal(new Object[] {new int[100], new int[100_000]}, new Object[] {small, large});
+        Object[] kept = new Object[1];
+        Check.fails(warpcheck.GpuException.class, () -> Gpu.launch(Grid.of(1, 1), () -> {
+            small[0] = 1;
+            kept[0] = Gpu.sharedInts(1);
+        }));
+        Check.equal(0, small[0]);
+    }
+
+    public static void theTimeLimit() {
+        long[] state = {1};
+        Check.fails(TimeLimitException.class, () -> Gpu.launcher().timeLimit(Duration.ofMillis(50)).forEach(1000, index -> {
+            while (state[0] != 0) {
+                state[0] = 2 * index + 1;
+            }
+        }));
+        Gpu.launcher().timeLimit(Duration.ofMinutes(1)).forEach(1, index -> state[0]++);
+        Check.equal(2L, state[0]);
+    }
+
+    public static void impossibleShapes() {
+        Check.fails(IllegalArgumentException.class, () -> Grid.of(1, 1025));
+        Check.fails(IllegalArgumentException.class, () -> Grid.of(1 << 30, 4));
+        Check.fails(IllegalArgumentException.class, () -> Gpu.forEach(-1, index -> { }));
+        Check.fails(OutOfMemoryError.class, () -> Gpu.launch(Grid.of(1, 1), () -> Gpu.sharedInts(Gpu.gridSizeX() << 20)[0] = 1));
+    }
+}
