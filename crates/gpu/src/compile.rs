@@ -19,6 +19,11 @@ pub fn compile(source: &str, arch: Arch, options: &[&str]) -> Result<Vec<u8>> {
     cache::get_or_make(&key, || run_nvrtc(source, &options))
 }
 
+/// Whether NVRTC is installed. This is quick, and loads nothing.
+pub fn check_compiler() -> Result<()> {
+    Ok(toolchain::NVRTC.find().map(drop)?)
+}
+
 /// Loads NVRTC and returns its major and minor version.
 pub fn nvrtc_version() -> Result<(i32, i32)> {
     static VERSION: OnceLock<(i32, i32)> = OnceLock::new();

@@ -3,6 +3,9 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
+use encoding_rs::UTF_8;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
 use crate::Diagnostic;
 
 /// A range of bytes in a [`Source`].
@@ -30,16 +33,21 @@ impl Source {
         let unreadable = |cause| Diagnostic::error(format!("cannot read {name}: {cause}"));
         let file = File::open(path).map_err(unreadable)?;
         let size = file.metadata().map_err(unreadable)?.len();
-        let mut bytes = Vec::new();
+        let mut text = String::new();
         if size <= Self::MAX_BYTES {
-            bytes.reserve(size as usize);
-            file.take(Self::MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+            text.reserve(size as usize);
+            let decoder = DecodeReaderBytesBuilder::new()
+                .encoding(Some(UTF_8))
+                .bom_override(true)
+                .build_with_buffer(file, vec![0; 1 << 16]);
+            decoder
+                .and_then(|decoder| decoder.take(Self::MAX_BYTES + 1).read_to_string(&mut text))
+                .map_err(unreadable)?;
         }
-        if size.max(bytes.len() as u64) > Self::MAX_BYTES {
+        if size.max(text.len() as u64) > Self::MAX_BYTES {
             let limit = Self::MAX_BYTES >> 30;
             return Err(Diagnostic::error(format!("{name} is over the limit of {limit} GiB")));
         }
-        let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
         Ok(Source { name, text })
     }
 

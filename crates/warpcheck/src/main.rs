@@ -9,8 +9,6 @@
 mod commands;
 mod terminal;
 
-use std::process::ExitCode;
-
 use clap::Parser;
 use report::Status;
 
@@ -25,13 +23,21 @@ struct Arguments {
     command: commands::Command,
 }
 
-fn main() -> ExitCode {
+fn run() -> anyhow::Result<Status> {
+    #[cfg(feature = "explore")]
+    if commands::explore::gpuexplore::is_our_name() {
+        return commands::explore::gpuexplore::run();
+    }
     let words: Vec<_> = std::env::args_os().collect();
     #[cfg(feature = "litmus")]
     let words = commands::litmus::without_litmus7_flags(words);
-    let status = Arguments::parse_from(words).command.run().unwrap_or_else(|error| {
+    Arguments::parse_from(words).command.run()
+}
+
+fn main() {
+    let status = run().unwrap_or_else(|error| {
         terminal::print_error(&error);
         Status::Error
     });
-    ExitCode::from(status.code())
+    terminal::exit(status)
 }

@@ -5,10 +5,10 @@
 use std::fmt::Display;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use report::Diagnostic;
+use report::{Diagnostic, Status};
 
 /// Prints a result and a newline to standard output. Colours are stripped where unwanted.
 pub fn print(text: impl Display) {
@@ -44,14 +44,26 @@ pub fn progress() -> ProgressBar {
     bar
 }
 
-/// A flag that Ctrl-C or SIGTERM raises, for work that can stop early. A second signal exits.
+/// A flag that Ctrl-C or SIGTERM raises, for work that can stop early. A later signal exits.
 pub fn interrupt_flag() -> &'static AtomicBool {
+    /// `timeout` and `mpirun` send one request as several signals.
+    const ECHO: Duration = Duration::from_millis(500);
     static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+    let mut first = None;
     // This fails only when the handler is already in place.
-    let _ = ctrlc::set_handler(|| {
-        if INTERRUPTED.swap(true, Ordering::Relaxed) {
-            std::process::exit(report::Status::Unknown.code().into());
+    let _ = ctrlc::set_handler(move || {
+        INTERRUPTED.store(true, Ordering::Relaxed);
+        if first.get_or_insert_with(Instant::now).elapsed() > ECHO {
+            exit(Status::Unknown);
         }
     });
     &INTERRUPTED
+}
+
+/// Ends the process without running exit handlers: a thread may still be starting a GPU that was
+/// not needed after all, and CUDA's handlers would wait for it or crash under it.
+pub fn exit(status: Status) -> ! {
+    let _ = std::io::stdout().flush();
+    // SAFETY: the output is flushed, and nothing else is owed at exit.
+    unsafe { libc::_exit(status.code().into()) }
 }

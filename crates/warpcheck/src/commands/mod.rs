@@ -1,6 +1,8 @@
 //! One module for each command.
 
 mod doctor;
+#[cfg(feature = "explore")]
+pub mod explore;
 #[cfg(feature = "java")]
 mod java;
 #[cfg(feature = "kernels")]
@@ -13,7 +15,13 @@ use report::Status;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    // explore
+    /// Search every state of a concurrent model for deadlocks and broken properties
+    #[cfg(feature = "explore")]
+    #[command(
+        after_help = "Example:\n  warpcheck explore peterson.dve --deadlock --invariant 'P0.critical + P1.critical <= 1'"
+    )]
+    Explore(Box<explore::Arguments>),
+
     /// Say what the memory model allows, what this card does, and which fence fixes it
     #[cfg(feature = "litmus")]
     #[command(subcommand)]
@@ -36,7 +44,9 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<Status> {
         match self {
-            // explore
+            #[cfg(feature = "explore")]
+            Command::Explore(arguments) => explore::run(&arguments),
+
             #[cfg(feature = "litmus")]
             Command::Litmus(command) => command.run(),
             #[cfg(feature = "kernels")]

@@ -1,0 +1,423 @@
+//! A whole check: which searches to run, on which engine, and what they come to.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use model::Model;
+use report::Verdict;
+use serde::Serialize;
+
+use crate::code::{Effort, Native};
+use crate::launch::{Machine, Started, check_gpu};
+use crate::layout::Layout;
+use crate::plan::{Plan, narrow_key_bits};
+use crate::search::{Checkpoint, Checkpointer, End, Search};
+use crate::{Counts, Device, Error, Options, Reduction, Team, Trace, Watcher};
+
+/// A search with fewer states than the last of these ends on quickly made code.
+const QUICK_STATES: [u64; 3] = [100, 2500, 60_000];
+/// A GPU gains nothing on levels narrower than this.
+const GPU_LEVEL_WIDTH: u64 = 300;
+
+/// What a check came to.
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    /// The verdict.
+    pub verdict: Verdict,
+    /// What was violated, or why the verdict is unknown.
+    pub reason: Option<String>,
+    /// What was searched.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// `gpu` or `cpu`: the engine that gave the verdict.
+    pub device: &'static str,
+    /// The card's name, or the number of threads.
+    pub hardware: String,
+    /// Where the time went.
+    pub seconds: Seconds,
+    /// The reduction that was used.
+    pub reduction: Option<Reduction>,
+    /// The most memory that the engine held at once, summed over the ranks.
+    pub memory_bytes: u64,
+    /// Whether the states outgrew the engine's memory.
+    pub spilled: bool,
+    /// How many ranks searched.
+    pub ranks: usize,
+    /// What they sent each other.
+    pub bytes_sent: u64,
+    /// The run that shows a violation.
+    #[serde(skip)]
+    pub trace: Option<Trace>,
+}
+
+/// Wall-clock time. Compiling for the GPU overlaps with opening it and with searching on the CPU.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Seconds {
+    /// Everything.
+    pub total: f64,
+    /// Analysing the model and making code.
+    pub compile: f64,
+    /// Searching, with the allocation and growth of tables.
+    pub search: f64,
+    /// The part of the search that went into finding cycles and traces.
+    pub evidence: f64,
+}
+
+/// Checks a model. Running out of memory or being interrupted is an unknown verdict, not an error.
+pub fn check(
+    model: &Model,
+    options: &Options,
+    team: &dyn Team,
+    watcher: &dyn Watcher,
+) -> Result<Outcome, Error> {
+    let started = Instant::now();
+    refuse_unsupported(model, options, team, watcher)?;
+    let mut checker = Checker {
+        machine: Machine::new(options, team, watcher),
+        device: options.device,
+        outcome: Outcome {
+            verdict: Verdict::Unknown,
+            reason: None,
+            counts: Counts::default(),
+            device: if options.device == Device::Gpu { "gpu" } else { "cpu" },
+            hardware: String::new(),
+            seconds: Seconds::default(),
+            reduction: None,
+            memory_bytes: 0,
+            spilled: false,
+            ranks: team.size(),
+            bytes_sent: 0,
+            trace: None,
+        },
+    };
+    let checked = checker.check(model);
+    let mut outcome = checker.outcome;
+    match checked {
+        Ok(Searched::Holds) => outcome.verdict = Verdict::Holds,
+        Ok(Searched::Preempted) => unreachable!("the last attempt is never preempted"),
+        Ok(Searched::Violated(trace)) => {
+            outcome.verdict = Verdict::Violated;
+            outcome.reason = Some(trace.reason.clone());
+            outcome.trace = Some(trace);
+        }
+        Err(error @ (Error::Usage(_) | Error::NoGpu(_))) => return Err(error),
+        Err(error) => outcome.reason = Some(explain(&error, model, options, team)),
+    }
+    outcome.seconds.total = started.elapsed().as_secs_f64();
+    Ok(outcome)
+}
+
+/// The cubins that the GPU engine may run for a model. This needs NVRTC, but no card.
+pub fn compile_for_gpu(
+    model: &Model,
+    options: &Options,
+    arch: ::gpu::Arch,
+) -> Result<Vec<Vec<u8>>, Error> {
+    let mut plan = Plan::new(model, options.deadlock);
+    plan.choose_reduction(options, &())?;
+    let layouts = plan.layouts(&*plan.quick_code()?, options);
+    layouts.into_iter().map(|layout| crate::gpu::compile(&plan.program(layout), arch)).collect()
+}
+
+/// What is checked besides what the model's files say.
+pub(crate) fn describe_checks(model: &Model, deadlock: bool) -> Vec<String> {
+    let flags = [(deadlock, "deadlock"), (model.overflow_is_fault, "overflow error")];
+    let flags = flags.into_iter().filter(|&(is_set, _)| is_set).map(|(_, name)| name.to_owned());
+    model.additions.iter().cloned().chain(flags).collect()
+}
+
+fn refuse_unsupported(
+    model: &Model,
+    options: &Options,
+    team: &dyn Team,
+    watcher: &dyn Watcher,
+) -> Result<(), Error> {
+    let is_live = model.observer.is_some();
+    if team.size() > 1 && (is_live || options.checkpoints.is_some()) {
+        let what = if is_live { "liveness does" } else { "checkpoints do" };
+        return Err(Error::Usage(format!("{what} not work across ranks; run this in one process")));
+    }
+    if options.memory.is_some() && options.spill_folder.is_some() && (is_live || team.size() > 1) {
+        let what = if is_live { "liveness" } else { "a search across ranks" };
+        watcher.note(&format!(
+            "{what} does not spill: if the states outgrow the memory, the verdict is unknown"
+        ));
+    }
+    Ok(())
+}
+
+fn explain(error: &Error, model: &Model, options: &Options, team: &dyn Team) -> String {
+    let Error::OutOfMemory = error else { return error.to_string() };
+    let cause = if model.observer.is_some() {
+        "liveness does not spill"
+    } else if team.size() > 1 {
+        "ranks do not spill"
+    } else if options.spill_folder.is_none() {
+        "spilling is off"
+    } else {
+        "what cannot be spilled does not fit"
+    };
+    format!("out of memory, and {cause}; try more --memory, or --por")
+}
+
+struct Checker<'a> {
+    machine: Machine<'a>,
+    /// `Auto` becomes `Cpu` once the GPU has failed.
+    device: Device,
+    outcome: Outcome,
+}
+
+/// One way to run a search.
+struct Attempt<'a> {
+    plan: &'a Plan<'a>,
+    code: Arc<Native>,
+    saving: &'a Saving,
+    /// Whether spilling beats starting again with a more compact layout.
+    may_spill: bool,
+    /// Whether to look for cycles even when it is preempted.
+    is_quick: bool,
+}
+
+/// What a search starts from and saves to.
+#[derive(Default)]
+struct Saving {
+    checkpointer: Option<Checkpointer>,
+    saved: Option<Checkpoint>,
+}
+
+enum Searched {
+    Holds,
+    Violated(Trace),
+    Preempted,
+}
+
+impl Checker<'_> {
+    fn check(&mut self, model: &Model) -> Result<Searched, Error> {
+        if self.device != Device::Cpu {
+            check_gpu().or_else(|cause| self.do_without_gpu(cause))?;
+        }
+        let deadlock = self.machine.options.deadlock;
+        let plan = self.compiling(|| Plan::new(model, deadlock));
+        let checks_states = deadlock || !model.assertions.is_empty() || plan.analysis.may_fault();
+        // An observer that can get stuck hides the states beyond, so those need a search of their own.
+        if model.observer.is_some() && checks_states && !model.observer_sees_all() {
+            let mut system = model.clone();
+            system.observer = None;
+            let plan = self.compiling(|| Plan::new(&system, deadlock));
+            if let violated @ Searched::Violated(_) = self.search(plan, "system")? {
+                return Ok(violated);
+            }
+        }
+        self.search(plan, if model.observer.is_some() { "product" } else { "system" })
+    }
+
+    fn do_without_gpu(&mut self, cause: Error) -> Result<(), Error> {
+        if self.device == Device::Gpu || matches!(cause, Error::Interrupted) {
+            return Err(cause);
+        }
+        let cause = if let Error::NoGpu(cause) = cause { cause } else { cause.to_string() };
+        self.machine
+            .watcher
+            .note(&format!("using the CPU: {}", cause.lines().next().unwrap_or_default()));
+        self.device = Device::Cpu;
+        Ok(())
+    }
+
+    fn compiling<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        self.machine.watcher.progress("compiling", self.outcome.counts);
+        let started = Instant::now();
+        let result = work();
+        self.outcome.seconds.compile += started.elapsed().as_secs_f64();
+        result
+    }
+
+    fn saving(&self, model: &Model, name: &str) -> Result<Saving, Error> {
+        let Some(settings) = &self.machine.options.checkpoints else {
+            return Ok(Saving::default());
+        };
+        let checkpointer = Checkpointer::new(settings, name, model, self.machine.options)?;
+        let saved = if settings.resume { checkpointer.open()? } else { None };
+        let path = checkpointer.path();
+        if !settings.resume && path.exists() {
+            self.machine.watcher.note(&format!(
+                "{} will be replaced; --resume would go on from it",
+                path.display()
+            ));
+        } else if settings.resume && saved.is_none() {
+            self.machine
+                .watcher
+                .note(&format!("there is no {} yet, so the search starts afresh", path.display()));
+        }
+        Ok(Saving { checkpointer: Some(checkpointer), saved })
+    }
+
+    /// A small search ends on quickly made code. A larger one starts again with a better layout.
+    fn search(&mut self, mut plan: Plan, name: &str) -> Result<Searched, Error> {
+        let (options, watcher, is_solo) =
+            (self.machine.options, self.machine.watcher, self.machine.team.size() == 1);
+        let saving = &self.saving(plan.model, name)?;
+        if self.device == Device::Gpu {
+            self.machine.open_gpu();
+        }
+        let mut layouts = if let Some(saved) = &saving.saved {
+            self.compiling(|| plan.set_reduction(saved.reduction(), options));
+            vec![saved.layout().clone()]
+        } else {
+            let code = self.compiling(|| {
+                plan.choose_reduction(options, watcher).and_then(|()| plan.quick_code())
+            })?;
+            let quick = Attempt { plan: &plan, code, saving, may_spill: true, is_quick: true };
+            if self.device != Device::Gpu && is_solo {
+                // A cycle among the first few states makes a short lasso, and saves searching the rest.
+                let sizes = if plan.model.observer.is_some() {
+                    &QUICK_STATES[..]
+                } else {
+                    &QUICK_STATES[2..]
+                };
+                for &size in sizes {
+                    match self.run_on_cpu(&quick, |counts| counts.states > size)? {
+                        Searched::Preempted => {}
+                        ended => return Ok(ended),
+                    }
+                }
+            }
+            if self.device == Device::Auto {
+                self.machine.open_gpu();
+            }
+            self.compiling(|| plan.layouts(&quick.code, options))
+        };
+        let last = layouts.pop().expect("there is a layout");
+        let is_narrow = |layout: &Layout| layout.word_bits() <= narrow_key_bits(options);
+        // A search that is worth saving is not worth risking on a guess, and a rank may run out of
+        // memory where it cannot tell the others to start again.
+        let is_safe = |fast: &Layout| saving.checkpointer.is_none() && (is_solo || is_narrow(fast));
+        if let Some(fast) = layouts.pop().filter(is_safe) {
+            let is_compact = is_narrow(&fast);
+            let mut ended = self.race(&plan, fast.clone(), saving, is_compact);
+            if !is_compact && matches!(ended, Err(Error::OutOfMemory)) {
+                ended = self.race(&plan, last.clone(), saving, false);
+                // What has to be spilled anyway is smaller as one word.
+                if matches!(ended, Err(Error::OutOfMemory))
+                    && self.machine.can_spill(plan.model.observer.is_some())
+                {
+                    ended = self.race(&plan, fast, saving, true);
+                }
+            }
+            if !matches!(ended, Err(Error::Misfit)) {
+                return ended;
+            }
+        }
+        self.race(&plan, last, saving, true)
+    }
+
+    /// Under `auto`, searches on the CPU while the GPU starts. The GPU then begins again: it is so
+    /// much faster that handing the states over would not pay.
+    fn race(
+        &mut self,
+        plan: &Plan,
+        layout: Layout,
+        saving: &Saving,
+        may_spill: bool,
+    ) -> Result<Searched, Error> {
+        let program = self.compiling(|| plan.program(layout));
+        if self.machine.team.size() > 1 {
+            let digests = self.machine.team.gather(&[program.digest()]);
+            if digests.iter().any(|&digest| digest != digests[0]) {
+                return Err(Error::Usage(
+                    "the ranks differ in their model, options or version".into(),
+                ));
+            }
+        }
+        let gpu = (self.device != Device::Cpu).then(|| self.machine.prepare_gpu(program.clone()));
+        let effort = if self.device == Device::Gpu { Effort::Quick } else { Effort::Full };
+        let code = Arc::new(self.compiling(|| Native::new(program, effort))?);
+        let attempt = Attempt { plan, code, saving, may_spill, is_quick: false };
+        let Some(gpu) = gpu else { return self.run_on_cpu(&attempt, |_| false) };
+        if self.device == Device::Auto && self.machine.team.size() == 1 {
+            let is_wide = |counts: Counts| counts.states > GPU_LEVEL_WIDTH * counts.levels;
+            match self.run_on_cpu(&attempt, |counts| gpu.is_ready() && is_wide(counts)) {
+                Ok(Searched::Preempted) | Err(Error::OutOfMemory) => {}
+                ended => return ended,
+            }
+        }
+        self.machine.watcher.progress("starting the GPU", self.outcome.counts);
+        let ready = gpu.wait(self.machine.watcher);
+        let compile_time = ready.as_ref().map_or(Duration::ZERO, |ready| ready.compile_time);
+        self.outcome.seconds.compile += compile_time.as_secs_f64();
+        let clock = Instant::now();
+        match ready.and_then(|ready| self.machine.start_gpu(ready, &attempt.code)) {
+            Ok(started) => self.run(started, clock, &attempt, |_| false),
+            Err(cause) => {
+                self.do_without_gpu(cause).and_then(|()| self.run_on_cpu(&attempt, |_| false))
+            }
+        }
+    }
+
+    fn run_on_cpu(
+        &mut self,
+        attempt: &Attempt,
+        enough: impl Fn(Counts) -> bool,
+    ) -> Result<Searched, Error> {
+        let clock = Instant::now();
+        self.run(self.machine.start_cpu(&attempt.code)?, clock, attempt, enough)
+    }
+
+    fn run(
+        &mut self,
+        started: Started,
+        clock: Instant,
+        attempt: &Attempt,
+        enough: impl Fn(Counts) -> bool,
+    ) -> Result<Searched, Error> {
+        let (
+            Started { store, mut spill, device, hardware },
+            Attempt { plan, code, saving, may_spill, is_quick },
+        ) = (started, attempt);
+        let (team, program) = (self.machine.team, code.program());
+        spill.is_allowed &= may_spill;
+        let mut search =
+            Search::new(store, program, &plan.model.initial, spill, team, self.machine.watcher);
+        let checkpointer = saving
+            .checkpointer
+            .clone()
+            .map(|checkpointer| checkpointer.with_reduction(plan.reduction()));
+        let ended = search.start(checkpointer, saving.saved.as_ref()).and_then(|()| {
+            // An interrupted search stays where it is, so that it is what gets saved and reported.
+            search.run(|counts| enough(counts) && !self.machine.watcher.is_interrupted())
+        });
+        let bytes_sent = search.bytes_sent;
+        let replay = |states: Vec<Vec<u64>>, cycle_start| {
+            let states = states.iter().map(|words| program.layout.unpack(words));
+            Trace::through(plan.model, self.machine.options.deadlock, states, cycle_start)
+                .map(Searched::Violated)
+        };
+        let reached = clock.elapsed();
+        let searched = ended.and_then(|end| {
+            let otherwise = match end {
+                End::Violation(state) => return replay(search.retrace(state)?, None),
+                End::Preempted if !is_quick => return Ok(Searched::Preempted),
+                End::Preempted => Searched::Preempted,
+                End::Exhausted => Searched::Holds,
+            };
+            let lasso = program
+                .has_observer
+                .then(|| search.find_cycle(|state| code.accepts(state)))
+                .transpose()?;
+            lasso
+                .flatten()
+                .map_or(Ok(otherwise), |lasso| replay(lasso.states, Some(lasso.cycle_start)))
+        });
+        let mut sums = vec![search.peak_bytes(), bytes_sent];
+        if searched.is_ok() {
+            sums = team.gather(&sums);
+        }
+        let outcome = &mut self.outcome;
+        [outcome.memory_bytes, outcome.bytes_sent] =
+            [0, 1].map(|column| sums.iter().skip(column).step_by(2).sum());
+        (outcome.counts, outcome.device, outcome.hardware) = (search.counts, device, hardware);
+        (outcome.reduction, outcome.spilled) = (plan.reduction(), search.has_spilled);
+        outcome.seconds.search += clock.elapsed().as_secs_f64();
+        outcome.seconds.evidence += (clock.elapsed() - reached).as_secs_f64();
+        searched
+    }
+}

@@ -1,0 +1,144 @@
+//! A model as code on packed words, written once and printed for both engines.
+
+mod apply;
+mod cuda;
+mod frame;
+mod inspect;
+mod ir;
+mod native;
+mod reduce;
+
+use fixedbitset::FixedBitSet;
+use model::Model;
+
+pub use native::{Effort, Native, Scratch};
+
+use crate::analysis::Analysis;
+use crate::layout::Layout;
+use crate::reduction::Reducer;
+use frame::{Context, Frame};
+use ir::{Builder, Function, Type};
+
+/// The flags in a function's result. The device code is given the same values.
+pub mod flag {
+    /// An assertion is false, a fault occurs, or there is a deadlock and that is being checked.
+    pub const VIOLATION: u64 = 1 << 56;
+    /// A value does not fit the layout.
+    pub const MISFIT: u64 = 1 << 57;
+    /// The observer's edge is not enabled, so there is no successor.
+    pub const BLOCKED: u64 = 1 << 58;
+    /// The observer's edge lies on no cycle.
+    pub const OFF_CYCLE: u64 = 1 << 59;
+}
+
+/// Where `inspect` puts the number of enabled transitions that it left out as redundant.
+const SKIPPED_SHIFT: u32 = 32;
+
+pub struct Program {
+    pub layout: Layout,
+    /// The model's number for each bit of the set of transitions. One more bit is the stutter.
+    pub transitions: Vec<usize>,
+    pub set_words: usize,
+    pub has_observer: bool,
+    tables: Tables,
+    /// `(state, cleared set, tag)`: fills in the transitions to take. Returns flags, how many were
+    /// skipped, and in the low half how many edges the observer has here (1 without one).
+    inspect: Function,
+    /// `(state, copy of it, transition, choice, edge)`: turns the copy into the successor. Returns
+    /// flags, and in the low half how many choices the transition has.
+    apply: Function,
+    /// `(state)`: whether the observer accepts.
+    accepting: Function,
+}
+
+#[derive(Default)]
+struct Tables {
+    ints: Vec<i32>,
+    words: Vec<u64>,
+}
+
+impl Tables {
+    /// Returns where the values start.
+    fn add_ints(&mut self, values: impl IntoIterator<Item = i32>) -> usize {
+        let offset = self.ints.len();
+        self.ints.extend(values);
+        offset
+    }
+
+    /// Returns where the set starts.
+    fn add_set(&mut self, members: impl IntoIterator<Item = usize>, words: usize) -> usize {
+        let offset = self.words.len();
+        self.words.extend(set_words(members, words));
+        offset
+    }
+
+    fn add_sets<'a>(
+        &mut self,
+        sets: impl IntoIterator<Item = &'a FixedBitSet>,
+        words: usize,
+    ) -> usize {
+        let offset = self.words.len();
+        self.words.extend(sets.into_iter().flat_map(|set| set_words(set.ones(), words)));
+        offset
+    }
+}
+
+fn set_words(members: impl IntoIterator<Item = usize>, words: usize) -> Vec<u64> {
+    let mut set = vec![0; words];
+    members.into_iter().for_each(|member| set[member / 64] |= 1 << (member % 64));
+    set
+}
+
+/// What a program is made from, besides its layout.
+#[derive(Clone, Copy)]
+pub struct Recipe<'a> {
+    pub model: &'a Model,
+    pub analysis: &'a Analysis,
+    pub deadlock: bool,
+    pub reducer: Option<&'a Reducer>,
+}
+
+impl Program {
+    pub fn new(recipe: Recipe, layout: Layout) -> Program {
+        let Recipe { model, analysis, .. } = recipe;
+        let mut tables = Tables::default();
+        let table_offsets =
+            model.tables.iter().map(|table| tables.add_ints(table.iter().copied())).collect();
+        let initial_offset = tables.add_ints(model.initial.iter().copied());
+        let context = Context { model, layout: &layout, table_offsets, initial_offset };
+        let set_words =
+            (analysis.live.len() + usize::from(model.observer.is_some())).div_ceil(64).max(1);
+        let inspect = inspect::build(&context, recipe, set_words, &mut tables);
+        let apply = apply::build(&context, analysis, &mut tables);
+        let mut b = Builder::default();
+        let accepts = match &model.observer {
+            Some(observer) => Frame::new(&context).truth(&mut b, observer.accepting).value,
+            None => b.int(0),
+        };
+        let accepts = b.convert(accepts, Type::I64);
+        Program {
+            transitions: analysis.live.iter().map(|live| live.number).collect(),
+            set_words,
+            has_observer: model.observer.is_some(),
+            tables,
+            inspect,
+            apply,
+            accepting: b.finish(accepts),
+            layout,
+        }
+    }
+
+    /// The same for two programs only if they do the same.
+    pub fn digest(&self) -> u64 {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(self.cuda_functions().as_bytes());
+        hasher.update(bytemuck::cast_slice(&self.tables.ints));
+        hasher.update(bytemuck::cast_slice(&self.tables.words));
+        bytemuck::pod_read_unaligned(&hasher.finalize().as_bytes()[..8])
+    }
+
+    /// The constant tables that the code loads from.
+    pub fn tables(&self) -> (&[i32], &[u64]) {
+        (&self.tables.ints, &self.tables.words)
+    }
+}

@@ -1,0 +1,87 @@
+//! The CPU engine: compiled successors on all cores, with probes made in prefetched batches.
+
+mod memory;
+mod tables;
+mod worker;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+pub use memory::available_bytes;
+
+use crate::Error;
+use crate::code::Native;
+use crate::engine::{Buffer, Control, Engine, Job, Node, Tuning};
+use worker::{BATCH, Shared, Worker};
+
+/// Less work than this is done before other threads could wake.
+const PARALLEL_FROM: u64 = 768;
+
+pub struct CpuEngine {
+    code: Arc<Native>,
+    workers: Vec<Mutex<Worker>>,
+    /// Started by the first job that is worth it.
+    pool: OnceLock<Option<ThreadPool>>,
+}
+
+impl CpuEngine {
+    pub fn new(code: Arc<Native>, threads: usize) -> CpuEngine {
+        let workers = (0..threads).map(|_| Mutex::new(Worker::new(&code))).collect();
+        CpuEngine { code, workers, pool: OnceLock::new() }
+    }
+}
+
+impl Engine for CpuEngine {
+    fn tuning(&self) -> Tuning {
+        let threads = self.workers.len() as u64;
+        Tuning {
+            slice: threads << 17,
+            overshoot: threads * BATCH as u64,
+            first_table_bytes: 1 << 17,
+            first_node_entries: 1 << 13,
+            growth: 2,
+            load: 72,
+        }
+    }
+
+    fn allocate(&self, bytes: u64) -> Result<Box<dyn Buffer>, Error> {
+        Ok(Box::new(memory::HostBuffer::new(bytes)?))
+    }
+
+    unsafe fn run(
+        &mut self,
+        job: &Job,
+        nodes: &[Node],
+        control: &mut Control,
+    ) -> Result<(), Error> {
+        let task = job.task();
+        let items =
+            if task.consumes_queue() { control.remaining.min(job.slice) } else { job.count };
+        let threads = if items < PARALLEL_FROM { 1 } else { self.workers.len() };
+        // SAFETY: the caller vouches for the job's memory, which outlives this call.
+        let shared = unsafe { Shared::new(&self.code, job, nodes, control, items, threads) };
+        let work = |thread: usize| {
+            self.workers[thread].lock().expect("a worker has panicked").work(&shared)
+        };
+        let start = || ThreadPoolBuilder::new().num_threads(threads - 1).build().ok();
+        match (threads > 1).then(|| self.pool.get_or_init(start).as_ref()).flatten() {
+            Some(pool) => pool.in_place_scope(|scope| {
+                scope.spawn_broadcast(|_, thread| work(thread.index() + 1));
+                work(0);
+            }),
+            None => work(0),
+        }
+        control.next = shared.next.0.load(Relaxed);
+        control.halt = shared.halt.load(Relaxed);
+        control.witness = shared.witness.load(Relaxed);
+        control.sent = shared.sent.0.load(Relaxed);
+        if control.halt == 0 && task.consumes_queue() {
+            control.head = (control.head + items) % job.queue_capacity;
+            control.remaining -= items;
+            control.transitions += shared.transitions.load(Relaxed);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,243 @@
+//! What an engine must do: hold memory and run jobs on it. All policy lives above, in the store.
+//!
+//! The structures here are also the GPU kernels' parameters, and `job.cuh` mirrors them.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::Error;
+use crate::store::Geometry;
+
+/// What a job does. The first five expand the queue's current level, and act on each successor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Task {
+    /// Stores it, and queues it if it is new.
+    Search,
+    /// Halts if it is the first vector of the inbox.
+    Find,
+    /// Adds 1 to its mark, and queues it if the mark was 0.
+    Count,
+    /// Takes 1 from its mark, and queues it if no count is left.
+    Discount,
+    /// If its mark is 0, sets that to one more than its parent's slot, and queues it.
+    Link,
+    /// Stores the vectors of the inbox, and queues the new ones.
+    Admit,
+    /// Queues the vectors of the inbox.
+    Enqueue,
+    /// Puts the vectors of the inbox's keys in the outbox.
+    Unfold,
+    /// Queues and marks the accepting states that have a count left, and clears all other marks.
+    Seed,
+    /// Queues the seeds that have no count.
+    Unsupported,
+    /// Stores every key of the old table.
+    Migrate,
+    /// Rebuilds a node's index from its entries.
+    Reindex,
+}
+
+impl Task {
+    pub const ALL: [Task; 12] = [
+        Task::Search,
+        Task::Find,
+        Task::Count,
+        Task::Discount,
+        Task::Link,
+        Task::Admit,
+        Task::Enqueue,
+        Task::Unfold,
+        Task::Seed,
+        Task::Unsupported,
+        Task::Migrate,
+        Task::Reindex,
+    ];
+
+    /// Whether it works through the current level, a slice at a time.
+    pub fn consumes_queue(self) -> bool {
+        self as u64 <= Task::Link as u64
+    }
+}
+
+/// Why a job stopped early, beside [`crate::code::flag::VIOLATION`] and [`crate::code::flag::MISFIT`].
+///
+/// A halted slice is not committed. Storing a state twice is harmless, so it is simply run again.
+pub mod halt {
+    /// The next level has reached [`super::Job::next_limit`].
+    pub const NO_ROOM: u64 = 1;
+    /// A key found no slot.
+    pub const TABLE_FULL: u64 = 2;
+    pub const NODE_FULL: u64 = 4;
+    pub const OUTBOX_FULL: u64 = 8;
+    /// [`super::Task::Find`] has its answer.
+    pub const FOUND: u64 = 16;
+}
+
+/// The bit of a mark that says that its state is a seed.
+pub const SEED: u32 = 1 << 31;
+/// The bit of a node's entry that says that it has been written.
+pub const FILLED: u64 = 1 << 63;
+/// A slot of a node's index whose entry is being written.
+pub const BUSY: u32 = u32::MAX;
+
+/// The queue's position and the counts. The queue is a ring: the current level, then the next.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Control {
+    pub head: u64,
+    pub remaining: u64,
+    pub next: u64,
+    /// In the table, apart from the next level.
+    pub states: u64,
+    pub transitions: u64,
+    /// Those that leave the levels before the current one.
+    pub earlier_transitions: u64,
+    pub levels: u64,
+    pub halt: u64,
+    /// The key of the state that caused a violation or was found.
+    pub witness: u64,
+    /// How many vectors the slice has put in the outbox, or would have.
+    pub sent: u64,
+}
+
+impl Control {
+    /// Makes the next level the current one.
+    pub fn advance(&mut self) {
+        self.states += self.next;
+        self.levels += u64::from(self.next > 0);
+        self.earlier_transitions = self.transitions;
+        self.remaining = std::mem::take(&mut self.next);
+    }
+}
+
+/// A table that numbers the values of one part of the state, densely and for good.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Node {
+    /// For each number, its value with [`FILLED`].
+    pub entries: u64,
+    /// Open addressing over `u32`s: 0, [`BUSY`], or a number plus 1 in a form of the engine's own.
+    pub index: u64,
+    pub index_mask: u32,
+    /// The first number that may not be given out.
+    pub limit: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Table {
+    pub address: u64,
+    pub geometry: Geometry,
+}
+
+/// Addresses are in the engine's own memory.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Job {
+    pub task: u64,
+    pub table: Table,
+    pub old_table: Table,
+    /// How many values each node has, as `u32`s. A count may overshoot its limit.
+    pub node_counts: u64,
+    /// A `u32` for each slot of the table.
+    pub marks: u64,
+    pub keys: u64,
+    /// A `u16` for each key: one more than the transition that first reached it, or 0.
+    pub tags: u64,
+    pub queue_capacity: u64,
+    /// The queue's capacity, less what the engine may overshoot by.
+    pub queue_room: u64,
+    pub table_room: u64,
+    /// The most states of the current level to take at once.
+    pub slice: u64,
+    /// Whether the engine may go on to further slices and levels by itself.
+    pub run_on: u64,
+    /// Between ranks, each vector is followed by its tag as a word.
+    pub inbox: u64,
+    pub outbox: u64,
+    pub outbox_capacity: u64,
+    pub rank: u64,
+    pub ranks: u64,
+    /// Whether a sweep may meet states that were never stored, and is to pass them over. Only the
+    /// CPU's first, short searches have this.
+    pub is_partial: u64,
+    /// The first bucket to scan.
+    pub first: u64,
+    /// The items in the inbox, the entries to index, or the buckets to scan.
+    pub count: u64,
+    /// For [`Task::Admit`] whether there are tags; for [`Task::Reindex`] the node; for [`Task::Seed`] whether all states still count; for
+    /// [`Task::Link`] whether to follow edges that lie on no cycle of the observer too.
+    pub argument: u64,
+}
+
+impl Job {
+    pub fn task(&self) -> Task {
+        Task::ALL[self.task as usize]
+    }
+
+    /// A worker that takes the next level past this size halts the job.
+    pub fn next_limit(&self, control: &Control) -> u64 {
+        self.queue_room
+            .saturating_sub(control.remaining)
+            .min(self.table_room.saturating_sub(control.states))
+    }
+}
+
+/// The rank that owns a state. It depends on the vector alone, since ranks number parts differently.
+#[inline]
+pub fn owner(words: &[u64], ranks: u64) -> u64 {
+    let hash = words.iter().fold(0, |hash, &word| scramble(hash ^ word));
+    ((hash >> 32) * ranks) >> 32
+}
+
+#[inline]
+pub fn scramble(value: u64) -> u64 {
+    let product = value.wrapping_mul(crate::store::MULTIPLIERS[0]);
+    (product ^ product >> 32).wrapping_mul(crate::store::MULTIPLIERS[1])
+}
+
+/// Sizes that suit an engine.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    pub slice: u64,
+    /// How far all workers together may take the next level past its limit.
+    pub overshoot: u64,
+    pub first_table_bytes: u64,
+    /// For all nodes together.
+    pub first_node_entries: u64,
+    /// By how much a table grows.
+    pub growth: u64,
+    /// How full the table may get while there is memory to grow it, in percent.
+    pub load: u64,
+}
+
+/// Zeroed memory of an engine. Offsets are in bytes.
+pub trait Buffer: std::any::Any + Send {
+    fn address(&self) -> u64;
+    fn bytes(&self) -> u64;
+    fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error>;
+    fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Error>;
+    fn clear(&mut self) -> Result<(), Error>;
+    /// Copies from another buffer of the same engine.
+    fn copy_from(
+        &mut self,
+        offset: u64,
+        source: &dyn Buffer,
+        from: u64,
+        bytes: u64,
+    ) -> Result<(), Error>;
+}
+
+pub trait Engine: Send {
+    fn tuning(&self) -> Tuning;
+
+    /// Fails with [`Error::OutOfMemory`] if the machine refuses.
+    fn allocate(&self, bytes: u64) -> Result<Box<dyn Buffer>, Error>;
+
+    /// Runs a job. One that consumes the queue takes at least one slice, unless it halts.
+    ///
+    /// # Safety
+    /// Every address that the task uses must be that of a live buffer of this engine, of the size
+    /// that the job states, and the queue must hold keys that these nodes made.
+    unsafe fn run(&mut self, job: &Job, nodes: &[Node], control: &mut Control)
+    -> Result<(), Error>;
+}

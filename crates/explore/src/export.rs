@@ -1,0 +1,147 @@
+//! Writes a state space out. It is enumerated afresh on one thread, since the writing sets the pace.
+
+use std::io::{self, BufWriter, Seek, Write};
+
+use indexmap::IndexSet;
+use model::Model;
+use rustc_hash::FxBuildHasher;
+
+use crate::plan::Plan;
+use crate::trace::is_shown;
+use crate::{Counts, Error, Options, Value, Watcher};
+
+/// Room for the header of an `.aut`, which is known last.
+const HEADER_WIDTH: usize = 48;
+
+/// How a state space is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Graph {
+    /// The Aldebaran format, for CADP and mCRL2.
+    Aut,
+    /// Graphviz.
+    Dot,
+    /// The states alone, as GPUexplore dumps them: the value of each cell, and the packed words.
+    Vectors,
+}
+
+/// Writes the states that a search with these options visits, and the steps that do not fault.
+pub fn export(
+    model: &Model,
+    options: &Options,
+    graph: Graph,
+    out: impl Write + Seek,
+    watcher: &dyn Watcher,
+) -> Result<(), Error> {
+    let mut plan = Plan::new(model, false);
+    plan.choose_reduction(options, &())?;
+    let code = plan.quick_code()?;
+    let (program, mut scratch) = (code.program(), code.scratch());
+    let most_states = crate::cpu::available_bytes() as usize / (112 + 8 * program.layout.words);
+    let mut writer = Writer { model, graph, out: BufWriter::new(out), counts: Counts::default() };
+    let unwritable = |cause| Error::Disk(format!("cannot write the state space: {cause}"));
+    writer.begin().map_err(unwritable)?;
+    let mut states = IndexSet::<Box<[u64]>, FxBuildHasher>::from_iter([program
+        .layout
+        .pack(&model.initial)
+        .into()]);
+    let mut edges = Vec::new();
+    while let Some(source) = states.get_index(writer.counts.states as usize).cloned() {
+        if watcher.is_interrupted() {
+            return Err(Error::Interrupted);
+        } else if states.len() > most_states {
+            return Err(Error::Limit(format!(
+                "there is memory to export only {most_states} states"
+            )));
+        }
+        let values = program.layout.unpack(&source);
+        edges.clear();
+        code.successors(&source, 0, &mut scratch, |successor| {
+            let number = program.transitions.get(successor.position);
+            let label = number
+                .and_then(|&number| model.label_of(number, successor.choice as i32, &values).ok());
+            let target = states
+                .get_index_of(successor.words)
+                .unwrap_or_else(|| states.insert_full(successor.words.into()).0);
+            edges.push((label.map_or("(deadlock)", |label| &model.labels[label as usize]), target));
+        });
+        writer.state(&source, &values, &edges).map_err(unwritable)?;
+        if writer.counts.states.is_multiple_of(4096) {
+            watcher.progress("exporting", writer.counts);
+        }
+    }
+    writer.end().map_err(unwritable)
+}
+
+struct Writer<'a, W: Write> {
+    model: &'a Model,
+    graph: Graph,
+    out: BufWriter<W>,
+    counts: Counts,
+}
+
+impl<W: Write + Seek> Writer<'_, W> {
+    fn begin(&mut self) -> io::Result<()> {
+        match self.graph {
+            Graph::Aut => writeln!(self.out, "{:HEADER_WIDTH$}", ""),
+            Graph::Dot => {
+                writeln!(self.out, "digraph states {{\n  node [shape=box];\n  0 [peripheries=2];")
+            }
+            Graph::Vectors => Ok(()),
+        }
+    }
+
+    fn state(&mut self, words: &[u64], values: &[i32], edges: &[(&str, usize)]) -> io::Result<()> {
+        let (model, number) = (self.model, self.counts.states);
+        self.counts.states += 1;
+        self.counts.transitions += edges.len() as u64;
+        match self.graph {
+            // The format has no way to escape a quote.
+            Graph::Aut => edges.iter().try_for_each(|(label, to)| {
+                writeln!(self.out, "({number}, \"{}\", {to})", label.replace('"', "'"))
+            }),
+            Graph::Dot => {
+                let cells = (0..values.len()).filter(|&cell| is_shown(model, cell));
+                let lines = cells.map(|cell| {
+                    quoted(&format!(
+                        "{} = {}",
+                        model.cell_name(cell),
+                        Value::of(model, cell, values[cell])
+                    )) + "\\l"
+                });
+                writeln!(self.out, "  {number} [label=\"{}\"];", lines.collect::<String>())?;
+                edges.iter().try_for_each(|(label, to)| {
+                    writeln!(self.out, "  {number} -> {to} [label=\"{}\"];", quoted(label))
+                })
+            }
+            Graph::Vectors => {
+                let values: Vec<String> = values.iter().map(i32::to_string).collect();
+                writeln!(
+                    self.out,
+                    "{} {}",
+                    values.join(","),
+                    words.iter().map(|word| format!("{word} ")).collect::<String>()
+                )
+            }
+        }
+    }
+
+    fn end(mut self) -> io::Result<()> {
+        let Counts { states, transitions, .. } = self.counts;
+        match self.graph {
+            Graph::Aut => self
+                .out
+                .rewind()
+                .and_then(|()| write!(self.out, "des (0, {transitions}, {states})")),
+            Graph::Dot => writeln!(self.out, "}}"),
+            Graph::Vectors => {
+                writeln!(self.out, "nr. of states in hash table: {states} (0 unexplored states)")
+            }
+        }?;
+        self.out.flush()
+    }
+}
+
+/// Text for the inside of a DOT string, where Graphviz also reads character entities.
+fn quoted(text: &str) -> String {
+    text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
+}

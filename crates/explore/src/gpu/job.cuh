@@ -1,0 +1,58 @@
+// The kernels' parameters. They mirror engine.rs and geometry.rs, where each field is described.
+
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+
+struct Geometry {
+    u64 buckets;
+    u32 slot_bits, low_bits, high_bits, hash_bits, remainder_bits, padding;
+};
+
+struct Table {
+    u64 address;
+    Geometry geometry;
+};
+
+struct Node {
+    u64 *entries;
+    u32 *index;
+    u32 index_mask, limit;
+};
+
+struct Control {
+    u64 head, remaining, next, states, transitions, earlier_transitions, levels, halt, witness, sent;
+};
+
+// What all blocks add to during one slice.
+struct Tally {
+    u64 appended, transitions, halt;
+};
+
+// Apart from the control, it starts each launch at 0.
+struct Board {
+    Control control;
+    u64 arrivals;
+    // Used in turn, so that one can be cleared while the blocks read the last and fill the next.
+    Tally tallies[3];
+};
+
+struct Job {
+    u64 task;
+    Table table, old_table;
+    u32 *node_counts, *marks;
+    u64 *keys;
+    u16 *tags;
+    u64 queue_capacity, queue_room, table_room, slice, run_on;
+    const u64 *inbox;
+    u64 *outbox;
+    u64 outbox_capacity, rank, ranks, is_partial, first, count, argument;
+    // What the GPU engine appends.
+    Board *board;
+    const u32 *ints;
+    const u64 *words;
+    Node nodes[NODES + 1];
+};
+
+static_assert(sizeof(Job) == JOB_BYTES + 24 + sizeof(Node) * (NODES + 1), "Job differs from the host's");
+static_assert(sizeof(Control) == CONTROL_BYTES, "Control differs from the host's");

@@ -1,0 +1,213 @@
+//! The GPU engine: the kernels of `search.cu`, specialised to one model.
+
+use ::gpu::{Arch, Device, Kernel, Launch};
+use bytemuck::{Pod, Zeroable};
+
+use crate::Error;
+use crate::code::Program;
+use crate::engine::{BUSY, Buffer, Control, Engine, FILLED, Job, Node, SEED, Task, Tuning, halt};
+use crate::store::{BUCKET_BYTES, INVERSES, MAX_STEPS, MULTIPLIERS, STEP_BITS, kind};
+
+/// The nodes of a wider state do not fit in a kernel's parameters.
+pub const MAX_WORDS: usize = 64;
+const BLOCK_THREADS: u32 = 512;
+/// How many new states a warp gathers before it appends them.
+const WARP_QUEUE: u32 = 128;
+/// A launch starts no further slice after this long, which bounds the wait for Ctrl-C.
+const LAUNCH_NANOSECONDS: u64 = 40_000_000;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct DeviceControl {
+    shared: Control,
+    private: [u64; 10],
+}
+
+/// The CUDA source of a program's kernels.
+pub fn source(program: &Program) -> String {
+    let mut constants = program.cuda_constants();
+    constants.extend([
+        ("JOB_BYTES", size_of::<Job>() as u64),
+        ("CONTROL_BYTES", size_of::<Control>() as u64),
+        ("BLOCK_THREADS", BLOCK_THREADS.into()),
+        ("MIN_BLOCKS", if program.layout.words <= 3 { 2 } else { 1 }),
+        ("WARP_QUEUE", WARP_QUEUE.into()),
+        ("LAUNCH_NANOSECONDS", LAUNCH_NANOSECONDS),
+        ("MULTIPLIER_0", MULTIPLIERS[0]),
+        ("MULTIPLIER_1", MULTIPLIERS[1]),
+        ("INVERSE_0", INVERSES[0]),
+        ("INVERSE_1", INVERSES[1]),
+        ("STEP_BITS", STEP_BITS.into()),
+        ("MAX_STEPS", MAX_STEPS),
+        ("FILLED", FILLED),
+        ("BUSY", BUSY.into()),
+        ("SEED_MARK", SEED.into()),
+        ("NO_ROOM", halt::NO_ROOM),
+        ("TABLE_FULL", halt::TABLE_FULL),
+        ("NODE_FULL", halt::NODE_FULL),
+        ("OUTBOX_FULL", halt::OUTBOX_FULL),
+        ("FOUND", halt::FOUND),
+    ]);
+    let suffix = |value: u64| match value.checked_ilog2() {
+        Some(32..) => "ull",
+        Some(31) => "u",
+        _ => "",
+    };
+    let mut text: String = constants
+        .iter()
+        .map(|(name, value)| format!("#define {name} {value}{}\n", suffix(*value)))
+        .collect();
+    text.extend(
+        Task::ALL.map(|task| {
+            format!("#define {} {}\n", format!("{task:?}").to_uppercase(), task as u64)
+        }),
+    );
+    [
+        &text,
+        include_str!("job.cuh"),
+        &program.cuda_functions(),
+        include_str!("store.cuh"),
+        include_str!("search.cu"),
+    ]
+    .concat()
+}
+
+/// Compiles a program's kernels, which needs no card.
+pub fn compile(program: &Program, arch: Arch) -> Result<Vec<u8>, Error> {
+    if program.layout.words > MAX_WORDS {
+        let bits = MAX_WORDS * crate::layout::WORD_BITS as usize;
+        return Err(Error::NoGpu(format!(
+            "the packed state is over the GPU engine's limit of {bits} bits"
+        )));
+    }
+    Ok(::gpu::compile(&source(program), arch, &["--std=c++17", "--disable-warnings"])?)
+}
+
+pub struct GpuEngine {
+    device: Device,
+    expand: (Kernel, Launch),
+    maintain: (Kernel, Launch),
+    control: ::gpu::Buffer,
+    tables: [::gpu::Buffer; 2],
+}
+
+impl GpuEngine {
+    pub fn new(device: Device, program: &Program, image: &[u8]) -> Result<GpuEngine, Error> {
+        let module = device.load(image)?;
+        let resident = |name| -> Result<_, Error> {
+            let kernel = module.kernel(name)?;
+            let blocks = kernel.resident_blocks(BLOCK_THREADS, 0)?.max(1);
+            Ok((
+                kernel,
+                Launch { cooperative: name == "expand", ..Launch::linear(blocks, BLOCK_THREADS) },
+            ))
+        };
+        let (ints, words) = program.tables();
+        Ok(GpuEngine {
+            expand: resident("expand")?,
+            maintain: resident("maintain")?,
+            control: device.allocate(size_of::<DeviceControl>())?,
+            tables: [device.upload(ints)?, device.upload(words)?],
+            device,
+        })
+    }
+
+    /// What a search may take: nearly all that is free, less what launches need for themselves.
+    pub fn available_bytes(&self) -> Result<u64, Error> {
+        let free = self.device.memory()?.0 as u64;
+        Ok(free - (free / 64).max(256 << 20).min(free / 2))
+    }
+}
+
+impl Engine for GpuEngine {
+    fn tuning(&self) -> Tuning {
+        let blocks = self.expand.1.grid[0].max(self.maintain.1.grid[0]);
+        Tuning {
+            slice: 1 << 23,
+            // A warp stores nothing more once an append has taken it past the limit.
+            overshoot: u64::from(blocks * BLOCK_THREADS / 32 * WARP_QUEUE),
+            first_table_bytes: 1 << 26,
+            first_node_entries: 1 << 20,
+            growth: 4,
+            load: 55,
+        }
+    }
+
+    fn allocate(&self, bytes: u64) -> Result<Box<dyn Buffer>, Error> {
+        Ok(Box::new(self.device.zeroed(bytes as usize)?))
+    }
+
+    unsafe fn run(
+        &mut self,
+        job: &Job,
+        nodes: &[Node],
+        control: &mut Control,
+    ) -> Result<(), Error> {
+        let task = job.task();
+        let scanned =
+            if task == Task::Migrate { job.old_table.geometry } else { job.table.geometry };
+        // A thread of a scan takes a slot, or 32 bits of a bitmap.
+        let threads_each = match task {
+            Task::Migrate | Task::Seed | Task::Unsupported => {
+                8 * BUCKET_BYTES / u64::from(scanned.slot_bits.max(kind::NARROW))
+            }
+            _ => 1,
+        };
+        let (first, count) = (job.first * threads_each, job.count * threads_each);
+        let addresses =
+            [&self.control, &self.tables[0], &self.tables[1]].map(::gpu::Buffer::address);
+        let parameter = [
+            bytemuck::bytes_of(&Job { first, count, ..*job }),
+            bytemuck::bytes_of(&addresses),
+            bytemuck::cast_slice(nodes),
+            bytemuck::bytes_of(&Node::default()),
+        ]
+        .concat();
+        let expands = task.consumes_queue();
+        let (kernel, launch) = if expands { &self.expand } else { &self.maintain };
+        self.control.write(0, &[DeviceControl { shared: *control, private: [0; 10] }])?;
+        // SAFETY: the parameter is laid out as `Job` in job.cuh, and the caller vouches for its buffers.
+        unsafe { kernel.launch(*launch, &[&parameter]) }?;
+        let DeviceControl { shared, private: [_, appended, _, halted, ..] } =
+            self.control.read(0, 1)?[0];
+        *control = shared;
+        if !expands {
+            (control.next, control.halt) = (control.next + appended, halted);
+        }
+        Ok(())
+    }
+}
+
+impl Buffer for ::gpu::Buffer {
+    fn address(&self) -> u64 {
+        self.address()
+    }
+
+    fn bytes(&self) -> u64 {
+        self.bytes() as u64
+    }
+
+    fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error> {
+        Ok(self.read_into(offset as usize, into)?)
+    }
+
+    fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Error> {
+        Ok(Self::write(self, offset as usize, bytes)?)
+    }
+
+    fn clear(&mut self) -> Result<(), Error> {
+        Ok(self.fill(0, Self::bytes(self), 0)?)
+    }
+
+    fn copy_from(
+        &mut self,
+        offset: u64,
+        source: &dyn Buffer,
+        from: u64,
+        bytes: u64,
+    ) -> Result<(), Error> {
+        let source =
+            (source as &dyn std::any::Any).downcast_ref().expect("both buffers are the GPU's");
+        Ok(Self::copy_from(self, offset as usize, source, from as usize, bytes as usize)?)
+    }
+}

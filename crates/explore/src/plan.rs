@@ -1,0 +1,127 @@
+//! From a model to the program that searches it.
+
+use std::sync::Arc;
+
+use model::Model;
+
+use crate::analysis::Analysis;
+use crate::arrange::arrange;
+use crate::code::{Effort, Native, Program, Recipe};
+use crate::guess;
+use crate::layout::Layout;
+use crate::reduction::{Reducer, obstacle};
+use crate::sample::Sample;
+use crate::store::Geometry;
+use crate::{Error, Options, Reduction, Watcher};
+
+/// A reduction must leave out at least this share of the sample's transitions to be used.
+const LEAST_GAIN: f64 = 0.005;
+/// A costlier reduction must leave this much less than a cheaper one to be preferred.
+const MARGIN: f64 = 0.97;
+
+pub struct Plan<'a> {
+    pub model: &'a Model,
+    pub analysis: Analysis,
+    deadlock: bool,
+    reducer: Option<Reducer>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(model: &'a Model, deadlock: bool) -> Plan<'a> {
+        Plan { model, analysis: Analysis::new(model), deadlock, reducer: None }
+    }
+
+    pub fn reduction(&self) -> Option<Reduction> {
+        self.reducer.as_ref().map(|reducer| reducer.kind)
+    }
+
+    pub fn set_reduction(&mut self, kind: Option<Reduction>, options: &Options) {
+        self.reducer = kind
+            .and_then(|kind| Reducer::new(self.model, &self.analysis, kind, options.cycle_proviso));
+    }
+
+    pub fn program(&self, layout: Layout) -> Arc<Program> {
+        let Plan { model, analysis, deadlock, reducer } = self;
+        Arc::new(Program::new(
+            Recipe { model, analysis, deadlock: *deadlock, reducer: reducer.as_ref() },
+            layout,
+        ))
+    }
+
+    /// Code that is quick to make, with a layout chosen from the model's text alone.
+    pub fn quick_code(&self) -> Result<Arc<Native>, Error> {
+        let layout = arrange(self.model, &self.analysis, &self.analysis.ranges, None, u64::BITS);
+        Ok(Arc::new(Native::new(self.program(layout), Effort::Quick)?))
+    }
+
+    /// The layouts for a large search, from states that `code` finds: the fastest, which may rest on
+    /// a guess, and then, if that differs, one that always fits and takes the least memory.
+    pub fn layouts(&self, code: &Native, options: &Options) -> Vec<Layout> {
+        let Plan { model, analysis, .. } = self;
+        let narrow_bits = narrow_key_bits(options);
+        let mut fast = code.program().layout.clone();
+        if fast.words == 1 && fast.word_bits() <= narrow_bits {
+            return vec![fast];
+        }
+        let sample = Sample::take(code, &model.initial);
+        for cautious in [true, false] {
+            if fast.words > 1 {
+                fast = arrange(
+                    model,
+                    analysis,
+                    &guess::ranges(model, analysis, &sample, cautious),
+                    None,
+                    u64::BITS,
+                );
+            }
+        }
+        let compact = arrange(model, analysis, &analysis.ranges, Some(&sample), narrow_bits);
+        if fast.words == 1 && fast != compact { vec![fast, compact] } else { vec![compact] }
+    }
+
+    /// Takes the reduction that leaves the fewest transitions in a sample of states, if any is sound
+    /// and worth its cost.
+    pub fn choose_reduction(
+        &mut self,
+        options: &Options,
+        watcher: &dyn Watcher,
+    ) -> Result<(), Error> {
+        if options.reductions.is_empty() {
+            return Ok(());
+        }
+        if let Some(cause) = obstacle(self.model, &self.analysis) {
+            watcher.note(&format!("partial-order reduction is off: {cause}"));
+            return Ok(());
+        }
+        let full = self.quick_code()?;
+        let sample = Sample::take(&full, &self.model.initial);
+        let transitions = |code: &Native| {
+            let mut scratch = code.scratch();
+            sample
+                .states()
+                .map(|state| code.successors(state, 0, &mut scratch, |_| {}).transitions)
+                .sum::<u64>() as f64
+        };
+        let (mut best, mut to_beat) = (None, transitions(&full) * (1.0 - LEAST_GAIN));
+        for &kind in &options.reductions {
+            self.set_reduction(Some(kind), options);
+            let left = transitions(&*self.quick_code()?);
+            if left < to_beat {
+                (best, to_beat) = (self.reducer.take(), left * MARGIN);
+            }
+        }
+        self.reducer = best;
+        if self.reducer.is_none() {
+            watcher.note("partial-order reduction is off: it found next to nothing to remove in a sample of states");
+        }
+        Ok(())
+    }
+}
+
+/// The widest key that narrow slots hold in the largest table that a search is likely to have.
+pub fn narrow_key_bits(options: &Options) -> u32 {
+    const LIKELY_BYTES: u64 = 6 << 30;
+    Geometry::narrow_key_bits(
+        options.memory.map_or(LIKELY_BYTES, |bytes| bytes.min(LIKELY_BYTES)) / 10 * 7,
+    )
+}

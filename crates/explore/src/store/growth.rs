@@ -1,0 +1,381 @@
+//! How a store sizes itself: small at first, growing as needed, and never past its budget.
+
+use super::queue::{ENTRY_BYTES, Queue};
+use super::{Geometry, KeyBits, NodeMemory, Store, kind};
+use crate::engine::{Buffer, Control, Engine, Job, Table, Task, halt};
+use crate::layout::Layout;
+use crate::{Error, Watcher};
+
+/// An entry, and two slots of the index.
+const NODE_ENTRY_BYTES: u64 = 16;
+/// Each further bit of key means moving every state, which a larger bitmap does not repay.
+const MAX_TREE_BITMAP_BYTES: u64 = 1 << 30;
+const MAX_TRANSFER_BYTES: u64 = 32 << 20;
+const MAX_NODE_ENTRIES: u64 = 1 << 31;
+/// A mark may name a slot.
+pub const MAX_MARKED_SLOTS: u64 = u32::MAX as u64;
+/// The bits that each half of a key is given beyond its need, so that the table is seldom rebuilt.
+const SPARE_BITS: u32 = 6;
+
+/// How many bytes a store may hold at once.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    pub bytes: u64,
+    /// The old table and the new must fit together, so one that would grow past this size takes all
+    /// that it will ever get. The old table's memory is then left for the queue and the nodes.
+    pub last_step_from: u64,
+}
+
+impl Budget {
+    /// For memory that just happens to be free, of which as little as possible should be touched.
+    pub fn ample(bytes: u64) -> Budget {
+        Budget { bytes, last_step_from: bytes / 9 * 2 }
+    }
+}
+
+impl<'a> Store<'a> {
+    pub fn new(
+        engine: Box<dyn Engine>,
+        layout: Layout,
+        budget: Budget,
+        needs_slots: bool,
+        watcher: &'a dyn Watcher,
+    ) -> Result<Store<'a>, Error> {
+        let tuning = engine.tuning();
+        let empty = || engine.allocate(0);
+        let mut store = Store {
+            control: Control::default(),
+            slice: tuning.slice,
+            ranks: (0, 1),
+            is_fixed: false,
+            is_partial: false,
+            tuning,
+            budget,
+            peak_bytes: 0,
+
+            geometry: Geometry::default(),
+            is_packed: false,
+            needs_slots,
+            table: empty()?,
+            nodes: Vec::new(),
+            node_counts: engine.allocate(4 * layout.nodes() as u64)?,
+            queue: Queue { keys: empty()?, tags: empty()? },
+            marks: empty()?,
+            inbox: empty()?,
+            outbox: empty()?,
+            staging: Default::default(),
+            layout,
+            engine,
+            watcher,
+        };
+        store.resize_queue(
+            tuning.overshoot + (2 * tuning.overshoot).min(budget.bytes / 16 / ENTRY_BYTES).max(16),
+        )?;
+        let nodes = store.layout.nodes() as u64;
+        for _ in 0..nodes {
+            let entries =
+                tuning.first_node_entries.min(budget.bytes / 16 / NODE_ENTRY_BYTES) / nodes;
+            let memory = store.allocate_node(1 << entries.max(16).ilog2())?;
+            store.nodes.push(memory);
+        }
+        store.replace_table(store.choose_geometry(store.first_table_bytes())?)?;
+        Ok(store)
+    }
+
+    fn used_bytes(&self) -> u64 {
+        let buffers = [
+            &self.table,
+            &self.queue.keys,
+            &self.queue.tags,
+            &self.marks,
+            &self.inbox,
+            &self.outbox,
+        ];
+        let nodes = self.nodes.iter().flat_map(|node| [&node.entries, &node.index]);
+        buffers.into_iter().chain(nodes).map(|buffer| buffer.bytes()).sum()
+    }
+
+    /// The most for the inbox, and for the outbox. It is kept free, so that states can always leave.
+    pub(super) fn transfer_bytes(&self) -> u64 {
+        (self.budget.bytes / 64).min(MAX_TRANSFER_BYTES)
+    }
+
+    pub(super) fn free_bytes(&self) -> u64 {
+        let kept = [&self.inbox, &self.outbox]
+            .map(|buffer| self.transfer_bytes().saturating_sub(buffer.bytes()));
+        self.budget.bytes.saturating_sub(self.used_bytes() + kept[0] + kept[1])
+    }
+
+    pub(super) fn allocate_for_transfer(&mut self, bytes: u64) -> Result<Box<dyn Buffer>, Error> {
+        let bytes = (2 * bytes).min(self.transfer_bytes()).max(bytes);
+        self.peak_bytes = self.peak_bytes.max(self.used_bytes() + bytes);
+        self.engine.allocate(bytes)
+    }
+
+    /// Checks that this much more fits, before it is allocated in several pieces.
+    pub(super) fn reserve(&mut self, bytes: u64) -> Result<(), Error> {
+        if bytes > self.free_bytes() {
+            return Err(Error::OutOfMemory);
+        }
+        self.peak_bytes = self.peak_bytes.max(self.used_bytes() + bytes);
+        Ok(())
+    }
+
+    pub(super) fn allocate(&mut self, bytes: u64) -> Result<Box<dyn Buffer>, Error> {
+        self.reserve(bytes)?;
+        self.engine.allocate(bytes)
+    }
+
+    fn allocate_node(&mut self, entries: u64) -> Result<NodeMemory, Error> {
+        self.reserve(NODE_ENTRY_BYTES * entries)?;
+        Ok(NodeMemory { entries: self.allocate(8 * entries)?, index: self.allocate(8 * entries)? })
+    }
+
+    /// A child of the root may not outgrow its half of the key.
+    pub(super) fn node_limit(&self, node: usize) -> u64 {
+        let KeyBits { low, high } = self.geometry.key_bits();
+        let half = self
+            .layout
+            .pairs
+            .last()
+            .into_iter()
+            .flatten()
+            .zip([low, high])
+            .find(|&(&child, _)| child == node);
+        (self.nodes[node].entries.bytes() / 8).min(half.map_or(u64::MAX, |(_, bits)| 1 << bits))
+    }
+
+    pub(super) fn table_room(&self) -> u64 {
+        let load = match (self.geometry.slot_bits, self.is_packed) {
+            (kind::BITMAP, _) => return u64::MAX,
+            (_, false) => self.tuning.load,
+            (kind::NARROW, true) => 92,
+            (_, true) => 84,
+        };
+        self.geometry.slots() * load / 100
+    }
+
+    /// Grows whatever a job halted for, or would halt for at once.
+    pub(super) fn make_room(&mut self, task: Task, halted: u64) -> Result<(), Error> {
+        let Control { remaining, next, states, sent, .. } = self.control;
+        let queue_is_full = remaining + next > self.queue_room();
+        if !matches!(task, Task::Search | Task::Admit | Task::Enqueue) {
+            return if halted == 0 {
+                Ok(())
+            } else {
+                Err(Error::Internal("a sweep ran out of room".into()))
+            };
+        }
+        if halted & halt::OUTBOX_FULL != 0 {
+            self.outbox = self.allocate(0)?;
+            self.outbox = self.allocate(2 * sent * self.tagged_bytes())?;
+        }
+        let table_is_full = halted & halt::TABLE_FULL != 0
+            || task != Task::Enqueue && states + next > self.table_room();
+        if self.is_fixed && (table_is_full || queue_is_full) {
+            return Err(Error::OutOfMemory);
+        }
+        if halted & halt::NODE_FULL != 0 {
+            self.grow_nodes()?;
+        }
+        if table_is_full {
+            self.grow_table(halted & halt::TABLE_FULL != 0)?;
+        }
+        if halted & halt::NODE_FULL != 0 {
+            self.fit_keys()?;
+        }
+        if queue_is_full {
+            let (least, held) =
+                ((remaining + next) * 9 / 8 + self.tuning.overshoot, self.queue.capacity());
+            let is_small = held * ENTRY_BYTES < self.free_bytes() / 256;
+            let roomy = if is_small { held * self.tuning.growth } else { held * 3 / 2 };
+            self.resize_queue(roomy.min(held + self.free_bytes() / ENTRY_BYTES).max(least))?;
+        }
+        Ok(())
+    }
+
+    /// Whether the table, rather than only the queue, stands in the way of a search.
+    pub fn table_is_exhausted(&self) -> bool {
+        let Control { states, next, halt, .. } = self.control;
+        halt & (halt::TABLE_FULL | halt::NODE_FULL) != 0 || states + next > self.table_room()
+    }
+
+    /// Grows the nodes that are full, and with them those that soon will be.
+    fn grow_nodes(&mut self) -> Result<(), Error> {
+        let sizes = self.node_sizes()?;
+        for (node, &size) in sizes.iter().enumerate() {
+            let capacity = self.nodes[node].entries.bytes() / 8;
+            if size == MAX_NODE_ENTRIES {
+                return Err(Error::Limit(format!(
+                    "a part of the state takes over {MAX_NODE_ENTRIES} values"
+                )));
+            }
+            let plenty = self.tuning.growth * capacity * NODE_ENTRY_BYTES < self.free_bytes() / 32;
+            if size == capacity || plenty && size > capacity / 4 * 3 {
+                let growth = if plenty { self.tuning.growth } else { 2 };
+                self.resize_node(node, (growth * capacity).min(MAX_NODE_ENTRIES), size)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn resize_node(&mut self, node: usize, capacity: u64, size: u64) -> Result<(), Error> {
+        let mut memory = self.allocate_node(capacity)?;
+        memory.entries.copy_from(0, &*self.nodes[node].entries, 0, 8 * size)?;
+        self.nodes[node] = memory;
+        self.submit(&Job { count: size, argument: node as u64, ..self.job(Task::Reindex) })
+            .map(drop)
+    }
+
+    /// Bits that hold every key made so far, and a quarter more values in each half.
+    fn key_bits(&self) -> Result<KeyBits, Error> {
+        let [low, high] = match self.layout.pairs.last() {
+            Some(root) => {
+                let sizes = self.node_sizes()?;
+                // A table that cannot be rebuilt must have room for all that the nodes have.
+                let room = |child: usize| {
+                    if self.is_fixed { self.nodes[child].entries.bytes() / 8 - 1 } else { 255 }
+                };
+                root.map(|child| ((sizes[child] * 5 / 4).max(room(child)).ilog2() + 1).min(31))
+            }
+            None => [self.layout.word_bits().min(32), self.layout.word_bits().saturating_sub(32)],
+        };
+        Ok(KeyBits { low, high })
+    }
+
+    fn fit_keys(&mut self) -> Result<(), Error> {
+        if self.geometry.key_bits().covers(self.key_bits()?) {
+            return Ok(());
+        }
+        let held = self.control.states + self.control.next;
+        let mut bytes = self.table.bytes().max(self.first_table_bytes());
+        while bytes <= self.budget.last_step_from {
+            let geometry = self.choose_geometry(bytes)?;
+            if geometry.slot_bits == kind::BITMAP
+                || geometry.slots() * self.tuning.load / 100 >= held
+            {
+                return self.replace_table(geometry);
+            }
+            bytes *= 2;
+        }
+        let last = self.last_geometry()?;
+        if last.slots() < held { Err(Error::OutOfMemory) } else { self.replace_table(last) }
+    }
+
+    fn first_table_bytes(&self) -> u64 {
+        self.tuning.first_table_bytes.min(self.budget.last_step_from)
+    }
+
+    fn last_geometry(&self) -> Result<Geometry, Error> {
+        // A sweep needs about twice as much again, for its marks and its queue.
+        let share = if self.needs_slots { 34 } else { 82 };
+        let mut bytes = self.free_bytes().min(self.budget.bytes / 100 * share);
+        while self.needs_slots && self.choose_geometry(bytes)?.slots() >= MAX_MARKED_SLOTS {
+            bytes = bytes / 16 * 15;
+        }
+        self.choose_geometry(bytes)
+    }
+
+    fn choose_geometry(&self, bytes: u64) -> Result<Geometry, Error> {
+        let least = self.key_bits()?;
+        // A tree's keys keep growing, so its bitmap must leave room for the table that follows it.
+        let most = if self.nodes.is_empty() || self.is_fixed {
+            bytes
+        } else {
+            bytes.min(self.budget.last_step_from).min(MAX_TREE_BITMAP_BYTES)
+        };
+        if !self.needs_slots && 1u64 << least.total().saturating_sub(3) <= most {
+            return Ok(Geometry::bitmap(least));
+        }
+        let tight = Geometry::hashed(bytes, least);
+        if self.layout.words == 1 {
+            return Ok(tight);
+        }
+        // With the same widths the hashes keep their order, and moving them is a sweep of both tables.
+        let same = Geometry::hashed(bytes, self.geometry.key_bits());
+        let ample = KeyBits { low: least.low + 2, high: least.high + 2 };
+        if same.key_bits().covers(ample) && same.slot_bits == tight.slot_bits {
+            return Ok(same);
+        }
+        let spare = tight.spare_bits().min(2 * SPARE_BITS);
+        let [low, high] =
+            [least.low + spare / 2, least.high + spare.div_ceil(2)].map(|bits| bits.min(31));
+        Ok(Geometry::hashed(bytes, KeyBits { low, high }))
+    }
+
+    /// Grows an empty table towards a number of states, as far as that is easily done.
+    pub fn expect(&mut self, states: u64) {
+        let bytes = (8 * states).next_power_of_two().min(self.budget.last_step_from);
+        let _ = self.choose_geometry(bytes).and_then(|geometry| self.replace_table(geometry));
+    }
+
+    /// Where it cannot grow it is filled further, unless a key has already found no slot.
+    fn grow_table(&mut self, is_jammed: bool) -> Result<(), Error> {
+        let bytes = self.table.bytes() * self.tuning.growth;
+        let geometry = if bytes > self.budget.last_step_from {
+            self.last_geometry()
+        } else {
+            self.choose_geometry(bytes)
+        }?;
+        let is_larger =
+            geometry.slot_bits == kind::BITMAP || geometry.slots() > self.geometry.slots() / 8 * 9;
+        match if is_larger { self.replace_table(geometry) } else { Err(Error::OutOfMemory) } {
+            Err(Error::OutOfMemory) if !self.is_packed && !is_jammed => self.is_packed = true,
+            outcome => outcome?,
+        }
+        if self.control.states + self.control.next > self.table_room() {
+            self.grow_table(false)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn replace_table(&mut self, geometry: Geometry) -> Result<(), Error> {
+        let table = self.allocate(geometry.bytes())?;
+        let mut job = self.job(Task::Migrate);
+        job.old_table =
+            std::mem::replace(&mut job.table, Table { address: table.address(), geometry });
+        if self.control.states + self.control.next > 0 && self.scan(job, self.geometry)? != 0 {
+            return Err(Error::OutOfMemory);
+        }
+        (self.table, self.geometry, self.is_packed) = (table, geometry, false);
+        Ok(())
+    }
+
+    /// Empties the table and the queue for another search.
+    pub fn restart(&mut self) -> Result<(), Error> {
+        (self.control, self.is_fixed) = (Control::default(), false);
+        self.table.clear()
+    }
+
+    /// Empties the table, the nodes and the queue, whose states are kept elsewhere, and divides this
+    /// percentage of the budget among them for good.
+    pub fn forget(&mut self, percent: u64) -> Result<(), Error> {
+        let share = self.budget.bytes / 100 * percent;
+        (self.control.states, self.control.remaining, self.control.next) = (0, 0, 0);
+        let sizes = self.node_sizes()?;
+        (self.table, self.is_fixed) = (self.allocate(0)?, true);
+        self.nodes.clear();
+        self.node_counts.clear()?;
+        let capacity = self.tuning.overshoot + (share / 6 / ENTRY_BYTES).max(16);
+        if self.queue.capacity() != capacity {
+            self.resize_queue(capacity)?;
+        }
+        // Each node gets what it has needed, as far as a third of the share goes.
+        let scale = (2.0 * (NODE_ENTRY_BYTES * sizes.iter().sum::<u64>()) as f64
+            / (share / 3) as f64)
+            .max(1.0);
+        for size in sizes {
+            let memory =
+                self.allocate_node(((size as f64 / scale) as u64).max(16).next_power_of_two())?;
+            self.nodes.push(memory);
+        }
+        // What is left over lets the smaller nodes grow.
+        let free = share.saturating_sub(self.used_bytes()).min(self.free_bytes());
+        self.replace_table(self.choose_geometry(if self.nodes.is_empty() {
+            free
+        } else {
+            free / 4 * 3
+        })?)
+    }
+}

@@ -1,0 +1,103 @@
+//! Searches under `mpirun`, over shared memory on this machine.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::{PROGRAM, counters, parts};
+
+fn launcher() -> Command {
+    let mut command = Command::new("mpirun");
+    command.args([
+        "--allow-run-as-root",
+        "--oversubscribe",
+        "--bind-to",
+        "none",
+        "--timeout",
+        "120",
+    ]);
+    command.args([
+        "--mca",
+        "pml",
+        "ob1",
+        "--mca",
+        "btl",
+        "self,vader",
+        "--mca",
+        "oob_tcp_if_include",
+        "lo",
+    ]);
+    command
+}
+
+/// Each group is a number of ranks and their arguments.
+fn mpirun(groups: &[(u32, &Path, &[&str])]) -> (i32, String, String) {
+    let mut command = launcher();
+    for (group, (ranks, model, arguments)) in groups.iter().enumerate() {
+        command.args((group > 0).then_some(":")).args([
+            "-n",
+            &ranks.to_string(),
+            PROGRAM,
+            "explore",
+        ]);
+        command.arg(model).args(["--device", "cpu", "--threads", "1", "--json"]).args(*arguments);
+    }
+    parts(command.output().expect("mpirun is installed"))
+}
+
+#[cfg(not(feature = "mpi"))]
+#[test]
+fn a_build_without_mpi_refuses_to_search_once_for_each_rank() {
+    let folder = tempfile::tempdir().unwrap();
+    let (status, out, err) = mpirun(&[(2, &counters(folder.path(), 2, 2), &[])]);
+    assert!(status == 2 && out.is_empty() && err.contains("this build has no MPI"), "{err}");
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn any_number_of_ranks_gives_the_same_counts_and_traces() {
+    let folder = tempfile::tempdir().unwrap();
+    let model = counters(folder.path(), 4, 15);
+    for ranks in [1, 2, 3, 8] {
+        let (status, out, err) = mpirun(&[(ranks, &model, &["--deadlock"])]);
+        let expected =
+            r#"{"verdict":"holds","reason":null,"states":50625,"transitions":202500,"levels":57,"#;
+        assert!(status == 0 && out.starts_with(expected) && out.lines().count() == 1, "{out}{err}");
+        for (model, arguments, steps) in [
+            (&model, &["--invariant", "P0->n + P3->n < 19"][..], 19),
+            (&crate::example("dining/dining.exp"), &["-d"], 2),
+        ] {
+            let (status, out, _) = mpirun(&[(ranks, model, arguments)]);
+            let value: serde_json::Value = serde_json::from_str(&out).unwrap();
+            assert_eq!((status, value["trace"].as_array().unwrap().len()), (1, steps));
+        }
+    }
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn a_rank_that_fails_or_differs_never_leaves_holds() {
+    let folder = tempfile::tempdir().unwrap();
+    let (model, missing) = (counters(folder.path(), 4, 15), folder.path().join("missing.dve"));
+    for (other, arguments, message) in [
+        (&missing, &[][..], "cannot read"),
+        (&model, &["--deadlock"], "the ranks differ"),
+        (&model, &["--ltl", "true"], "liveness does not work across ranks"),
+    ] {
+        let (status, out, err) = mpirun(&[(1, &model, &[]), (1, other, arguments)]);
+        assert!(status == 2 && out.is_empty() && err.contains(message), "{out}{err}");
+    }
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn a_rank_that_is_killed_ends_the_job() {
+    let folder = tempfile::tempdir().unwrap();
+    let model = counters(folder.path(), 8, 30);
+    let script = r#"[ "$OMPI_COMM_WORLD_RANK" = 1 ] && set -- timeout -s KILL 1 "$@"; exec "$@""#;
+    let mut command = launcher();
+    command
+        .args(["-n", "2", "sh", "-c", script, "sh", PROGRAM, "explore", "--device", "cpu"])
+        .arg(model);
+    let (status, out, _) = parts(command.output().unwrap());
+    assert!(status != 0 && !out.contains("holds"), "{out}");
+}
