@@ -198,6 +198,8 @@ pub fn scramble(value: u64) -> u64 {
 /// Sizes that suit an engine.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
+    /// Whether a job may be given an address in host memory.
+    pub is_host: bool,
     pub slice: u64,
     /// How far all workers together may take the next level past its limit.
     pub overshoot: u64,
@@ -216,6 +218,18 @@ pub trait Buffer: std::any::Any + Send {
     fn bytes(&self) -> u64;
     fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error>;
     fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Error>;
+
+    /// Some words, by way of `staging` unless the host can see them where they are.
+    fn words<'a>(
+        &'a self,
+        first: u64,
+        count: u64,
+        staging: &'a mut Vec<u64>,
+    ) -> Result<&'a [u64], Error> {
+        staging.resize(staging.len().max(count as usize), 0);
+        self.read(8 * first, bytemuck::cast_slice_mut(&mut staging[..count as usize]))?;
+        Ok(&staging[..count as usize])
+    }
     fn clear(&mut self) -> Result<(), Error>;
     /// Copies from another buffer of the same engine.
     fn copy_from(

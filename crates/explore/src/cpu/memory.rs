@@ -28,6 +28,11 @@ impl HostBuffer {
         Ok(HostBuffer { map, bytes })
     }
 
+    fn slice(&self) -> &[u8] {
+        // SAFETY: the map is this long, and no job runs while the store is borrowed to get here.
+        unsafe { std::slice::from_raw_parts(self.map.as_ptr(), self.bytes as usize) }
+    }
+
     fn slice_mut(&mut self) -> &mut [u8] {
         // SAFETY: the map is this long, and no job runs while the store is borrowed to get here.
         unsafe { std::slice::from_raw_parts_mut(self.map.as_mut_ptr(), self.bytes as usize) }
@@ -44,10 +49,17 @@ impl Buffer for HostBuffer {
     }
 
     fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error> {
-        // SAFETY: the map is this long, and no job runs while the store is borrowed to get here.
-        let all = unsafe { std::slice::from_raw_parts(self.map.as_ptr(), self.bytes as usize) };
-        into.copy_from_slice(&all[offset as usize..][..into.len()]);
+        into.copy_from_slice(&self.slice()[offset as usize..][..into.len()]);
         Ok(())
+    }
+
+    fn words<'a>(
+        &'a self,
+        first: u64,
+        count: u64,
+        _: &'a mut Vec<u64>,
+    ) -> Result<&'a [u64], Error> {
+        Ok(bytemuck::cast_slice(&self.slice()[8 * first as usize..][..8 * count as usize]))
     }
 
     fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Error> {

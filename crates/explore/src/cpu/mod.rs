@@ -37,6 +37,7 @@ impl Engine for CpuEngine {
     fn tuning(&self) -> Tuning {
         let threads = self.workers.len() as u64;
         Tuning {
+            is_host: true,
             slice: threads << 17,
             overshoot: threads * BATCH as u64,
             first_table_bytes: 1 << 17,

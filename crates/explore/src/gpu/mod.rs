@@ -123,6 +123,7 @@ impl Engine for GpuEngine {
     fn tuning(&self) -> Tuning {
         let blocks = self.expand.1.grid[0].max(self.maintain.1.grid[0]);
         Tuning {
+            is_host: false,
             slice: 1 << 23,
             // A warp stores nothing more once an append has taken it past the limit.
             overshoot: u64::from(blocks * BLOCK_THREADS / 32 * WARP_QUEUE),

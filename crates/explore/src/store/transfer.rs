@@ -8,7 +8,7 @@ use crate::Error;
 use crate::engine::{Job, Task};
 
 /// How many buckets one thread decodes at a time.
-const DECODED_BUCKETS: usize = 1 << 14;
+const DECODED_BUCKETS: usize = 1 << 15;
 
 impl Store<'_> {
     /// How many vectors move at once: what fits in the share of the budget that is kept for it.
@@ -29,12 +29,22 @@ impl Store<'_> {
         self.inbox.write(0, bytes)
     }
 
+    /// Where a job finds these words, for as long as they are borrowed.
+    fn address_of(&mut self, words: &[u64]) -> Result<u64, Error> {
+        if self.tuning.is_host {
+            Ok(words.as_ptr() as u64)
+        } else {
+            self.post(words).map(|()| self.inbox.address())
+        }
+    }
+
     fn feed(&mut self, task: Task, vectors: &[u64], tagged: bool) -> Result<(), Error> {
         let stride = self.layout.words + usize::from(tagged);
         for piece in vectors.chunks(stride * self.piece() as usize) {
-            self.post(piece)?;
-            let count = (piece.len() / stride) as u64;
-            self.complete(task, |job| (job.count, job.argument) = (count, tagged.into()))?;
+            let (inbox, count) = (self.address_of(piece)?, (piece.len() / stride) as u64);
+            self.complete(task, |job| {
+                (job.inbox, job.count, job.argument) = (inbox, count, tagged.into())
+            })?;
         }
         Ok(())
     }
@@ -102,19 +112,17 @@ impl Store<'_> {
         for stretch in self.queue.stretches(self.control.head + skipped, count) {
             for first in stretch.clone().step_by(piece as usize) {
                 let count = piece.min(stretch.end - first);
-                if self.layout.words == 1 {
-                    self.queue.keys.read(8 * first, stage(&mut self.staging, count))?;
-                } else {
-                    self.unfold(self.queue.keys.address() + 8 * first, count)?;
-                }
-                visit(&self.staging[..count as usize * self.layout.words])?;
+                visit(match self.layout.words {
+                    1 => self.queue.keys.words(first, count, &mut self.staging)?,
+                    _ => self.unfold(self.queue.keys.address() + 8 * first, count)?,
+                })?;
             }
         }
         Ok(())
     }
 
-    /// Leaves the vectors of the keys at an address in the staging area.
-    fn unfold(&mut self, keys: u64, count: u64) -> Result<(), Error> {
+    /// The vectors of the keys at an address.
+    fn unfold(&mut self, keys: u64, count: u64) -> Result<&[u64], Error> {
         let words = count * self.layout.words as u64;
         if self.outbox.bytes() < 8 * words {
             self.outbox = self.allocate_for_transfer(8 * words)?;
@@ -122,7 +130,7 @@ impl Store<'_> {
         let halted = self.control.halt;
         self.submit(&Job { inbox: keys, count, ..self.job(Task::Unfold) })?;
         self.control.halt = halted;
-        self.outbox.read(0, stage(&mut self.staging, words))
+        self.outbox.words(0, words, &mut self.staging)
     }
 
     /// Hands every stored state to `visit`, some vectors at a time.
@@ -148,17 +156,11 @@ impl Store<'_> {
                 if self.layout.words == 1 {
                     visit(keys)?;
                 } else {
-                    self.post(keys)?;
-                    self.unfold(self.inbox.address(), keys.len() as u64)?;
-                    visit(&self.staging[..keys.len() * self.layout.words])?;
+                    let address = self.address_of(keys)?;
+                    visit(self.unfold(address, keys.len() as u64)?)?;
                 }
             }
         }
         Ok(())
     }
-}
-
-fn stage(staging: &mut Vec<u64>, words: u64) -> &mut [u8] {
-    staging.resize(staging.len().max(words as usize), 0);
-    bytemuck::cast_slice_mut(&mut staging[..words as usize])
 }
