@@ -3,6 +3,7 @@
  * which gives way to the source's own overloads. */
 #include <assert.h>
 #include <float.h>
+#include <math_constants.h>
 #include <stdint.h>
 #include <stdio.h>
 
@@ -61,8 +62,8 @@ __WARPCHECK_SURFACE(surf1DLayered) __WARPCHECK_SURFACE(surf2DLayered)
 #define __shfl_down(...) __shfl_down_sync(~0u, __VA_ARGS__)
 #define __shfl_xor(...) __shfl_xor_sync(~0u, __VA_ARGS__)
 #define __ballot(p) __ballot_sync(__activemask(), p)
-#define __any(p) __any_sync(__activemask(), p)
 #ifndef __WARPCHECK_GPUVERIFY__
+#define __any(p) __any_sync(__activemask(), p)
 #undef __all
 #define __all(p) __all_sync(__activemask(), p)
 #endif

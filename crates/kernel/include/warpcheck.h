@@ -51,7 +51,8 @@ __WARPCHECK_CALL void __array_snapshot_is_not_modelled(void);
 #define __ite(c, a, b) ((c) ? (a) : (b))
 #define __is_pow2(x) (((x) & ((x) - 1)) == 0)
 #define __mod_pow2(x, y) ((x) & ((y) - 1))
-#define __add_noovfl(a, b) ((__typeof__(a))((a) + (b)) >= (a))
+#define __WARPCHECK_SUM(a, b, c, d, ...) ((unsigned long)(a) + (b) + (c) + (d))
+#define __add_noovfl(a, ...) (__WARPCHECK_SUM(a, __VA_ARGS__, 0, 0, 0) >> (8 * sizeof(a) - 1) >> 1 == 0)
 #define __add_noovfl_unsigned_int(a, b) (__assume(__add_noovfl(a, b)), (a) + (b))
 #define __add_noovfl_int(a, b) (__assume((long)(a) + (b) == (int)((a) + (b))), (a) + (b))
 
@@ -83,7 +84,7 @@ __WARPCHECK_CALL void __array_snapshot_is_not_modelled(void);
 #define __return_val_int() ((int)__warpcheck_result(0))
 #define __return_val_bool() ((int)__warpcheck_result(0) & 1)
 #define __return_val_ptr() ((void *)__warpcheck_result(0))
-#define __return_val_funptr() __return_val_ptr()
+#define __return_val_funptr(type) ((type)__warpcheck_result(0))
 #define __old_int(x) (__warpcheck_begin_old(), (int)__WARPCHECK_OF(old, x))
 #define __old_bool(x) __old_int(!!(x))
 

@@ -107,6 +107,8 @@ pub enum Space {
     Constant,
     /// A kernel's parameter, read-only.
     Parameter,
+    /// Only in an access: a cell of an image or a surface, whose region is global.
+    Image,
 }
 
 /// An array or a variable in memory. Distinct regions are taken not to overlap.

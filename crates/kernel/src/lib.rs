@@ -4,6 +4,7 @@
 mod builder;
 mod cfg;
 pub mod compile;
+pub mod emit;
 mod integer;
 pub mod interpret;
 mod ir;
@@ -25,6 +26,9 @@ pub use query::Field;
 
 /// The names of the axes.
 pub const AXES: [&str; 3] = ["x", "y", "z"];
+
+/// How the description of an opaque call ends when the user declared the function but gave no body.
+pub const NO_BODY: &str = "has no body";
 
 /// The threads of a warp.
 pub const WARP: u32 = 32;

@@ -124,6 +124,13 @@ impl<'k> Uniformity<'k> {
     /// Its variance as a block sees it, which may be after loops that threads leave at different times.
     pub fn seen_from(&self, value: Value, block: BlockId) -> Variance {
         let mut variance = self.of(value);
+        variance.absorb(self.leaving(value, block));
+        variance
+    }
+
+    /// How threads may differ in when they left the loops between a value and a block.
+    pub(crate) fn leaving(&self, value: Value, block: BlockId) -> Variance {
+        let mut variance = Variance::default();
         for id in self
             .flow
             .loops_of(self.homes[value.index()])
@@ -132,6 +139,11 @@ impl<'k> Uniformity<'k> {
             variance.absorb(self.exits[id.index()]);
         }
         variance
+    }
+
+    /// How threads may differ in the edge by which they enter a block.
+    pub(crate) fn join(&self, block: BlockId) -> Variance {
+        self.joins[block.index()]
     }
 
     /// The variance of a block's branch.

@@ -91,13 +91,19 @@ impl Proof<'_, '_> {
         terms.or(&cases)
     }
 
+    /// Whether an access is to a library's own table or scratch array, which it indexes by the bits of floats.
+    pub fn is_internal(&self, inst: Value, region: RegionId) -> bool {
+        let (kernel, region) = (self.kernel, &self.kernel[region]);
+        let private = region.space == Space::Private;
+        private && region.ty.bytes == 0
+            || region.name.starts_with("__cudart")
+            || kernel.places.in_library(kernel[inst].place) && (private || region.initial.is_some())
+    }
+
     pub fn check_bounds(&mut self) {
         let kernel = self.kernel;
         for touch in self.summary.touches.clone() {
-            // Libraries index their own tables and scratch arrays by the bits of floats.
-            let internal = kernel.places.in_library(kernel[touch.point.inst].place)
-                && (kernel[touch.region].space == Space::Private
-                    || kernel[touch.region].initial.is_some());
+            let internal = self.is_internal(touch.point.inst, touch.region);
             let Some(size) = kernel[touch.region].bytes.filter(|_| !internal) else { continue };
             let terms = &mut self.prover.terms;
             let inside = terms

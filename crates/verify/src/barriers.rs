@@ -56,7 +56,9 @@ impl Proof<'_, '_> {
         let (homes, meetings) = (self.kernel.homes(), std::mem::take(&mut self.summary.meetings));
         for meeting in meetings.iter().filter(|meeting| meeting.mask.is_none()) {
             let control = self.subject.uniformity.control(homes[meeting.point.inst.index()]);
-            if control.despite_races & Variance::THREADS != 0 {
+            let axes =
+                if self.summary.race_free { control.possible } else { control.despite_races };
+            if axes & Variance::THREADS != 0 {
                 for way in self.partings(meeting) {
                     let formula = self.prover.terms.and(&[way, distinct, together]);
                     self.question(Doubt::new(

@@ -20,7 +20,7 @@ impl Conditions {
 
 impl Proof<'_, '_> {
     /// What `--assume` calls an input, if it is a size or an integer parameter.
-    fn name_of(&self, term: Term) -> Option<String> {
+    pub fn name_of(&self, term: Term) -> Option<String> {
         self.prover.terms.role(term).filter(|&role| role == Role::Input)?;
         let sizes = [("blockDim", self.inputs.block), ("gridDim", self.inputs.grid)];
         let size = sizes.iter().find_map(|(stem, sizes)| {
@@ -67,6 +67,15 @@ impl Proof<'_, '_> {
         let all = self.prover.terms.subterms(&roots.collect::<Vec<_>>());
         let mut conditions = Conditions::default();
         doubts.iter().for_each(|doubt| self.shape_conditions(doubt, &mut conditions));
+        // Halving loops are written for blocks of a power of two.
+        let width = self.inputs.block[0];
+        if self.prover.terms.constant(width).is_none()
+            && all.iter().any(
+                |&term| matches!(self.prover.terms[term], Node::Div(halved, _) if halved == width),
+            )
+        {
+            conditions.add("pow2(blockDim.x)".to_owned());
+        }
         let is_parameter =
             |term: &Term| self.inputs.arguments.iter().any(|known| known.term == *term);
         let parameters: Vec<Term> = all

@@ -24,7 +24,7 @@ use std::path::Path;
 pub use findings::{FileReport, Finding, FindingKind, Fix, KernelReport, Site, Witness};
 pub use kernel::compile::Compiler;
 use kernel::compile::{HostLaunch, Language};
-use kernel::{Entry, Kernel, Origin, Program};
+use kernel::{Entry, Kernel, Op, Origin, Program};
 pub use options::{Checks, Options, Sizes};
 use rayon::prelude::*;
 pub use render::sarif;
@@ -113,6 +113,8 @@ fn check_kernel(
 ) -> Result<(Vec<KernelReport>, Vec<Unused>), Diagnostic> {
     let (mut options, mut unused) = (options.clone(), Vec::new());
     size_arrays(&mut kernel, &options);
+    let excused =
+        if options.harmless_externals { excuse_externals(&mut kernel) } else { Vec::new() };
     for text in std::mem::take(&mut options.assumptions) {
         let mut terms = logic::Terms::new();
         match assumption::parse(
@@ -146,7 +148,27 @@ fn check_kernel(
     let reports = sizes.into_iter().map(|(block, grid)| {
         judge::judge(&kernel, &Options { block, grid, ..options.clone() }, solver)
     });
-    Ok((reports.collect::<Result<_, _>>()?, unused))
+    let mut reports: Vec<KernelReport> = reports.collect::<Result<_, _>>()?;
+    reports.iter_mut().for_each(|report| report.assumptions.extend(excused.iter().cloned()));
+    Ok((reports, unused))
+}
+
+/// Drops the calls of functions that have no body and get no pointer. Returns that as assumptions.
+fn excuse_externals(kernel: &mut Kernel) -> Vec<String> {
+    let mut excused = Vec::new();
+    for call in kernel.values().collect::<Vec<_>>() {
+        if let Op::Opaque(name) = kernel[call].op
+            && kernel[name].ends_with(kernel::NO_BODY)
+            && kernel[call].args.iter().all(|&arg| kernel.targets(arg).is_empty())
+        {
+            excused.push(format!("{}, has no effect", &kernel[name]));
+            let inst = &mut kernel.insts[call.index()];
+            (inst.op, inst.args) = (Op::Print, Default::default());
+        }
+    }
+    excused.sort();
+    excused.dedup();
+    excused
 }
 
 /// Gives pointer parameters the sizes that the user stated.

@@ -75,6 +75,8 @@ pub struct Options {
     pub strict: bool,
     /// The size of warps that are assumed to run in lockstep.
     pub lockstep: Option<u32>,
+    /// Whether a function with no body and no pointer argument is assumed to have no effect.
+    pub harmless_externals: bool,
     /// The time for each kernel.
     pub timeout: Duration,
 }
@@ -93,6 +95,7 @@ impl Default for Options {
             checks: Checks::default(),
             strict: false,
             lockstep: None,
+            harmless_externals: false,
             timeout: Duration::from_secs(60),
         }
     }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use uniformity::Uniformity;
 
 use crate::inputs::Inputs;
-use crate::logic::{Answer, Effort, Model, Prover, Range, Term};
+use crate::logic::{Answer, Effort, FALSE, Model, Node, Prover, Range, Term};
 use crate::summary::{Executor, Intervals, Summary};
 use crate::{FindingKind, Options, assumption};
 
@@ -85,18 +85,17 @@ impl<'s, 'k> Proof<'s, 'k> {
             inputs.assume(formula, text.clone(), terms);
         }
         for (_, values) in options.arguments.iter().filter(|(name, _)| kernel.answers_to(name)) {
-            let scalars = inputs
-                .arguments
-                .clone()
-                .into_iter()
-                .filter(|argument| !matches!(argument.field.ty.kind, Kind::Pointer(_)));
-            for (argument, bits) in
-                scalars.zip(values).filter_map(|(argument, bits)| Some((argument, (*bits)?)))
+            let scalars = (0..)
+                .zip(&kernel.parameters)
+                .filter(|(_, own)| !matches!(own.ty.kind, Kind::Pointer(_)));
+            for ((index, parameter), bits) in
+                scalars.zip(values).filter_map(|(parameter, bits)| Some((parameter, (*bits)?)))
             {
-                let value = crate::inputs::sign_of(&argument.field.ty)
-                    .read(bits, argument.field.ty.bytes as u8 * 8);
-                let formula = terms.inside(argument.term, Range::exactly(value));
-                inputs.assume(formula, format!("{} == {value}", argument.field.name), terms);
+                let width = parameter.bytes.clamp(1, 8) as u8 * 8;
+                let value = crate::inputs::sign_of(&parameter.ty).read(bits, width);
+                let (word, wanted) = (inputs.parameter(index, 0, width, terms), terms.int(value));
+                let formula = terms.compare(Compare::Equal, word, wanted, width);
+                inputs.assume(formula, format!("{} == {value}", parameter.name), terms);
             }
         }
         let mut possible = terms.assume(inputs.assumed);
@@ -167,8 +166,95 @@ impl<'s, 'k> Proof<'s, 'k> {
 
     /// Asks every question. Afterwards `doubts` holds what was not ruled out.
     pub fn run(&mut self) {
-        self.ask_all();
+        match self.cases() {
+            None => self.ask_all(),
+            Some(cases) => return self.run_cases(cases),
+        }
         self.cut_short = self.prover.exhaustion();
+    }
+
+    /// Conditions of which one holds, and under each of which the proof is easier.
+    fn cases(&mut self) -> Option<Vec<String>> {
+        self.powers().or_else(|| self.magnitudes())
+    }
+
+    /// Sets apart the huge values of a wide parameter, for which an assumption's arithmetic wraps.
+    fn magnitudes(&mut self) -> Option<Vec<String>> {
+        const HUGE: i128 = 1 << 40;
+        let terms = &self.prover.terms;
+        let wraps = terms.subterms(&[self.inputs.assumed]).into_iter().filter(
+            |&term| matches!(terms[term], Node::Mod(_, by) if terms.constant(by) > Some(HUGE)),
+        );
+        terms.subterms(&wraps.collect::<Vec<_>>()).into_iter().find_map(|input| {
+            let (name, range) = (self.name_of(input)?, self.prover.terms.range(input));
+            let mixed = range.magnitude() > HUGE && range.nearest(0).abs() <= HUGE;
+            mixed.then(|| {
+                vec![
+                    format!("{name} >= -{HUGE} && {name} <= {HUGE}"),
+                    format!("{name} > {HUGE}"),
+                    format!("{name} < -{HUGE}"),
+                ]
+            })
+        })
+    }
+
+    /// Each value of an input that is assumed to be a power of two. Constants make masks, shifts
+    /// and strides linear.
+    fn powers(&mut self) -> Option<Vec<String>> {
+        let terms = &self.prover.terms;
+        let doubling = |part: &Term| {
+            terms.subterms(&[*part]).iter().any(|&term| {
+                matches!(&terms[term], Node::Bits(..))
+                    || matches!(&terms[term], Node::And(cases) if cases.len() > 4)
+            })
+        };
+        let mentioned = terms.subterms(
+            &terms.conjuncts(self.inputs.assumed).into_iter().filter(doubling).collect::<Vec<_>>(),
+        );
+        mentioned.into_iter().find_map(|input| {
+            let (name, terms) = (self.name_of(input)?, &mut self.prover.terms);
+            let range = Some(terms.range(input)).filter(|range| range.single().is_none())?;
+            let values: Vec<i128> = (0..64)
+                .map(|bits| 1 << bits)
+                .chain([0, range.low])
+                .filter(|&value| range.nearest(value) == value)
+                .collect();
+            let listed: Vec<Term> =
+                values.iter().map(|&value| terms.inside(input, Range::exactly(value))).collect();
+            let listed = terms.or(&listed);
+            let other = terms.not(listed);
+            self.refutes(other, Effort::Moderate)
+                .then(|| values.iter().map(|value| format!("{name} == {value}")).collect())
+        })
+    }
+
+    /// Proves each case apart, and becomes the first that fails.
+    fn run_cases(&mut self, cases: Vec<String>) {
+        for case in cases {
+            let mut proof = match Proof::new(
+                self.subject,
+                &[&self.more[..], std::slice::from_ref(&case)].concat(),
+            ) {
+                Ok(proof) => proof,
+                Err(error) if error.message().starts_with(CONTRADICTION) => continue,
+                Err(_) => return self.cut_short = Some("a case could not be stated"),
+            };
+            proof.hasty = self.hasty;
+            proof.run();
+            proof.inputs.stated.retain(|stated| *stated != case);
+            if !proof.succeeded() {
+                return *self = Proof { more: std::mem::take(&mut self.more), ..proof };
+            }
+            proof.inputs.stated.into_iter().for_each(|stated| self.inputs.state(stated));
+            // Notes are only shown, so their terms need not carry over.
+            self.doubts.extend(proof.doubts.into_iter().map(|note| Doubt {
+                formula: FALSE,
+                model: None,
+                offsets: Vec::new(),
+                ..note
+            }));
+        }
+        self.cut_short = None;
     }
 
     fn ask_all(&mut self) {

@@ -393,7 +393,9 @@ impl Proof<'_, '_> {
             }
             Event::Collision(_) => checks.global,
             Event::Fault(Fault::Assertion(..)) => checks.assertions,
-            Event::Fault(Fault::Bounds(_)) => checks.bounds,
+            Event::Fault(Fault::Bounds(touch)) => {
+                checks.bounds && !self.is_internal(touch.inst, touch.region)
+            }
             Event::Fault(Fault::Divergence { .. }) => checks.barriers,
         }
     }

@@ -6,8 +6,8 @@ use std::{fs, io};
 const FILES: [(&str, &str); 5] = [
     ("warpcheck.h", include_str!("../../include/warpcheck.h")),
     ("legacy.h", include_str!("../../include/legacy.h")),
-    // GPUVerify left `size_t` for its users to define.
-    ("size.h", "#define size_t __warpcheck_size_t\n"),
+    // GPUVerify left these types for its users to define.
+    ("size.h", "#define size_t own_size_t\n#define clock_t own_clock_t\n#define uchar own_uchar\n"),
     ("random.h", "#include <curand_kernel.h>\n"),
     ("groups.h", "#include <cooperative_groups.h>\n#define synchronize(group) (group).sync()\n"),
 ];

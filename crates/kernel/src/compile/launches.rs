@@ -24,7 +24,8 @@ impl Compiler {
     /// used in any other way is left out, and so are all if clang cannot compile the file.
     pub fn host_launches(&self, path: &Path) -> HashMap<String, Vec<HostLaunch>> {
         let compile = || {
-            report::Source::read(path).ok().filter(|source| source.text().contains("<<<"))?;
+            let source =
+                report::Source::read(path).ok().filter(|source| source.text().contains("<<<"))?;
             let job = self.job(path).ok()?;
             let mut command = job.clang_cuda().ok()?;
             command.args([
@@ -36,6 +37,8 @@ impl Compiler {
                 "-o",
                 "-",
             ]);
+            let annotated = source.text().contains("__requires");
+            command.args(annotated.then_some(["-include", "warpcheck.h"]).into_iter().flatten());
             command.arg(&job.file);
             run(command).ok()
         };

@@ -127,18 +127,31 @@ impl Compiler {
             command.arg(&job.file).arg("-o").arg(&output);
             run(command)
         };
-        let mut legacy = vec!["legacy.h"];
+        let mut legacy = vec!["warpcheck.h", "legacy.h"];
         if self.gpuverify {
             let implied = [("curand", "random.h"), ("cooperative_groups", "groups.h")];
             legacy
                 .extend(implied.iter().filter(|(word, _)| text.contains(word)).map(|pair| pair.1));
             attempt(&legacy).or_else(|first| {
-                let redefines_size = first.message().contains("type name \"size_t\"");
-                attempt(if redefines_size { &["legacy.h", "size.h"] } else { &[] })
-                    .map_err(|_| first)
+                let redefines_size = first.message().contains("redeclaration of type name");
+                attempt(if redefines_size {
+                    &["warpcheck.h", "legacy.h", "size.h"]
+                } else {
+                    &["warpcheck.h"]
+                })
+                .map_err(|_| first)
             })?;
         } else {
-            attempt(&[]).or_else(|first| attempt(&legacy).map_err(|_| first))?;
+            // Our headers take names that libraries may use, so a file gets them only if it must.
+            let annotated = ["__requires", "__assume", "__assert", "__ensures", "invariant("]
+                .iter()
+                .any(|word| text.contains(word));
+            attempt(&legacy[..annotated.into()]).or_else(|first| {
+                let lacks_a_name = ["is undefined", "is not a template"]
+                    .iter()
+                    .any(|words| first.message().contains(words));
+                if lacks_a_name { attempt(&legacy).map_err(|_| first) } else { Err(first) }
+            })?;
         }
         std::fs::read(output).map_err(failure)
     }
@@ -165,7 +178,7 @@ impl Job {
         let mut command = Command::new(tool);
         command.current_dir(&self.folder).stdin(std::process::Stdio::null());
         command.arg("-w").args(&self.flags).arg("-I").arg(self.headers.path(""));
-        command.arg("-include").arg(self.headers.path("warpcheck.h"));
+
         command
     }
 
@@ -178,6 +191,7 @@ impl Job {
         if !self.flags.iter().any(|flag| flag.starts_with("-cl-std")) {
             command.arg("-cl-std=CL1.2");
         }
+        command.arg("-include").arg(self.headers.path("warpcheck.h"));
         command.args(["-x", "cl", "--target=nvptx64-nvidia-nvcl", "-Xclang", "-cl-ext=+all"]);
         command.args(["-Xclang", "-target-feature", "-Xclang", "+ptx80", "-fgnu89-inline"]);
         command.args(["-Wno-incompatible-pointer-types", "-Wno-int-conversion"]);

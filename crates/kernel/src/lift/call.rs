@@ -104,7 +104,9 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
             if self.external(function.name, call).is_some() {
                 return;
             }
-            "has no body"
+            let built_in = function.name.starts_with("__")
+                || self.lifter.b.kernel.opencl && function.name.starts_with("_Z");
+            if built_in { "is a built-in" } else { crate::NO_BODY }
         } else if self.lifter.calls.contains(&function.name) {
             "is recursive"
         } else if self.lifter.calls.len() > DEEPEST_CALL

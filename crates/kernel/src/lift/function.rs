@@ -112,7 +112,7 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
                 Statement::Open => depth += 1,
                 Statement::Close if depth == 0 => break,
                 Statement::Close => depth -= 1,
-                Statement::Label(name) if depth == 0 && !is_debug_label(name) => {
+                Statement::Label(name) if depth == 0 => {
                     scope.insert(*name, Binding::Label(self.b().new_block()));
                 }
                 _ => {}
@@ -267,9 +267,4 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
         self.b().end(exit, unreachable);
         Some(())
     }
-}
-
-/// Labels that only debug sections refer to, and that need no block.
-fn is_debug_label(name: &str) -> bool {
-    name.starts_with("$L__tmp") || name.starts_with("$L__func_")
 }

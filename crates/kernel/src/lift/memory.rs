@@ -59,6 +59,7 @@ impl<'a> Frame<'_, '_, 'a> {
     fn access(&mut self, words: &[&str], ty: &str) -> Option<Access> {
         let space = words.iter().find_map(|word| match word.split("::").next()? {
             "global" => Some(Space::Global),
+            "suld" | "sust" => Some(Space::Image),
             "shared" => Some(Space::Shared),
             "const" => Some(Space::Constant),
             "local" | "param" => Some(Space::Private),

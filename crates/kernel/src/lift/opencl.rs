@@ -113,7 +113,7 @@ impl Lifter<'_, '_> {
             ("prefetch", _) => Some(()),
             (_, [image, at, colour]) if name.starts_with("write_image") => {
                 let address = memory::cell(b, image[0], at, 4);
-                store_lanes(b, address, colour);
+                store_lanes(b, Space::Image, address, colour);
                 Some(())
             }
             _ if name.starts_with("atom") => builtin.atomic(b),
@@ -173,9 +173,9 @@ fn barrier(b: &mut Builder, flags: Value) {
     }
 }
 
-pub fn store_lanes(b: &mut Builder, address: Value, lanes: &[Value]) {
+pub fn store_lanes(b: &mut Builder, space: Space, address: Value, lanes: &[Value]) {
     for (index, &lane) in (0..).zip(lanes) {
-        b.store(Space::Generic, address, index * u64::from(b.width(lane) / 8), lane);
+        b.store(space, address, index * u64::from(b.width(lane) / 8), lane);
     }
 }
 
@@ -222,7 +222,7 @@ impl Builtin<'_> {
             let narrow = format!("cvt.{rounding}.f16.{}", self.shapes[0].ptx());
             let convert = |&lane: &Value| if half { b.pure(&narrow, &[lane], 16) } else { lane };
             let lanes: Vec<Value> = self.args[0].iter().map(convert).collect();
-            store_lanes(b, address, &lanes);
+            store_lanes(b, Space::Generic, address, &lanes);
             return Some(());
         }
         let load = |lane| {

@@ -65,7 +65,7 @@ impl Builtin<'_> {
                     (0..count).map(|index| b.pure(&name, &lane(index), width)).collect()
                 };
                 let (returned, stored) = (result(0, shape.width), result(1, width));
-                store_lanes(b, pointer[0], &stored);
+                store_lanes(b, Space::Generic, pointer[0], &stored);
                 returned
             }
             _ if self.shapes.iter().any(|shape| shape.pointer) => return None,

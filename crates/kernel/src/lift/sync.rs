@@ -46,10 +46,15 @@ impl<'a> Frame<'_, '_, 'a> {
                     b.resize(if position == 0 { moved } else { inside }, width, Sign::Unsigned)
                 });
             }
-            ("vote", [result, predicate, mask]) => {
-                let args = [self.read(mask, "b32")?, self.read(predicate, "pred")?];
+            ("vote", [result, predicate, mask @ ..]) => {
+                // The old form takes whichever lanes are active.
+                let mask = match mask {
+                    [mask] => self.read(mask, "b32")?,
+                    _ => self.b().arbitrary("activemask", 32),
+                };
+                let args = [mask, self.read(predicate, "pred")?];
                 let b = self.b();
-                let outcome = match *words.get(2)? {
+                let outcome = match words[words.len().checked_sub(2)?] {
                     "ballot" => b.push(Op::Vote(Vote::Ballot), &args, 32),
                     "all" => b.push(Op::Vote(Vote::All), &args, 1),
                     "any" => b.push(Op::Vote(Vote::Any), &args, 1),

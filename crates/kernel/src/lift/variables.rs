@@ -88,11 +88,17 @@ impl<'p, 'a> Lifter<'p, 'a> {
             self.initial_bytes(initializer, size, &mut contents)?;
             (contents.len() as u64 <= bytes.min(LARGEST_INITIALISER)).then(|| contents.into())
         });
+        let understood = initial.is_some() == variable.initializer.is_some();
+        // An OpenCL constant cannot be set by the host, and zeros are left out.
+        let zeros =
+            self.b.kernel.opencl && space == Space::Constant && variable.initializer.is_none();
+        let initial = initial.or(zeros.then(Arc::default));
         let region = self.add_region(Region {
             name: named.map_or(short.unwrap_or(&spelt), |named| &named.name).to_owned(),
             space,
             origin: Origin::Symbol(variable.name.to_owned()),
-            bytes,
+            // A variable whose initialiser was not understood must not pass for a known one.
+            bytes: bytes.filter(|_| understood),
             alignment: variable.alignment(),
             ty: named.map_or_else(|| guess_type(variable), |named| named.ty.clone()),
             initial,

@@ -58,6 +58,39 @@ impl Terms {
         Some(derived)
     }
 
+    /// Refutes a formula by cases on its outermost choices, while the budget of cases lasts.
+    pub(super) fn refutes_by_cases(&mut self, formula: Term, budget: &mut u32) -> bool {
+        let (mark, facts) = (self.mark(), self.conjuncts(formula));
+        let refuted = self.consequences(formula).is_none() || {
+            // Each fact is in scope now, so only its parts are simplified.
+            let mut with = self.simplification();
+            let mut simplify = |fact: Term| match self[fact].clone() {
+                Node::NonNegative(sum) => {
+                    let sum = self.substitute(sum, &mut with);
+                    self.inequality(sum)
+                }
+                _ => self.rewrite_fact(fact, &mut with),
+            };
+            let simpler: Vec<Term> = facts.into_iter().map(&mut simplify).collect();
+            let simpler = self.and(&simpler);
+            let choice =
+                self.subterms(&[simpler]).into_iter().rev().find_map(|term| match self[term] {
+                    Node::Ite(condition, ..) => Some(condition),
+                    _ => None,
+                });
+            match choice {
+                None => self.consequences(simpler).is_none(),
+                Some(condition) => [condition, self.not(condition)].into_iter().all(|case| {
+                    *budget = budget.saturating_sub(1);
+                    let narrower = self.and(&[simpler, case]);
+                    *budget > 0 && self.refutes_by_cases(narrower, budget)
+                }),
+            }
+        };
+        self.restore(mark);
+        refuted
+    }
+
     /// Substitutes, keeping an equation even when the scope already knows it.
     fn rewrite_fact(&mut self, fact: Term, with: &mut super::Substitution) -> Term {
         let Node::Zero(sum) = self[fact] else { return self.substitute(fact, with) };

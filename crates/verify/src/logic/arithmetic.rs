@@ -347,11 +347,16 @@ impl Terms {
         if let Some(cases) = self.test_leaves(term, Terms::non_negative) {
             return cases;
         }
+        let formula = self.inequality(term);
+        self.decide(formula)
+    }
+
+    /// `term >= 0`, with common factors taken out.
+    pub(super) fn inequality(&mut self, term: Term) -> Term {
         let (form, factor, constant) = self.form(term);
         let form = form.unwrap_or(self.int(0));
         let tight = self.combine(&[(form, factor.signum())], constant.div_euclid(factor.abs()));
-        let formula = self.intern(Node::NonNegative(tight));
-        self.decide(formula)
+        self.intern(Node::NonNegative(tight))
     }
 
     pub fn zero(&mut self, term: Term) -> Term {

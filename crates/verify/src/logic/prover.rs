@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::smt::{self, Theory};
 use super::solver::Solver;
@@ -41,6 +41,8 @@ pub struct Prover {
     pub terms: Terms,
     program: PathBuf,
     solver: Option<Solver>,
+    /// Attempts that gave no answer.
+    fruitless: FxHashSet<(Term, Theory, Duration)>,
     pub deadline: Instant,
     /// How often the solver died or hung.
     pub failures: u32,
@@ -48,7 +50,14 @@ pub struct Prover {
 
 impl Prover {
     pub fn new(program: PathBuf, deadline: Instant) -> Prover {
-        Prover { terms: Terms::new(), program, solver: None, deadline, failures: 0 }
+        Prover {
+            terms: Terms::new(),
+            program,
+            solver: None,
+            fruitless: FxHashSet::default(),
+            deadline,
+            failures: 0,
+        }
     }
 
     /// Why no more can be proved, if that is so.
@@ -82,6 +91,10 @@ impl Prover {
         if effort == Effort::Algebra {
             return Answer::Unknown;
         }
+        if self.terms.refutes_by_cases(formula, &mut if effort == Effort::Brief { 80 } else { 300 })
+        {
+            return Answer::Impossible;
+        }
         parts.push(formula);
         let all = self.terms.subterms(&parts);
         parts.extend(self.terms.function_lemmas(&all));
@@ -97,9 +110,9 @@ impl Prover {
             (_, true, false) => &[Theory::BitVectors, Theory::Linear],
             (_, true, true) => &[Theory::Linear, Theory::BitVectors, Theory::Polynomial],
             (_, false, true) => &[Theory::Linear, Theory::Polynomial, Theory::BitVectors],
-            (_, false, false) => &[Theory::Linear, Theory::BitVectors],
+            (_, false, false) => &[Theory::Linear, Theory::Preprocessed, Theory::BitVectors],
         };
-        let slice = Duration::from_millis(if effort == Effort::Full { 8000 } else { 400 });
+        let slice = Duration::from_millis(if effort == Effort::Full { 5000 } else { 400 });
         let attempts = theories.iter().map(|&theory| self.attempt(exact, theory, slice));
         attempts
             .into_iter()
@@ -108,6 +121,15 @@ impl Prover {
     }
 
     fn attempt(&mut self, exact: Term, theory: Theory, slice: Duration) -> Answer {
+        if self.fruitless.contains(&(exact, theory, slice)) {
+            return Answer::Unknown;
+        }
+        let answer = self.consult(exact, theory, slice);
+        self.fruitless.extend(matches!(answer, Answer::Unknown).then_some((exact, theory, slice)));
+        answer
+    }
+
+    fn consult(&mut self, exact: Term, theory: Theory, slice: Duration) -> Answer {
         let terms = &mut self.terms;
         let mut formula = exact;
         let mut all = terms.subterms(&[formula]);
@@ -144,8 +166,10 @@ impl Prover {
         let slice = slice.min(self.deadline.saturating_duration_since(Instant::now()));
         let milliseconds = slice.as_millis().max(1);
         let check = match theory {
-            Theory::Linear if slice < Duration::from_secs(1) => "(check-sat)",
-            Theory::Linear => "(check-sat-using qflia)",
+            Theory::Linear => "(check-sat)",
+            Theory::Preprocessed => {
+                "(check-sat-using (then simplify propagate-values solve-eqs (using-params smt :arith.solver 2)))"
+            }
             Theory::Polynomial => {
                 "(check-sat-using (then simplify propagate-values solve-eqs smt))"
             }

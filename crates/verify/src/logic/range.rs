@@ -198,7 +198,7 @@ impl Terms {
         match self[formula].clone() {
             Node::Truth(truth) => truth,
             Node::And(parts) => parts.iter().all(|&part| self.assume(part)),
-            Node::NonNegative(sum) => self.confine(sum, Range::new(0, INFINITY)),
+            Node::NonNegative(sum) => self.assume_non_negative(sum, 2),
             Node::Zero(sum) => self.confine(sum, Range::exactly(0)),
             Node::Not(inner) => {
                 let shaved = match self[inner].clone() {
@@ -226,6 +226,18 @@ impl Terms {
             }
             _ => true,
         }
+    }
+
+    /// What holds of a minimum holds of both its operands, which are followed to some depth.
+    fn assume_non_negative(&mut self, sum: Term, depth: u32) -> bool {
+        self.confine(sum, Range::new(0, INFINITY))
+            && self.parts(sum).0.into_iter().all(|(part, by)| match self[part] {
+                Node::Min(a, b) if by > 0 && depth > 0 => [a, b].into_iter().all(|operand| {
+                    let weaker = self.combine(&[(sum, 1), (part, -by), (operand, by)], 0);
+                    self.assume_non_negative(weaker, depth - 1)
+                }),
+                _ => true,
+            })
     }
 
     /// Bounds a term, and through it each of its monomials.

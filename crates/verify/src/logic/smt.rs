@@ -9,10 +9,12 @@ use super::range::{INFINITY, Range};
 use super::term::{Node, Term, Terms};
 
 /// How a formula is put to the solver. Each admits every true solution, so `unsat` is a proof.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Theory {
     /// Products and bit operations are unknowns.
     Linear,
+    /// The same, for Z3's older engine, which is quick where the newer one stalls.
+    Preprocessed,
     /// Products are exact.
     Polynomial,
     /// Everything is exact, in vectors wide enough for each term's range.

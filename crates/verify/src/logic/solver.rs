@@ -25,6 +25,8 @@ impl Solver {
                 format!("-memory:{MEGABYTES}"),
                 format!("-T:{}", lifetime.as_secs() + 2),
             ])
+            // These cuts stall on the large coefficients that wrapping brings.
+            .arg("smt.arith.enable_hnf=false")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())

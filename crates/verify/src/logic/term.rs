@@ -91,6 +91,8 @@ pub struct Substitution {
     done: FxHashMap<Term, Term>,
     /// Terms whose symbols are all older than this cannot change.
     oldest: u32,
+    /// Whether to rebuild terms in which nothing was replaced, for what the scope now says of them.
+    thorough: bool,
 }
 
 impl Node {
@@ -294,10 +296,11 @@ impl Terms {
         // What both sides share stays outside, where algebra can see it.
         let (mut shared, _) = self.parts(yes);
         let (others, _) = self.parts(no);
-        if let Node::NonNegative(test) = self[condition] {
+        if let Node::NonNegative(_) = self[condition] {
             let difference = self.sub(yes, no);
             for (sign, slack) in [(1, 0), (1, -1), (-1, 0), (-1, -1)] {
-                if self.combine(&[(difference, sign)], slack) == test {
+                let gap = self.combine(&[(difference, sign)], slack);
+                if self.inequality(gap) == condition {
                     return if sign == 1 { self.max(yes, no) } else { self.min(yes, no) };
                 }
             }
@@ -327,6 +330,7 @@ impl Terms {
         Substitution {
             oldest: done.keys().map(|&key| self.newest(key)).min().unwrap_or(u32::MAX),
             done,
+            thorough: false,
         }
     }
 
@@ -341,7 +345,7 @@ impl Terms {
         let old = node.children();
         let new: Vec<Term> = old.iter().map(|&child| self.substitute(child, with)).collect();
         let rebuilt = match node {
-            _ if new == old => term,
+            _ if new == old && !with.thorough => term,
             Node::Truth(_) => term,
             Node::Apply(symbol, _) => self.apply(symbol, &new),
             Node::Sum(parts, constant) => {
@@ -360,10 +364,18 @@ impl Terms {
             Node::NonNegative(_) => self.non_negative(new[0]),
             Node::Zero(_) => self.zero(new[0]),
             Node::Not(_) => self.not(new[0]),
-            Node::And(_) => self.and(&new),
+            Node::And(_) => {
+                let all = self.and(&new);
+                if with.thorough { self.decide(all) } else { all }
+            }
         };
         with.done.insert(term, rebuilt);
         rebuilt
+    }
+
+    /// A substitution that only simplifies.
+    pub(super) fn simplification(&self) -> Substitution {
+        Substitution { done: FxHashMap::default(), oldest: 0, thorough: true }
     }
 
     pub fn replace(&mut self, term: Term, pairs: &[(Term, Term)]) -> Term {
@@ -410,7 +422,7 @@ impl Terms {
         };
         let node = &self[term];
         match node {
-            _ if self.depth(term) > 14 => format!("#{}", term.0),
+            _ if self.depth(term) > 24 => format!("#{}", term.0),
             Node::Truth(truth) => truth.to_string(),
             Node::Apply(symbol, args) if args.is_empty() => format!("s{}", symbol.0),
             Node::Apply(symbol, _) => format!("s{}({})", symbol.0, list(node.children(), ",")),

@@ -68,6 +68,14 @@ impl Terms {
                 }
             };
         }
+        let [a, b] =
+            [a, b].map(|word| self.range(word).single().map_or(word, |value| self.int(value)));
+        if let (Binary::And | Binary::Or | Binary::Xor, Some(a), Some(b)) =
+            (op, self.as_truth(a), self.as_truth(b))
+        {
+            let truth = self.binary(op, a, b, 1, None);
+            return self.read(truth, 1, Sign::Unsigned);
+        }
         let linear = matches!(op, Binary::Add | Binary::Sub | Binary::Min(_) | Binary::Max(_));
         let scaling = matches!(op, Binary::Mul | Binary::Shl) && self.constant(b).is_some();
         if !linear && !scaling {
@@ -125,6 +133,12 @@ impl Terms {
         } else {
             result
         }
+    }
+
+    /// The formula that a word stands for, if it is a choice between 0 and 1.
+    fn as_truth(&mut self, word: Term) -> Option<Term> {
+        let boolean = self.is_table(word, 2) && self.range(word).within(Range::new(0, 1));
+        boolean.then(|| self.inside(word, Range::exactly(1)))
     }
 
     fn multiply(&mut self, a: Term, b: Term, width: u8) -> Term {

@@ -68,6 +68,7 @@ impl Shape {
                     Some(sign)
                 }
                 Op::ZeroExtend => Some(Sign::Unsigned),
+                Op::SignExtend => Some(Sign::Signed),
                 Op::Binary(Binary::Add) if signs[index] == Sign::Unsigned => Some(Sign::Unsigned),
                 _ => None,
             };

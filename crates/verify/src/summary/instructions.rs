@@ -91,7 +91,16 @@ impl Executor<'_, '_> {
                 let path = self.path();
                 let formula = self.terms().implies(path, operand);
                 self.summary.required.extend(self.levels.is_empty().then_some((value, formula)));
-                self.learn(operand, None);
+                if !self.levels.is_empty()
+                    || !self.prover.terms.ends_by(formula, self.inputs.horizon)
+                {
+                    self.learn(operand, None);
+                } else if self.scoped.is_empty() {
+                    // It is among the inputs' assumptions, and simplifies those that follow.
+                    for _ in 0..2 {
+                        self.terms().assume(formula);
+                    }
+                }
             }
             Op::Trap => {
                 let path = self.path();

@@ -13,14 +13,17 @@ const LOOK_BACK: usize = 40;
 /// An initialised table of up to this many elements is known exactly at any index.
 const LARGEST_TABLE: usize = 64;
 
+/// A path, an offset, a size and a value.
+type Store = (Term, Term, u8, Term);
+
 /// A change to memory by this thread.
 pub struct Write {
     /// `None` is every region.
     region: Option<RegionId>,
     /// The interval. `None` is some earlier one.
     phases: Option<[Phase; 3]>,
-    /// The path, offset, size and value, if they are known.
-    store: Option<(Term, Term, u8, Term)>,
+    /// What was stored, if that is known.
+    store: Option<Store>,
 }
 
 /// One place that an address may mean.
@@ -123,10 +126,10 @@ impl Executor<'_, '_> {
             }
             let base = self.inputs.base(region, cell, &mut self.prover.terms);
             let offset = self.terms().sub(address, base);
-            // Shared addresses wrap at 32 bits.
+            // A shared address that has been through a 32-bit register hides its base.
             let offset = self.terms().read(
                 offset,
-                if kernel[region].space == Space::Shared { 32 } else { 64 },
+                if kernel[region].space == Space::Shared && bases.is_empty() { 32 } else { 64 },
                 Sign::Signed,
             );
             targets.push(Target { when, region, cell, offset });
@@ -152,6 +155,9 @@ impl Executor<'_, '_> {
                 Op::Atomic(..) => self.ticket(inst, region, offset).filter(|_| cell.is_none()),
                 _ => None,
             });
+            if op.writes() && matches!(kernel[region].space, Space::Constant | Space::Parameter) {
+                self.gap(inst, "a write to read-only memory");
+            }
             if op.writes() {
                 let store = stored
                     .filter(|_| exact && cell.is_none() && !access.is_atomic())
@@ -221,6 +227,7 @@ impl Executor<'_, '_> {
         };
         // The stores of this interval, and then those of the last one that wrote the region.
         let (mut stores, mut interval, mut settled) = (Vec::new(), Some(now.clone()), true);
+        let (mut own, mut whole) = (0, false);
         for round in 0..2 {
             let usable = |write: &&Write| {
                 phase_of(write) == interval
@@ -230,12 +237,20 @@ impl Executor<'_, '_> {
                 stores.extend(write.store);
             }
             settled &= stores.len() < LOOK_BACK;
+            // Another thread's stores can be followed only if all of that interval's are known.
+            whole = round == 1
+                && settled
+                && earlier.clone().filter_map(phase_of).all(|phase| {
+                    interval.as_ref().is_some_and(|last| !phase.may_share_a_site(last))
+                });
             if round == 0 {
+                own = stores.len();
                 settled &=
                     !earlier.clone().filter_map(phase_of).any(|phase| phase.may_share_a_site(&now));
             }
             interval = earlier.peek().and_then(|write| phase_of(write));
-            if !settled || interval.is_none() {
+            // Following data through every stage of a sort would help no proof.
+            if !settled || interval.is_none() || !self.shape.indexing[inst.index()] {
                 break;
             }
         }
@@ -263,11 +278,63 @@ impl Executor<'_, '_> {
             }
             None => self.unknown(inst),
         };
-        for (path, at, _, stored) in stores.into_iter().rev() {
+        // A value that all threads share stays one term, with its source known on the side.
+        let shared = self.uniformity.of(inst).possible & uniformity::Variance::THREADS == 0
+            && space != Space::Private;
+        if shared && stores.len() > own {
+            let earlier = self.overlay(inst, &stores.split_off(own), offset, value);
+            let same = self.terms().compare(Compare::Equal, value, earlier, access.bytes * 8);
+            self.learn(same, Some(value));
+        }
+        if whole && stores.len() - own <= 4 && self.shape.indexing[inst.index()] {
+            value = self.written_by_others(&stores[own..], offset, value);
+        }
+        Some(self.overlay(inst, &stores, offset, value))
+    }
+
+    /// What an element holds after an interval in which some thread of the block may have made one
+    /// of these stores to it. There is at most one such thread, or there was a race.
+    fn written_by_others(&mut self, stores: &[Store], offset: Term, otherwise: Term) -> Term {
+        let (x, width, terms) =
+            (self.inputs.thread[0], self.inputs.block[0], &mut self.prover.terms);
+        let size = i128::from(stores.first().map_or(1, |store| store.2));
+        let aligned = |term: Term| {
+            terms.parts(term).1 % size == 0
+                && terms.parts(term).0.iter().all(|part| part.1 % size == 0)
+        };
+        if !aligned(offset)
+            || !stores.iter().all(|store| aligned(store.1))
+            || !self.levels.is_empty()
+        {
+            return otherwise;
+        }
+        stores.iter().fold(otherwise, |otherwise, &(_, at, ..)| {
+            let Some(step) =
+                terms.parts(at).0.iter().find(|part| part.0 == x && part.1 > 0).map(|part| part.1)
+            else {
+                return otherwise;
+            };
+            let distance = terms.combine(&[(offset, 1), (at, -1), (x, step)], 0);
+            let writer = terms.div_by(distance, step);
+            let mut theirs = terms.substitution([(x, writer)]);
+            let exists = [terms.non_negative(writer), terms.less(writer, width)];
+            stores.iter().rev().fold(otherwise, |rest, &(path, at, _, stored)| {
+                let [path, at, stored] =
+                    [path, at, stored].map(|term| terms.substitute(term, &mut theirs));
+                let hit = [exists[0], exists[1], path, terms.equal(at, offset)];
+                let hit = terms.and(&hit);
+                terms.ite(hit, stored, rest)
+            })
+        })
+    }
+
+    /// What an element holds after this thread's stores, the latest of which comes first.
+    fn overlay(&mut self, inst: Value, stores: &[Store], offset: Term, mut value: Term) -> Term {
+        for &(path, at, bytes, stored) in stores.iter().rev() {
             let terms = self.terms();
             let gap = terms.sub(at, offset);
             let (parts, constant) = terms.parts(gap);
-            let size = i128::from(access.bytes);
+            let size = i128::from(bytes);
             let aligned = constant % size == 0 && parts.iter().all(|part| part.1 % size == 0);
             let hit = [path, terms.inside(gap, Range::new(1 - size, size - 1))];
             let hit = if aligned { [path, terms.zero(gap)] } else { hit };
@@ -289,7 +356,7 @@ impl Executor<'_, '_> {
             let hit = self.terms().and(&open);
             value = self.terms().ite(hit, stored, value);
         }
-        Some(value)
+        value
     }
 
     fn unwritten(&mut self, inst: Value, region: RegionId, offset: Term, bytes: u8) -> Term {
@@ -311,7 +378,10 @@ impl Executor<'_, '_> {
             }
             return value;
         };
-        if !self.kernel.opencl && !self.kernel.places.in_library(self.kernel[inst].place) {
+        if !self.kernel.opencl
+            && !declared.name.starts_with("__")
+            && !self.kernel.places.in_library(self.kernel[inst].place)
+        {
             self.inputs.state(format!("`{}` keeps its initial value", declared.name));
         }
         let sign = crate::inputs::sign_of(declared.element());

@@ -95,6 +95,8 @@ pub struct Summary {
     pub totals: Vec<(Term, Term)>,
     /// The conditions that annotations assume outside loops.
     pub required: Vec<(Value, Term)>,
+    /// Whether its values may rest on race freedom.
+    pub race_free: bool,
     facts: Vec<Fact>,
 }
 
@@ -243,7 +245,7 @@ impl<'e, 'k> Executor<'e, 'k> {
         let start = self.here.clone();
         self.run_blocks(None, start);
         self.enter(&[]);
-        self.summary
+        Summary { race_free: self.race_free, ..self.summary }
     }
 
     /// Executes only as far as the last assumption outside loops, and returns those assumptions.

@@ -170,6 +170,7 @@ impl Flags {
         {
             options.offset[axis] = offset.context("a global offset must be a number")?;
         }
+        options.harmless_externals = compiler.gpuverify;
         options.strict |= self.no_benign_tolerance;
         options.checks.bounds = self.check_array_bounds || !compiler.gpuverify;
         options.checks.between_blocks = !self.only_intra_group;

@@ -1,6 +1,8 @@
 //! The commands that read GPU kernels, and the arguments that they share.
 
+mod coarsen;
 mod gpuverify;
+mod uniformity;
 mod verify;
 
 use std::path::PathBuf;
@@ -14,13 +16,26 @@ pub enum Command {
     #[command(after_help = "Examples:\n  warpcheck verify reduce.cu\n  \
         warpcheck verify scan.cl --block 256 --grid 64 --arg n=16384\n  \
         warpcheck verify main.cu --kernel transpose --assume 'pitch >= width' -- -Iinclude")]
-    Verify(verify::Arguments),
+    Verify(Box<verify::Arguments>),
+    /// Say which values and branches differ between threads, and where that costs time
+    #[command(
+        after_help = "Examples:\n  warpcheck uniformity transpose.cu\n  warpcheck uniformity blur.cl --listing"
+    )]
+    Uniformity(uniformity::Arguments),
+    /// Merge threads, so that they do their shared work once
+    #[command(
+        after_help = "Examples:\n  warpcheck coarsen matmul.cu --axis y --factor 4 -o matmul.ptx\n  \
+        warpcheck coarsen matmul.cu --axis y --tune --block 32,32 --grid 64,64 --arg n=2048 -o matmul.ptx"
+    )]
+    Coarsen(coarsen::Arguments),
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<Status> {
         match self {
             Command::Verify(arguments) => arguments.run(),
+            Command::Uniformity(arguments) => arguments.run(),
+            Command::Coarsen(arguments) => arguments.run(),
         }
     }
 }
@@ -86,6 +101,11 @@ fn numbers(text: &str) -> Result<Vec<Option<u32>>, String> {
 /// Sizes along the axes, with the number of axes that were given.
 #[derive(Clone, Copy)]
 struct Extent(::verify::Sizes, u32);
+
+fn sizes(text: &str) -> Result<[u32; 3], String> {
+    let [x, y, z] = extent(text)?.0.map(|size| size.ok_or("each size must be a number"));
+    Ok([x?, y?, z?])
+}
 
 fn extent(text: &str) -> Result<Extent, String> {
     let parts = numbers(text)?;
