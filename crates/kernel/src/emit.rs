@@ -75,7 +75,7 @@ pub fn module(kernels: &[&Kernel], architecture: &str) -> Result<String, (usize,
                     text,
                     "{} .align {} .b8 {symbol}[{bytes}]{initial};",
                     space_word(region),
-                    region.alignment
+                    region.alignment.max(16)
                 );
             }
         }

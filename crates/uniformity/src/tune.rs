@@ -62,9 +62,11 @@ pub struct Bench {
     grid: [u32; 3],
     shared_bytes: u32,
     parameters: Vec<Vec<u8>>,
-    /// Each array, with a copy of its first contents and its float size if the kernel writes it.
-    arrays: Vec<(Buffer, Option<(Buffer, Option<u64>)>)>,
+    arrays: Vec<(Buffer, Option<Output>)>,
 }
+
+/// For an array that the kernel writes: a copy of its first contents, and the size of its floats.
+type Output = (Buffer, Option<u64>);
 
 fn float_bytes(ty: &Type) -> Option<u64> {
     match &ty.kind {

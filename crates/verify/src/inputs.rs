@@ -79,7 +79,7 @@ impl<'k> Inputs<'k> {
         let [thread, other] = [(); 2].map(|()| {
             std::array::from_fn(|axis| match terms.range(extents[axis]).high {
                 1 => terms.int(0),
-                most => terms.variable(Role::Input, Range::new(0, most - 1)),
+                most => terms.variable(Role::Coordinate, Range::new(0, most - 1)),
             })
         });
         let (horizon, stated) = (terms.variable(Role::Unknown, Range::ALL), Vec::new());

@@ -20,12 +20,17 @@ pub fn judge(
     solver: &std::path::Path,
 ) -> Result<KernelReport, Diagnostic> {
     let (started, uniformity) = (Instant::now(), Uniformity::new(kernel));
-    let subject =
-        Subject { uniformity: &uniformity, options, solver, deadline: started + options.timeout };
+    let subject = Subject {
+        uniformity: &uniformity,
+        options,
+        solver,
+        deadline: started + options.timeout,
+        patient: false,
+    };
     let mut proof = Proof::new(subject, &[])?;
     let mut evidence = proof.quick_search();
     proof.run();
-    let assumptions = assumptions(&proof);
+
     let (mut holds_if, mut plausible) = (None, None);
     if !proof.succeeded() && evidence.iter().all(|seen| seen.event.kind().is_note()) {
         match restrict(&mut proof) {
@@ -40,6 +45,19 @@ pub fn judge(
     if options.strict || plausible.is_none() && holds_if.is_none() {
         replay_all(&mut proof, &mut evidence);
     }
+
+    if holds_if.is_none() && evidence.iter().all(|seen| seen.event.kind().is_note()) {
+        if let Some(patient) = proof.is_undecided().then(|| proof.retried()).flatten() {
+            (proof, plausible) = (patient, None);
+        } else if let Some(patient) = plausible
+            .as_ref()
+            .filter(|narrower| narrower.is_undecided())
+            .and_then(|narrower| narrower.retried())
+        {
+            (holds_if, plausible) = (Some(patient.more.join(" && ")), None);
+        }
+    }
+    let assumptions = assumptions(&proof);
 
     // Where plausible inputs leave doubts, the others would only distract.
     let shown =

@@ -67,8 +67,11 @@ pub fn find_barrier(subject: Subject<'_, '_>, assumptions: &[String], race: &Eve
         );
         let (uniformity, Subject { options, solver, deadline, .. }) =
             (&Uniformity::new(&mended), subject);
-        let mut proof =
-            Proof::new(Subject { uniformity, options, solver, deadline }, assumptions).ok()?;
+        let mut proof = Proof::new(
+            Subject { uniformity, options, solver, deadline, patient: false },
+            assumptions,
+        )
+        .ok()?;
         proof.hasty = true;
         proof.run();
         proof.succeeded().then_some(fix)

@@ -36,6 +36,8 @@ pub struct Subject<'s, 'k> {
     pub options: &'s Options,
     pub solver: &'s Path,
     pub deadline: Instant,
+    /// Whether the solver gets long slices of time.
+    pub patient: bool,
 }
 
 pub struct Proof<'s, 'k> {
@@ -46,7 +48,7 @@ pub struct Proof<'s, 'k> {
     pub summary: Summary,
     pub intervals: Intervals,
     pub doubts: Vec<Doubt>,
-    /// Whether one doubt is enough to stop.
+    /// Whether one doubt is enough to stop, and one short attempt enough for each question.
     pub hasty: bool,
     /// The assumptions beyond the user's.
     pub more: Vec<String>,
@@ -331,12 +333,30 @@ impl<'s, 'k> Proof<'s, 'k> {
         self.doubts.iter().any(|doubt| self.subject.options.strict || !doubt.kind.is_note())
     }
 
+    /// Whether all that stands in the way is questions that the solver gave up on.
+    pub fn is_undecided(&self) -> bool {
+        self.has_faults()
+            && self.doubts.iter().all(|doubt| {
+                doubt.kind.is_note() || doubt.model.is_none() && doubt.detail.is_empty()
+            })
+    }
+
+    /// The same proof with more time for each question, if that succeeds.
+    pub fn retried(&self) -> Option<Proof<'s, 'k>> {
+        let mut proof = Proof::new(Subject { patient: true, ..self.subject }, &self.more).ok()?;
+        proof.hasty = true;
+        proof.run();
+        proof.succeeded().then_some(proof)
+    }
+
     /// Whether the kernel holds.
     pub fn succeeded(&self) -> bool {
         !self.has_faults() && self.cut_short.is_none()
     }
 
     pub fn solve(&mut self, formula: Term, effort: Effort) -> Answer {
+        let effort =
+            if self.hasty && !self.subject.patient { effort.min(Effort::Brief) } else { effort };
         let formula = self.prover.terms.and(&[self.inputs.assumed, formula]);
         self.answers
             .entry((formula, effort))
@@ -372,7 +392,7 @@ impl<'s, 'k> Proof<'s, 'k> {
             return true;
         }
         let mut answer = self.solve(doubt.formula, Effort::Moderate);
-        if matches!(answer, Answer::Unknown) && !self.has_faults() && !self.hasty {
+        if matches!(answer, Answer::Unknown) && !self.has_faults() && self.subject.patient {
             answer = self.solve(doubt.formula, Effort::Full);
         }
         doubt.model = match answer {

@@ -197,12 +197,8 @@ impl Proof<'_, '_> {
                 || inputs.other[3..].contains(&term);
             let limit = match terms.role(term) {
                 Some(Role::Counter) => count,
-                Some(Role::Input) if counts => count,
-                Some(Role::Input)
-                    if !inputs.thread.contains(&term) && !inputs.other.contains(&term) =>
-                {
-                    size
-                }
+                Some(Role::Input | Role::Coordinate) if counts => count,
+                Some(Role::Input) => size,
                 Some(Role::Contents(region, _) | Role::DistinctContents(region, _))
                     if !matches!(self.kernel[region].element().kind, Kind::Float) =>
                 {

@@ -95,7 +95,9 @@ impl<'a> Frame<'_, '_, 'a> {
             "%dynamic_smem_size" | "%total_smem_size" | "%nsmid" | "%nwarpid" => {
                 return Some(self.b().pure(name, &[], 32));
             }
-            _ if stem.starts_with("%envreg") => return Some(self.b().pure(name, &[], 32)),
+            _ if stem.starts_with("%envreg") || stem.starts_with("%reserved_smem") => {
+                return Some(self.b().pure(name, &[], 32));
+            }
             "%clock" | "%smid" | "%warpid" => return Some(self.b().arbitrary(name, 32)),
             "%clock64" | "%globaltimer" | "%gridid" => return Some(self.b().arbitrary(name, 64)),
             _ => return None,

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::range::Range;
 use super::smt::{self, Theory};
 use super::solver::Solver;
-use super::term::{FALSE, Node, Term, Terms};
+use super::term::{FALSE, Node, Role, Term, Terms};
 
 /// Values for the applications in a formula.
 pub type Model = FxHashMap<Term, i128>;
@@ -113,11 +114,62 @@ impl Prover {
             (_, false, false) => &[Theory::Linear, Theory::Preprocessed, Theory::BitVectors],
         };
         let slice = Duration::from_millis(if effort == Effort::Full { 5000 } else { 400 });
-        let attempts = theories.iter().map(|&theory| self.attempt(exact, theory, slice));
+        let attempts = theories.iter().map(|&theory| match self.attempt(exact, theory, slice) {
+            Answer::Unknown
+                if products && theory == Theory::Linear && effort == Effort::Moderate =>
+            {
+                self.guess_sizes(exact, slice)
+            }
+            answer => answer,
+        });
         attempts
             .into_iter()
             .find(|answer| !matches!(answer, Answer::Unknown))
             .unwrap_or(Answer::Unknown)
+    }
+
+    /// Looks for a solution with the inputs in products fixed, which leaves a linear problem.
+    fn guess_sizes(&mut self, exact: Term, slice: Duration) -> Answer {
+        let terms = &mut self.terms;
+        let products = terms
+            .subterms(&[exact])
+            .into_iter()
+            .filter(|&term| matches!(terms[term], Node::Product(_)));
+        let mut sizes: Vec<Term> = products
+            .flat_map(|term| terms.factors(term))
+            .filter(|&term| terms.role(term) == Some(Role::Input))
+            .collect();
+        sizes.sort_unstable();
+        sizes.dedup();
+        for guess in [32, 2, 1, 3, 1 << 16, 1000] {
+            let (terms, mut pins) = (&mut self.terms, Vec::new());
+            let mark = terms.mark();
+            terms.assume(exact);
+            for &size in &sizes {
+                let value = terms.range(size).nearest(guess);
+                let pinned = terms.inside(size, Range::exactly(value));
+                terms.assume(pinned);
+                terms.assume(exact);
+                pins.push((size, value));
+            }
+            terms.restore(mark);
+            let pairs: Vec<_> =
+                pins.iter().map(|&(size, value)| (size, terms.int(value))).collect();
+            // Applications keep their old arguments, so that the solution is one of `exact` itself.
+            let kept = terms
+                .subterms(&[exact])
+                .into_iter()
+                .filter(|term| terms.role(*term).is_some() && !sizes.contains(term));
+            let pairs: Vec<_> = kept.map(|term| (term, term)).chain(pairs).collect();
+            let linear = terms.replace(exact, &pairs);
+            if let Answer::Possible(mut model) = self.attempt(linear, Theory::Linear, slice / 4) {
+                model.extend(pins);
+                if self.terms.evaluate(exact, &mut model) == Some(1) {
+                    return Answer::Possible(model);
+                }
+            }
+        }
+        Answer::Unknown
     }
 
     fn attempt(&mut self, exact: Term, theory: Theory, slice: Duration) -> Answer {
@@ -139,20 +191,13 @@ impl Prover {
                 terms.assume(exact);
             }
             let range = |&term: &Term| {
-                (
-                    term,
-                    if terms[term].is_formula() {
-                        super::Range::new(0, 1)
-                    } else {
-                        terms.range(term)
-                    },
-                )
+                (term, if terms[term].is_formula() { Range::new(0, 1) } else { terms.range(term) })
             };
             let mut ranges: FxHashMap<_, _> = all.iter().map(range).collect();
             terms.restore(mark);
             // Only the unknowns take narrowed ranges, so that no arithmetic wraps.
             for &term in all.iter().filter(|&&term| !matches!(terms[term], Node::Apply(..))) {
-                ranges.insert(term, super::Range::of(&terms[term], |child| ranges[&child]));
+                ranges.insert(term, Range::of(&terms[term], |child| ranges[&child]));
             }
             smt::bit_vectors(terms, &all, &ranges)
         } else {

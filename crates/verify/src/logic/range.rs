@@ -4,7 +4,7 @@ use kernel::Binary;
 use rustc_hash::FxHashMap;
 
 use super::arithmetic::Parts;
-use super::term::{FALSE, Node, TRUE, Term, Terms};
+use super::term::{FALSE, Node, Role, TRUE, Term, Terms};
 
 /// Bounds at or beyond this mean that there is no bound.
 pub const INFINITY: i128 = 1 << 125;
@@ -337,6 +337,22 @@ impl Terms {
             .fold(zero, |sum, &(part, by)| sum.plus(self.range_within(part, depth).scaled(by)));
         if rounds == 0 || parts.len() > 24 {
             return best;
+        }
+        // `row * width + column` is bounded through its row, which its monomials do not show.
+        let shared = parts
+            .iter()
+            .filter(|part| matches!(self[part.0], Node::Product(_)))
+            .flat_map(|part| self.factors(part.0));
+        let mut widths: Vec<Term> =
+            shared.filter(|&factor| self.role(factor) == Some(Role::Input)).collect();
+        widths.sort_unstable();
+        widths.dedup();
+        for width in widths.into_iter().rev().take(if rounds == 3 && depth > 2 { 3 } else { 0 }) {
+            let sum = self.combine(parts, 0);
+            if let Some((row, column)) = self.split(sum, width) {
+                let rows = self.range_within(row, depth).times(self.range_within(width, depth));
+                best = best.meet(rows.plus(self.range_within(column, depth)));
+            }
         }
         let mut tried: smallvec::SmallVec<[(Term, i128); 8]> = Default::default();
         for &(part, by) in parts {

@@ -21,8 +21,10 @@ pub struct Symbol(u32);
 /// What a symbol stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
-    /// A launch size, a coordinate or a parameter.
+    /// A launch size or a parameter.
     Input,
+    /// One of a thread's coordinates.
+    Coordinate,
     /// A loop's iteration, or the one at which it ends.
     Counter,
     /// A region's address.

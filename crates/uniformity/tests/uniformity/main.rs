@@ -1,0 +1,4 @@
+mod analysis;
+mod coarsening;
+#[path = "../../../kernel/tests/support/mod.rs"]
+mod support;

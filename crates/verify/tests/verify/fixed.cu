@@ -1,0 +1,130 @@
+#include <cassert>
+#define T threadIdx.x
+#define I (blockIdx.x * blockDim.x + threadIdx.x)
+
+// neighbour: violated, "line":9,"column":0,"after":false
+__global__ void neighbour(int *a) {
+    __shared__ int s[65];
+    s[T] = a[I];
+    a[I] = s[T + 1];
+}
+
+// reused_buffer: violated, "after":true
+__global__ void reused_buffer(int *a, int n) {
+    __shared__ int s[64];
+    for (int i = 0; i < n; i++) {
+        s[T] = a[I];
+        __syncthreads();
+        a[I] = s[63 - T];
+    }
+}
+
+// wraps: violated
+__global__ void wraps(int *a) { a[I << 31] = T; }
+
+// counts_past_zero: violated, data race on `a`
+__global__ void counts_past_zero(int *a) {
+    for (unsigned i = T + 128; i < 192; i -= blockDim.x) a[256 + I] = i;
+    a[0] = T;
+}
+
+// between_blocks: violated
+__global__ void between_blocks(int *a) { a[T] = blockIdx.x; }
+
+// bytes_of_a_word: violated
+__global__ void bytes_of_a_word(int *a) { a[I] = ((char *)a)[4 * I + 4]; }
+
+// same_value: holds, same-value-writes
+__global__ void same_value(int *a, int n) { a[0] = n; }
+
+// atomics: holds
+__global__ void atomics(int *a, int *b) { atomicAdd(a + b[I] % 4, 1); }
+
+// atomic_and_plain: violated
+__global__ void atomic_and_plain(int *a, int *b) { atomicAdd(a, 1); b[I] = *a; }
+
+// block_atomics: violated
+__global__ void block_atomics(int *a) { atomicAdd_block(a, 1); }
+
+// tickets: holds, does not wrap
+__global__ void tickets(unsigned *count, int *a) { if (T % 3) a[atomicAdd(count, 1)] = T; }
+
+// early_exit: violated, barrier-divergence
+__global__ void early_exit(int *a, int n) {
+    if (I >= n) return;
+    __syncthreads();
+}
+
+// whole_warps: holds, split-barrier
+__global__ void whole_warps(int *a) {
+    __shared__ int s[64];
+    if (T < 32) { s[T] = 1; __syncthreads(); } else { __syncthreads(); a[I] = s[T - 32]; }
+}
+
+// unequal_counts: violated
+__global__ void unequal_counts() {
+    if (T < 32) { __syncthreads(); __syncthreads(); } else { __syncthreads(); }
+}
+
+// shared_flag: holds
+__global__ void shared_flag(int *a) {
+    __shared__ int more;
+    do {
+        __syncthreads();
+        if (T == 0) more = a[blockIdx.x]--;
+        __syncthreads();
+    } while (more);
+}
+
+// warp_reduction: holds
+__global__ void warp_reduction(int *a) {
+    __shared__ int s[96];
+    int x = a[I];
+    for (int d = 16; d > 0 && T < 32; d /= 2) { s[T] = x; __syncwarp(); x += s[T + d]; __syncwarp(); }
+}
+
+// not_in_lockstep: violated
+__global__ void not_in_lockstep() {
+    __shared__ volatile int s[64];
+    if (T < 16) { s[T] += s[T + 16]; s[T] += s[T + 8]; }
+}
+
+// shuffled_index: holds
+__global__ void shuffled_index(int *a) { a[__shfl_xor_sync(~0u, I, 1)] = T; }
+
+// broadcast_index: violated
+__global__ void broadcast_index(int *a) { a[__shfl_sync(~0u, I, 0)] = T; }
+
+// past_the_end: violated, `s[64]`
+__global__ void past_the_end() { __shared__ int s[64]; s[T + 1] = 0; }
+
+// asserts: violated, assertion fails
+__global__ void asserts() { assert(T != 7); }
+
+// scatter: unknown, "holds_if":"distinct(ids)"
+__global__ void scatter(int *a, const int *ids) { a[ids[I]] = T; }
+
+// swaps_buffers: holds
+__global__ void swaps_buffers(int n) {
+    __shared__ int a[64], b[64];
+    int *from = a, *to = b;
+    for (int i = 0; i < n; i++) { to[T] = from[63 - T]; __syncthreads(); int *old = from; from = to; to = old; }
+}
+
+__device__ int down(int n) { return n > 0 ? down(n - 1) + 1 : 0; }
+// recursive: unknown, is recursive
+__global__ void recursive(int *a) { a[I] = down(a[I]); }
+
+// not_modelled: unknown, cp.async
+__global__ void not_modelled(int *a) { asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(0), "l"(a)); }
+
+// only_traps: unknown, trap
+__global__ void only_traps() { __trap(); }
+
+// last_block: unknown
+__global__ void last_block(int *parts, unsigned *done, int *sum) {
+    if (T != 0) return;
+    parts[blockIdx.x] = 1;
+    __threadfence();
+    if (atomicAdd(done, 1) == gridDim.x - 1) *sum = parts[0] + parts[1];
+}

@@ -1,0 +1,4 @@
+mod kernels;
+mod soundness;
+#[path = "../../../kernel/tests/support/mod.rs"]
+mod support;
