@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard, TryLockError};
 use jni::JNIEnv;
 use jni::objects::{JByteArray, JIntArray, JObject, JString};
 use jni::sys::jboolean;
+use jvm::inspect::Inspected;
 use jvm::{Code, Holder, LambdaClue, Program, Variant};
 
 use crate::host::Classes;
@@ -76,9 +77,17 @@ native! {
         Ok(Handle::new((program.program()?.compile(variant)?, variant)))
     }
 
-    fn inspect(env, program: Handle<Mutex<Program>>, name: JString<'a>, rootbeer: jboolean, numbers: JIntArray<'a>, for_races: jboolean) -> JString<'a> {
-        let (name, variant) = (text(env, &name)?, variant(env, &numbers)?);
-        let inspected = program.program()?.inspect(name, rootbeer != 0, variant, for_races != 0);
+    fn inspect(env, program: Handle<Mutex<Program>>, name: JString<'a>, indexed: jboolean, rootbeer: jboolean, numbers: JIntArray<'a>, unknown: JString<'a>) -> JString<'a> {
+        let (name, indexed, rootbeer) = (text(env, &name)?, indexed != 0, rootbeer != 0);
+        let outcome = if !numbers.is_null() {
+            program.program()?.compile(variant(env, &numbers)?).map(|code| code.cuda())
+        } else if unknown.is_null() {
+            program.program()?.race_view(rootbeer)
+        } else {
+            Err(format!("no class in the input fits {}", text(env, &unknown)?).into())
+        };
+        let launch = program.program()?.launch_shape(rootbeer);
+        let inspected = Inspected { name, indexed, rootbeer, launch, outcome };
         Ok(env.new_string(serde_json::to_string(&inspected).map_err(std::io::Error::from)?)?)
     }
 

@@ -12,9 +12,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::Refusal;
 
-/// The name of the kernel in the CUDA that is written for `verify`.
-pub const RACE_VIEW_KERNEL: &str = "java_kernel";
-
 /// What to compile.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -30,6 +27,9 @@ pub struct Request {
     pub for_races: bool,
 }
 
+/// Sizes along x, y and z. `None` is any size.
+pub type Sizes = [Option<u32>; 3];
+
 /// One kernel.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Inspected {
@@ -39,6 +39,8 @@ pub struct Inspected {
     pub indexed: bool,
     /// Whether it is written for Rootbeer's API.
     pub rootbeer: bool,
+    /// The sizes of its block and of its grid, as far as its code shows them.
+    pub launch: [Option<Sizes>; 2],
     /// Its CUDA, or what stops it.
     pub outcome: Result<String, Refusal>,
 }

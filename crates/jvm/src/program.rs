@@ -6,11 +6,11 @@ use crate::back::{self, Code, Layout, Variant};
 use crate::classfile::Member;
 use crate::flow::{Cell, Flow, Refusal};
 use crate::front::{self, Lambda, LambdaClue};
-use crate::inspect::{Inspected, RACE_VIEW_KERNEL};
+use crate::inspect::Sizes;
 use crate::ir::{Body, Effect, Op};
 use crate::opt::{self, Goal, Unit};
 use crate::plan;
-use crate::world::{FieldId, Host, MethodId, World};
+use crate::world::{ClassId, FieldId, Host, MethodId, World};
 
 /// Where the host has found an object.
 #[derive(Clone, Copy, Debug)]
@@ -100,21 +100,55 @@ impl Program {
         Ok(back::emit(&self.flow, &unit, &Layout::new(&self.flow), variant))
     }
 
-    /// Compiles for `warpcheck java`, or writes the view that `verify` checks.
-    pub fn inspect(
-        &mut self,
-        name: String,
-        rootbeer: bool,
-        variant: Variant,
-        for_races: bool,
-    ) -> Inspected {
-        let outcome = if for_races {
-            let unit = self.optimize(Goal { block: None, flatten: true });
-            unit.and_then(|unit| back::race_view(&self.flow, &unit, RACE_VIEW_KERNEL))
-        } else {
-            self.compile(variant).map(|code| code.cuda())
+    /// Writes the plain CUDA that `verify` checks.
+    pub fn race_view(&mut self, rootbeer: bool) -> Result<String, Refusal> {
+        let unit = self.optimize(Goal { block: None, flatten: true })?;
+        if rootbeer && !["getThreadId", "getBlockIdx"].iter().any(|name| self.asks_rootbeer(name)) {
+            let reason = "it never asks which thread it is, so each has an object of its own, whose fields are not known";
+            return Err(reason.to_owned().into());
+        }
+        back::race_view(&self.flow, &unit)
+    }
+
+    fn asks_rootbeer(&self, prefix: &str) -> bool {
+        let prefix = format!("org.trifort.rootbeer.runtime.RootbeerGpu.{prefix}");
+        let mut called =
+            self.flow.methods.iter().filter(|(_, reached)| reached.is_called_by_the_program);
+        called.any(|(&method, _)| self.flow.world.method_name(method).starts_with(&prefix))
+    }
+
+    /// What the code says of the sizes of the block and of the grid.
+    pub fn launch_shape(&self, rootbeer: bool) -> [Option<Sizes>; 2] {
+        let unless_asked = |axis: &str| {
+            (!["ThreadIdx", "BlockIdx", "BlockDim", "GridDim"]
+                .iter()
+                .any(|name| self.asks_rootbeer(&format!("get{name}{axis}"))))
+            .then_some(1)
         };
-        Inspected { name, indexed: self.indexed, rootbeer, outcome }
+        if rootbeer {
+            return [
+                Some([None, unless_asked("y"), unless_asked("z")]),
+                Some([None, unless_asked("y"), Some(1)]),
+            ];
+        }
+        if self.indexed {
+            // Indexes are promised no block in common, so each gets its own.
+            return [Some([Some(1); 3]), Some([None, Some(1), Some(1)])];
+        }
+        let world = &self.flow.world;
+        let is_kernel = |&class: &ClassId| {
+            world[class]
+                .file
+                .interfaces
+                .first()
+                .is_some_and(|name| &**name == "warpcheck/GridKernel")
+        };
+        let kernels: Vec<_> = self.flow.instantiated().into_iter().filter(is_kernel).collect();
+        let block = kernels
+            .first()
+            .filter(|_| kernels.len() == 1)
+            .and_then(|&kernel| front::launched_block(world, kernel));
+        [block.map(|block| block.map(Some)), None]
     }
 
     fn optimize(&mut self, goal: Goal) -> Result<Unit, Refusal> {

@@ -45,7 +45,17 @@ fn javac(jar: &Path, folder: &Path, to: &Path, lint: &str) {
         sources.filter(|path| path.extension().is_some_and(|extension| extension == "java"));
     let class_path = format!("{}:{CLASSES}/suites", jar.display());
     let mut command = Command::new("javac");
-    command.args([lint, "-Xlint:-path", "-Werror", "-encoding", "UTF-8", "-cp", &class_path, "-d"]);
+    command.args([
+        lint,
+        "-Xlint:-path",
+        "-Werror",
+        "-g",
+        "-encoding",
+        "UTF-8",
+        "-cp",
+        &class_path,
+        "-d",
+    ]);
     succeed(command.arg(to).args(sources));
 }
 
@@ -244,4 +254,41 @@ fn the_monitor_is_proved_and_needs_both_of_its_orderings() {
             .unwrap();
         assert_eq!(warpcheck(&["litmus", "check", &weakened]).0, 1);
     }
+}
+
+#[cfg(feature = "kernels")]
+#[test]
+fn verify_reports_races_at_java_lines() {
+    let verify = |input, kernel| {
+        let (status, output, errors) = warpcheck(&["verify", input, "--kernel", kernel, "--json"]);
+        let report: serde_json::Value = serde_json::from_str(&output).expect(&errors);
+        let found = report["kernels"].as_array().unwrap().iter().map(|kernel| {
+            let (finding, verdict) = (&kernel["findings"][0], kernel["verdict"].as_str().unwrap());
+            let lines = finding["locations"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|at| format!(" {}", at["line"]));
+            let mut lines: Vec<_> = lines.collect();
+            lines.sort();
+            format!("{} {verdict}{}", kernel["name"].as_str().unwrap(), lines.concat())
+        });
+        let mut found: Vec<_> = found.collect();
+        found.sort();
+        (status, found.join(", "))
+    };
+    assert_eq!(verify("examples", "Stencil.Smooth"), (0, "Stencil$Smooth holds".into()));
+    assert_eq!(
+        verify("examples", "Stencil.SmoothInPlace"),
+        (1, "Stencil$SmoothInPlace violated 19 19".into())
+    );
+    assert_eq!(
+        verify("examples", "Stencil").1,
+        "Stencil.reverse holds, Stencil.reverseWithoutBarrier violated 35 36"
+    );
+    assert_eq!(
+        verify("suites", "Races").1,
+        "Races.field violated 12 12, Races.locked unknown 30, Races.pixels holds, Races.rows holds, Races.tile holds, \
+         Races.transposed violated 24 24, Races.unknownFunction unknown"
+    );
 }

@@ -8,15 +8,17 @@ use std::fmt::Write;
 
 use super::arithmetic::{c_type, constant, expression};
 use crate::flow::{Flow, Refusal};
+use crate::front;
 use crate::ir::{Body, Edge, Exit, Inst, Op, Order, Place, Rmw, Value};
 use crate::opt::{Argument, Unit, is_library_math};
 use crate::types::Ty;
 use crate::world::FieldId;
 
-/// More bytes than any row has.
-const ROW_SHIFT: u32 = 34;
+/// The bits of an offset in a row, whatever the index, and of a row's number.
+const ROW_SHIFT: u32 = 35;
+const ROW_BITS: u32 = 27;
 
-/// What a shared array's length is taken to be, in bytes, when it is not a constant.
+/// More bytes than any shared array has.
 const LARGEST_SHARED_ARRAY: u32 = 256 << 10;
 
 const POSITIONS: [&str; 4] = ["threadIdx", "blockDim", "blockIdx", "gridDim"];
@@ -30,16 +32,43 @@ struct View<'u> {
     parameters: BTreeMap<String, String>,
     /// The name of each place that a parameter stands for.
     names: BTreeMap<(Option<usize>, Option<FieldId>), String>,
+    /// The directive for the latest of the program's lines.
+    line: String,
+    /// What must come before the next statement.
+    guard: String,
     locals: String,
     out: String,
 }
 
-/// The source of a file with the one kernel `name`.
-pub fn race_view(flow: &Flow, unit: &Unit, name: &str) -> Result<String, Refusal> {
+/// The source of a file with the one kernel.
+pub fn race_view(flow: &Flow, unit: &Unit) -> Result<String, Refusal> {
     let body = &unit.functions[&flow.entry].body;
-    let (parameters, names, locals, out) = Default::default();
-    let mut view =
-        View { flow, unit, body, definitions: body.definitions(), parameters, names, locals, out };
+    let (parameters, names, line, guard, locals, out) = Default::default();
+    let mut view = View {
+        flow,
+        unit,
+        body,
+        definitions: body.definitions(),
+        parameters,
+        names,
+        line,
+        guard,
+        locals,
+        out,
+    };
+    let refuse = |what: &str, inst: &Inst| {
+        flow.refuse(
+            &format!("only kernels on arrays are checked, and this one {what}"),
+            &[inst.site],
+        )
+    };
+    if let Some(inst) = body.insts().find(|inst| matches!(inst.op, Op::Native("monitor_enter", _)))
+    {
+        return Err(refuse("takes a lock", inst));
+    }
+    if let Some(inst) = body.insts().find(|inst| inst.catch.is_some()) {
+        return Err(refuse("catches exceptions", inst));
+    }
     if let Some(index) = body.blocks[0].params.first() {
         view.parameters.insert("count".into(), "i32 count".into());
         view.out = format!(
@@ -52,20 +81,15 @@ pub fn race_view(flow: &Flow, unit: &Unit, name: &str) -> Result<String, Refusal
         _ = writeln!(view.out, "block{index}:;");
         block.params.iter().for_each(|&param| view.declare(param));
         for inst in &block.insts {
-            let statement = view.statement(inst).map_err(|what| {
-                flow.refuse(
-                    &format!("races are checked only in kernels on arrays, and this one {what}"),
-                    &[inst.site],
-                )
-            })?;
+            let statement = view.statement(inst).map_err(|what| refuse(what, inst))?;
             view.write(inst, &statement);
         }
         view.exit(&block.exit);
     }
     let parameters: Vec<_> = view.parameters.into_values().collect();
-    let prelude = include_str!("../../runtime/arithmetic.cu");
+    let prelude = include_str!("../../runtime/arithmetic.cu").replace("__forceinline__", "");
     Ok(format!(
-        "{prelude}\nextern \"C\" __global__ void {name}({}) {{\n{}{}}}\n",
+        "{prelude}\nextern \"C\" __global__ void java_kernel({}) {{\n{}{}}}\n",
         parameters.join(", "),
         view.locals,
         view.out
@@ -80,22 +104,14 @@ impl View<'_> {
     /// Writes a statement at the innermost line that is the program's own.
     fn write(&mut self, inst: &Inst, statement: &str) {
         let world = &self.flow.world;
-        let mut sites =
-            std::iter::successors(Some(world[inst.site]), |site| Some(world[site.caller?]));
-        let is_library = |name: &str| {
-            name.starts_with("warpcheck/") || name.starts_with("org/trifort/rootbeer/runtime/")
-        };
-        let own = sites.find(|site| {
-            !world.is_platform(site.method) && !is_library(&world[world[site.method].owner].name)
-        });
-        if let Some(site) = own.filter(|site| site.line > 0 && !statement.is_empty()) {
-            let class = &world[world[site.method].owner];
-            let package = class.name.rfind('/').map_or("", |slash| &class.name[..=slash]);
-            let path =
-                format!("{package}{}", class.file.source_file.as_deref().unwrap_or("Unknown.java"));
+        let mut sites = std::iter::successors(Some(inst.site), |&site| world[site].caller);
+        let own = sites.find(|&site| world.is_the_programs(world[site].method));
+        if let Some(site) = own.filter(|&site| world[site].line > 0 && !statement.is_empty()) {
+            let path = world.frames(site)[0].source_path();
             let path = path.replace(|c: char| c.is_control() || "\"\\?".contains(c), "_");
-            _ = writeln!(self.out, "#line {} \"{path}\"", site.line);
+            self.line = format!("#line {} \"{path}\"\n", world[site].line);
         }
+        self.out.extend((!statement.is_empty()).then_some(&*self.line));
         self.out.extend((!statement.is_empty()).then(|| format!("    {statement}\n")));
     }
 
@@ -131,7 +147,8 @@ impl View<'_> {
             Some(ty) => format!("{} *", c_type(ty)),
             None => format!("{} ", c_type(field.ty)),
         };
-        self.parameter((holder, Some(id)), &field.name.replace('$', ""), &declared)
+        let name = front::captured_name(&self.flow.world, id).unwrap_or(field.name.clone());
+        self.parameter((holder, Some(id)), &name.replace('$', ""), &declared)
     }
 
     fn parameter(
@@ -183,16 +200,13 @@ impl View<'_> {
     fn statement(&mut self, inst: &Inst) -> Result<String, &'static str> {
         let world = &self.flow.world;
         let value = match inst.op {
-            _ if inst.catch.is_some() => return Err("catches exceptions or takes locks"),
             Op::Const(_) | Op::Argument(_) => return Ok(String::new()),
             Op::Load(Place::Element(Ty::Ref), Order::Plain) => {
                 self.argument_behind(inst.args[0])
                     .ok_or("has arrays of more than two dimensions")?;
-                format!(
-                    "{} + ((i64){} << {ROW_SHIFT})",
-                    self.name(inst.args[0]),
-                    self.name(inst.args[1])
-                )
+                let (rows, row) = (self.name(inst.args[0]), self.name(inst.args[1]));
+                self.guard = format!("if ((u32){row} >= 1u << {ROW_BITS}) __trap(); ");
+                format!("{rows} + ((i64){row} << {ROW_SHIFT})")
             }
             Op::Length => self
                 .row_length(inst.args[0])
@@ -207,34 +221,28 @@ impl View<'_> {
             }
             Op::Update(place, update, _) => self.atomic(place, update, &inst.args)?,
             Op::Load(..) | Op::Store(_, Order::Volatile) => return Err("uses a volatile field"),
-            Op::StackArray(class, _) | Op::SharedArray(class) => {
-                let (ty, number) =
+            Op::StackArray(class, length) => {
+                let (ty, array) =
                     (world.element(class).unwrap_or(Ty::Ref), inst.result.map_or(0, |v| v.0));
-                let shared = inst.args.first().and_then(|length| self.definitions[length.index()]);
-                let declaration = match (&inst.op, shared.map(|length| &length.op)) {
-                    (Op::StackArray(_, length), _) => {
-                        format!("{} local{number}[{length} + 1]", c_type(ty))
-                    }
-                    (_, Some(Op::Const(length))) => {
-                        format!("__shared__ {} shared{number}[{length} + 1]", c_type(ty))
-                    }
-                    _ => format!(
-                        "__shared__ {} shared{number}[{}]",
-                        c_type(ty),
-                        LARGEST_SHARED_ARRAY / ty.bytes()
-                    ),
-                };
-                _ = writeln!(self.locals, "    {declaration};");
-                match inst.op {
-                    Op::StackArray(_, length) => {
-                        format!("(Ref)memset(local{number}, 0, {length} * {})", ty.bytes())
-                    }
-                    _ => format!("(Ref)shared{number}"),
+                _ = writeln!(self.locals, "    {} local{array}[{length} + 1];", c_type(ty));
+                format!("(Ref)memset(local{array}, 0, {length} * {})", ty.bytes())
+            }
+            Op::SharedArray(class) => {
+                let ty = world.element(class).unwrap_or(Ty::Ref);
+                let mut name = format!("shared_at_line_{}", world[inst.site].line);
+                while self.locals.contains(&format!(" {name}[")) {
+                    name.push('_');
                 }
+                _ = writeln!(
+                    self.locals,
+                    "    __shared__ {} {name}[{}];",
+                    c_type(ty),
+                    LARGEST_SHARED_ARRAY / ty.bytes()
+                );
+                format!("(Ref){name}")
             }
             Op::Native("barrier", _) => "__syncthreads()".to_owned(),
             Op::Native("fence", _) => "__threadfence()".to_owned(),
-            Op::Native("monitor_enter" | "monitor_exit", _) => return Err("takes locks"),
             Op::Native(access @ ("read_scratch" | "write_scratch"), _) => {
                 self.scratch(access, &inst.args)?
             }
@@ -260,7 +268,8 @@ impl View<'_> {
             }
         };
         inst.result.inspect(|&result| self.declare(result));
-        Ok(inst.result.map_or(String::new(), |result| format!("v{} = ", result.0)) + &value + ";")
+        let assign = inst.result.map_or(String::new(), |result| format!("v{} = ", result.0));
+        Ok(format!("{}{assign}{value};", std::mem::take(&mut self.guard)))
     }
 
     fn constant_of(&self, value: Value) -> Option<i64> {
@@ -334,7 +343,7 @@ impl View<'_> {
             Exit::Return(_) => "return;".to_owned(),
             Exit::Unreachable => "__trap(); return;".to_owned(),
         };
-        _ = writeln!(self.out, "    {text}");
+        _ = writeln!(self.out, "{}    {text}", self.line);
     }
 
     fn edge(&mut self, edge: &Edge) -> String {
@@ -363,5 +372,7 @@ fn is_reserved(name: &str) -> bool {
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
     let is_numbered = stem != name
         && ["v", "i", "u", "next", "block", "local", "shared", "log", "atan", ""].contains(&stem);
-    is_numbered || TAKEN.split_whitespace().any(|taken| taken == name)
+    is_numbered
+        || name.starts_with("shared_at")
+        || TAKEN.split_whitespace().any(|taken| taken == name)
 }

@@ -1,16 +1,31 @@
 //! Bytecode with its constants resolved and its jumps counted in instructions.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::ir::{BinOp, Cond};
 use crate::types::{Name, Ty};
 
 /// The code of a method.
+#[derive(Default)]
 pub struct Code {
     pub insns: Vec<Insn>,
     /// The source line of each instruction, or 0.
     pub lines: Vec<u32>,
     pub handlers: Vec<Handler>,
+    /// The slot and name of each parameter, if the class was compiled with `-g`.
+    pub parameters: Vec<(u16, Name)>,
+}
+
+impl Code {
+    /// The instructions that something jumps to.
+    pub fn targets(&self) -> BTreeSet<usize> {
+        let mut targets: BTreeSet<_> = self.handlers.iter().map(|handler| handler.target).collect();
+        for mut insn in self.insns.iter().cloned() {
+            targets.extend(insn.targets_mut().into_iter().map(|target| *target));
+        }
+        targets
+    }
 }
 
 /// A row of the exception table.

@@ -33,16 +33,24 @@ pub fn code(bytes: &[u8], pool: &Pool) -> Result<Code> {
         let target = index_of(row.u16()?.into())?;
         Ok(Handler { range, target, class: pool.optional_class(row.u16()?)? })
     })?;
-    let mut starts = Vec::new();
+    let (mut starts, mut parameters) = (Vec::new(), Vec::new());
     for (name, mut content) in read_attributes(&mut attribute, pool)? {
         if &*name == "LineNumberTable" {
             starts.extend(content.list(|row| Ok((from(row.u16()?), u32::from(row.u16()?))))?);
+        } else if &*name == "LocalVariableTable" {
+            for row in content
+                .list(|row| Ok([row.u16()?, row.u16()?, row.u16()?, row.u16()?, row.u16()?]))?
+            {
+                if let [0, _, name, _, slot] = row {
+                    parameters.push((slot, pool.name(name)?));
+                }
+            }
         }
     }
     starts.sort_by_key(|&(start, _)| start);
     let line_of = |index| starts[..starts.partition_point(|&(start, _)| start <= index)].last();
     let lines = (0..insns.len()).map(|index| line_of(index).map_or(0, |&(_, line)| line)).collect();
-    Ok(Code { insns, lines, handlers })
+    Ok(Code { insns, lines, handlers, parameters })
 }
 
 fn instruction(input: &mut Reader<'_>, offset: usize, pool: &Pool) -> Result<Insn> {

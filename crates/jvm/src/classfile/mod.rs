@@ -60,7 +60,8 @@ enum Body {
 impl Definition {
     /// A member of a class that the compiler makes.
     pub fn new(flags: u16, name: &str, descriptor: &str, code: Option<Vec<Insn>>) -> Definition {
-        let made = |insns: Vec<Insn>| Code { lines: vec![0; insns.len()], insns, handlers: vec![] };
+        let made =
+            |insns: Vec<Insn>| Code { lines: vec![0; insns.len()], insns, ..Code::default() };
         let body = code.map_or(Body::Absent, |insns| Body::Made(Arc::new(made(insns))));
         Definition { flags, name: name.into(), descriptor: descriptor.into(), body }
     }

@@ -50,6 +50,7 @@ pub struct Reached {
     completed: Vec<Option<usize>>,
     /// The first call that was found to it.
     pub caller: Option<SiteId>,
+    pub is_called_by_the_program: bool,
 }
 
 pub struct Flow {
@@ -188,8 +189,16 @@ impl Flow {
             self.stale.insert(method);
             let body = Arc::new(front::lift(&mut self.world, method));
             let facts = vec![Fact::Never; body.types.len()];
-            Reached { facts, completed: vec![None; body.blocks.len()], body, caller }
+            Reached {
+                facts,
+                completed: vec![None; body.blocks.len()],
+                body,
+                caller,
+                is_called_by_the_program: false,
+            }
         });
+        reached.is_called_by_the_program |=
+            caller.is_some_and(|site| self.world.is_the_programs(self.world[site].method));
         for (param, arg) in reached.body.blocks[0].params.iter().zip(args) {
             if reached.facts[param.index()].join(arg) {
                 self.stale.insert(method);

@@ -60,10 +60,7 @@ pub struct Lifter<'w> {
 
 impl<'w> Lifter<'w> {
     fn new(b: Builder<'w>, code: Arc<Code>) -> Lifter<'w> {
-        let mut targets: BTreeSet<_> = code.handlers.iter().map(|handler| handler.target).collect();
-        for mut insn in code.insns.iter().cloned() {
-            targets.extend(insn.targets_mut().into_iter().map(|target| *target));
-        }
+        let targets = code.targets();
         let (stack, dispatchers, leaders, waiting) = Default::default();
         Lifter { b, code, stack, lock: None, dispatchers, targets, leaders, waiting }
     }

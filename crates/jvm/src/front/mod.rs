@@ -7,7 +7,9 @@ mod handles;
 mod lambda;
 mod lift;
 mod link;
+mod origins;
 mod substitutes;
 
 pub use lambda::{Lambda, LambdaClue, lambda_class, resolve_lambda};
 pub use lift::lift;
+pub use origins::{captured_name, launched_block};

@@ -1,6 +1,7 @@
 //! Places in the Java source, which survive inlining.
 
 use std::fmt;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,16 @@ pub struct Frame {
     pub file: Option<String>,
     /// The line, or 0 if the class file has none.
     pub line: u32,
+}
+
+impl Frame {
+    /// The source file's path: where it is below the current folder, or else below its root.
+    pub fn source_path(&self) -> String {
+        let package = self.class.rfind('.').map_or("", |dot| &self.class[..=dot]).replace('.', "/");
+        let path = package + self.file.as_deref().unwrap_or("Unknown.java");
+        let below = ["src/", "src/main/java/"].map(|root| format!("{root}{path}"));
+        below.into_iter().find(|below| Path::new(below).is_file()).unwrap_or(path)
+    }
 }
 
 impl fmt::Display for Frame {
@@ -54,6 +65,13 @@ impl World {
 
     pub fn is_platform(&self, method: MethodId) -> bool {
         self[self[method].owner].platform
+    }
+
+    /// Whether a method is the program's, rather than the JDK's or this library's.
+    pub fn is_the_programs(&self, method: MethodId) -> bool {
+        let class = &self[self[method].owner];
+        let libraries = ["warpcheck/", "org/trifort/rootbeer/runtime/"];
+        !class.platform && !libraries.iter().any(|package| class.name.starts_with(package))
     }
 
     /// The frames of a site, innermost first, without those that the compiler made.

@@ -9,6 +9,7 @@ import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
+import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -29,6 +30,9 @@ final class Assumptions {
     private final String kernel;
     private final boolean rootbeer;
     private final Set<List<Object>> done = new HashSet<>();
+    /** The holders that need a class, with what they are declared as, and those that have one. */
+    private final Map<List<Object>, String> wanted = new LinkedHashMap<>();
+    private final Set<List<Object>> filled = new HashSet<>();
     /** The classes that are taken to have instances, and the shapes that are taken to be arrays of objects. */
     private final Set<String> assumed = new HashSet<>();
     private final Map<Integer, Class<?>> arrays = new TreeMap<>();
@@ -47,7 +51,8 @@ final class Assumptions {
         return Native.lambdas(program, Classes.nameOf(owner), Classes.nameOf(implemented)).lines().map(line -> line.split("\t")).toList();
     }
 
-    void settle() {
+    /** Returns null, or a description of data that the kernel reads and that no class was found for. */
+    String settle() {
         long memory = Native.openEmulator(0);
         Image image = new Image(memory, new Residents(memory));
         do {
@@ -64,6 +69,8 @@ final class Assumptions {
                 }
             }
         } while (program.hasNews());
+        wanted.keySet().removeAll(filled);
+        return wanted.values().stream().findFirst().orElse(null);
     }
 
     private void assumeField(Plan.Slot slot, String owner) {
@@ -94,6 +101,8 @@ final class Assumptions {
     }
 
     private void assumeAny(Plan.Holder holder, Class<?> declared) {
+        String what = holder instanceof Plan.Slot slot ? "the field " + slot.name : "an array's elements";
+        wanted.putIfAbsent(List.of(holder.isArray, holder.number), what + ", of type " + declared.getTypeName());
         if (declared == Object.class) {
             List.copyOf(typeArguments).forEach(argument -> assumeAny(holder, argument));
             return;
@@ -116,6 +125,7 @@ final class Assumptions {
         if (!done.add(List.of(holder.isArray, holder.number, name))) {
             return;
         }
+        filled.add(List.of(holder.isArray, holder.number));
         int shape = program.observe(holder, name, false);
         assumed.add(name);
         Class<?> type = known != null || name.contains(".") ? known : program.classes.find(name);

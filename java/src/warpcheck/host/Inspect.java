@@ -137,7 +137,8 @@ final class Inspect {
         String root = kernel.lambda < 0
                 ? Classes.nameOf(kernel.owner)
                 : Assumptions.lambdas(compiled.handle, kernel.owner, kernel.implemented).get(kernel.lambda)[0];
-        new Assumptions(compiled, program, root, rootbeer).settle();
-        return Native.inspect(compiled.handle, kernel.name, rootbeer, Session.variant(indexed ? null : grid, new Settings()), forRaces);
+        String unknown = new Assumptions(compiled, program, root, rootbeer).settle();
+        int[] variant = forRaces ? null : Session.variant(indexed ? null : grid, new Settings());
+        return Native.inspect(compiled.handle, kernel.name, indexed, rootbeer, variant, unknown);
     }
 }

@@ -59,7 +59,8 @@ final class Native {
 
     static native long compile(long program, int[] variant);
 
-    static native String inspect(long program, String name, boolean rootbeer, int[] variant, boolean forRaces);
+    /** With no variant, writes the race view, unless {@code unknown} names data whose class is not known. */
+    static native String inspect(long program, String name, boolean indexed, boolean rootbeer, int[] variant, String unknown);
 
     static native byte[] describeCode(long code);
 

@@ -2,6 +2,8 @@
 
 mod coarsen;
 mod gpuverify;
+#[cfg(feature = "java")]
+mod java;
 mod uniformity;
 mod verify;
 

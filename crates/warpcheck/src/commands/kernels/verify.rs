@@ -12,7 +12,7 @@ use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// CUDA, OpenCL or PTX files
+    /// CUDA, OpenCL or PTX files, jars, or class folders
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The block size; a star is any size
@@ -110,7 +110,13 @@ impl Arguments {
             progress.set_message(format!("verifying {}", batch[0].display()));
             let results: Vec<_> = batch
                 .par_iter()
-                .map(|file| verify::verify_file(file, &compiler, &options))
+                .map(|file| {
+                    #[cfg(feature = "java")]
+                    if jvm::inspect::is_java(file) {
+                        return super::java::verify_file(file, &compiler, &options);
+                    }
+                    verify::verify_file(file, &compiler, &options)
+                })
                 .collect();
             for (file, result) in batch.iter().zip(results) {
                 status = status

@@ -19,7 +19,16 @@ final class DeviceContext implements Context {
     }
 
     @SuppressWarnings("serial")
-    private record Template(Kernel kernel, int count) implements GridKernel {
+    private record Template(Kernel kernel) implements GridKernel {
+        @Override
+        public void run() {
+            kernel.gpuMethod();
+        }
+    }
+
+    /** For a grid that has more threads than are to run. */
+    @SuppressWarnings("serial")
+    private record PartialTemplate(Kernel kernel, int count) implements GridKernel {
         @Override
         public void run() {
             if (RootbeerGpu.getThreadId() < count) {
@@ -58,20 +67,21 @@ final class DeviceContext implements Context {
     @Override
     public void run() {
         Objects.requireNonNull(config, "setThreadConfig must come before run");
-        launch(config, new Template(Objects.requireNonNull(template, "setKernel must come before run"), config.getNumThreads()));
+        Objects.requireNonNull(template, "setKernel must come before run");
+        Grid grid = config.grid();
+        boolean isWhole = config.getNumThreads() >= grid.blocks() * grid.threads();
+        launch(grid, isWhole ? new Template(template) : new PartialTemplate(template, config.getNumThreads()));
     }
 
     @Override
     public void run(List<Kernel> work) {
         ThreadConfig threads = config == null ? ThreadConfig.forCount(work.size()) : config;
         if (!work.isEmpty()) {
-            launch(threads, new PerThread(work.get(0), work.toArray(new Kernel[0]), Math.min(work.size(), threads.getNumThreads())));
+            launch(threads.grid(), new PerThread(work.get(0), work.toArray(new Kernel[0]), Math.min(work.size(), threads.getNumThreads())));
         }
     }
 
-    private void launch(ThreadConfig threads, GridKernel kernel) {
-        Grid grid = new Grid(threads.getBlockCountX(), threads.getBlockCountY(), 1,
-                threads.getThreadCountX(), threads.getThreadCountY(), threads.getThreadCountZ());
+    private void launch(Grid grid, GridKernel kernel) {
         try {
             Gpu.launcher().device(device.getDeviceId()).onTiming(measured -> timing = measured).launch(grid, kernel);
         } finally {

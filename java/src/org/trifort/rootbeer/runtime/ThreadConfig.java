@@ -1,5 +1,7 @@
 package org.trifort.rootbeer.runtime;
 
+import warpcheck.Grid;
+
 /** The shape of a launch. Threads whose id is {@code numThreads} or more do not run. */
 public class ThreadConfig {
     private static final int LIST_BLOCK = 256;
@@ -22,6 +24,10 @@ public class ThreadConfig {
 
     static ThreadConfig forCount(int count) {
         return new ThreadConfig(LIST_BLOCK, 1, 1, (count + LIST_BLOCK - 1) / LIST_BLOCK, 1, count);
+    }
+
+    Grid grid() {
+        return new Grid(blocksX, blocksY, 1, threadsX, threadsY, threadsZ);
     }
 
     public int getThreadCountX() {

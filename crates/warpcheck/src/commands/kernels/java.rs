@@ -1,0 +1,128 @@
+//! `warpcheck verify App.jar`: each Java kernel's view in CUDA, verified and reported as Java.
+
+use std::path::Path;
+
+use jvm::Refusal;
+use jvm::inspect::{Inspected, Request, inspect};
+use kernel::Location;
+use report::{Diagnostic, Verdict};
+use verify::{Compiler, FileReport, Finding, FindingKind, KernelReport, Options, Site};
+
+const ASSUMED: [&str; 3] = [
+    "no thread throws",
+    "no array is null, and an array of arrays has distinct rows, fewer than 2^27",
+    "objects are of the classes in the input",
+];
+
+pub fn verify_file(
+    path: &Path,
+    compiler: &Compiler,
+    options: &Options,
+) -> Result<FileReport, Diagnostic> {
+    let kernel = options.kernel.clone();
+    let request = Request {
+        input: path.to_owned(),
+        kernel,
+        block: [1; 3],
+        for_races: true,
+        class_path: None,
+    };
+    let mut kernels = Vec::new();
+    for kernel in inspect(&request).map_err(failed)? {
+        match &kernel.outcome {
+            Ok(cuda) => kernels.extend(verify_view(&kernel, cuda, compiler, options)?),
+            Err(refusal) => kernels.push(undecided(&kernel.name, refusal)),
+        }
+    }
+    let verdict = kernels.iter().map(|kernel| kernel.verdict).max().unwrap_or(Verdict::Unknown);
+    let (file, architecture) = (path.display().to_string(), "Java".to_owned());
+    Ok(FileReport { file, verdict, architecture, about_ptx: false, kernels })
+}
+
+fn failed(cause: impl ToString) -> Diagnostic {
+    Diagnostic::error(cause.to_string())
+}
+
+fn verify_view(
+    kernel: &Inspected,
+    cuda: &str,
+    compiler: &Compiler,
+    options: &Options,
+) -> Result<Vec<KernelReport>, Diagnostic> {
+    let folder = tempfile::tempdir().map_err(failed)?;
+    let view = folder.path().join("view.cu");
+    std::fs::write(&view, cuda).map_err(failed)?;
+    let mut options = Options { kernel: None, ..options.clone() };
+    let [block, grid] = kernel.launch;
+    options.block = options.block.filter(|_| !kernel.indexed).or(block);
+    options.grid = options.grid.filter(|_| !kernel.indexed).or(grid);
+    // Java checks every index itself.
+    options.checks.bounds = false;
+    let ptx = compiler.ptx(&view)?;
+    let mut reports = verify::verify_ptx(&ptx, &options)?.kernels;
+    // An index such as `3 * i` wraps only past a count that no array is long enough for.
+    if let Some(bound) = reports[0].holds_if.clone().filter(|condition| is_vast_count(condition)) {
+        options.assumptions.push(bound);
+        reports = verify::verify_ptx(&ptx, &options)?.kernels;
+    }
+    for report in &mut reports {
+        (report.name, report.symbol) = (kernel.name.clone(), kernel.name.clone());
+        report.not_checked.retain(|&check| check != "bounds");
+        if kernel.indexed {
+            speak_of_indexes(report);
+        }
+        report.assumptions.extend(ASSUMED.map(str::to_owned));
+        report
+            .assumptions
+            .extend(kernel.rootbeer.then(|| "all threads share one template object".to_owned()));
+    }
+    Ok(reports)
+}
+
+fn is_vast_count(condition: &str) -> bool {
+    let bound = condition.strip_prefix("count <= ").and_then(|bound| bound.parse::<u64>().ok());
+    bound.is_some_and(|bound| bound >= 1 << 26)
+}
+
+/// Each index of a `forEach` was checked as a block of one thread.
+fn speak_of_indexes(report: &mut KernelReport) {
+    report
+        .assumptions
+        .retain(|text| !text.starts_with("blockDim is") && !text.starts_with("gridDim is"));
+    for site in report.findings.iter_mut().flat_map(|finding| &mut finding.locations) {
+        site.label = site.label.replace("thread 0 of block", "index");
+    }
+}
+
+fn undecided(name: &str, refusal: &Refusal) -> KernelReport {
+    let site = |frame: &jvm::Frame| Site {
+        location: Location {
+            file: frame.source_path().into(),
+            line: frame.line,
+            ..Location::default()
+        },
+        label: format!("in {}.{}", frame.class, frame.method),
+        thread: None,
+    };
+    let locations: Vec<_> = refusal.chain.iter().filter(|frame| frame.line > 0).map(site).collect();
+    let (kind, message) = (FindingKind::Unsupported, refusal.reason.clone());
+    KernelReport {
+        name: name.to_owned(),
+        symbol: name.to_owned(),
+        location: locations.last().map(|site| site.location.clone()).unwrap_or_default(),
+        verdict: Verdict::Unknown,
+        assumptions: Vec::new(),
+        not_checked: Vec::new(),
+        holds_if: None,
+        findings: vec![Finding {
+            kind,
+            confirmed: false,
+            message,
+            array: None,
+            locations,
+            witness: None,
+            fix: None,
+        }],
+        seconds: 0.0,
+    }
+}
