@@ -29,6 +29,8 @@ pub const NVCC: Tool = Tool {
             "nvidia-cuda-runtime==13.0.96",
             "nvidia-cuda-cccl==13.0.85",
             "nvidia-curand==10.4.0.35",
+            "nvidia-cuda-profiler-api==13.0.85",
+            "nvidia-nvtx==13.0.85",
         ],
         file: "nvidia/cu13/bin/nvcc",
     },

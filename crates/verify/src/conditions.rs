@@ -210,6 +210,21 @@ impl Proof<'_, '_> {
         }
         let sizes = [self.inputs.block, self.inputs.grid].concat();
         let terms = &mut self.prover.terms;
+        // Blocks that each take a slice of a row cover as much as the grid has slices.
+        for axis in (3..6)
+            .filter(|&axis| terms.constant(self.inputs.thread[axis]).is_none())
+            .collect::<Vec<_>>()
+        {
+            let slices = terms
+                .parts(column)
+                .0
+                .into_iter()
+                .filter(|part| terms.factors(part.0).contains(&self.inputs.thread[axis]));
+            let slices = terms.combine(&slices.collect::<Vec<_>>(), 0);
+            if terms.constant(slices).is_none() {
+                return Some(terms.replace(slices, &[(self.inputs.thread[axis], sizes[axis])]));
+            }
+        }
         let last: Vec<_> =
             (0..6).filter(|&axis| terms.constant(self.inputs.thread[axis]).is_none()).collect();
         let last: Vec<_> = last

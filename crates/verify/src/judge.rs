@@ -6,6 +6,7 @@ use kernel::*;
 use report::{Diagnostic, Verdict};
 use uniformity::Uniformity;
 
+use crate::logic::Effort;
 use crate::proof::{Proof, Subject};
 use crate::replay::Evidence;
 use crate::{Finding, FindingKind, KernelReport, Options};
@@ -25,12 +26,12 @@ pub fn judge(
         options,
         solver,
         deadline: started + options.timeout,
-        patient: false,
+        effort: Effort::Brief,
     };
     let mut proof = Proof::new(subject, &[])?;
     let mut evidence = proof.quick_search();
     proof.run();
-
+    let mut proof = proof.retried(Effort::Moderate).unwrap_or(proof);
     let (mut holds_if, mut plausible) = (None, None);
     if !proof.succeeded() && evidence.iter().all(|seen| seen.event.kind().is_note()) {
         match restrict(&mut proof) {
@@ -47,12 +48,10 @@ pub fn judge(
     }
 
     if holds_if.is_none() && evidence.iter().all(|seen| seen.event.kind().is_note()) {
-        if let Some(patient) = proof.is_undecided().then(|| proof.retried()).flatten() {
+        if let Some(patient) = proof.retried(Effort::Full) {
             (proof, plausible) = (patient, None);
-        } else if let Some(patient) = plausible
-            .as_ref()
-            .filter(|narrower| narrower.is_undecided())
-            .and_then(|narrower| narrower.retried())
+        } else if let Some(patient) =
+            plausible.as_ref().and_then(|narrower| narrower.retried(Effort::Full))
         {
             (holds_if, plausible) = (Some(patient.more.join(" && ")), None);
         }
@@ -171,7 +170,7 @@ fn restrict<'s, 'k>(proof: &mut Proof<'s, 'k>) -> Restriction<'s, 'k> {
         let mut proof = Proof::new(subject, conditions).ok()?;
         proof.hasty = hasty;
         proof.run();
-        Some(proof)
+        Some(if hasty { proof } else { proof.retried(Effort::Moderate).unwrap_or(proof) })
     };
     let mut last = Restriction::None;
     for bits in SIZE_BITS {

@@ -68,7 +68,7 @@ pub fn find_barrier(subject: Subject<'_, '_>, assumptions: &[String], race: &Eve
         let (uniformity, Subject { options, solver, deadline, .. }) =
             (&Uniformity::new(&mended), subject);
         let mut proof = Proof::new(
-            Subject { uniformity, options, solver, deadline, patient: false },
+            Subject { uniformity, options, solver, deadline, effort: crate::logic::Effort::Brief },
             assumptions,
         )
         .ok()?;

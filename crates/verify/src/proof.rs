@@ -36,8 +36,8 @@ pub struct Subject<'s, 'k> {
     pub options: &'s Options,
     pub solver: &'s Path,
     pub deadline: Instant,
-    /// Whether the solver gets long slices of time.
-    pub patient: bool,
+    /// The most effort for one question.
+    pub effort: Effort,
 }
 
 pub struct Proof<'s, 'k> {
@@ -48,7 +48,7 @@ pub struct Proof<'s, 'k> {
     pub summary: Summary,
     pub intervals: Intervals,
     pub doubts: Vec<Doubt>,
-    /// Whether one doubt is enough to stop, and one short attempt enough for each question.
+    /// Whether one doubt is enough to stop.
     pub hasty: bool,
     /// The assumptions beyond the user's.
     pub more: Vec<String>,
@@ -155,7 +155,10 @@ impl<'s, 'k> Proof<'s, 'k> {
         if terms.evaluate(self.inputs.assumed, &mut guess) == Some(1) {
             return false;
         }
-        let answer = self.prover.solve(self.inputs.assumed, Effort::Full);
+        let mut answer = self.prover.solve(self.inputs.assumed, Effort::Moderate);
+        if matches!(answer, Answer::Unknown) {
+            answer = self.prover.solve(self.inputs.assumed, Effort::Full);
+        }
         if matches!(answer, Answer::Unknown) {
             let detail = "assumptions that could not be shown satisfiable".to_owned();
             self.doubts.push(Doubt {
@@ -224,8 +227,10 @@ impl<'s, 'k> Proof<'s, 'k> {
             let listed: Vec<Term> =
                 values.iter().map(|&value| terms.inside(input, Range::exactly(value))).collect();
             let listed = terms.or(&listed);
-            let other = terms.not(listed);
-            self.refutes(other, Effort::Moderate)
+            let other = [self.inputs.assumed, terms.not(listed)];
+            let other = terms.and(&other);
+            self.prover
+                .refutes(other, Effort::Moderate)
                 .then(|| values.iter().map(|value| format!("{name} == {value}")).collect())
         })
     }
@@ -334,7 +339,7 @@ impl<'s, 'k> Proof<'s, 'k> {
     }
 
     /// Whether all that stands in the way is questions that the solver gave up on.
-    pub fn is_undecided(&self) -> bool {
+    fn is_undecided(&self) -> bool {
         self.has_faults()
             && self.doubts.iter().all(|doubt| {
                 doubt.kind.is_note() || doubt.model.is_none() && doubt.detail.is_empty()
@@ -342,8 +347,9 @@ impl<'s, 'k> Proof<'s, 'k> {
     }
 
     /// The same proof with more time for each question, if that succeeds.
-    pub fn retried(&self) -> Option<Proof<'s, 'k>> {
-        let mut proof = Proof::new(Subject { patient: true, ..self.subject }, &self.more).ok()?;
+    pub fn retried(&self, effort: Effort) -> Option<Proof<'s, 'k>> {
+        self.is_undecided().then_some(())?;
+        let mut proof = Proof::new(Subject { effort, ..self.subject }, &self.more).ok()?;
         proof.hasty = true;
         proof.run();
         proof.succeeded().then_some(proof)
@@ -355,8 +361,7 @@ impl<'s, 'k> Proof<'s, 'k> {
     }
 
     pub fn solve(&mut self, formula: Term, effort: Effort) -> Answer {
-        let effort =
-            if self.hasty && !self.subject.patient { effort.min(Effort::Brief) } else { effort };
+        let effort = effort.min(self.subject.effort);
         let formula = self.prover.terms.and(&[self.inputs.assumed, formula]);
         self.answers
             .entry((formula, effort))
@@ -378,21 +383,26 @@ impl<'s, 'k> Proof<'s, 'k> {
         lines
     }
 
+    /// Whether some lines have enough doubts of a kind to try, so that more would change nothing.
+    pub fn is_doubted(&self, kind: FindingKind, insts: [Value; 2]) -> bool {
+        let lines = self.lines(insts);
+        let alike = self
+            .doubts
+            .iter()
+            .filter(|known| known.kind == kind && self.lines(known.insts) == lines);
+        alike.map(|known| if known.model.is_some() { 2 } else { 1 }).sum::<u32>() >= 4
+    }
+
     /// Keeps a doubt unless its formula is refuted. Returns whether it was kept.
     pub fn question(&mut self, mut doubt: Doubt) -> bool {
         if self.is_settled() {
             return false;
         }
-        // A few solutions for a pair of lines are enough to try, and the doubt then stands anyway.
-        let lines = self.lines(doubt.insts);
-        let alike = |known: &&Doubt| {
-            known.kind == doubt.kind && known.model.is_some() && self.lines(known.insts) == lines
-        };
-        if self.doubts.iter().filter(alike).count() >= 2 {
+        if self.is_doubted(doubt.kind, doubt.insts) {
             return true;
         }
         let mut answer = self.solve(doubt.formula, Effort::Moderate);
-        if matches!(answer, Answer::Unknown) && !self.has_faults() && self.subject.patient {
+        if matches!(answer, Answer::Unknown) {
             answer = self.solve(doubt.formula, Effort::Full);
         }
         doubt.model = match answer {

@@ -203,6 +203,9 @@ impl Proof<'_, '_> {
             return;
         }
         for case in cases {
+            if self.is_doubted(FindingKind::Race, touches.map(|touch| touch.point.inst)) {
+                return;
+            }
             let formula = self.prover.terms.and(&[meeting, case]);
             let doubt = |kind, formula| Doubt {
                 insts: touches.map(|touch| touch.point.inst),

@@ -147,7 +147,7 @@ impl Proof<'_, '_> {
         let mut seen: Vec<Evidence> = Vec::new();
         let small = [(64, 4), (2048, 64), (1 << 20, 4096)].into_iter().find_map(|(size, count)| {
             let formula = self.small(doubt.formula, size, count);
-            if let Answer::Possible(model) = self.solve(formula, Effort::Moderate) {
+            if let Answer::Possible(model) = self.prover.solve(formula, Effort::Moderate) {
                 Some(model)
             } else {
                 None
@@ -184,7 +184,7 @@ impl Proof<'_, '_> {
     /// Whether a doubt stands for small inputs.
     pub fn has_small_solution(&mut self, doubt: &Doubt) -> bool {
         let formula = self.small(doubt.formula, 128, 64);
-        matches!(self.solve(formula, Effort::Moderate), Answer::Possible(_))
+        matches!(self.prover.solve(formula, Effort::Moderate), Answer::Possible(_))
     }
 
     /// The formula, with inputs of at most `size`, and blocks and iterations of at most `count`.

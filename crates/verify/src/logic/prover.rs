@@ -113,7 +113,11 @@ impl Prover {
             (_, false, true) => &[Theory::Linear, Theory::Polynomial, Theory::BitVectors],
             (_, false, false) => &[Theory::Linear, Theory::Preprocessed, Theory::BitVectors],
         };
-        let slice = Duration::from_millis(if effort == Effort::Full { 5000 } else { 400 });
+        let slice = Duration::from_millis(match effort {
+            Effort::Full => 5000,
+            Effort::Moderate => 500,
+            _ => 200,
+        });
         let attempts = theories.iter().map(|&theory| match self.attempt(exact, theory, slice) {
             Answer::Unknown
                 if products && theory == Theory::Linear && effort == Effort::Moderate =>
