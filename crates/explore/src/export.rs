@@ -2,10 +2,9 @@
 
 use std::io::{self, BufWriter, Seek, Write};
 
-use indexmap::IndexSet;
 use model::Model;
-use rustc_hash::FxBuildHasher;
 
+use crate::enumerate::Enumeration;
 use crate::plan::Plan;
 use crate::trace::is_shown;
 use crate::{Counts, Error, Options, Value, Watcher};
@@ -35,35 +34,31 @@ pub fn export(
     let mut plan = Plan::new(model, false);
     plan.choose_reduction(options, &())?;
     let code = plan.quick_code()?;
-    let (program, mut scratch) = (code.program(), code.scratch());
+    let (program, mut enumeration) = (code.program(), Enumeration::new(&code, &model.initial));
     let most_states = crate::cpu::available_bytes() as usize / (112 + 8 * program.layout.words);
     let mut writer = Writer { model, graph, out: BufWriter::new(out), counts: Counts::default() };
     let unwritable = |cause| Error::Disk(format!("cannot write the state space: {cause}"));
     writer.begin().map_err(unwritable)?;
-    let mut states = IndexSet::<Box<[u64]>, FxBuildHasher>::from_iter([program
-        .layout
-        .pack(&model.initial)
-        .into()]);
-    let mut edges = Vec::new();
-    while let Some(source) = states.get_index(writer.counts.states as usize).cloned() {
+    let mut steps = Vec::new();
+    while let Some(source) =
+        enumeration.step(|successor, to| steps.push((successor.position, successor.choice, to)))
+    {
         if watcher.is_interrupted() {
             return Err(Error::Interrupted);
-        } else if states.len() > most_states {
+        } else if enumeration.states.len() > most_states {
             return Err(Error::Limit(format!(
                 "there is memory to export only {most_states} states"
             )));
         }
         let values = program.layout.unpack(&source);
-        edges.clear();
-        code.successors(&source, 0, &mut scratch, |successor| {
-            let number = program.transitions.get(successor.position);
-            let label = number
-                .and_then(|&number| model.label_of(number, successor.choice as i32, &values).ok());
-            let target = states
-                .get_index_of(successor.words)
-                .unwrap_or_else(|| states.insert_full(successor.words.into()).0);
-            edges.push((label.map_or("(deadlock)", |label| &model.labels[label as usize]), target));
-        });
+        let edge = |(position, choice, to): (usize, u32, usize)| {
+            let label = program
+                .transitions
+                .get(position)
+                .and_then(|&number| model.label_of(number, choice as i32, &values).ok());
+            (label.map_or("(deadlock)", |label| &model.labels[label as usize]), to)
+        };
+        let edges: Vec<_> = steps.drain(..).map(edge).collect();
         writer.state(&source, &values, &edges).map_err(unwritable)?;
         if writer.counts.states.is_multiple_of(4096) {
             watcher.progress("exporting", writer.counts);

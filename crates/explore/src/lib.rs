@@ -12,6 +12,7 @@ mod check;
 mod code;
 mod cpu;
 mod engine;
+mod enumerate;
 mod export;
 mod gpu;
 mod guess;

@@ -7,6 +7,7 @@ use model::Model;
 use crate::analysis::Analysis;
 use crate::arrange::arrange;
 use crate::code::{Effort, Native, Program, Recipe};
+use crate::enumerate::Enumeration;
 use crate::guess;
 use crate::layout::Layout;
 use crate::reduction::{Reducer, obstacle};
@@ -14,8 +15,10 @@ use crate::sample::Sample;
 use crate::store::Geometry;
 use crate::{Error, Options, Reduction, Watcher};
 
-/// A reduction must leave out at least this share of the sample's transitions to be used.
-const LEAST_GAIN: f64 = 0.005;
+/// Reductions are judged by the levels that hold about this many states.
+const TRIAL_STATES: usize = 20_000;
+/// In a search that is larger than that, one must save at least this share of them to be used.
+const LEAST_GAIN: f64 = 0.02;
 /// A costlier reduction must leave this much less than a cheaper one to be preferred.
 const MARGIN: f64 = 0.97;
 
@@ -79,8 +82,8 @@ impl<'a> Plan<'a> {
         if fast.words == 1 && fast != compact { vec![fast, compact] } else { vec![compact] }
     }
 
-    /// Takes the reduction that leaves the fewest transitions in a sample of states, if any is sound
-    /// and worth its cost.
+    /// Takes the reduction that leaves the fewest states on the first levels, if any is sound and
+    /// worth its cost.
     pub fn choose_reduction(
         &mut self,
         options: &Options,
@@ -94,25 +97,26 @@ impl<'a> Plan<'a> {
             return Ok(());
         }
         let full = self.quick_code()?;
-        let sample = Sample::take(&full, &self.model.initial);
-        let transitions = |code: &Native| {
-            let mut scratch = code.scratch();
-            sample
-                .states()
-                .map(|state| code.successors(state, 0, &mut scratch, |_| {}).transitions)
-                .sum::<u64>() as f64
-        };
-        let (mut best, mut to_beat) = (None, transitions(&full) * (1.0 - LEAST_GAIN));
+        let (mut trial, mut levels) = (Enumeration::new(&full, &self.model.initial), 0);
+        while trial.states.len() < TRIAL_STATES && trial.finish_level() {
+            levels += 1;
+        }
+        let is_whole = trial.expanded == trial.states.len();
+        let (mut best, mut to_beat) =
+            (None, trial.states.len() as f64 * if is_whole { 1.0 } else { 1.0 - LEAST_GAIN });
         for &kind in &options.reductions {
             self.set_reduction(Some(kind), options);
-            let left = transitions(&*self.quick_code()?);
-            if left < to_beat {
-                (best, to_beat) = (self.reducer.take(), left * MARGIN);
+            let code = self.quick_code()?;
+            let mut trial = Enumeration::new(&code, &self.model.initial);
+            let mut rounds = 0..if is_whole { usize::MAX } else { levels };
+            while rounds.next().is_some() && trial.finish_level() {}
+            if (trial.states.len() as f64) < to_beat {
+                (best, to_beat) = (self.reducer.take(), trial.states.len() as f64 * MARGIN);
             }
         }
         self.reducer = best;
         if self.reducer.is_none() {
-            watcher.note("partial-order reduction is off: it found next to nothing to remove in a sample of states");
+            watcher.note("partial-order reduction is off: it removes next to no states from the first levels");
         }
         Ok(())
     }

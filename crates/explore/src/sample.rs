@@ -1,4 +1,4 @@
-//! A few thousand states from all depths, by which the layout and the reduction are chosen.
+//! A few thousand states from all depths, by which the layout is chosen.
 
 use rand::prelude::*;
 use rustc_hash::FxHashSet;
@@ -48,14 +48,9 @@ impl Sample {
         self.words.len() / self.layout.words
     }
 
-    /// The states, packed as by the code that found them.
-    pub fn states(&self) -> impl Iterator<Item = &[u64]> {
-        self.words.chunks(self.layout.words)
-    }
-
     /// A cell's value in each state.
     pub fn values(&self, cell: usize) -> impl Iterator<Item = i32> {
         let field = self.layout.fields[cell];
-        self.states().map(move |state| field.get(state))
+        self.words.chunks(self.layout.words).map(move |state| field.get(state))
     }
 }

@@ -36,7 +36,7 @@ pub fn print_error(error: &anyhow::Error) {
 
 /// A line of progress on standard error, drawn only on a terminal and erased when dropped.
 pub fn progress() -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
+    let style = ProgressStyle::with_template("{spinner} {elapsed} {msg}");
     let bar = ProgressBar::new_spinner().with_style(style.expect("the template is valid"));
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(100));

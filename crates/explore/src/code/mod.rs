@@ -11,7 +11,7 @@ mod reduce;
 use fixedbitset::FixedBitSet;
 use model::Model;
 
-pub use native::{Effort, Native, Scratch};
+pub use native::{Effort, Native, Scratch, Successor};
 
 use crate::analysis::Analysis;
 use crate::layout::Layout;

@@ -14,6 +14,9 @@ use super::ir::{Binary, Block, Function, Memory, Op, Statement, Type, Value};
 use super::{Program, SKIPPED_SHIFT, flag};
 use crate::Error;
 
+/// Allocating registers well takes quadratic time on a larger function.
+const MAX_OPTIMISED_VALUES: usize = 100_000;
+
 type Entry = unsafe extern "C" fn(*const u64, *mut u64, u32, u32, u32) -> u64;
 
 /// Whether compiling quickly or running quickly matters more.
@@ -57,8 +60,17 @@ impl Native {
         let failed = |cause: cranelift_module::ModuleError| {
             Error::Internal(format!("Cranelift failed: {cause}"))
         };
-        let level = if effort == Effort::Quick { "none" } else { "speed" };
-        let flags = [("opt_level", level), ("enable_verifier", "false"), ("unwind_info", "false")];
+        let is_huge =
+            program.inspect.values.len().max(program.apply.values.len()) > MAX_OPTIMISED_VALUES;
+        let flags = [
+            ("opt_level", if effort == Effort::Quick || is_huge { "none" } else { "speed" }),
+            (
+                "regalloc_algorithm",
+                if effort == Effort::Quick || is_huge { "single_pass" } else { "backtracking" },
+            ),
+            ("enable_verifier", "false"),
+            ("unwind_info", "false"),
+        ];
         let mut module = JITModule::new(
             JITBuilder::with_flags(&flags, default_libcall_names()).map_err(failed)?,
         );

@@ -1,7 +1,10 @@
 //! Host memory for the CPU engine, and how much of it there is.
 
+use std::sync::atomic::AtomicU64;
+
 use memmap2::{MmapMut, MmapRaw};
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use rlimit::Resource;
+use sysinfo::{MemoryRefreshKind, Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::Error;
 use crate::engine::Buffer;
@@ -9,39 +12,57 @@ use crate::engine::Buffer;
 /// Random probes miss the TLB on small pages, but a small search should not pay for a large one.
 const HUGE_PAGES_FROM: u64 = 2 << 20;
 
-/// Pages of zeros that take memory only once they are written.
+/// A state of thousands of words has so many small tables that the system would run out of mappings.
+const MAPPED_FROM: u64 = 1 << 16;
+
+/// Zeros. If they are many, they take memory only once they are written.
 pub struct HostBuffer {
-    map: MmapRaw,
+    memory: Memory,
     bytes: u64,
+}
+
+enum Memory {
+    /// Atomic, since jobs write to it by its address.
+    Heap(Box<[AtomicU64]>),
+    Mapped(MmapRaw),
 }
 
 impl HostBuffer {
     pub fn new(bytes: u64) -> Result<HostBuffer, Error> {
-        let map = MmapRaw::from(
-            MmapMut::map_anon(bytes.max(1) as usize).map_err(|_| Error::OutOfMemory)?,
-        );
+        if bytes < MAPPED_FROM {
+            let words = (0..bytes.div_ceil(8)).map(|_| AtomicU64::new(0)).collect();
+            return Ok(HostBuffer { memory: Memory::Heap(words), bytes });
+        }
+        let map = MmapRaw::from(MmapMut::map_anon(bytes as usize).map_err(|_| Error::OutOfMemory)?);
         #[cfg(target_os = "linux")]
         if bytes >= HUGE_PAGES_FROM {
             // Only a hint, which a system without huge pages refuses.
             let _ = map.advise(memmap2::Advice::HugePage);
         }
-        Ok(HostBuffer { map, bytes })
+        Ok(HostBuffer { memory: Memory::Mapped(map), bytes })
+    }
+
+    fn start(&self) -> *mut u8 {
+        match &self.memory {
+            Memory::Heap(words) => words.as_ptr().cast_mut().cast(),
+            Memory::Mapped(map) => map.as_mut_ptr(),
+        }
     }
 
     fn slice(&self) -> &[u8] {
-        // SAFETY: the map is this long, and no job runs while the store is borrowed to get here.
-        unsafe { std::slice::from_raw_parts(self.map.as_ptr(), self.bytes as usize) }
+        // SAFETY: the memory is this long, and no job runs while the store is borrowed to get here.
+        unsafe { std::slice::from_raw_parts(self.start(), self.bytes as usize) }
     }
 
     fn slice_mut(&mut self) -> &mut [u8] {
-        // SAFETY: the map is this long, and no job runs while the store is borrowed to get here.
-        unsafe { std::slice::from_raw_parts_mut(self.map.as_mut_ptr(), self.bytes as usize) }
+        // SAFETY: the memory is this long, and no job runs while the store is borrowed to get here.
+        unsafe { std::slice::from_raw_parts_mut(self.start(), self.bytes as usize) }
     }
 }
 
 impl Buffer for HostBuffer {
     fn address(&self) -> u64 {
-        self.map.as_mut_ptr() as u64
+        self.start() as u64
     }
 
     fn bytes(&self) -> u64 {
@@ -83,14 +104,21 @@ impl Buffer for HostBuffer {
     }
 }
 
-/// What this process can take without being killed for it: most of what the system and its control
-/// group have free.
+/// What this process can take without being killed for it: most of what the system, its control
+/// group and its own limits leave.
 pub fn available_bytes() -> u64 {
-    let system = System::new_with_specifics(
-        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    let mut system = System::new();
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    let own = [Pid::from_u32(std::process::id())];
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&own),
+        false,
+        ProcessRefreshKind::nothing().without_tasks(),
     );
-    let group = system
-        .cgroup_limits()
-        .map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    system.available_memory().min(group) / 5 * 4
+    let group = system.process(own[0]).and_then(Process::cgroup_limits);
+    let group = group.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    // Stacks and the allocator's arenas take much address space that they never use.
+    let addressable =
+        [Resource::AS, Resource::DATA].map(|limit| limit.get_soft().unwrap_or(u64::MAX) / 2);
+    system.available_memory().min(group).min(addressable[0]).min(addressable[1]) / 5 * 4
 }

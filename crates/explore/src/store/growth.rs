@@ -58,6 +58,7 @@ impl<'a> Store<'a> {
             needs_slots,
             table: empty()?,
             nodes: Vec::new(),
+            node_bytes: 0,
             node_counts: engine.allocate(4 * layout.nodes() as u64)?,
             queue: Queue { keys: empty()?, tags: empty()? },
             marks: empty()?,
@@ -91,8 +92,7 @@ impl<'a> Store<'a> {
             &self.inbox,
             &self.outbox,
         ];
-        let nodes = self.nodes.iter().flat_map(|node| [&node.entries, &node.index]);
-        buffers.into_iter().chain(nodes).map(|buffer| buffer.bytes()).sum()
+        buffers.into_iter().map(|buffer| buffer.bytes()).sum::<u64>() + self.node_bytes
     }
 
     /// The most for the inbox, and for the outbox. It is kept free, so that states can always leave.
@@ -128,7 +128,10 @@ impl<'a> Store<'a> {
 
     fn allocate_node(&mut self, entries: u64) -> Result<NodeMemory, Error> {
         self.reserve(NODE_ENTRY_BYTES * entries)?;
-        Ok(NodeMemory { entries: self.allocate(8 * entries)?, index: self.allocate(8 * entries)? })
+        let memory =
+            NodeMemory { entries: self.allocate(8 * entries)?, index: self.allocate(8 * entries)? };
+        self.node_bytes += NODE_ENTRY_BYTES * entries;
+        Ok(memory)
     }
 
     /// A child of the root may not outgrow its half of the key.
@@ -222,7 +225,7 @@ impl<'a> Store<'a> {
     fn resize_node(&mut self, node: usize, capacity: u64, size: u64) -> Result<(), Error> {
         let mut memory = self.allocate_node(capacity)?;
         memory.entries.copy_from(0, &*self.nodes[node].entries, 0, 8 * size)?;
-        self.nodes[node] = memory;
+        self.node_bytes -= 2 * std::mem::replace(&mut self.nodes[node], memory).entries.bytes();
         self.submit(&Job { count: size, argument: node as u64, ..self.job(Task::Reindex) })
             .map(drop)
     }
@@ -355,7 +358,7 @@ impl<'a> Store<'a> {
         (self.control.states, self.control.remaining, self.control.next) = (0, 0, 0);
         let sizes = self.node_sizes()?;
         (self.table, self.is_fixed) = (self.allocate(0)?, true);
-        self.nodes.clear();
+        (self.nodes, self.node_bytes) = (Vec::new(), 0);
         self.node_counts.clear()?;
         let capacity = self.tuning.overshoot + (share / 6 / ENTRY_BYTES).max(16);
         if self.queue.capacity() != capacity {

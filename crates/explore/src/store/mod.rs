@@ -55,6 +55,7 @@ pub struct Store<'a> {
     is_partial: bool,
     table: Box<dyn Buffer>,
     nodes: Vec<NodeMemory>,
+    node_bytes: u64,
     node_counts: Box<dyn Buffer>,
     queue: Queue,
     marks: Box<dyn Buffer>,
