@@ -62,8 +62,10 @@ impl Tree {
                     .into_iter()
                     .filter(|&from| from == root || parents[from.index()].is_some())
                     .collect();
-                // Latest first, so that a chain of early exits is climbed once.
-                known.sort_by_key(|from| std::cmp::Reverse(rank[from.index()]));
+                // Deepest first, so that a chain of early exits is climbed once.
+                known.sort_by_key(|from| {
+                    std::cmp::Reverse(rank[parents[from.index()].unwrap_or(root).index()])
+                });
                 let parent = known.into_iter().reduce(|mut a, mut b| {
                     while a != b {
                         let later = if rank[a.index()] > rank[b.index()] { &mut a } else { &mut b };

@@ -13,6 +13,7 @@ mod passes;
 mod place;
 mod print;
 mod query;
+mod unroll;
 mod validate;
 
 pub use builder::Builder;
@@ -23,6 +24,7 @@ pub use lift::{Entry, Program};
 pub use place::{Location, Place, Places, Sources};
 pub use ptx::debug::{Kind, Type};
 pub use query::Field;
+pub use unroll::unroll;
 
 /// The names of the axes.
 pub const AXES: [&str; 3] = ["x", "y", "z"];

@@ -161,7 +161,8 @@ fn llvm_branches(file: &Path) -> Result<HashMap<(u32, u32), bool>> {
         .args([
             "-S",
             "-inline-threshold=100000",
-            "-passes=cgscc(inline),function(sroa,print<uniformity>)",
+            "-force-remove-attribute=noinline",
+            "-passes=forceattrs,cgscc(inline),function(sroa,print<uniformity>)",
         ])
         .arg(module.path())
         .output()?;

@@ -224,7 +224,15 @@ impl<'k> Uniformity<'k> {
             kernel[branch].exit.successors().into_iter().map(|to| (branch, to, to)).collect();
         let mut repeated: Vec<LoopId> = Vec::new();
         loop {
-            for (from, to, label) in edges.drain(..) {
+            for (mut from, mut to, label) in edges.drain(..) {
+                // No other label can come to a block with one way in, so an early return is followed at once.
+                while self.flow.loop_of(branch).is_none()
+                    && kernel[to].predecessors.len() == 1
+                    && let Exit::Jump(next) = kernel[to].exit
+                    && next > to
+                {
+                    (from, to) = (to, next);
+                }
                 if to <= from {
                     repeated
                         .extend(self.flow.loop_of(to).filter(|&id| self.flow[id].contains(branch)));
@@ -259,10 +267,19 @@ impl<'k> Uniformity<'k> {
                 continue;
             }
             let Some((block, label)) = labels.pop_first() else { return };
-            if labels.is_empty() {
-                return;
+            let Some((&next, _)) = labels.first_key_value() else { return };
+            // Up to the next other label, this one can go straight to where its paths meet again.
+            let outside_loops = self.flow.loop_of(branch).is_none();
+            match self
+                .post_dominators
+                .parent(block)
+                .filter(|meeting| outside_loops && block < *meeting && *meeting <= next)
+            {
+                Some(meeting) => edges.push((block, meeting, label)),
+                None => edges.extend(
+                    kernel[block].exit.successors().into_iter().map(|to| (block, to, label)),
+                ),
             }
-            edges.extend(kernel[block].exit.successors().into_iter().map(|to| (block, to, label)));
         }
     }
 }

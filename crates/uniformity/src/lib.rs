@@ -6,10 +6,8 @@ mod coarsen;
 mod findings;
 mod strides;
 pub mod tune;
-mod unroll;
 
 pub use analysis::{Axes, Uniformity, Variance};
 pub use coarsen::{Coarsening, is_vectorised};
 pub use findings::{Finding, FindingKind, Item, KernelReport};
 pub use strides::Stride;
-pub use unroll::unroll;

@@ -174,7 +174,7 @@ impl<'p> Parser<'p, '_> {
                 })?;
                 Ok(self.terms.int(value.into()))
             }
-            "distinct" | "range" | "pow2" if self.eat("(") => {
+            "distinct" | "sorted" | "range" | "pow2" if self.eat("(") => {
                 let value = self.call(word)?;
                 self.expect(")").map(|()| value)
             }
@@ -194,6 +194,8 @@ impl<'p> Parser<'p, '_> {
         let mut possible = TRUE;
         if function == "distinct" {
             self.inputs.distinct.push(region);
+        } else if function == "sorted" {
+            self.inputs.sorted.push(region);
         } else {
             let (low, high) = (
                 self.expect(",").and_then(|()| self.integer())?,

@@ -86,7 +86,8 @@ impl Proof<'_, '_> {
             .collect();
         let degree = all.iter().filter_map(|&term| match &self.prover.terms[term] {
             Node::Product(factors) => {
-                Some(1 + factors.iter().filter(|factor| parameters.contains(factor)).count() as u32)
+                let sizes = factors.iter().filter(|factor| parameters.contains(factor)).count();
+                Some((sizes + usize::from(sizes < factors.len())) as u32)
             }
             _ => None,
         });
@@ -123,7 +124,8 @@ impl Proof<'_, '_> {
         for term in
             self.prover.terms.subterms(&doubt.offsets.iter().map(|pair| pair.0).collect::<Vec<_>>())
         {
-            let Some(Role::Contents(source, bytes)) = self.prover.terms.role(term) else {
+            let Some((source, bytes)) = self.prover.terms.role(term).and_then(Role::contents)
+            else {
                 continue;
             };
             let (name, target) = (&kernel[source].name, &kernel[region]);
@@ -132,7 +134,16 @@ impl Proof<'_, '_> {
             if !plain || kernel.written()[source.index()] {
                 continue;
             } else if doubt.kind == FindingKind::Race && bytes >= 4 {
-                conditions.add(format!("distinct({name})"));
+                // An array that also bounds the index, as row pointers do, is meant to ascend.
+                let terms = &self.prover.terms;
+                let reads = terms
+                    .subterms(&[guard])
+                    .into_iter()
+                    .filter(|&other| terms.role(other) == terms.role(term));
+                conditions.add(format!(
+                    "{}({name})",
+                    if reads.count() > 1 { "sorted" } else { "distinct" }
+                ));
             } else if let Some(size) =
                 target.bytes.filter(|_| doubt.kind == FindingKind::OutOfBounds)
             {
@@ -196,6 +207,9 @@ impl Proof<'_, '_> {
 
     /// A term over inputs that a column is less than: from its guard, else from the launch.
     fn row_length(&mut self, column: Term, guard: Term) -> Option<Term> {
+        if let Node::Mod(_, divisor) = self.prover.terms[column] {
+            return Some(divisor);
+        }
         for test in self.prover.terms.conjuncts(guard) {
             if let Node::NonNegative(gap) = self.prover.terms[test] {
                 let bound = self.prover.terms.combine(&[(gap, 1), (column, 1)], 1);

@@ -37,6 +37,8 @@ pub struct Inputs<'k> {
     pub stated: Vec<String>,
     /// Arrays whose elements all differ.
     pub distinct: Vec<RegionId>,
+    /// Arrays whose elements never fall.
+    pub sorted: Vec<RegionId>,
     /// Arrays whose elements are at least the first term and less than the second.
     pub bounded: Vec<(RegionId, Term, Term)>,
     symbols: FxHashMap<(Role, u32), Symbol>,
@@ -83,7 +85,7 @@ impl<'k> Inputs<'k> {
             })
         });
         let (horizon, stated) = (terms.variable(Role::Unknown, Range::ALL), Vec::new());
-        let (arguments, distinct, bounded, symbols) = Default::default();
+        let (arguments, distinct, sorted, bounded, symbols) = Default::default();
         let mut inputs = Inputs {
             kernel,
             block,
@@ -96,6 +98,7 @@ impl<'k> Inputs<'k> {
             assumed: TRUE,
             stated,
             distinct,
+            sorted,
             bounded,
             symbols,
         };
@@ -210,12 +213,15 @@ impl<'k> Inputs<'k> {
     pub fn contents(&self, region: RegionId, bytes: u8) -> (Role, Range) {
         let element = self.kernel[region].element();
         let whole = element.bytes == 0 || element.bytes == u64::from(bytes);
-        let role = if whole && self.distinct.contains(&region) {
-            Role::DistinctContents
-        } else {
-            Role::Contents
+        let role = match (
+            whole && self.sorted.contains(&region),
+            whole && self.distinct.contains(&region),
+        ) {
+            (true, distinct) => Role::SortedContents(region, bytes, distinct),
+            (false, true) => Role::DistinctContents(region, bytes),
+            (false, false) => Role::Contents(region, bytes),
         };
-        (role(region, bytes), Range::of_type(sign_of(element), bytes * 8))
+        (role, Range::of_type(sign_of(element), bytes * 8))
     }
 
     fn add_argument(&mut self, field: Field, terms: &mut Terms) -> Option<Argument> {

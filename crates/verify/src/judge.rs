@@ -203,6 +203,18 @@ fn restrict<'s, 'k>(proof: &mut Proof<'s, 'k>) -> Restriction<'s, 'k> {
                         conditions = fewer;
                     }
                 }
+                // A limit that only keeps a counter from wrapping can be far wider than one on a factor.
+                for index in 0..conditions.len() {
+                    let limited = conditions[index].split_once(" <= ").filter(|(_, limit)| {
+                        limit.parse().is_ok_and(|limit: u64| (2048..1 << 30).contains(&limit))
+                    });
+                    let Some((size, _)) = limited else { continue };
+                    let mut wider = conditions.clone();
+                    wider[index] = format!("{size} <= {}", 1 << 30);
+                    if attempt(&wider, true).is_some_and(|proof| proof.succeeded()) {
+                        conditions = wider;
+                    }
+                }
                 return Restriction::Proves(conditions.join(" && "));
             }
         }

@@ -1,5 +1,7 @@
 //! Turns a solution into a launch, and runs it in the interpreter.
 
+use std::collections::BTreeMap;
+
 use kernel::interpret::{
     Collision, Fault, Fill, Launch, Machine, Memory, Observer, Outcome, Races, Schedule, ThreadId,
     Touch,
@@ -58,6 +60,8 @@ struct Watcher<'k> {
     kernel: &'k Kernel,
     /// For each distinct array, where each value was read.
     distinct: FxHashMap<RegionId, FxHashMap<u64, i64>>,
+    /// For each sorted array, the values read so far.
+    sorted: FxHashMap<RegionId, BTreeMap<i64, i128>>,
     bounded: Vec<(RegionId, Range)>,
     excluded: bool,
     /// The first few elements read from arrays that steer the run.
@@ -77,6 +81,15 @@ impl Observer for Watcher<'_> {
                 .bounded
                 .iter()
                 .any(|&(region, range)| region == touch.region && range.nearest(value) != value);
+            if let Some(read) = self.sorted.get_mut(&touch.region) {
+                let before = read
+                    .range(..touch.offset)
+                    .next_back()
+                    .is_some_and(|(_, &earlier)| earlier > value);
+                self.excluded |= before
+                    || read.range(touch.offset..).next().is_some_and(|(_, &later)| later < value);
+                read.insert(touch.offset, value);
+            }
             self.inputs.extend((self.inputs.len() < 1 << 16).then_some(touch));
         }
         self.races.touch(touch);
@@ -199,8 +212,9 @@ impl Proof<'_, '_> {
                 Some(Role::Counter) => count,
                 Some(Role::Input | Role::Coordinate) if counts => count,
                 Some(Role::Input) => size,
-                Some(Role::Contents(region, _) | Role::DistinctContents(region, _))
-                    if !matches!(self.kernel[region].element().kind, Kind::Float) =>
+                Some(role)
+                    if let Some((region, _)) = role.contents()
+                        && !matches!(self.kernel[region].element().kind, Kind::Float) =>
                 {
                     size
                 }
@@ -238,7 +252,7 @@ impl Proof<'_, '_> {
             model.iter().map(|(&term, &value)| (term, value)).collect();
         known.sort_by_key(|&(term, _)| (terms[term].children().len(), term));
         for (term, value) in known {
-            if let (Some(Role::Contents(region, bytes) | Role::DistinctContents(region, bytes)), Node::Apply(_, args)) = (terms.role(term), &terms[term])
+            if let (Some((region, bytes)), Node::Apply(_, args)) = (terms.role(term).and_then(Role::contents), &terms[term])
                 && let Some(offset) = args.last().and_then(|&offset| terms.evaluate(offset, &mut model))
                 && kernel[region].initial.is_none()
                 && kernel[region].space != Space::Parameter
@@ -311,6 +325,7 @@ impl Proof<'_, '_> {
             races: Races::new(kernel, launch),
             kernel,
             distinct,
+            sorted: inputs.sorted.iter().map(|&region| (region, BTreeMap::new())).collect(),
             bounded,
             excluded: false,
             inputs: Vec::new(),

@@ -36,6 +36,8 @@ pub struct Frame<'l, 'p, 'a> {
     exit: BlockId,
     /// Whether a `.loc` has been seen; before that, places are lines of the PTX.
     located: bool,
+    /// The latest place that is not in a library.
+    users_place: Option<Place>,
     /// The latest place of each position, which `inlined_at` refers to.
     positions: FxHashMap<ptx::Position, Place>,
 }
@@ -86,6 +88,7 @@ impl<'p, 'a> Lifter<'p, 'a> {
             caller,
             exit,
             located: false,
+            users_place: None,
             positions: FxHashMap::default(),
         };
         frame.open_scope(body);
@@ -172,10 +175,14 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
             return;
         };
         let call = location.inlined.as_ref().and_then(|(_, call)| self.positions.get(call));
-        let caller = call.copied().unwrap_or(self.caller);
+        // A debug build does not say where it inlined a library's code: at the user's last line.
+        let in_library = self.lifter.program.files[file as usize].library;
+        let caller =
+            call.copied().or(self.users_place.filter(|_| in_library)).unwrap_or(self.caller);
         let place = self.b().kernel.places.add(file, line, column, caller);
         self.positions.insert(location.position, place);
         self.located = true;
+        self.users_place = if in_library { self.users_place } else { Some(place) };
         self.move_to(place);
     }
 

@@ -186,7 +186,7 @@ impl<'a> Program<'a> {
             calls: Vec::new(),
         };
         lifter.lift_kernel(function);
-        let mut kernel = lifter.b.finish();
+        let mut kernel = crate::unroll::unroll_copies(lifter.b.finish());
         let read: Vec<Op> = kernel[BlockId(0)].insts.iter().map(|&leaf| kernel[leaf].op).collect();
         kernel.asked.retain(|&special| read.contains(&Op::Special(special)));
         kernel

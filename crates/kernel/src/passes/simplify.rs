@@ -204,6 +204,12 @@ impl Folder<'_> {
         let (bits, inner) = (kernel.constant(b)?, &kernel[a]);
         let (condition, yes, no) = match inner.op {
             _ if inner.width == 1 => (a, 1, 0),
+            // C++ tests `this` for null, which would keep every object in memory.
+            _ if bits == 0
+                && let Some((region, offset)) = super::promote::resolve(kernel, a) =>
+            {
+                return (Some(offset) <= kernel[region].bytes).then(|| self.constant(0, 1));
+            }
             Op::Select => {
                 (inner.args[0], kernel.constant(inner.args[1])?, kernel.constant(inner.args[2])?)
             }

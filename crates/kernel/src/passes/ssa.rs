@@ -78,6 +78,16 @@ fn place_phis(kernel: &mut Kernel, tree: &Tree, widths: &[u8]) -> Vec<Vec<(usize
             }
         }
     }
+    // No block before this one can run after a block. A phi that no reader follows is left out.
+    let mut earliest: Vec<BlockId> = kernel.block_ids().collect();
+    let mut lowest = BlockId(u32::MAX);
+    for block in kernel.block_ids().rev() {
+        lowest = kernel[block].exit.successors().into_iter().fold(lowest.min(block), BlockId::min);
+        earliest[block.index()] = lowest;
+    }
+    for block in kernel.block_ids() {
+        earliest[block.index()] = earliest[earliest[block.index()].index()];
+    }
     let mut phis: Vec<Vec<(usize, Value)>> = vec![Vec::new(); kernel.blocks.len()];
     for (variable, (mut pending, readers)) in writers.into_iter().zip(readers).enumerate() {
         let settled = |&reader: &BlockId| matches!(pending[..], [only] if only != reader && tree.dominates(only, reader));
@@ -86,7 +96,9 @@ fn place_phis(kernel: &mut Kernel, tree: &Tree, widths: &[u8]) -> Vec<Vec<(usize
         }
         while let Some(writer) = pending.pop() {
             for &join in &frontiers[writer.index()] {
-                if phis[join.index()].last().is_none_or(|&(last, _)| last != variable) {
+                if Some(&earliest[join.index()]) <= readers.last()
+                    && phis[join.index()].last().is_none_or(|&(last, _)| last != variable)
+                {
                     let args = vec![Value(0); kernel[join].predecessors.len()];
                     let place = kernel[tree.parent(join).unwrap_or(join)].place;
                     let phi = create(kernel, Op::Phi, &args, widths[variable], place);

@@ -42,7 +42,7 @@ fn the_examples_give_identical_output_and_assemble() {
         assert!(!expected.is_empty(), "{}", kernel.name);
         for factor in [2, 4, 8] {
             let plan = Coarsening { axis, factor, stride: (factor == 4).then_some(2) };
-            let coarse = plan.apply(&uniformity::unroll(kernel.clone())).unwrap();
+            let coarse = plan.apply(&kernel::unroll(kernel.clone())).unwrap();
             coarse.validate().unwrap();
             let launch = Launch::new([1; 3], plan.block(block).unwrap());
             assert!(
@@ -79,11 +79,9 @@ fn random_kernels_give_identical_output_through_ptx() {
             let plan = Coarsening { axis, factor: 2, stride: None };
             // The order of atomics shows in their results.
             let ordered = kernel.insts.iter().all(|inst| !matches!(inst.op, Op::Atomic(..)));
-            let (Some(expected), Ok(coarse), true) = (
-                output(kernel, launch, 5),
-                plan.apply(&uniformity::unroll(kernel.clone())),
-                ordered,
-            ) else {
+            let (Some(expected), Ok(coarse), true) =
+                (output(kernel, launch, 5), plan.apply(&kernel::unroll(kernel.clone())), ordered)
+            else {
                 continue;
             };
             let printed = support::lift(&Source::new(

@@ -13,7 +13,8 @@ impl Terms {
     /// Returns consequences of the formula, or `None` if it is false. It stays assumed.
     pub(super) fn consequences(&mut self, formula: Term) -> Option<Vec<Term>> {
         let mut facts = self.conjuncts(formula);
-        let mut derived = Vec::new();
+        let mut derived = self.division_bounds(&facts);
+        facts.extend(&derived);
         for _ in 0..ROUNDS {
             // Twice, so that bounds found late narrow those found early.
             (0..2).all(|_| facts.iter().all(|&fact| self.assume(fact))).then_some(())?;
@@ -56,6 +57,34 @@ impl Terms {
             }
         }
         Some(derived)
+    }
+
+    /// Bounds on quotients and remainders by a variable, which ranges alone cannot give.
+    fn division_bounds(&mut self, facts: &[Term]) -> Vec<Term> {
+        let mut bounds = Vec::new();
+        for term in self.subterms(facts) {
+            let (Node::Div(dividend, divisor) | Node::Mod(dividend, divisor)) = self[term] else {
+                continue;
+            };
+            if self.constant(divisor).is_some() || self.range(divisor).low <= 0 {
+                continue;
+            }
+            if matches!(self[term], Node::Mod(..)) {
+                bounds.push(self.less(term, divisor));
+                continue;
+            }
+            // From `dividend < count * divisor`, the quotient is less than `count`.
+            for &fact in facts {
+                let Node::NonNegative(gap) = self[fact] else { continue };
+                let limit = self.combine(&[(gap, 1), (dividend, 1)], 1);
+                if let Some((count, rest)) = self.split(limit, divisor)
+                    && self.constant(rest).is_some_and(|rest| rest <= 0)
+                {
+                    bounds.push(self.less(term, count));
+                }
+            }
+        }
+        bounds
     }
 
     /// Refutes a formula by cases on its outermost choices, while the budget of cases lasts.

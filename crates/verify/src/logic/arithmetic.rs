@@ -208,6 +208,14 @@ impl Terms {
             {
                 self.div_by(inner, first * by)
             }
+            (_, None)
+                if let Node::Div(inner, first) = self[rest]
+                    && self.fixed_range(first).high < 1 << 33
+                    && self.range(first).low > 0 =>
+            {
+                let both = self.mul(first, divisor);
+                self.div(inner, both)
+            }
             _ => self.settle(Node::Div(rest, divisor)),
         };
         self.add(whole, part)

@@ -41,6 +41,14 @@ impl Terms {
             lemmas.push(self.implies(same, equal));
             match self.role(a) {
                 Some(Role::DistinctContents(..)) => lemmas.push(self.implies(equal, same)),
+                Some(Role::SortedContents(_, _, strictly)) if x.len() == 1 => {
+                    for (first, second, low, high) in [(x[0], y[0], a, b), (y[0], x[0], b, a)] {
+                        let (earlier, low) =
+                            (self.less(first, second), self.offset(low, strictly.into()));
+                        let smaller = self.at_most(low, high);
+                        lemmas.push(self.implies(earlier, smaller));
+                    }
+                }
                 Some(Role::Ticket { step, cell }) => {
                     let (gap, step) = (self.sub(a, b), i128::from(step));
                     let near = [

@@ -33,11 +33,25 @@ pub enum Role {
     Contents(RegionId, u8),
     /// The same, where no two elements are equal.
     DistinctContents(RegionId, u8),
+    /// The same, where no element is less than an earlier one; and whether they are distinct too.
+    SortedContents(RegionId, u8, bool),
     /// A result of atomically adding this step to a counter. The first `cell` arguments say which
     /// counter, and the rest which call.
     Ticket { step: u32, cell: u8 },
     /// Anything else.
     Unknown,
+}
+
+impl Role {
+    /// The region and the size, for any kind of contents.
+    pub fn contents(self) -> Option<(RegionId, u8)> {
+        match self {
+            Role::Contents(region, bytes)
+            | Role::DistinctContents(region, bytes)
+            | Role::SortedContents(region, bytes, _) => Some((region, bytes)),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

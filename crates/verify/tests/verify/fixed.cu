@@ -115,6 +115,19 @@ __device__ int down(int n) { return n > 0 ? down(n - 1) + 1 : 0; }
 // recursive: unknown, is recursive
 __global__ void recursive(int *a) { a[I] = down(a[I]); }
 
+struct Large { int *out; int filler[64]; };
+// large_struct: holds
+__global__ void large_struct(Large given) { Large copy = given; copy.out[I] = copy.filler[3]; }
+
+struct Cursor { int *at; __device__ void put(int x) { *at++ = x; } };
+// methods: holds
+__global__ void methods(int *a) { Cursor cursor{a + 2 * I}; cursor.put(1); cursor.put(2); }
+
+// rows_of_a_matrix: unknown, "holds_if":"sorted(starts)"
+__global__ void rows_of_a_matrix(const int *starts, int *a) {
+    for (int j = starts[I]; j < starts[I + 1]; j++) a[j] += 1;
+}
+
 // not_modelled: unknown, cp.async
 __global__ void not_modelled(int *a) { asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(0), "l"(a)); }
 

@@ -82,7 +82,7 @@ impl Arguments {
         let entries =
             program.entries(&self.file.display().to_string(), self.compiling.kernel.as_deref())?;
         let mut kernels = Vec::new();
-        for mut kernel in entries.iter().map(|entry| uniformity::unroll(program.lift(entry))) {
+        for mut kernel in entries.iter().map(|entry| kernel::unroll(program.lift(entry))) {
             emit::fix_rounding(&mut kernel);
             if uniformity::is_vectorised(&kernel) {
                 terminal::print(format!(
