@@ -54,7 +54,7 @@ impl Tree {
         let mut rank = vec![usize::MAX; edges.len()];
         order.iter().enumerate().for_each(|(position, block)| rank[block.index()] = position);
         let mut parents: Vec<Option<BlockId>> = vec![None; edges.len()];
-        let mut changed = true;
+        let (mut changed, mut depths) = (true, vec![0u32; edges.len()]);
         while std::mem::take(&mut changed) {
             for &block in &order[1..] {
                 let mut known: SmallVec<[BlockId; 4]> = predecessors[block.index()]
@@ -63,9 +63,7 @@ impl Tree {
                     .filter(|&from| from == root || parents[from.index()].is_some())
                     .collect();
                 // Deepest first, so that a chain of early exits is climbed once.
-                known.sort_by_key(|from| {
-                    std::cmp::Reverse(rank[parents[from.index()].unwrap_or(root).index()])
-                });
+                known.sort_by_key(|from| std::cmp::Reverse(depths[from.index()]));
                 let parent = known.into_iter().reduce(|mut a, mut b| {
                     while a != b {
                         let later = if rank[a.index()] > rank[b.index()] { &mut a } else { &mut b };
@@ -73,6 +71,7 @@ impl Tree {
                     }
                     a
                 });
+                depths[block.index()] = parent.map_or(0, |parent| depths[parent.index()] + 1);
                 changed |= std::mem::replace(&mut parents[block.index()], parent) != parent;
             }
         }

@@ -243,6 +243,10 @@ pub enum Op {
     Assume(bool),
     /// Part of an annotation.
     Ghost(Ghost),
+    /// The whole block starts an asynchronous copy, with the same operands. Its accesses follow.
+    StartCopy,
+    /// The whole block waits for all its asynchronous copies.
+    AwaitCopies,
     /// A call of `printf`.
     Print,
     /// Aborts the launch.
@@ -331,6 +335,8 @@ pub struct Access {
 pub enum Strength {
     /// Made only to evaluate an annotation: it races with nothing.
     Ghost,
+    /// Part of a copy that the whole block starts, and that lasts until the next [`Op::AwaitCopies`].
+    Asynchronous,
     /// An ordinary access.
     Plain,
     /// Never removed or merged, but it races like a plain one.

@@ -68,10 +68,14 @@ impl Kernel {
             (Op::Concat, all) => all.iter().sum::<u8>() == width,
             (Op::Load(access) | Op::Atomic(access, _), [64, ..]) => access.bytes * 8 == width,
             (Op::Store(access), &[64, stored]) => access.bytes * 8 == stored,
-            (Op::Barrier(_, None) | Op::Fence(_) | Op::Print | Op::Trap, []) => true,
+            (Op::Barrier(_, None) | Op::Fence(_) | Op::Print | Op::AwaitCopies | Op::Trap, []) => {
+                true
+            }
             (Op::Barrier(_, Some(_)) | Op::Assert(_) | Op::Assume(_), [1]) => true,
             (Op::WarpSync, [32]) | (Op::Vote(_), [32, 1]) | (Op::Shuffle, [32, 32, 32]) => true,
-            (Op::Pure(_) | Op::Arbitrary(_) | Op::Opaque(_) | Op::Ghost(_), _) => true,
+            (Op::StartCopy | Op::Pure(_) | Op::Arbitrary(_) | Op::Opaque(_) | Op::Ghost(_), _) => {
+                true
+            }
             _ => false,
         }
     }

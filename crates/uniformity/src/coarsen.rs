@@ -107,6 +107,7 @@ impl Coarsening {
                 (Op::Shuffle | Op::Vote(_) | Op::WarpSync | Op::Special(Special::Lane), _) => {
                     "a warp operation, since merging changes which threads form a warp"
                 }
+                (Op::StartCopy, _) => "an asynchronous copy",
                 (Op::Barrier(_, Some(Vote::Count)), _) => "a barrier that counts threads",
                 (Op::Barrier(..), _)
                     if uniformity.control(block).possible >> self.axis & 1 == 1 =>

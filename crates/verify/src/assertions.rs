@@ -3,7 +3,7 @@
 use kernel::*;
 
 use crate::FindingKind;
-use crate::logic::{FALSE, Range, Term};
+use crate::logic::{Range, Term};
 use crate::proof::{Doubt, Proof};
 use crate::summary::Assertion;
 
@@ -65,20 +65,13 @@ impl Proof<'_, '_> {
                 touch.region == region && kernel[touch.point.inst].op.writes() == write
             })
         {
-            let shared: Vec<Term> = now
+            let then: Vec<Term> = touch
+                .point
                 .counters
                 .iter()
-                .zip(&touch.point.counters)
-                .take_while(|pair| pair.0 == pair.1)
-                .map(|pair| *pair.0)
+                .map(|&counter| terms.substitute(counter, &mut back_then))
                 .collect();
-            let mut before = if touch.point.order < now.order { crate::logic::TRUE } else { FALSE };
-            for &counter in shared.iter().rev() {
-                let then = terms.substitute(counter, &mut back_then);
-                let same = [terms.equal(then, counter), before];
-                let ways = [terms.less(then, counter), terms.and(&same)];
-                before = terms.or(&ways);
-            }
+            let before = touch.point.precedes(&then, now, &now.counters, terms);
             let guard = self.summary.guard(&touch.point, &[touch.offset], terms);
             let [guard, at] =
                 [guard, touch.offset].map(|term| terms.substitute(term, &mut back_then));

@@ -43,17 +43,19 @@ impl Proof<'_, '_> {
             same_block: self.inputs.same_block(terms),
             unsynced,
         };
+        let copies = kernel.insts.iter().any(|inst| inst.op == Op::StartCopy);
         let (written, mut rename) = (kernel.written(), self.second_thread());
         for (region, declared) in (0..).map(RegionId).zip(&kernel.regions) {
             let wanted = declared.space == Space::Shared && checks.shared
                 || declared.space == Space::Global && checks.global;
-            if !wanted || !written[region.index()] || threads.distinct == FALSE {
+            if !wanted || !written[region.index()] {
                 continue;
             }
             let mut seen = FxHashSet::default();
             let novel = |touch: &&Touch| {
                 let (inst, line) = (&kernel[touch.point.inst], self.lines([touch.point.inst; 2]));
-                let lockstep = self.subject.options.lockstep.map(|_| touch.point.order);
+                let lockstep = (self.subject.options.lockstep.is_some() || copies)
+                    .then_some(touch.point.order);
                 let kind = (
                     inst.op.writes(),
                     inst.op.access().map(|access| access.strength),
@@ -147,26 +149,32 @@ impl Proof<'_, '_> {
         let (kernel, options) = (self.kernel, self.subject.options);
         let accesses = touches
             .map(|touch| kernel[touch.point.inst].op.access().expect("a touch is an access"));
+        let copying = accesses.map(|access| access.strength == Strength::Asynchronous);
         let global = kernel[touches[0].region].space == Space::Global;
         let across = global
             && options.checks.between_blocks
             && threads.same_block != TRUE
             && accesses.iter().any(|access| access.strength != Strength::Atomic);
         let within = !accesses.iter().all(|access| access.is_atomic())
-            && a.phases[0].may_share_a_site(&b.phases[0]);
+            && (copying != [false; 2] || a.phases[0].may_share_a_site(&b.phases[0]));
         if !across && !within {
             return;
         }
         let overlap = self.overlap(sides, accesses.map(|access| access.bytes));
         let scope = if across { TRUE } else { threads.same_block };
-        let unguarded = self.prover.terms.and(&[overlap, threads.distinct, scope]);
+        // A copy runs beside the thread that started it, too.
+        let distinct = if copying == [false; 2] { threads.distinct } else { TRUE };
+        let unguarded = self.prover.terms.and(&[overlap, distinct, scope]);
         if unguarded == FALSE || self.refutes(unguarded, Effort::Algebra) {
             return;
         }
         let terms = &mut self.prover.terms;
         let meeting = terms.and(&[unguarded, a.guard, b.guard]);
         let mut cases = Vec::new();
-        if within {
+        if within && copying != [false; 2] {
+            let during = self.during_copy(touches, sides, copying);
+            cases.push(self.prover.terms.and(&[threads.same_block, during]));
+        } else if within {
             let mut unordered = vec![threads.same_block];
             if let Some(unsynced) = threads.unsynced {
                 let together = a.phases[1].coincidences(&b.phases[1], terms);
@@ -240,6 +248,29 @@ impl Proof<'_, '_> {
                 self.question(doubt(FindingKind::Race, if solved { harmful } else { formula }));
             }
         }
+    }
+
+    /// That an access in the same block may happen while an asynchronous copy runs: it follows the
+    /// copy's start with no wait between, or comes before it with no barrier between.
+    fn during_copy(
+        &mut self,
+        touches: [&Touch; 2],
+        [a, b]: [&Side; 2],
+        copying: [bool; 2],
+    ) -> Term {
+        let (terms, [p, q]) = (&mut self.prover.terms, touches.map(|touch| &touch.point));
+        let [no_barrier, no_wait] = [0, 1].map(|channel| {
+            let ways = a.phases[channel].coincidences(&b.phases[channel], terms);
+            terms.or(&ways)
+        });
+        let orders = [
+            p.precedes(&a.counters, q, &b.counters, terms),
+            q.precedes(&b.counters, p, &a.counters, terms),
+        ];
+        let cases = [0, 1].map(|first| {
+            terms.and(&[orders[first], if copying[first] { no_wait } else { no_barrier }])
+        });
+        terms.or(&cases)
     }
 
     /// Whether neither instruction can follow the other within one iteration.

@@ -95,6 +95,10 @@ impl Observer for Watcher<'_> {
         self.races.touch(touch);
     }
 
+    fn copy(&mut self, thread: ThreadId, waited: bool) {
+        self.races.copy(thread, waited);
+    }
+
     fn fence(&mut self, thread: ThreadId) {
         self.races.fence(thread);
     }

@@ -98,7 +98,11 @@ impl Compiler {
         let (language, source) = (self.language(path)?, Source::read(path)?);
         let ptx = match language {
             Language::Ptx => return Ok(source),
-            Language::OpenCl => run(self.job(path)?.opencl()?)?,
+            Language::OpenCl => {
+                let (mut job, scratch) = (self.job(path)?, tempfile::tempdir().map_err(failure)?);
+                self.stage(&mut job, source.text(), scratch.path())?;
+                run(job.opencl()?)?
+            }
             Language::Cuda => self.cuda(path, source.text(), &["-ptx", "-G"])?,
         };
         Ok(Source::new(format!("{} as PTX", source.name()), String::from_utf8_lossy(&ptx)))
@@ -112,11 +116,11 @@ impl Compiler {
     fn cuda(&self, path: &Path, text: &str, mode: &[&str]) -> Result<Vec<u8>, Diagnostic> {
         let mut job = self.job(path)?;
         let scratch = tempfile::tempdir().map_err(failure)?;
-        if !self.instantiate.is_empty() {
-            job.flags.extend(["-I".into(), job.file.with_file_name("").display().to_string()]);
-            let copy = scratch.path().join("instances.cu");
-            std::fs::write(&copy, self.with_instances(&job.file, text)?).map_err(failure)?;
-            job.file = copy;
+        self.stage(&mut job, text, scratch.path())?;
+        if let Some(flag) = job.flags.iter().find(|flag| flag.contains(['$', '`'])) {
+            return Err(failure(format!(
+                "nvcc would hand `{flag}` to a shell, which would expand it"
+            )));
         }
         let output = scratch.path().join("output");
         let attempt = |preludes: &[&str]| {
@@ -154,6 +158,27 @@ impl Compiler {
             })?;
         }
         std::fs::read(output).map_err(failure)
+    }
+
+    /// Has a copy compiled in place of a file that needs more instances, is not in UTF-8, or has a
+    /// path that the shell inside nvcc would expand.
+    fn stage(&self, job: &mut Job, text: &str, scratch: &Path) -> Result<(), Diagnostic> {
+        let is_plain = |path: &Path| !path.to_string_lossy().contains(['$', '`', '"', '\\']);
+        let readable = std::fs::read(&job.file).is_ok_and(|bytes| bytes.ends_with(text.as_bytes()));
+        if self.instantiate.is_empty() && readable && is_plain(&job.file) {
+            return Ok(());
+        }
+        let mut folder = job.file.with_file_name("");
+        if !is_plain(&folder) {
+            let link = scratch.join("folder");
+            std::os::unix::fs::symlink(std::mem::replace(&mut folder, link.clone()), link)
+                .map_err(failure)?;
+        }
+        job.flags.splice(..0, ["-I".into(), folder.display().to_string()]);
+        let copy = scratch.join("source");
+        std::fs::write(&copy, self.with_instances(&job.file, text)?).map_err(failure)?;
+        job.file = copy;
+        Ok(())
     }
 
     /// The source, followed by the address of each wanted instance.

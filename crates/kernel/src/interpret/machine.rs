@@ -210,6 +210,13 @@ impl<'k> Machine<'k> {
                 None => None,
             },
             Op::Ghost(_) => Some(1),
+            Op::Arbitrary(name) if &kernel[name] == ANY_ELEMENT => {
+                Some(self.launch.rank(thread.id.thread) as u64)
+            }
+            Op::StartCopy | Op::AwaitCopies => {
+                observer.copy(thread.id, inst.op == Op::AwaitCopies);
+                return None;
+            }
             Op::Assert(_) if self.ghostly[value.index()] => Some(0),
             Op::Assume(_) if self.ghostly[value.index()] => None,
             Op::Arbitrary(_) => free.then(|| mix(self.launch.rank(thread.id.thread) as u64)),

@@ -15,6 +15,9 @@ pub use races::{Collision, Races};
 
 use crate::{RegionId, Value};
 
+/// The name of an arbitrary value that may be any number at all.
+pub(crate) const ANY_ELEMENT: &str = "any element";
+
 /// The sizes of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Launch {
@@ -112,6 +115,8 @@ pub trait Observer {
     fn touch(&mut self, touch: Touch) {}
     /// A thread executed a fence.
     fn fence(&mut self, thread: ThreadId) {}
+    /// A thread started an asynchronous copy, or waited for all that it has started.
+    fn copy(&mut self, thread: ThreadId, waited: bool) {}
     /// The block passed a barrier.
     fn barrier(&mut self, fences: crate::Fences) {}
     /// The threads of these ranks passed a `__syncwarp` together.

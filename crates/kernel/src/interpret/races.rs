@@ -23,6 +23,8 @@ struct Record {
     /// The barriers, and the thread's own `__syncwarp`s, that came before it.
     clocks: (u64, u32),
     time: u64,
+    /// How many asynchronous copies its thread had started, and how many waited for.
+    copies: [u32; 2],
 }
 
 /// An observer that collects collisions and faults, one for each instruction or pair of them.
@@ -45,6 +47,7 @@ pub struct Races<'k> {
     epochs: [u64; 2],
     /// For each thread, how many `__syncwarp`s of each lane it has heard of.
     lanes: FxHashMap<usize, [u32; WARP as usize]>,
+    copies: FxHashMap<ThreadId, [u32; 2]>,
     /// When each block last released, and last acquired, through memory.
     signals: FxHashMap<[u32; 3], [u64; 2]>,
     time: u64,
@@ -66,6 +69,7 @@ impl<'k> Races<'k> {
             epochs: [0; 2],
             lanes: FxHashMap::default(),
             signals: FxHashMap::default(),
+            copies: FxHashMap::default(),
             time: 0,
         }
     }
@@ -85,7 +89,8 @@ impl<'k> Races<'k> {
         let reaches = |from: &Touch, to: &Touch, bytes: u8| {
             (to.offset.wrapping_sub(from.offset) as u64) < bytes.into()
         };
-        if first.thread == second.thread
+        let copying = [a, b].map(|access| access.strength == Strength::Asynchronous);
+        if first.thread == second.thread && copying == [false; 2]
             || !(a_writes || b_writes)
             || !(reaches(&first, &second, a.bytes) || reaches(&second, &first, b.bytes))
         {
@@ -94,7 +99,18 @@ impl<'k> Races<'k> {
         let (p, q) =
             (self.launch.rank(first.thread.thread), self.launch.rank(second.thread.thread));
         let together = |size: u32| p / size as usize == q / size as usize;
-        let ordered = if first.thread.block == second.thread.block {
+        let ordered = if first.thread.block == second.thread.block && copying != [false; 2] {
+            let (copy, other) =
+                if copying[0] && (!copying[1] || earlier.copies[0] <= later.copies[0]) {
+                    (earlier, later)
+                } else {
+                    (later, earlier)
+                };
+            let (number, [started, awaited]) = (copy.copies[0], other.copies);
+            awaited >= number
+                || started == number && copying == [true; 2]
+                || started < number && copy.clocks.0 != other.clocks.0
+        } else if first.thread.block == second.thread.block {
             earlier.clocks.0 != later.clocks.0
                 || a.is_atomic() && b.is_atomic()
                 || together(WARP) && self.heard(q, p) > earlier.clocks.1
@@ -125,8 +141,13 @@ impl Observer for Races<'_> {
         self.time += 1;
         let ((access, writes), rank) = (self.access(&touch), self.launch.rank(touch.thread.thread));
         let epoch = self.epochs[usize::from(self.kernel[touch.region].space != Space::Shared)];
-        let record = Record { touch, clocks: (epoch, self.heard(rank, rank)), time: self.time };
-        if access.strength != Strength::Plain {
+        let record = Record {
+            touch,
+            clocks: (epoch, self.heard(rank, rank)),
+            time: self.time,
+            copies: self.copies.get(&touch.thread).copied().unwrap_or_default(),
+        };
+        if access.strength == Strength::Volatile || access.is_atomic() {
             let (times, ordering) = (
                 self.signals.entry(touch.thread.block).or_default(),
                 &self.kernel[access.ordering],
@@ -167,6 +188,11 @@ impl Observer for Races<'_> {
             records.push(record);
             self.shadow.insert((touch.region, word), records);
         }
+    }
+
+    fn copy(&mut self, thread: ThreadId, waited: bool) {
+        let [started, awaited] = self.copies.entry(thread).or_default();
+        if waited { *awaited = *started } else { *started += 1 }
     }
 
     fn fence(&mut self, thread: ThreadId) {

@@ -3,6 +3,7 @@
 mod annotations;
 mod arithmetic;
 mod call;
+mod copies;
 mod function;
 mod memory;
 mod opencl;
@@ -178,9 +179,13 @@ impl<'a> Program<'a> {
             places: Places::new(self.files.clone()),
             ..Kernel::default()
         };
+        let mut b = Builder::new(kernel);
+        let (events, none) = (b.variable(64), b.constant(0, 64));
+        b.set(events, none);
         let mut lifter = Lifter {
             program: self,
-            b: Builder::new(kernel),
+            b,
+            events: (events, 0),
             symbols: FxHashMap::default(),
             stack_bytes: 0,
             calls: Vec::new(),
@@ -200,6 +205,8 @@ struct Lifter<'p, 'a> {
     /// Variables that exist once, however often their function is inlined, by declaration.
     symbols: FxHashMap<*const Variable<'a>, RegionId>,
     stack_bytes: u64,
+    /// The variable with a bit for each event of an asynchronous copy under way, and the bits so far.
+    events: (u32, u32),
     /// The functions being inlined, outermost first.
     calls: Vec<&'a str>,
 }

@@ -111,6 +111,10 @@ impl Lifter<'_, '_> {
                 Some(())
             }
             ("prefetch", _) => Some(()),
+            ("async_work_group_copy" | "async_work_group_strided_copy", _) => {
+                self.start_copy(&builtin, list)
+            }
+            ("wait_group_events", [count, events]) => self.await_copies(count[0], events[0]),
             (_, [image, at, colour]) if name.starts_with("write_image") => {
                 let address = memory::cell(b, image[0], at, 4);
                 store_lanes(b, Space::Image, address, colour);

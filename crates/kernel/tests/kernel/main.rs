@@ -103,6 +103,21 @@ fn opencl_built_ins_have_their_meaning() {
 }
 
 #[test]
+fn a_file_is_read_whatever_its_name_and_encoding() {
+    let folder = tempfile::Builder::new().prefix("$HOME `true`").tempdir().unwrap();
+    let (file, text) = (
+        folder.path().join("a \"b\", $(c).cu"),
+        "\u{feff}#include \"one.h\"\r\n__global__ void k(int *out) { *out = ONE; }",
+    );
+    std::fs::write(folder.path().join("one.h"), "#define ONE 1").unwrap();
+    std::fs::write(&file, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>())
+        .unwrap();
+    let ptx =
+        kernel::compile::Compiler::default().ptx(&file).unwrap_or_else(|error| panic!("{error}"));
+    assert_eq!(run(&support::lift(&ptx)[0], 1, Schedule::InOrder), [1]);
+}
+
+#[test]
 fn old_cuda_still_compiles() {
     let text = "texture<float, 2> image; __global__ void k(float *a) { a[0] = __shfl(tex2D(image, 1, 2), 0); }";
     let kernel = &support::lift(&support::compile("cu", text))[0];

@@ -110,6 +110,22 @@ impl Executor<'_, '_> {
                 self.gap(value, &kernel[name]);
                 self.clobber(None);
             }
+            Op::StartCopy => {
+                self.meet(value, None);
+                self.latest_copy = self.executed;
+                if self.uniformity.of(value).possible & uniformity::Variance::THREADS != 0 {
+                    self.gap(
+                        value,
+                        "an asynchronous copy whose arguments may differ between threads",
+                    );
+                }
+            }
+            Op::AwaitCopies => {
+                self.meet(value, None);
+                self.here.phases[Channel::Warp as usize] =
+                    Phase::at(self.new_site(), self.counters());
+                self.clobber(None);
+            }
             Op::Fence(_) | Op::Print => {}
             op => self.gap(value, format!("{op:?}")),
         }

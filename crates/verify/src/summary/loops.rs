@@ -88,7 +88,7 @@ impl Executor<'_, '_> {
         {
             let own = match self.kernel[value].op {
                 Op::Barrier(fences, _) => [fences.shared, fences.global, self.shape.has_warp_sync],
-                op => [false, false, op == Op::WarpSync],
+                op => [false, false, matches!(op, Op::WarpSync | Op::AwaitCopies)],
             };
             advanced = std::array::from_fn(|channel| advanced[channel] | own[channel]);
         }

@@ -49,7 +49,7 @@ impl Executor<'_, '_> {
                 Some(region).filter(|&region| kernel[region].origin != Origin::Unknown)
             };
             match kernel[value].op {
-                Op::Opaque(_) | Op::WarpSync => regions.push(None),
+                Op::Opaque(_) | Op::WarpSync | Op::AwaitCopies => regions.push(None),
                 op if op.writes() => regions.extend(kernel.targets(value).iter().map(traced)),
                 _ => {}
             }
@@ -87,6 +87,15 @@ impl Executor<'_, '_> {
             || terms.depth(term) < 12 && terms.parts(term).0.iter().any(within)
     }
 
+    /// Whether an address that shows no base is too small to hide one.
+    fn is_null(&mut self, address: Term, space: Space) -> bool {
+        let terms = self.terms();
+        // Shared addresses are small too, so there only one without any unknown is null.
+        let hides = |term: &Term| matches!(terms.role(*term), Some(Role::Base(_) | Role::Unknown));
+        !(space == Space::Shared && terms.subterms(&[address]).iter().any(hides))
+            && terms.range(address).magnitude() < 1 << 48
+    }
+
     /// Takes an address apart at its choices between arrays. Fails on a null or untraced pointer.
     fn resolve(&mut self, inst: Value, address: Term, when: Term, targets: &mut Vec<Target>) {
         let (kernel, bases) = (self.kernel, self.bases(address));
@@ -114,9 +123,7 @@ impl Executor<'_, '_> {
             if lost
                 || kernel[region].origin == Origin::Unknown
                 || !kernel.targets(inst).contains(&region)
-                || bases.is_empty()
-                    && self.terms().range(address).magnitude() < 1 << 48
-                    && kernel[region].space != Space::Shared
+                || bases.is_empty() && self.is_null(address, kernel[region].space)
             {
                 self.here.path.push(when);
                 self.gap(inst, "a pointer that is null or cannot be traced to an array");
@@ -149,6 +156,9 @@ impl Executor<'_, '_> {
         let mut loaded = Vec::new();
         for &Target { when, region, cell, offset } in &targets {
             let mut point = self.point(inst);
+            if access.strength == Strength::Asynchronous {
+                point.order = self.latest_copy;
+            }
             point.path = self.terms().and(&[point.path, when]);
             loaded.push(match op {
                 Op::Load(_) => self.load(inst, region, cell, offset, access),
@@ -160,7 +170,11 @@ impl Executor<'_, '_> {
             }
             if op.writes() {
                 let store = stored
-                    .filter(|_| exact && cell.is_none() && !access.is_atomic())
+                    .filter(|_| {
+                        exact
+                            && cell.is_none()
+                            && matches!(access.strength, Strength::Plain | Strength::Volatile)
+                    })
                     .map(|value| (point.path, offset, access.bytes, value));
                 self.writes.push(Write {
                     region: Some(region),

@@ -100,6 +100,28 @@ pub struct Summary {
     facts: Vec<Fact>,
 }
 
+impl Point {
+    /// That this point, in the iterations `own`, comes before another in the iterations `theirs`.
+    pub fn precedes(
+        &self,
+        own: &[Term],
+        other: &Point,
+        theirs: &[Term],
+        terms: &mut Terms,
+    ) -> Term {
+        let shared =
+            self.counters.iter().zip(&other.counters).take_while(|pair| pair.0 == pair.1).count();
+        (0..shared).rev().fold(
+            if self.order < other.order { TRUE } else { FALSE },
+            |within, level| {
+                let same = [terms.equal(own[level], theirs[level]), within];
+                let ways = [terms.less(own[level], theirs[level]), terms.and(&same)];
+                terms.or(&ways)
+            },
+        )
+    }
+}
+
 impl Assertion {
     pub fn phase(&self, space: Space) -> &Phase {
         &self.phases[Channel::of(space) as usize]
@@ -190,6 +212,8 @@ pub struct Executor<'e, 'k> {
     /// The block to stop after.
     last_block: BlockId,
     executed: usize,
+    /// When the latest asynchronous copy started, which is the order of all its accesses.
+    latest_copy: usize,
 }
 
 impl<'e, 'k> Executor<'e, 'k> {
@@ -237,6 +261,7 @@ impl<'e, 'k> Executor<'e, 'k> {
             probing: false,
             last_block: BlockId(u32::MAX),
             executed: 0,
+            latest_copy: 0,
         }
     }
 

@@ -12,7 +12,8 @@ use crate::logic::{FALSE, Substitution, TRUE, Term, Terms};
 pub enum Channel {
     Shared,
     Global,
-    /// The lanes of a warp, which `__syncwarp` orders too.
+    /// The lanes of a warp, which `__syncwarp` orders too. OpenCL has no warps, and this is its
+    /// asynchronous copies, which only a wait orders.
     Warp,
 }
 

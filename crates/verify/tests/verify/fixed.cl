@@ -48,6 +48,37 @@ kernel void keeps_contract(global int *a) { a[I] = twice(T); }
 // breaks_contract: violated
 kernel void breaks_contract(global int *a) { a[I] = twice(I); }
 
+// copies_then_waits: holds
+kernel void copies_then_waits(global int *a, global const int *in, int n) {
+    local int tile[64];
+    for (int i = 0; i < n; i++) {
+        event_t done = async_work_group_copy(tile, in + 64 * i, 64, 0);
+        wait_group_events(1, &done);
+        a[I] += tile[63 - T];
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+}
+
+// copies_over_readers: violated, data race on `tile`
+kernel void copies_over_readers(global int *a, global const int *in, int n) {
+    local int tile[64];
+    for (int i = 0; i < n; i++) {
+        event_t done = async_work_group_copy(tile, in + 64 * i, 64, 0);
+        wait_group_events(1, &done);
+        a[I] += tile[63 - T];
+    }
+}
+
+// a_barrier_is_no_wait: violated
+kernel void a_barrier_is_no_wait(global int *a, global const int *in) {
+    local int tile[64];
+    event_t done = async_work_group_copy(tile, in, 64, 0);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    a[I] = tile[T];
+    wait_group_events(1, &done);
+}
+
 // permuted_through_memory: holds
 kernel void permuted_through_memory(global int *a) {
     local int order[64];
