@@ -136,7 +136,7 @@ impl Store<'_> {
 
     /// Runs a job until it no longer halts for lack of room. [`Error::OutOfMemory`] loses nothing.
     fn complete(&mut self, task: Task, adjust: impl Fn(&mut Job)) -> Result<Progress, Error> {
-        let (mut halted, queued) = (0, self.control.next);
+        let (mut halted, Control { next: queued, levels, .. }) = (0, self.control);
         loop {
             self.make_room(task, halted)?;
             if task == Task::Enqueue {
@@ -152,6 +152,9 @@ impl Store<'_> {
                 return Ok(Progress::Witness(self.control.witness));
             } else if halted == 0 {
                 return Ok(Progress::Advanced);
+            } else if self.control.levels > levels {
+                // The engine ran on before it halted, and the caller may want to know, or to stop.
+                return self.make_room(task, halted).map(|()| Progress::Advanced);
             }
         }
     }

@@ -52,7 +52,7 @@ fn shapes(device: Device) -> Vec<(Model, Counts)> {
 }
 
 fn cramped(device: Device, folder: &Path) -> Options {
-    let memory = if device == Device::Gpu { 64 << 20 } else { 900 << 10 };
+    let memory = if device == Device::Gpu { 32 << 20 } else { 900 << 10 };
     Options { memory: Some(memory), spill_folder: Some(folder.to_owned()), ..on(device) }
 }
 
@@ -80,7 +80,7 @@ fn spilling_changes_neither_counts_nor_traces() {
         let folder = tempfile::tempdir().unwrap();
         let options = cramped(device, folder.path());
         let (mut model, counts) =
-            tied_counters(&[15, 15, 15, 15, if device == Device::Gpu { 600 } else { 5 }]);
+            tied_counters(&[15, 15, 15, 15, if device == Device::Gpu { 200 } else { 5 }]);
         let outcome = check(&model, &options);
         assert_eq!(
             (outcome.verdict, outcome.counts, outcome.spilled),
@@ -89,7 +89,7 @@ fn spilling_changes_neither_counts_nor_traces() {
         );
         assert!(Some(outcome.memory_bytes) <= options.memory);
 
-        let last = if device == Device::Gpu { 500 } else { 3 };
+        let last = if device == Device::Gpu { 150 } else { 3 };
         let goal = format!("P0->n + P1->n + P2->n + P3->n < 55 || P4->n < {last}");
         model.add_invariant(&Source::new("invariant", goal)).unwrap();
         let outcome = check(&model, &options);
@@ -138,18 +138,19 @@ fn a_checkpoint_resumes_on_any_engine_and_in_any_memory() {
     on_each_engine("a_checkpoint_resumes_on_any_engine_and_in_any_memory", |device| {
         let folder = tempfile::tempdir().unwrap();
         let (model, counts) =
-            tied_counters(&[15, 15, 15, 15, if device == Device::Gpu { 600 } else { 6 }]);
+            tied_counters(&[15, 15, 15, 15, if device == Device::Gpu { 200 } else { 6 }]);
         let settings = [
             on(device),
             cramped(device, folder.path()),
             on(Device::Cpu),
             cramped(device, folder.path()),
         ];
-        for (fifth, options) in (1..).zip(settings) {
-            let watcher = StopAt(counts.states * fifth / 5, Cell::new(false));
+        // In its own memory a GPU looks up only when a table grows, which it does early on.
+        for (percent, options) in [1, 40, 60, 80].into_iter().zip(settings) {
+            let watcher = StopAt(counts.states * percent / 100, Cell::new(false));
             let outcome =
                 explore::check(&model, &saving(options, folder.path()), &Solo, &watcher).unwrap();
-            assert_eq!(outcome.reason.as_deref(), Some("interrupted"));
+            assert_eq!(outcome.reason.as_deref(), Some("interrupted"), "{outcome:?}");
             assert!((watcher.0..counts.states).contains(&outcome.counts.states), "{outcome:?}");
         }
         let outcome = check(&model, &saving(on(device), folder.path()));
