@@ -3,14 +3,18 @@
 use std::time::{Duration, Instant};
 
 use explore::{Error, Team};
-use mpi::datatype::{Partition, PartitionMut};
+
 use mpi::environment::Universe;
+use mpi::request::WaitGuard;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator, CommunicatorCollectives};
-use mpi::{Count, Threading};
+use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
+use mpi::{Rank, Threading};
 
 /// How long a rank that has stopped by itself waits to see whether the others have too.
 const GRACE: Duration = Duration::from_secs(3);
+
+/// MPI counts in 31 bits, so a longer message goes in pieces.
+const MAX_MESSAGE_BYTES: usize = 1 << 30;
 
 /// All the ranks that `mpirun` started.
 pub struct World {
@@ -48,15 +52,6 @@ impl World {
     }
 }
 
-/// Where each message starts, and last their total.
-fn offsets(lengths: &[Count]) -> Vec<Count> {
-    let ends = lengths.iter().scan(0, |end, &length| {
-        *end += length;
-        Some(*end)
-    });
-    [0].into_iter().chain(ends).collect()
-}
-
 impl Team for World {
     fn rank(&self) -> usize {
         self.all.rank() as usize
@@ -70,33 +65,25 @@ impl Team for World {
         self.local_place
     }
 
-    /// MPI counts in 31 bits, so long messages go in several rounds.
-    fn exchange(&self, messages: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
-        let (ranks, piece) = (self.size(), Count::MAX as usize / self.size());
-        let longest = messages.iter().map(Vec::len).max().unwrap_or(0) as u64;
-        let rounds = self.gather(&[longest]).into_iter().max().unwrap_or(0).div_ceil(piece as u64);
-        let mut received = vec![Vec::new(); ranks];
-        for round in 0..rounds as usize {
-            let parts: Vec<&[u8]> = messages
-                .iter()
-                .map(|message| message.chunks(piece).nth(round).unwrap_or_default())
-                .collect();
-            let sent_lengths: Vec<Count> = parts.iter().map(|part| part.len() as Count).collect();
-            let mut lengths = vec![0; ranks];
-            self.all.all_to_all_into(&sent_lengths, &mut lengths);
-            let (sent_starts, starts) = (offsets(&sent_lengths), offsets(&lengths));
-            // Neither may be empty: an empty vector's address is 1, which Open MPI reads as "in place".
-            let sent = [&parts[..], &[&[0]]].concat().concat();
-            let mut bytes = vec![0u8; starts[ranks] as usize + 1];
-            self.all.all_to_all_varcount_into(
-                &Partition::new(&sent, sent_lengths, &sent_starts[..ranks]),
-                &mut PartitionMut::new(&mut bytes, lengths, &starts[..ranks]),
-            );
-            for (message, ends) in received.iter_mut().zip(starts.windows(2)) {
-                message.extend_from_slice(&bytes[ends[0] as usize..ends[1] as usize]);
+    fn exchange(&self, outgoing: &[Vec<u8>], incoming: &mut Vec<u8>) {
+        let sent_lengths: Vec<u64> = outgoing.iter().map(|message| message.len() as u64).collect();
+        let mut lengths = vec![0u64; self.size()];
+        self.all.all_to_all_into(&sent_lengths, &mut lengths);
+        incoming.resize(lengths.iter().sum::<u64>() as usize, 0);
+        let mut unfilled = &mut incoming[..];
+        mpi::request::scope(|scope| {
+            let mut waiting = Vec::new();
+            for (rank, (message, length)) in outgoing.iter().zip(lengths).enumerate() {
+                let peer = self.all.process_at_rank(rank as Rank);
+                let place = unfilled.split_off_mut(..length as usize).expect("the lengths add up");
+                for piece in place.chunks_mut(MAX_MESSAGE_BYTES) {
+                    waiting.push(WaitGuard::from(peer.immediate_receive_into(scope, piece)));
+                }
+                for piece in message.chunks(MAX_MESSAGE_BYTES) {
+                    waiting.push(WaitGuard::from(peer.immediate_send(scope, piece)));
+                }
             }
-        }
-        received
+        });
     }
 
     fn gather(&self, values: &[u64]) -> Vec<u64> {

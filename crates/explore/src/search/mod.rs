@@ -2,6 +2,7 @@
 
 mod archive;
 mod checkpoint;
+mod exchange;
 mod liveness;
 mod retrace;
 mod spill;
@@ -23,8 +24,8 @@ use crate::{Error, Watcher};
 use retrace::Log;
 use spill::Spill;
 
-/// A slice's successors travel in one message, so ranks take small slices.
-const RANKED_SLICE: u64 = 1 << 19;
+/// A slice's successors travel together, so ranks take slices whose messages stay in the cache.
+const RANKED_SLICE: u64 = 1 << 17;
 
 /// How much has been searched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +58,7 @@ pub struct Search<'a> {
     spill_setup: SpillSetup,
     spill: Option<Spill>,
     checkpointer: Option<Checkpointer>,
+    mail: exchange::Mail,
     /// Kept only on the second run, which follows a violation.
     log: Option<Log>,
 }
@@ -107,6 +109,7 @@ impl<'a> Search<'a> {
             spill_setup,
             spill: None,
             checkpointer: None,
+            mail: exchange::Mail::default(),
             log: None,
         }
     }
@@ -218,27 +221,6 @@ impl<'a> Search<'a> {
         }
         self.spill = Some(Spill::begin(&mut self.store, &self.spill_setup, self.watcher)?);
         Ok(())
-    }
-
-    /// Sends the successors that other ranks own, and stores those that arrive.
-    fn exchange(&mut self, has_slice: bool) -> Result<(), Error> {
-        let words = self.store.layout().words;
-        let outbox = if has_slice { self.store.take_outbox() } else { Ok(Vec::new()) };
-        let mut messages = vec![Vec::new(); self.team.size()];
-        for entry in outbox.as_deref().unwrap_or_default().chunks(words + 1) {
-            let message = &mut messages[owner(&entry[..words], self.store.ranks.1) as usize];
-            entry[..words].iter().for_each(|word| message.extend(word.to_le_bytes()));
-            message.extend((entry[words] as u16).to_le_bytes());
-        }
-        self.bytes_sent += messages.iter().map(|message| message.len() as u64).sum::<u64>();
-        let received = self.team.exchange(messages);
-        let mut vectors = Vec::with_capacity(received.iter().map(Vec::len).sum::<usize>() / 5);
-        for entry in received.iter().flat_map(|message| message.chunks_exact(8 * words + 2)) {
-            let (vector, tag) = entry.as_chunks();
-            vectors.extend(vector.iter().map(|&word| u64::from_le_bytes(word)));
-            vectors.push(u16::from_le_bytes([tag[0], tag[1]]).into());
-        }
-        outbox.and_then(|_| self.store.admit(&vectors, true))
     }
 
     /// The sum of all ranks' reports, and the rank whose status decides.

@@ -68,9 +68,9 @@ impl Store<'_> {
     }
 
     /// The vectors that the last slice found for other ranks, each followed by its tag.
-    pub fn take_outbox(&mut self) -> Result<Vec<u64>, Error> {
+    pub fn take_outbox(&mut self) -> Result<&[u64], Error> {
         let words = std::mem::take(&mut self.control.sent) * self.tagged_bytes() / 8;
-        read(&*self.outbox, 0, words)
+        self.outbox.words(0, words, &mut self.staging)
     }
 
     /// Hands what remains of the current level to `visit`, some vectors at a time.

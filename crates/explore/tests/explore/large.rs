@@ -198,19 +198,18 @@ impl Team for Threads<'_> {
         (self.rank, self.size())
     }
 
-    fn exchange(&self, messages: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
-        *self.boxes[self.rank].lock().unwrap() = messages;
+    fn exchange(&self, outgoing: &[Vec<u8>], incoming: &mut Vec<u8>) {
+        *self.boxes[self.rank].lock().unwrap() = outgoing.to_vec();
         self.barrier.wait();
-        let received =
-            self.boxes.iter().map(|sent| sent.lock().unwrap()[self.rank].clone()).collect();
+        *incoming =
+            self.boxes.iter().flat_map(|sent| sent.lock().unwrap()[self.rank].clone()).collect();
         self.barrier.wait();
-        received
     }
 
     fn gather(&self, values: &[u64]) -> Vec<u64> {
-        bytemuck::pod_collect_to_vec(
-            &self.exchange(vec![bytemuck::cast_slice(values).to_vec(); self.size()]).concat(),
-        )
+        let mut all = Vec::new();
+        self.exchange(&vec![bytemuck::cast_slice(values).to_vec(); self.size()], &mut all);
+        bytemuck::pod_collect_to_vec(&all)
     }
 }
 
