@@ -159,7 +159,10 @@ fn excuse_externals(kernel: &mut Kernel) -> Vec<String> {
     for call in kernel.values().collect::<Vec<_>>() {
         if let Op::Opaque(name) = kernel[call].op
             && kernel[name].ends_with(kernel::NO_BODY)
-            && kernel[call].args.iter().all(|&arg| kernel.targets(arg).is_empty())
+            && kernel[call]
+                .args
+                .iter()
+                .all(|&arg| kernel[arg].width < 64 || kernel.targets(arg).is_empty())
         {
             excused.push(format!("{}, has no effect", &kernel[name]));
             let inst = &mut kernel.insts[call.index()];

@@ -124,6 +124,19 @@ impl Observer for Watcher<'_> {
     }
 }
 
+/// A constant that a floating-point parameter is tested to equal, as in a precondition.
+fn compared_with(kernel: &Kernel, field: &Field) -> Option<u64> {
+    kernel.insts.iter().find_map(|inst| match (inst.op, &inst.args[..]) {
+        (Op::Pure(name), &[left, right])
+            if kernel[name].starts_with("setp.eq")
+                && kernel[left].op == Op::Parameter(field.parameter, field.offset) =>
+        {
+            kernel.constant(right)
+        }
+        _ => None,
+    })
+}
+
 impl Proof<'_, '_> {
     /// A short run of two blocks, where the launch and all that steers it are already fixed.
     pub fn quick_search(&mut self) -> Vec<Evidence> {
@@ -280,6 +293,12 @@ impl Proof<'_, '_> {
         {
             let Field { name, parameter, offset, ty } = &argument.field;
             let value = match (&ty.kind, ty.bytes) {
+                (Kind::Float, _)
+                    if fill != Fill::Random(1)
+                        && let Some(bits) = compared_with(kernel, &argument.field) =>
+                {
+                    bits.into()
+                }
                 (Kind::Float, 4) if fill != Fill::Zeros => 1f32.to_bits().into(),
                 (Kind::Float, 8) if fill != Fill::Zeros => 1f64.to_bits().into(),
                 _ => *model.entry(argument.term).or_insert(1),

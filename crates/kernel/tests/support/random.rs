@@ -2,11 +2,11 @@
 
 use rand::prelude::*;
 
-const CUDA: &str = "#define KERNEL extern \"C\" __global__ void\n#define GLOBAL\n#define SHARED __shared__\n\
+const CUDA: &str = "#define KERNEL extern \"C\" __global__ void\n#define GLOBAL\n#define SHARED __shared__\n#define POINTER int\n#define BYTE char\n\
     #define T ((int)(threadIdx.y * blockDim.x + threadIdx.x))\n#define X ((int)threadIdx.x)\n#define Y ((int)threadIdx.y)\n\
     #define B ((int)blockIdx.x)\n#define N ((int)(blockDim.x * blockDim.y))\n#define G ((int)gridDim.x)\n\
     #define SYNC __syncthreads()\n#define ADD atomicAdd\n";
-const OPENCL: &str = "#define KERNEL kernel void\n#define GLOBAL global\n#define SHARED local\n\
+const OPENCL: &str = "#define KERNEL kernel void\n#define GLOBAL global\n#define SHARED local\n#define POINTER local int\n#define BYTE local char\n\
     #define T ((int)(get_local_id(1) * get_local_size(0) + get_local_id(0)))\n#define X ((int)get_local_id(0))\n\
     #define Y ((int)get_local_id(1))\n#define B ((int)get_group_id(0))\n\
     #define N ((int)(get_local_size(0) * get_local_size(1)))\n#define G ((int)get_num_groups(0))\n\
@@ -20,6 +20,7 @@ pub fn file(extension: &str, seed: u64, count: usize) -> (String, Vec<String>) {
         format!(
             "KERNEL k{index}(GLOBAL int *a, GLOBAL const int *in, int n) {{\n\
              SHARED int s[4096], t[4096]; int own[4] = {{0, 1, 2, 3}}; int u = 0, v = 1, i = 0, j = 0; unsigned w = T;\n\
+             POINTER *p = s, *q = t, *r;\n\
              {body}a[1000000 + B * N + T] = u + v + w;\n}}\n"
         )
     };
@@ -86,7 +87,7 @@ impl Writer {
         form.replace('@', &self.value(depth - 1)).replace('$', &self.value(depth - 1))
     }
 
-    fn element(&mut self) -> String {
+    fn element(&mut self, atomic: bool) -> String {
         let index = match self.rng.random_range(0..20) {
             0 => format!("{} & 63", self.value(2)),
             1..5 => self.pick(&[
@@ -107,11 +108,17 @@ impl Writer {
             5..9 => self.pick(&["T + i * N", "T + j * N", "T + # * N"]),
             _ => "T".to_owned(),
         };
-        match self.rng.random_range(0..12) {
+        match self.rng.random_range(0..15) {
             0 => format!("a[{index}]"),
             1..4 => format!("a[B * 4096 + ({index})]"),
             4 => format!("(i & 1 ? s : t)[{index}]"),
             5..7 => format!("t[{index}]"),
+            7 | 8 => format!("{}[{index}]", self.pick(&["p", "q"])),
+            9 if !atomic => format!(
+                "((BYTE *)s)[{} * ({index}) + {}]",
+                self.pick(&["4", "4", "#"]),
+                self.pick(&["0", "#"])
+            ),
             _ => format!("s[{index}]"),
         }
     }
@@ -144,8 +151,8 @@ impl Writer {
 
     fn statement(&mut self, depth: u32) -> String {
         match self.rng.random_range(0..if depth < 3 { 26 } else { 19 }) {
-            0..4 => format!("{} = {};", self.element(), self.value(1)),
-            4..7 => format!("{} = {};", self.pick(&["u", "v", "w"]), self.element()),
+            0..4 => format!("{} = {};", self.element(false), self.value(1)),
+            4..7 => format!("{} = {};", self.pick(&["u", "v", "w"]), self.element(false)),
             7..9 => format!("{} = {};", self.pick(&["u", "v", "w", "own[u & 3]"]), self.value(2)),
             9..11 => self.pick(&[
                 "u += #;",
@@ -155,9 +162,14 @@ impl Writer {
                 "w -= N;",
                 "u += v;",
                 "v >>= 1;",
+                "r = p; p = q; q = r;",
+                "p += N;",
+                "q = u & 1 ? p : t;",
+                "u = (u + 1) % 3;",
+                "w = w * 2 + 1;",
             ]),
             11..15 => "SYNC;".to_owned(),
-            15 if self.rng.random_bool(0.5) => format!("u = ADD(&{}, 1);", self.element()),
+            15 if self.rng.random_bool(0.5) => format!("u = ADD(&{}, 1);", self.element(true)),
             15 => "SYNC; if (T == 0) t[4000] = u; SYNC; v = t[4000];".to_owned(),
             16 if self.cuda => self.pick(&[
                 "__syncwarp();",
@@ -173,7 +185,7 @@ impl Writer {
                 self.condition(),
                 self.pick(&["break;", "continue;", "break;", "return;"])
             ),
-            17 | 18 => format!("{} += 1;", self.element()),
+            17 | 18 => format!("{} += 1;", self.element(false)),
             19..21 => format!("if ({}) {{\n{}}}", self.condition(), self.block(depth + 1, 3)),
             21 => format!(
                 "if ({}) {{\n{}}} else {{\n{}}}",
@@ -182,6 +194,23 @@ impl Writer {
                 self.block(depth + 1, 2)
             ),
             _ if self.loops == 2 => "SYNC;".to_owned(),
+            22 => {
+                let counter = ["i", "j"][self.loops];
+                self.loops += 1;
+                let (first, second) = (self.block(depth + 1, 2), self.block(depth + 1, 2));
+                self.loops -= 1;
+                let shapes = [
+                    "@ = 0; do {\n<>} while (++@ < n);",
+                    "@ = 0; while (1) {\n<if (++@ > n) break;\n>}",
+                    "for (@ = 0; @ < n; @++) switch (@ % 3) { case 0:\n<break; case 1:\n>}",
+                ];
+                let shape = self
+                    .pick(&shapes)
+                    .replace("\n<", "\nFIRST")
+                    .replace(">}", "SECOND}")
+                    .replace('@', counter);
+                shape.replace("FIRST", &first).replace("SECOND", &second)
+            }
             _ => {
                 let heads = [
                     "@ = 0; @ < #; @++",

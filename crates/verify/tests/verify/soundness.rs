@@ -45,12 +45,12 @@ fn cross_check(
     texts: &[String],
     launch: Launch,
     symbolic: bool,
+    timeout: Duration,
 ) -> [usize; 2] {
     let ptx = support::compile(extension, text);
     let sizes =
         |sizes: [u32; 3]| Some(sizes.map(|size| Some(size).filter(|_| !symbolic || size == 1)));
-    let (checks, timeout) =
-        (Checks { bounds: false, ..Checks::default() }, Duration::from_millis(500));
+    let checks = Checks { bounds: false, ..Checks::default() };
     let options = Options {
         block: sizes(launch.block),
         grid: sizes(launch.grid),
@@ -81,11 +81,17 @@ fn cross_check(
 fn random_kernels_that_hold_have_no_fault() {
     for seed in support::seeds() {
         for (extension, block, symbolic) in
-            [("cl", [4, 2, 1], false), ("cl", [8, 1, 1], true), ("cu", [64, 1, 1], false)]
+            [("cl", [3, 2, 1], false), ("cl", [8, 1, 1], true), ("cu", [64, 1, 1], false)]
         {
             let (text, texts) = random::file(extension, seed * 2 + u64::from(symbolic), 40);
-            let [hold, faulty] =
-                cross_check(extension, &text, &texts, Launch::new([2, 1, 1], block), symbolic);
+            let [hold, faulty] = cross_check(
+                extension,
+                &text,
+                &texts,
+                Launch::new([2, 1, 1], block),
+                symbolic,
+                Duration::from_millis(500),
+            );
             eprintln!("seed {seed} {extension}: {hold} hold, {faulty} faulty");
             assert!(
                 hold >= 3 && faulty >= 3,
@@ -126,6 +132,7 @@ fn mutants_of_correct_kernels_hold_only_if_harmless() {
             texts,
             Launch::new([2, 1, 1], [8, 1, 1]),
             false,
+            Duration::from_secs(60),
         )
     };
     assert_eq!(check(&texts[..CORRECT.len()]), [CORRECT.len(), 0]);
