@@ -46,6 +46,43 @@ public final class Memory {
         });
     }
 
+    interface Surface {
+        Complex reflect(Complex ray);
+    }
+
+    record Mirror(double gain) implements Surface {
+        @Override
+        public Complex reflect(Complex ray) {
+            return new Complex(ray.im * gain, ray.re + 1);
+        }
+    }
+
+    record Sink(Complex rest) implements Surface {
+        @Override
+        public Complex reflect(Complex ray) {
+            return ray.re > 1 ? null : rest;
+        }
+    }
+
+    private static double bounce(Surface[] surfaces, int index) {
+        Complex ray = Complex.ZERO;
+        double sum = 0;
+        for (int turn = 0; turn < 1000; turn++) {
+            Complex next = surfaces[(int) Check.mix(turn + index) & 3].reflect(new Complex(ray.re + 0.5, ray.im));
+            ray = next == null ? Complex.ZERO : next;
+            sum += ray.im;
+        }
+        return sum;
+    }
+
+    /** With a heap too small for one object: through polymorphic calls, and among nulls and the host's objects. */
+    public static void objectsThatNeverReachTheHeap() {
+        Surface[] surfaces = {new Mirror(0.5), new Sink(new Complex(0.1, 3)), new Mirror(-2), new Mirror(1)};
+        double[] sums = new double[2];
+        Gpu.launcher().heapBytes(1).forEach(sums.length, index -> sums[index] = bounce(surfaces, index));
+        Check.equal(new double[] {bounce(surfaces, 0), bounce(surfaces, 1)}, sums);
+    }
+
     public static void stringsListsAndExceptions() throws Exception {
         fitsAndAgrees(index -> {
             String carried = "";

@@ -18,9 +18,12 @@ public final class RandomPrograms {
                 Cell(int count, double weight) { this.count = count; this.weight = weight; }
                 int score(int x) { return count++ + x; }
                 Cell plus(Cell other) { return new Cell(count + other.count, weight * other.weight); }
+                Cell scaled(Cell other) { return other.count > count ? this : new Cell(other.count, weight); }
             }
             static final class Heavy extends Cell {
+                int[] extra = {3};
                 Heavy(int count) { super(count, 2); }
+                @Override Cell scaled(Cell other) { return new Cell(extra[0] * other.count, other.weight); }
                 @Override synchronized int score(int x) { return x / count; }
             }
             static final class State {
@@ -58,6 +61,7 @@ public final class RandomPrograms {
                     .append("float float0 = int0, float1 = 0.3f; double double0 = long0, double1 = -0.0;\n")
                     .append("Cell cell1 = new Cell(int0, 1), cell2 = new Cell(2, 3);\n")
                     .append(IntStream.range(0, 5).mapToObj(turn -> guarded(statement(3))).collect(Collectors.joining()))
+                    .append("cell1 = cell1 == null ? cell0 : cell1; cell2 = cell2 == null ? cell0 : cell2;\n")
                     .append("s.note(long0 ^ long1 ^ Double.doubleToLongBits(double0 + double1 + cell1.weight + cell2.weight));\n")
                     .append("return s.note(int0 + int1 + local[1] + cell1.count + cell2.count + Float.floatToIntBits(float0 - float1));\n}\n");
         }
@@ -93,9 +97,10 @@ public final class RandomPrograms {
             case 0, 1 -> type + random.nextInt(2) + pick(" = ", " += ", " -= ", " *= ") + number(type, 3) + ";";
             case 2 -> pick("s.ints", "s.bytes", "s.doubles", "local") + "[" + index() + "] " + pick("+= ", "*= ", "-= ") + number(type, 2) + ";";
             case 3 -> cell() + pick(".count += ", ".weight -= ") + number(type, 2) + ";";
-            case 4 -> pick("cell1", "cell2", "cell2") + " = " + pick("cell2.plus(cell2)", "cell1.plus(cell2)", "new Cell(int1, double0)") + ";";
+            case 4 -> pick("cell1", "cell2", "cell2") + " = " + pick("cell2.plus(cell2)", "cell1.plus(cell2)", "new Cell(int1, double0)",
+                    "cell2.plus(cell0)", "int0 % 3 == 0 ? s.kept : cell2", "int1 % 5 == 0 ? null : cell2", "cell0.scaled(cell2)") + ";";
             case 5 -> pick("cell0 = new Heavy(int0 & 3);", "cell0.next = cell1;", "cell1 = cell0.next == null ? cell0 : cell0.next;",
-                    "s.kept = cell0.plus(cell1);", "cell0 = s.kept;", "int1 += ((Heavy) cell0).count;");
+                    "s.kept = cell0.plus(cell1);", "cell0 = s.kept;", "cell1 = cell0.scaled(new Cell(int0, 2));", "int1 += ((Heavy) cell0).count;");
             case 6 -> "s.note(" + number("long", 2) + ");";
             case 7 -> "if (" + condition(1) + " && (int0 & 7) == 1) " + pick("throw new IllegalStateException();", "return int1;");
             case 8, 9 -> "if (" + condition(2) + ") " + block(depth) + " else " + block(depth);

@@ -32,7 +32,8 @@ struct Thread {
     i32 first, second;  // what a fault's message needs
     Ref pinned, top, limit;  // see heap.cu
     u64 chunk;
-    u32 shared, ticks, stack_bytes;
+    void *contended;  // where its last compare-and-set failed
+    u32 delay, shared, ticks, stack_bytes;
 };
 
 INLINE Header *header(Ref object) { return (Header *)object; }
@@ -248,6 +249,14 @@ INLINE bool identical(float a, float b) { return same_bits(a, b); }
 INLINE bool identical(double a, double b) { return same_bits(a, b); }
 template <class T> INLINE T atomic_CompareAndSwap(T *place, T expected, T value) {
     return update(place, [=](T old) { return identical(old, expected) ? value : old; });
+}
+// A thread that keeps failing at one place backs off, or a retry loop would take quadratic time.
+template <class T> INLINE T compare_and_set(Thread *t, T *place, T expected, T value) {
+    T old = atomic_CompareAndSwap(place, expected, value);
+    t->delay = t->contended == place ? least(2 * t->delay + 64, 1u << 16) : 0;
+    t->contended = identical(old, expected) ? nullptr : place;
+    if (t->contended && t->delay) rest(t->delay);
+    return old;
 }
 #define UPDATE(name, fresh) \
     template <class T> INLINE T atomic_##name(T *place, T value) { \

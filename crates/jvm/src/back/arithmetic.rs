@@ -26,6 +26,7 @@ pub fn expression(op: &Op, args: &[String], operand: Ty, result: Ty) -> Option<S
                 _ => format!("{a} {sign} {b}"),
             }
         }
+        (Op::Guarded, [a]) => a.clone(),
         (Op::Negate, [a]) if integral => format!("-({unsigned}){a}"),
         (Op::Negate, [a]) => format!("-({a})"),
         (Op::Convert(Ty::Boolean), [a]) => format!("{a} & 1"),
@@ -50,7 +51,7 @@ fn comparison(cond: Cond) -> &'static str {
 pub fn constant(ty: Ty, bits: i64) -> String {
     let (float, double) = (f32::from_bits(bits as u32), f64::from_bits(bits as u64));
     match ty {
-        Ty::Ref => "(Ref)0".to_owned(),
+        Ty::Ref => format!("(Ref){bits}"),
         Ty::Float if float.is_normal() || float == 0.0 => format!("{float:e}f"),
         Ty::Float => format!("bits_float({:#x})", bits as u32),
         Ty::Double if double.is_normal() || double == 0.0 => format!("{double:e}"),

@@ -3,7 +3,7 @@
 use super::arithmetic::{c_type, expression};
 use super::function::{Writer, line};
 use super::function_name;
-use crate::ir::{Constant, Fault, Inst, Op, Order, Place, Value};
+use crate::ir::{Constant, Fault, Inst, Op, Order, Place, Rmw, Value};
 use crate::types::Ty;
 use crate::world::{ClassId, FieldId, MethodId};
 
@@ -152,9 +152,13 @@ impl<'u> Writer<'_, 'u> {
                 let values = args[place.operands()..]
                     .iter()
                     .map(|value| format!(", ({}){value}", c_type(ty)));
+                let function = match (update, order) {
+                    (Rmw::CompareAndSwap, Order::Volatile) => "compare_and_set(t, ".to_owned(),
+                    _ => format!("atomic_{update:?}("),
+                };
                 let fence = if order == Order::Volatile { " fence(t); " } else { "" };
                 let text = format!(
-                    "{fence}{assign}atomic_{update:?}({address}{});{fence}",
+                    "{fence}{assign}{function}{address}{});{fence}",
                     values.collect::<String>()
                 );
                 line!(self, "{}", text.trim());

@@ -187,6 +187,7 @@ impl Flow {
             Op::Get(_)
             | Op::Set(_)
             | Op::Argument(_)
+            | Op::Guarded
             | Op::ClassIn(..)
             | Op::StackArray(..)
             | Op::Dispatch(_)

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use crate::classfile::Member;
-use crate::ir::{Effect, Op, Rmw};
+use crate::ir::{Effect, Fault, Op, Rmw};
 use crate::types::dotted;
 use crate::world::Obstacle;
 
@@ -114,6 +114,7 @@ fn table() -> Vec<(&'static str, &'static str, Substitute)> {
         (DEVICE, "isCompiled", Returns(1)),
         (DEVICE, "comparableClass enumConstants", Fact),
         (DEVICE, "latin1", Constructs),
+        (DEVICE, "checkIndex", Substitute::Op(Op::Check(Fault::Bounds))),
         (DEVICE, "copyOf", Substitute::Op(Op::Clone)),
         (DEVICE, "newArray", Substitute::Op(Op::NewArrayOf)),
         (DEVICE, "isSubtype", Substitute::Op(Op::IsSubtype)),

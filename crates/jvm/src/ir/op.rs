@@ -143,6 +143,8 @@ pub enum Op {
     Check(Fault),
     /// Its operand, known to be null or of this class.
     Narrow(ClassId),
+    /// Its operand, which may be used only because of the branch that led here, and so cannot be hoisted.
+    Guarded,
     /// The flag is the answer for null.
     InstanceOf(ClassId, bool),
     /// An `InstanceOf` whose passing classes are known.
@@ -205,7 +207,11 @@ impl Op {
 
     /// Whether it can go when nothing uses its result.
     pub fn is_removable(&self) -> bool {
-        self.is_pure() || matches!(self, Op::Load(_, Order::Plain) | Op::New(_) | Op::PendingIn(_))
+        self.is_pure()
+            || matches!(
+                self,
+                Op::Load(_, Order::Plain) | Op::New(_) | Op::PendingIn(_) | Op::Guarded
+            )
     }
 
     pub fn may_throw(&self) -> bool {

@@ -1,31 +1,26 @@
-//! Escape analysis. An object that stays in its function dissolves into its fields, and a short
-//! array moves into the function's frame.
+//! Escape analysis: an object that stays in its function dissolves into its fields.
 //!
 //! Objects that meet in a block's parameter, as in `z = z.times(z)`, dissolve together. Their fields
-//! are then copied along the edge, which is right only if nothing changes them afterwards.
+//! are then copied along the edge, which is right only if nothing changes them afterwards. Where they
+//! also meet null or objects from elsewhere, a tag in place of the address tells which is there.
 
 use fixedbitset::FixedBitSet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Aliases, Body, Edge, Fault, Inst, Op, Order, Place, Value, Variable};
+use crate::ir::{Aliases, Block, Body, Cond, Edge, Exit, Fault, Inst, Op, Place, Value, Variable};
 use crate::types::Ty;
 use crate::world::{ClassId, FieldId, SiteId, World};
 
-/// The most that one array, and all those of a function, may take of the stack.
-const LARGEST_ARRAY: u32 = 512;
-const LARGEST_FRAME: u32 = 1024;
-
-/// Says whether it changed anything.
-pub fn dissolve_objects(world: &World, body: &mut Body) -> bool {
-    if !body.insts().any(|inst| inst.op.allocates()) {
+/// Says whether any dissolved. `tag` is an address that no object has, nor any other tag in the body.
+pub fn dissolve_objects(world: &World, body: &mut Body, tag: i64) -> bool {
+    let Some(site) = body.insts().find(|inst| matches!(inst.op, Op::New(_))).map(|inst| inst.site)
+    else {
+        return false;
+    };
+    let (classes, mixed) = dissolvable(world, body);
+    if classes.is_empty() {
         return false;
     }
-    let moved = move_arrays_to_frame(world, body);
-    let classes = dissolvable(world, body);
-    let Some(site) = body.insts().next().map(|inst| inst.site).filter(|_| !classes.is_empty())
-    else {
-        return moved;
-    };
     let mut used: FxHashMap<ClassId, Vec<FieldId>> = FxHashMap::default();
     for inst in body.insts() {
         if let Op::Load(Place::Field(field), _) = inst.op
@@ -35,58 +30,75 @@ pub fn dissolve_objects(world: &World, body: &mut Body) -> bool {
             used.entry(class).or_default().push(field);
         }
     }
-    Dissolver { world, classes, used, variables: FxHashMap::default(), site }.rewrite(body);
+    let variables = FxHashMap::default();
+    Dissolver { world, classes, mixed, used, variables, site, tag, block: 0 }.rewrite(body);
     body.promote_variables();
     true
 }
 
-/// Whether an instruction needs nothing of its first operand but its fields and its class.
-fn only_looks_inside(op: &Op) -> bool {
-    matches!(
-        op,
-        Op::Load(Place::Field(_), _)
-            | Op::Store(Place::Field(_), _)
-            | Op::Check(Fault::Null)
-            | Op::ClassIn(..)
-            | Op::Native("monitor_enter" | "monitor_exit", _)
-    )
+/// Each value that an edge passes, with the parameter that takes it.
+fn passes(body: &Body) -> Vec<(Value, Value)> {
+    let edges = body.blocks.iter().flat_map(|block| block.edges());
+    edges
+        .flat_map(|edge| edge.args.iter().copied().zip(body.blocks[edge.to].params.iter().copied()))
+        .collect()
 }
 
-/// The values that can dissolve, with their classes.
-fn dissolvable(world: &World, body: &Body) -> FxHashMap<Value, ClassId> {
-    let mut groups = Aliases::new(body);
-    let mut is_param = FixedBitSet::with_capacity(body.types.len());
-    for edge in body.blocks.iter().flat_map(|block| block.edges()) {
-        for (&param, &arg) in body.blocks[edge.to].params.iter().zip(&edge.args) {
-            is_param.insert(param.index());
-            groups.set(groups.get(param), arg);
+/// The values in a set, and the parameters that they reach.
+fn spread(mut values: FxHashSet<Value>, passes: &[(Value, Value)]) -> FxHashSet<Value> {
+    let mut count = 0;
+    while std::mem::replace(&mut count, values.len()) != values.len() {
+        for (arg, param) in passes {
+            values.extend(values.contains(arg).then_some(*param));
         }
     }
-    let mut escaping = body.blocks[0].params.clone();
-    let mut classes = FxHashMap::default();
+    values
+}
+
+/// The values that can dissolve, with their classes; and those of them that may be something else.
+fn dissolvable(world: &World, body: &Body) -> (FxHashMap<Value, ClassId>, FxHashSet<Value>) {
+    let (passes, definitions) = (passes(body), body.definitions());
+    let made = body.insts().filter(|inst| matches!(inst.op, Op::New(_)));
+    let members = spread(made.filter_map(|inst| inst.result).collect(), &passes);
+    let (inner, outer): (Vec<_>, Vec<_>) =
+        passes.iter().partition(|(arg, _)| members.contains(arg));
+    let mixed = outer.iter().map(|&(_, param)| param).filter(|param| members.contains(param));
+    let mut mixed = spread(mixed.collect(), &passes);
+    let mut groups = Aliases::new(body);
+    for (arg, param) in inner {
+        groups.set(groups.get(param), arg);
+    }
+    let is_constant = |value: Value| {
+        definitions[value.index()].is_some_and(|inst| matches!(inst.op, Op::Const(_)))
+    };
+    let only_looks_inside = |inst: &Inst| match inst.op {
+        Op::Load(Place::Field(_), _) | Op::ClassIn(..) => inst.result.is_some(),
+        Op::Check(Fault::Null) => true,
+        Op::Compare(_) => is_constant(inst.args[1]),
+        Op::Store(Place::Field(_), _) => definitions[inst.args[0].index()].is_some(),
+        Op::Native("monitor_enter" | "monitor_exit", _) => !mixed.contains(&inst.args[0]),
+        _ => false,
+    };
+    let (mut escaping, mut classes) = (Vec::new(), FxHashMap::default());
     for (index, block) in body.blocks.iter().enumerate() {
         escaping.extend(block.exit.operand());
         for inst in &block.insts {
-            escaping.extend(&inst.args[usize::from(only_looks_inside(&inst.op))..]);
-            match (&inst.op, inst.result) {
-                (&Op::New(class), Some(object)) if !world.is_subtype(class, world.throwable) => {
-                    let is_mixed = *classes.entry(groups.get(object)).or_insert(class) != class;
-                    escaping.extend(
-                        (is_mixed || changes_after_copy(body, object, index)).then_some(object),
-                    );
-                }
-                (Op::Store(Place::Field(_), _), _) if is_param[inst.args[0].index()] => {
-                    escaping.push(inst.args[0])
-                }
-                (_, result) => escaping.extend(result),
+            escaping.extend(&inst.args[usize::from(only_looks_inside(inst))..]);
+            if let (&Op::New(class), Some(object)) = (&inst.op, inst.result) {
+                let must_stay = *classes.entry(groups.get(object)).or_insert(class) != class
+                    || world.is_subtype(class, world.throwable)
+                    || changes_after_copy(body, object, index);
+                escaping.extend(must_stay.then_some(object));
             }
         }
     }
     for value in escaping {
         classes.remove(&groups.get(value));
     }
-    let values = (0..body.types.len() as u32).map(Value);
-    values.filter_map(|value| Some((value, *classes.get(&groups.get(value))?))).collect()
+    let class_of = |&value: &Value| Some((value, *classes.get(&groups.get(value))?));
+    let classes: FxHashMap<_, _> = members.iter().filter_map(class_of).collect();
+    mixed.retain(|value| classes.contains_key(value));
+    (classes, mixed)
 }
 
 /// Whether a store to `object` can follow an edge that passes it on, before it is made anew in `home`.
@@ -110,10 +122,14 @@ fn changes_after_copy(body: &Body, object: Value, home: usize) -> bool {
 struct Dissolver<'w> {
     world: &'w World,
     classes: FxHashMap<Value, ClassId>,
+    mixed: FxHashSet<Value>,
     /// The fields that are ever read, by class.
     used: FxHashMap<ClassId, Vec<FieldId>>,
     variables: FxHashMap<(Value, FieldId), Variable>,
     site: SiteId,
+    tag: i64,
+    /// The block that is being written.
+    block: usize,
 }
 
 impl Dissolver<'_> {
@@ -122,116 +138,110 @@ impl Dissolver<'_> {
         *self.variables.entry((object, field)).or_insert(fresh)
     }
 
-    /// The variables of a value, which has none unless it dissolves.
-    fn variables_of(&mut self, object: Value) -> Vec<Variable> {
-        let fields = self.classes.get(&object).and_then(|class| self.used.get(class)).cloned();
-        fields.into_iter().flatten().map(|field| self.variable(object, field)).collect()
+    /// The fields that a value carries, which has none unless it dissolves.
+    fn fields_of(&self, object: Value) -> Vec<FieldId> {
+        self.classes
+            .get(&object)
+            .and_then(|class| self.used.get(class))
+            .cloned()
+            .unwrap_or_default()
     }
 
-    fn pass_fields(&mut self, body: &mut Body, edge: &mut Edge, insts: &mut Vec<Inst>) {
-        for variable in
-            edge.args.clone().into_iter().flat_map(|arg| self.variables_of(arg)).collect::<Vec<_>>()
-        {
-            let value = body.value(variable.1);
-            insts.push(Inst::new(Op::Get(variable), Vec::new(), Some(value), self.site));
-            edge.args.push(value);
+    fn add(&self, body: &mut Body, op: Op, args: &[Value], result: Option<Value>) {
+        body.blocks[self.block].insts.push(Inst::new(op, args.to_vec(), result, self.site));
+    }
+
+    fn value(&self, body: &mut Body, op: Op, args: &[Value], ty: Ty) -> Value {
+        let value = body.value(ty);
+        self.add(body, op, args, Some(value));
+        value
+    }
+
+    fn set(&mut self, body: &mut Body, object: Value, field: FieldId, value: Value) {
+        let variable = self.variable(object, field);
+        self.add(body, Op::Set(variable), &[value], None);
+    }
+
+    fn pass_fields(&mut self, body: &mut Body, edge: &mut Edge, params: &[Vec<Value>]) {
+        for (position, &param) in params[edge.to].iter().enumerate() {
+            for field in self.fields_of(param) {
+                let (arg, variable) =
+                    (edge.args[position], self.variable(edge.args[position], field));
+                let op =
+                    if self.classes.contains_key(&arg) { Op::Get(variable) } else { Op::Const(0) };
+                edge.args.push(self.value(body, op, &[], variable.1));
+            }
         }
     }
 
     fn rewrite(mut self, body: &mut Body) {
-        for index in 0..body.blocks.len() {
-            let mut block = std::mem::take(&mut body.blocks[index]);
-            let mut insts = Vec::new();
-            for param in block.params.clone() {
-                for variable in self.variables_of(param) {
-                    let value = body.value(variable.1);
-                    block.params.push(value);
-                    insts.push(Inst::new(Op::Set(variable), vec![value], None, self.site));
+        let params: Vec<_> = body.blocks.iter().map(|block| block.params.clone()).collect();
+        for index in 0..params.len() {
+            let Block { insts, mut exit, .. } = std::mem::take(&mut body.blocks[index]);
+            (self.block, body.blocks[index].params) = (index, params[index].clone());
+            for &param in &params[index] {
+                for field in self.fields_of(param) {
+                    let value = body.value(self.world[field].ty.widened());
+                    body.blocks[index].params.push(value);
+                    self.set(body, param, field, value);
                 }
             }
-            for mut inst in std::mem::take(&mut block.insts) {
-                if let Some(edge) = &mut inst.catch {
-                    self.pass_fields(body, edge, &mut insts);
-                }
-                self.rewrite_inst(body, inst, &mut insts);
+            for mut inst in insts {
+                inst.catch.iter_mut().for_each(|edge| self.pass_fields(body, edge, &params));
+                self.rewrite_inst(body, inst);
             }
-            for edge in block.exit.edges_mut() {
-                self.pass_fields(body, edge, &mut insts);
-            }
-            block.insts = insts;
-            body.blocks[index] = block;
+            exit.edges_mut().iter_mut().for_each(|edge| self.pass_fields(body, edge, &params));
+            body.blocks[self.block].exit = exit;
         }
-        body.retain_params(|param| !self.classes.contains_key(&param));
     }
 
-    fn rewrite_inst(&mut self, body: &mut Body, inst: Inst, insts: &mut Vec<Inst>) {
-        let mut add = |op, args, result| insts.push(Inst::new(op, args, result, inst.site));
+    fn rewrite_inst(&mut self, body: &mut Body, inst: Inst) {
         let subject =
             if let Op::New(_) = inst.op { inst.result } else { inst.args.first().copied() };
         let Some((object, &class)) =
             subject.and_then(|value| Some((value, self.classes.get(&value)?)))
         else {
-            return insts.push(inst);
+            return body.blocks[self.block].insts.push(inst);
         };
-        match inst.op {
+        let is_mixed = self.mixed.contains(&object);
+        let answer = match inst.op {
             Op::New(_) => {
-                for variable in self.variables_of(object) {
-                    let zero = body.value(variable.1);
-                    add(Op::Const(0), Vec::new(), Some(zero));
-                    add(Op::Set(variable), vec![zero], None);
+                for field in self.fields_of(object) {
+                    let zero = self.value(body, Op::Const(0), &[], self.world[field].ty.widened());
+                    self.set(body, object, field, zero);
                 }
-            }
-            Op::Load(Place::Field(field), _) if inst.result.is_some() => {
-                add(Op::Get(self.variable(object, field)), Vec::new(), inst.result);
+                Op::Const(self.tag)
             }
             Op::Store(Place::Field(field), _) => {
-                add(Op::Set(self.variable(object, field)), vec![inst.args[1]], None)
+                return self.set(body, object, field, inst.args[1]);
             }
-            Op::ClassIn(ref classes, _) => {
-                add(Op::Const(classes.contains(&class).into()), Vec::new(), inst.result)
+            Op::Compare(_) | Op::Check(_) if is_mixed => {
+                return body.blocks[self.block].insts.push(inst);
             }
-            _ => {}
+            Op::Compare(cond) => Op::Const((cond == Cond::Ne).into()),
+            Op::Load(Place::Field(field), _) => Op::Get(self.variable(object, field)),
+            Op::ClassIn(ref classes, _) => Op::Const(classes.contains(&class).into()),
+            _ => return,
+        };
+        match inst.result {
+            Some(result) if is_mixed => self.choose_by_tag(body, answer, inst, result),
+            result => self.add(body, answer, &[], result),
         }
     }
-}
 
-fn move_arrays_to_frame(world: &World, body: &mut Body) -> bool {
-    let mut escapes = FixedBitSet::with_capacity(body.types.len());
-    for block in &body.blocks {
-        let passed = block.edges().flat_map(|edge| edge.args.iter().copied());
-        escapes.extend(passed.chain(block.exit.operand()).map(Value::index));
-        for inst in &block.insts {
-            let indexes = matches!(
-                inst.op,
-                Op::Load(Place::Element(_), Order::Plain)
-                    | Op::Store(Place::Element(_), Order::Plain)
-            );
-            escapes.extend(inst.args[usize::from(indexes)..].iter().map(|arg| arg.index()));
-        }
+    /// Gives `answer` if the operand is the tag, and otherwise does what the instruction did.
+    fn choose_by_tag(&mut self, body: &mut Body, answer: Op, inst: Inst, result: Value) {
+        let (ty, tag) = (body.ty(result), self.value(body, Op::Const(self.tag), &[], Ty::Ref));
+        let is_tag = self.value(body, Op::Compare(Cond::Eq), &[inst.args[0], tag], Ty::Int);
+        let [dissolved, other, after] = [(); 3].map(|()| body.add_block());
+        body.blocks[self.block].exit = Exit::Branch(is_tag, [Edge::to(dissolved), Edge::to(other)]);
+        let leave = |value| Exit::Jump(Edge { to: after, args: vec![value] });
+        self.block = dissolved;
+        body.blocks[dissolved].exit = leave(self.value(body, answer, &[], ty));
+        self.block = other;
+        let object = self.value(body, Op::Guarded, &inst.args, Ty::Ref);
+        body.blocks[other].exit = leave(self.value(body, inst.op, &[object], ty));
+        self.block = after;
+        body.blocks[after].params.push(result);
     }
-    let constant =
-        |inst: &Inst| if let Op::Const(bits) = inst.op { Some((inst.result?, bits)) } else { None };
-    let constants: FxHashMap<Value, i64> = body.insts().filter_map(constant).collect();
-    let bytes = |class, length: u32| {
-        world.element(class).filter(|&ty| ty != Ty::Ref).map(|ty| ty.bytes() * length)
-    };
-    let in_frame = |inst: &Inst| {
-        if let Op::StackArray(class, length) = inst.op { bytes(class, length) } else { None }
-    };
-    let mut frame: u32 = body.insts().filter_map(in_frame).sum();
-    let mut moved = false;
-    for inst in body.blocks.iter_mut().flat_map(|block| &mut block.insts) {
-        if let (&Op::NewArray(class), Some(array)) = (&inst.op, inst.result)
-            && !escapes[array.index()]
-            && let Some(Ok(length)) =
-                constants.get(&inst.args[0]).map(|&length| u16::try_from(length))
-            && let Some(bytes) = bytes(class, length.into())
-            && bytes <= LARGEST_ARRAY.min(LARGEST_FRAME.saturating_sub(frame))
-        {
-            (inst.op, inst.args) = (Op::StackArray(class, length.into()), Vec::new());
-            frame += bytes;
-            moved = true;
-        }
-    }
-    moved
 }

@@ -3,7 +3,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Optimizer, is_boxing, is_library_math};
-use crate::ir::{Block, Body, Edge, Exit, Op, Value};
+use crate::ir::{Block, Body, Edge, Exit, Inst, Op, Value};
+use crate::types::Ty;
 use crate::world::{MethodId, World};
 
 /// Sizes, as [`Body::size`] counts, up to which a callee is inlined: whatever it is; if it is given a
@@ -18,6 +19,8 @@ const CALLED_ONCE: usize = 4000;
 const FULL_FOR_JDK: usize = 900;
 const FULL: usize = 6000;
 
+const MOST_TARGETS: usize = 4;
+
 impl Optimizer<'_> {
     /// Inlines the calls that are worth it, and says whether there were any.
     pub(super) fn inline(&mut self, body: &mut Body) -> bool {
@@ -28,9 +31,13 @@ impl Optimizer<'_> {
             // From the end, so that the part of the block still to do stays where it is.
             for index in (0..body.blocks[block].insts.len()).rev() {
                 let inst = &body.blocks[block].insts[index];
-                let Op::Call(method) = inst.op else { continue };
                 let has_new_object = inst.args.iter().any(|arg| made.contains(arg));
-                if self.is_worth_inlining(method, size, error_paths[block], has_new_object) {
+                if !error_paths[block] && self.is_worth_splitting(&inst.op, size, has_new_object) {
+                    split_dispatch(body, block, index);
+                    any = true;
+                } else if let Op::Call(method) = inst.op
+                    && self.is_worth_inlining(method, size, error_paths[block], has_new_object)
+                {
                     let callee = self.unit.functions[&method].body.clone();
                     size += callee.size();
                     splice(&mut self.flow.world, body, block, index, callee);
@@ -39,6 +46,21 @@ impl Optimizer<'_> {
             }
         }
         any
+    }
+
+    /// Whether inlining each target of a polymorphic call may keep an object off the heap.
+    fn is_worth_splitting(&self, op: &Op, room: usize, has_new_object: bool) -> bool {
+        let Op::Dispatch(targets) = op else { return false };
+        let fits = |&(_, method): &(_, MethodId)| {
+            self.flow.world.is_the_programs(method)
+                && self.is_worth_inlining(method, room, false, has_new_object)
+                && self.unit.functions[&method].body.size() <= OWN
+        };
+        let makes_one =
+            |(_, method): &(_, MethodId)| returns_new_object(&self.unit.functions[method].body);
+        (2..=MOST_TARGETS).contains(&targets.len())
+            && targets.iter().all(fits)
+            && (has_new_object || targets.iter().any(makes_one))
     }
 
     fn is_worth_inlining(
@@ -78,23 +100,58 @@ impl Optimizer<'_> {
 }
 
 fn returns_new_object(body: &Body) -> bool {
-    let definitions = body.definitions();
-    body.blocks.iter().any(|block| match block.exit {
-        Exit::Return(Some(value)) => {
-            definitions[value.index()].is_some_and(|inst| inst.op.allocates())
+    let returns_object = |block: &Block| matches!(block.exit, Exit::Return(Some(value)) if body.ty(value) == Ty::Ref);
+    let error_paths = body.error_paths();
+    let makes_one = |(index, block): (usize, &Block)| {
+        !error_paths[index] && block.insts.iter().any(|inst| inst.op.allocates())
+    };
+    body.blocks.iter().any(returns_object) && body.blocks.iter().enumerate().any(makes_one)
+}
+
+/// Takes a call out of its block, and moves what follows to a new last block that takes its result.
+fn cut_at(body: &mut Body, block: usize, index: usize) -> Inst {
+    let insts = body.blocks[block].insts.split_off(index + 1);
+    let call = body.blocks[block].insts.pop().expect("the call is there");
+    let exit = std::mem::take(&mut body.blocks[block].exit);
+    body.blocks.push(Block { params: call.result.into_iter().collect(), insts, exit });
+    call
+}
+
+/// Replaces a polymorphic call with tests of the receiver's class and plain calls.
+fn split_dispatch(body: &mut Body, mut block: usize, index: usize) {
+    let (call, after) = (cut_at(body, block, index), body.blocks.len() - 1);
+    let Op::Dispatch(targets) = &call.op else { unreachable!("only dispatches are split") };
+    for (position, (classes, method)) in targets.iter().enumerate() {
+        let mut arm = block;
+        if position + 1 < targets.len() {
+            let (test, next) = (body.value(Ty::Int), body.add_block());
+            arm = body.add_block();
+            let is_one = Op::ClassIn(classes[..].into(), false);
+            body.blocks[block].insts.push(Inst::new(
+                is_one,
+                vec![call.args[0]],
+                Some(test),
+                call.site,
+            ));
+            body.blocks[block].exit = Exit::Branch(test, [Edge::to(arm), Edge::to(next)]);
+            block = next;
         }
-        _ => false,
-    })
+        let (receiver, result) =
+            (body.value(Ty::Ref), call.result.map(|result| body.value(body.ty(result))));
+        let args = [&[receiver], &call.args[1..]].concat();
+        body.blocks[arm].insts.extend([
+            Inst::new(Op::Guarded, vec![call.args[0]], Some(receiver), call.site),
+            Inst { op: Op::Call(*method), args, result, ..call.clone() },
+        ]);
+        body.blocks[arm].exit = Exit::Jump(Edge { to: after, args: result.into_iter().collect() });
+    }
 }
 
 /// Replaces a call with the callee's blocks.
 fn splice(world: &mut World, body: &mut Body, block: usize, index: usize, callee: Body) {
-    let rest = body.blocks[block].insts.split_off(index + 1);
-    let call = body.blocks[block].insts.pop().expect("the call is there");
-    let (after, first_value) = (body.blocks.len(), body.types.len() as u32);
-    let enter = Exit::Jump(Edge { to: after + 1, args: call.args });
-    let exit = std::mem::replace(&mut body.blocks[block].exit, enter);
-    body.blocks.push(Block { params: call.result.into_iter().collect(), insts: rest, exit });
+    let call = cut_at(body, block, index);
+    let (after, first_value) = (body.blocks.len() - 1, body.types.len() as u32);
+    body.blocks[block].exit = Exit::Jump(Edge { to: after + 1, args: call.args });
     body.types.extend(callee.types);
     let shifted = |value: Value| Value(value.0 + first_value);
     let mut sites = FxHashMap::default();

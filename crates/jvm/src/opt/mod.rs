@@ -1,6 +1,7 @@
 //! What NVRTC cannot do for itself: removing objects, checks and loads that Java's rules make needless.
 
 mod escape;
+mod frame;
 mod inline;
 mod schedule;
 mod simplify;
@@ -59,6 +60,8 @@ struct Optimizer<'f> {
     goal: Goal,
     unit: Unit,
     call_counts: FxHashMap<MethodId, usize>,
+    /// The last tag that was given to dissolved objects.
+    tag: i64,
 }
 
 pub fn optimize(flow: &mut Flow, mut bodies: BTreeMap<MethodId, Body>, goal: Goal) -> Unit {
@@ -68,7 +71,7 @@ pub fn optimize(flow: &mut Flow, mut bodies: BTreeMap<MethodId, Body>, goal: Goa
         *call_counts.entry(callee).or_default() += 1;
     }
     let unit = Unit { functions: BTreeMap::new(), arguments: Vec::new() };
-    let mut optimizer = Optimizer { flow, goal, unit, call_counts };
+    let mut optimizer = Optimizer { flow, goal, unit, call_counts, tag: 0 };
     for method in order {
         let body = bodies.remove(&method).expect("each method comes once");
         let function = optimizer.function(method, body, recursive.contains(&method));
@@ -99,7 +102,7 @@ impl Optimizer<'_> {
             if inlined {
                 self.simplify(&mut body, is_entry);
             }
-            if escape::dissolve_objects(&self.flow.world, &mut body) {
+            if self.take_off_the_heap(&mut body) {
                 self.simplify(&mut body, is_entry);
             } else if !inlined {
                 break;
@@ -108,7 +111,7 @@ impl Optimizer<'_> {
         if is_entry && self.goal.flatten {
             assume_nothing_is_thrown(&mut body);
             self.simplify(&mut body, is_entry);
-            while escape::dissolve_objects(&self.flow.world, &mut body) {
+            while self.take_off_the_heap(&mut body) {
                 self.simplify(&mut body, is_entry);
             }
         } else if is_entry {
@@ -122,6 +125,13 @@ impl Optimizer<'_> {
         let throws = body.insts().any(|inst| inst.catch.is_none() && self.unit.throws(&inst.op));
         let summary = self.unit.summarize(&body, |_| true);
         Function { body, throws, recursive, summary }
+    }
+
+    /// Says whether any object or array was.
+    fn take_off_the_heap(&mut self, body: &mut Body) -> bool {
+        let dissolved = escape::dissolve_objects(&self.flow.world, body, self.tag + 1);
+        self.tag += i64::from(dissolved);
+        frame::move_arrays_to_frame(&self.flow.world, body) || dissolved
     }
 }
 

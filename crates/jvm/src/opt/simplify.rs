@@ -116,6 +116,7 @@ impl Optimizer<'_> {
         }
         let class = source(0).and_then(|(op, _)| self.class_made_by(op));
         match (&inst.op, source(0)) {
+            (Op::Guarded, _) if class.is_some() => Folded::Value(inst.args[0]),
             (Op::Check(Fault::Null), _) if class.is_some() => Folded::Gone,
             (&Op::Check(fault), _) if Op::passes(fault, &operands) == Some(true) => Folded::Gone,
             (&Op::Compare(cond), _) if class.is_some() && operands[1] == Some(0) => {

@@ -15,6 +15,12 @@ public final class Device {
         return Lane.current().position(which);
     }
 
+    public static void checkIndex(int index, int length) {
+        if (index < 0 || index >= length) {
+            throw new ArrayIndexOutOfBoundsException("Index " + index + " out of bounds for length " + length);
+        }
+    }
+
     /** Little-endian bytes of the block's scratch memory, at an offset that has been checked. */
     public static long readScratch(int offset, int bytes) {
         return Lane.read(Lane.current().scratch(), offset, bytes);

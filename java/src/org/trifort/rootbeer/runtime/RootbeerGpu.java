@@ -29,22 +29,16 @@ public final class RootbeerGpu {
     }
 
     private static long read(int offset, int bytes) {
-        check(offset, bytes);
+        Device.checkIndex(offset, Lane.SCRATCH_BYTES + 1 - bytes);
         return isLaunched() ? Device.readScratch(offset, bytes) : Lane.read(SCRATCH, offset, bytes);
     }
 
     private static void write(int offset, int bytes, long bits) {
-        check(offset, bytes);
+        Device.checkIndex(offset, Lane.SCRATCH_BYTES + 1 - bytes);
         if (isLaunched()) {
             Device.writeScratch(offset, bytes, bits);
         } else {
             Lane.write(SCRATCH, offset, bytes, bits);
-        }
-    }
-
-    private static void check(int offset, int bytes) {
-        if (offset < 0 || offset > Lane.SCRATCH_BYTES - bytes) {
-            throw new ArrayIndexOutOfBoundsException("an offset lies outside the 48 KiB of shared memory");
         }
     }
 
