@@ -133,6 +133,16 @@ public final class Memory {
         Check.equal(6, lengths[59_999]);
     }
 
+    public static void fewerIndexesRunAtOnceIfTheyMust() {
+        int[] counts = new int[2000];
+        Gpu.launcher().heapBytes(2 << 20).forEach(counts.length, index -> {
+            int[] scratch = new int[4000 + index % 2];
+            Thread.yield();
+            counts[index] += scratch.length + scratch[index];
+        });
+        Check.equal(8_001_000, java.util.Arrays.stream(counts).sum());
+    }
+
     public static void aFullHeapChangesNothing() {
         Link[] heads = new Link[1];
         Check.fails(OutOfMemoryError.class, () -> SMALL.forEach(1, index -> {

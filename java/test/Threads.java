@@ -165,6 +165,13 @@ public final class Threads {
                 new Object[] {ints, longs, floats, doubles[0]});
     }
 
+    public static void contendedRetryLoops() {
+        AtomicLong sum = new AtomicLong();
+        java.util.Random random = new java.util.Random(1);
+        Gpu.forEach(COUNT, index -> sum.accumulateAndGet(random.nextInt(), Long::sum));
+        Check.equal(new java.util.Random(1).ints(COUNT).asLongStream().sum(), sum.get());
+    }
+
     public static void concurrentCollections() {
         ConcurrentHashMap<Integer, Integer> counts = new ConcurrentHashMap<>();
         ConcurrentSkipListSet<Integer> sorted = new ConcurrentSkipListSet<>();

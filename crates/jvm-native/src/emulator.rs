@@ -124,14 +124,19 @@ impl Machine for Emulator {
     }
 
     unsafe fn run(&mut self, kernel: usize, run: Run<'_>) -> Result<Duration> {
-        type Emulate = unsafe extern "C" fn(*const u64, *const u32, u32);
+        type Emulate = unsafe extern "C" fn(*const u64, *const u32, *const u32, u32);
         // SAFETY: `emulator.h` defines this function, and the caller vouches for the rest.
         unsafe {
             self.copy(&[run.before], Direction::ToDevice)?;
             let library = self.kernels[kernel].as_ref().expect("the kernel is loaded");
             let (emulate, start) =
                 (library.get::<Emulate>(b"emulate").map_err(Error::Load)?, Instant::now());
-            emulate(run.arguments.as_ptr(), run.launch.grid.as_ptr(), WORKERS);
+            emulate(
+                run.arguments.as_ptr(),
+                run.launch.grid.as_ptr(),
+                run.launch.block.as_ptr(),
+                WORKERS,
+            );
             let time = start.elapsed();
             self.copy(&[run.after], Direction::ToHost).map(|()| time)
         }

@@ -20,10 +20,9 @@
 struct alignas(16) uint4 { unsigned x, y, z, w; };
 struct Index { unsigned x, y, z; };
 struct Lane { ucontext_t context; Index index; enum { READY, AT_BARRIER, DONE } state; };
-struct Emulation { const unsigned long long *arguments; Index grid; unsigned long long next_block; };
+struct Emulation { const unsigned long long *arguments; Index grid, block; unsigned long long next_block; };
 static const size_t LANE_STACK_BYTES = 4 << 20;
-static thread_local Index threadIdx, blockIdx, gridDim;
-static const Index blockDim = {BLOCK_X, BLOCK_Y, BLOCK_Z};
+static thread_local Index threadIdx, blockIdx, blockDim, gridDim;
 static thread_local char *shared_memory;
 static thread_local Lane *lane;
 static thread_local ucontext_t scheduler;
@@ -42,7 +41,8 @@ static void __barrier_sync(int) { lane->state = Lane::AT_BARRIER; yield(); }
 static void *run_blocks(void *shared) {
     emulation = (Emulation *)shared;
     gridDim = emulation->grid;
-    const unsigned count = BLOCK_X * BLOCK_Y * BLOCK_Z;
+    blockDim = emulation->block;
+    const unsigned count = blockDim.x * blockDim.y * blockDim.z;
     char *stacks = (char *)mmap(0, count * LANE_STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     Lane *lanes = (Lane *)calloc(count, sizeof(Lane));
     shared_memory = (char *)malloc(SHARED_BYTES + 16);
@@ -75,8 +75,8 @@ static void *run_blocks(void *shared) {
     return 0;
 }
 
-extern "C" void emulate(const unsigned long long *arguments, const unsigned *grid, unsigned worker_count) {
-    Emulation shared = {arguments, {grid[0], grid[1], grid[2]}, 0};
+extern "C" void emulate(const unsigned long long *arguments, const Index *grid, const Index *block, unsigned worker_count) {
+    Emulation shared = {arguments, *grid, *block, 0};
     pthread_t workers[worker_count];
     for (pthread_t &worker : workers) pthread_create(&worker, 0, run_blocks, &shared);
     for (pthread_t &worker : workers) pthread_join(worker, 0);

@@ -3,6 +3,7 @@ package warpcheck.host;
 import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.IntStream;
 
 /** The arrays that stay on one device. */
 final class Residents {
@@ -97,6 +98,10 @@ final class Residents {
         if (copy != null && copy.spoilt) {
             throw new IllegalStateException("a launch that failed may have half changed an array on the device; upload it again");
         }
+    }
+
+    boolean anyWritten(ObjectTable used) {
+        return IntStream.range(0, used.count).anyMatch(index -> used.shapes[index] < 0 && copies.containsKey(used.object(index)));
     }
 
     void afterLaunch(ObjectTable used, boolean failed) {

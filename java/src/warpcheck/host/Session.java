@@ -8,7 +8,12 @@ import warpcheck.Timing;
 final class Session extends Target {
     static final int FOR_EACH_THREADS = 256;
     private static final int WARP = 32;
-    private static final long LARGEST_DEFAULT_HEAP = 16L << 30;
+    private static final long SMALL_HEAP = 2L << 30;
+    private static final long LARGE_HEAP = 16L << 30;
+    private static final int MANY_TASKS = 1024;
+    private static final int NARROWING = 16;
+    /** A launch that takes longer to fill the heap is not tried again, since fewer threads would take longer still. */
+    private static final long QUICK_FAILURE_NANOS = 500_000_000;
     /** What the threads' first chunks of heap may take together. */
     private static final long FIRST_CHUNKS = 128 << 20;
     /** Room below the last check of the stack, for the frames that are not checked. */
@@ -24,7 +29,7 @@ final class Session extends Target {
     private final Area received;
     private final Area heap;
     private final Programs programs = new Programs();
-    private long defaultHeapBytes;
+    private long spareBytes;
     private int defaultStackBytes;
     private int stackBytes;
 
@@ -54,11 +59,22 @@ final class Session extends Target {
             Plan plan = image.build(program, job.kernel());
             residents.requireSound(image.apart);
             Binary binary = program.binary(handle, variant(grid, settings));
-            long[] request = request(job, binary);
             long prepared = System.nanoTime();
-            image.copyLarge(new Transfer(handle, true));
-            long uploaded = System.nanoTime();
-            long kernelTime = Native.run(handle, binary.kernel, binary.code, request, image.arguments(binary, job.count()));
+            long uploaded;
+            long kernelTime;
+            // Indexes that fill the heap together may fit when fewer run at once, and a failure has changed nothing.
+            for (int width = Integer.MAX_VALUE; ; ) {
+                Shape shape = shape(job, binary, width);
+                long[] request = request(job, binary, shape);
+                image.copyLarge(new Transfer(handle, true));
+                uploaded = System.nanoTime();
+                kernelTime = Native.run(handle, binary.kernel, binary.code, request, image.arguments(binary, job.count()));
+                width = (int) (shape.threads / NARROWING);
+                boolean mayFit = grid == null && width >= WARP && System.nanoTime() - uploaded < QUICK_FAILURE_NANOS;
+                if (!new Status(received.address).heapIsFull() || !mayFit || residents.anyWritten(image.apart)) {
+                    break;
+                }
+            }
             long ran = System.nanoTime();
             finish(program, plan, binary, settings);
             long end = System.nanoTime();
@@ -75,23 +91,32 @@ final class Session extends Target {
                 : new int[] {grid.threadsX(), grid.threadsY(), grid.threadsZ(), settings.sharedBytes, timed};
     }
 
-    /** Makes the heap and the stack ready, writes the status, and returns what {@code Native.run} takes. */
-    private long[] request(Job job, Binary binary) {
+    /** A launch's blocks along x, their threads along x, and how many threads have work. */
+    private record Shape(long blocksX, int threadsX, long threads) {}
+
+    /** A {@code forEach} that allocates gets no more threads than {@code width}, nor than run at once. */
+    private Shape shape(Job job, Binary binary, int width) {
         Grid grid = job.grid();
-        Settings settings = job.settings();
-        int threadsX = grid == null ? FOR_EACH_THREADS : grid.threadsX();
-        // Few indexes go in narrow blocks, so that they spread over the whole card.
-        while (grid == null && threadsX > WARP && job.count() / threadsX < multiprocessors) {
+        if (grid != null) {
+            return new Shape(grid.blocksX(), grid.threadsX(), grid.blocks() * grid.threads());
+        }
+        boolean takesTurns = binary.allocates || multiprocessors == 0;
+        int threads = takesTurns ? Math.min(Math.min(job.count(), width), binary.residentBlocks * FOR_EACH_THREADS) : job.count();
+        // Few threads go in narrow blocks, so that they spread over the whole card.
+        int threadsX = FOR_EACH_THREADS;
+        while (threadsX > WARP && threads / threadsX < Math.max(1, multiprocessors)) {
             threadsX /= 2;
         }
-        long blocks = grid == null ? (job.count() + threadsX - 1L) / threadsX : grid.blocksX();
-        if (grid == null && (binary.allocates || multiprocessors == 0)) {
-            blocks = Math.min(blocks, binary.residentBlocks * (FOR_EACH_THREADS / threadsX));
-        }
+        return new Shape((threads + threadsX - 1L) / threadsX, threadsX, threads);
+    }
+
+    /** Makes the heap and the stack ready, writes the status, and returns what {@code Native.run} takes. */
+    private long[] request(Job job, Binary binary, Shape shape) {
+        Grid grid = job.grid();
+        Settings settings = job.settings();
         int stack = binary.recursive ? reserveStack(settings) - STACK_MARGIN : 0;
-        long heapBytes = binary.allocates ? reserveHeap(settings) : 0;
-        long threads = grid == null ? Math.min(job.count(), blocks * threadsX) : grid.blocks() * grid.threads();
-        long firstChunk = Math.max(64, Math.min(64 << 10, Math.min(FIRST_CHUNKS, heapBytes / 8) / threads)) & -32;
+        long heapBytes = binary.allocates ? reserveHeap(settings, grid == null ? job.count() : shape.threads) : 0;
+        long firstChunk = Math.max(64, Math.min(64 << 10, Math.min(FIRST_CHUNKS, heapBytes / 8) / shape.threads)) & -32;
         long timeLimit = settings.timeLimit == null ? 0 : settings.timeLimit.toNanos();
         new Status(image.sent.address).initialize(heap.address, heapBytes, firstChunk, stack, timeLimit);
         long wanted = image.changes ? image.end : Status.BYTES;
@@ -99,16 +124,18 @@ final class Session extends Target {
             received.reserve(image.changes ? image.sent.bytes : wanted);
         }
         return new long[] {
-            blocks, grid == null ? 1 : grid.blocksY(), grid == null ? 1 : grid.blocksZ(), threadsX,
+            shape.blocksX, grid == null ? 1 : grid.blocksY(), grid == null ? 1 : grid.blocksZ(), shape.threadsX,
             image.sent.address, image.end, received.address, wanted, settings.listener == null ? 0 : 1
         };
     }
 
-    private long reserveHeap(Settings settings) {
-        if (defaultHeapBytes == 0) {
-            defaultHeapBytes = Math.min(LARGEST_DEFAULT_HEAP, memory(false) / 4);
+    /** A few threads get less by default, since they would take minutes to find a large heap full. */
+    private long reserveHeap(Settings settings, long tasks) {
+        if (spareBytes == 0) {
+            spareBytes = memory(false) / 4;
         }
-        long bytes = (settings.heapBytes > 0 ? settings.heapBytes : defaultHeapBytes) + 15 & -16;
+        long byDefault = Math.min(spareBytes, tasks < MANY_TASKS ? SMALL_HEAP : LARGE_HEAP);
+        long bytes = (settings.heapBytes > 0 ? settings.heapBytes : byDefault) + 15 & -16;
         heap.reserve(bytes);
         return bytes;
     }

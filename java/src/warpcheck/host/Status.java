@@ -33,6 +33,10 @@ record Status(long address) {
         return UNSAFE.getInt(address);
     }
 
+    boolean heapIsFull() {
+        return failure() == HEAP_FULL;
+    }
+
     /** The end of what was taken from the heap. */
     long heapTop() {
         return Math.min(UNSAFE.getLong(address + 48), UNSAFE.getLong(address + 56));
