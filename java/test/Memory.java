@@ -83,6 +83,21 @@ public final class Memory {
         Check.equal(new double[] {bounce(surfaces, 0), bounce(surfaces, 1)}, sums);
     }
 
+    /** The heap has room for two results, and for nothing else. */
+    public static void onlyWhatALoopEndsWithIsMade() {
+        Complex[] results = new Complex[6];
+        Gpu.launcher().heapBytes(64).forEach(1, index -> {
+            for (int turns = 0; turns < 3; turns++) {
+                Complex z = Complex.ZERO;
+                for (int turn = 0; turn < 500 * turns; turn++) {
+                    z = z.step(new Complex(0.25, 0));
+                }
+                results[turns] = results[turns + 3] = z;
+            }
+        });
+        Check.that(results[0] == Complex.ZERO && results[1] == results[4] && results[1].re < results[2].re && results[2].re < 0.5, "identity");
+    }
+
     public static void stringsListsAndExceptions() throws Exception {
         fitsAndAgrees(index -> {
             String carried = "";

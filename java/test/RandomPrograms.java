@@ -101,7 +101,7 @@ public final class RandomPrograms {
                     "cell2.plus(cell0)", "int0 % 3 == 0 ? s.kept : cell2", "int1 % 5 == 0 ? null : cell2", "cell0.scaled(cell2)") + ";";
             case 5 -> pick("cell0 = new Heavy(int0 & 3);", "cell0.next = cell1;", "cell1 = cell0.next == null ? cell0 : cell0.next;",
                     "s.kept = cell0.plus(cell1);", "cell0 = s.kept;", "cell1 = cell0.scaled(new Cell(int0, 2));", "int1 += ((Heavy) cell0).count;");
-            case 6 -> "s.note(" + number("long", 2) + ");";
+            case 6 -> random.nextBoolean() ? "s.note(" + number("long", 2) + ");" : accumulation();
             case 7 -> "if (" + condition(1) + " && (int0 & 7) == 1) " + pick("throw new IllegalStateException();", "return int1;");
             case 8, 9 -> "if (" + condition(2) + ") " + block(depth) + " else " + block(depth);
             case 10, 11, 12 -> loop(depth);
@@ -109,6 +109,14 @@ public final class RandomPrograms {
             case 14 -> pick(guarded(block(depth)), "try " + block(depth) + " finally " + block(1));
             default -> "synchronized (" + cell() + ") " + block(depth);
         };
+    }
+
+    /** A loop that replaces an object, and then lets the last one go, perhaps twice. */
+    private String accumulation() {
+        String text = "{ Cell a# = " + pick("new Cell(int0, 1)", "s.kept") + ", b# = a#; for (int i# = int1 & 3; i# > 0; i#--) { "
+                + pick("", "b# = a#; ") + "a# = " + pick("a#.plus(b#)", "new Cell(a#.count + i#, 2)", "i# == 2 ? a# : a#.plus(a#)") + "; } s.kept = a#; "
+                + pick("", "", "s.kept.count++; s.note(a#.count);", "cell0 = b#; s.note(cell0 == s.kept ? 1 : 0);", "if (int0 > 0) cell0.next = a#;") + " }";
+        return text.replace("#", Integer.toString(names++));
     }
 
     private String loop(int depth) {

@@ -1,39 +1,93 @@
-//! Escape analysis: an object that stays in its function dissolves into its fields.
+//! Escape analysis: which objects can dissolve into their fields.
 //!
 //! Objects that meet in a block's parameter, as in `z = z.times(z)`, dissolve together. Their fields
-//! are then copied along the edge, which is right only if nothing changes them afterwards. Where they
-//! also meet null or objects from elsewhere, a tag in place of the address tells which is there.
+//! are then copied along the edge, which is right only if nothing changes them afterwards. What a
+//! loop carries may also escape in the end, if that is the last that is seen of it: only then is it made.
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Aliases, Block, Body, Cond, Edge, Exit, Fault, Inst, Op, Place, Value, Variable};
-use crate::types::Ty;
-use crate::world::{ClassId, FieldId, SiteId, World};
+use crate::ir::{Aliases, Block, Body, Fault, Inst, Op, Place, Value};
+use crate::world::{ClassId, World};
 
-/// Says whether any dissolved. `tag` is an address that no object has, nor any other tag in the body.
-pub fn dissolve_objects(world: &World, body: &mut Body, tag: i64) -> bool {
-    let Some(site) = body.insts().find(|inst| matches!(inst.op, Op::New(_))).map(|inst| inst.site)
-    else {
-        return false;
-    };
-    let (classes, mixed) = dissolvable(world, body);
-    if classes.is_empty() {
-        return false;
+/// A block, and a place among its instructions; one past them is its exit.
+pub type At = (usize, usize);
+
+pub struct Dissolvable {
+    pub classes: FxHashMap<Value, ClassId>,
+    /// Those that may also be null, or an object from elsewhere.
+    pub mixed: FxHashSet<Value>,
+    /// Where a value needs a real object, for the rest of the block.
+    pub made_at: Vec<(At, Value)>,
+}
+
+pub fn dissolvable(world: &World, body: &Body) -> Dissolvable {
+    let (passes, definitions) = (passes(body), body.definitions());
+    let made = body.insts().filter(|inst| matches!(inst.op, Op::New(_)));
+    let members = spread(made.filter_map(|inst| inst.result).collect(), &passes);
+    let (inner, outer): (Vec<_>, Vec<_>) =
+        passes.iter().partition(|(arg, _)| members.contains(arg));
+    let mixed = outer.iter().map(|&(_, param)| param).filter(|param| members.contains(param));
+    let mixed = spread(mixed.collect(), &passes);
+    let mut groups = Aliases::new(body);
+    for (arg, param) in inner {
+        groups.set(groups.get(param), arg);
     }
-    let mut used: FxHashMap<ClassId, Vec<FieldId>> = FxHashMap::default();
-    for inst in body.insts() {
-        if let Op::Load(Place::Field(field), _) = inst.op
-            && let Some(&class) = classes.get(&inst.args[0])
-            && !used.entry(class).or_default().contains(&field)
+    let is_constant = |value: Value| {
+        definitions[value.index()].is_some_and(|inst| matches!(inst.op, Op::Const(_)))
+    };
+    let only_looks_inside = |inst: &Inst| match inst.op {
+        Op::Load(Place::Field(_), _) | Op::ClassIn(..) => inst.result.is_some(),
+        Op::Check(Fault::Null) => true,
+        Op::Compare(_) => is_constant(inst.args[1]),
+        Op::Store(Place::Field(_), _) => definitions[inst.args[0].index()].is_some(),
+        Op::Native("monitor_enter" | "monitor_exit", _) => !mixed.contains(&inst.args[0]),
+        _ => false,
+    };
+    let (mut escapes, mut staying, mut classes) = (Vec::new(), Vec::new(), FxHashMap::default());
+    let (mut carried, mut locked) = (FxHashSet::default(), FxHashSet::default());
+    for (index, block) in body.blocks.iter().enumerate() {
+        for (place, inst) in block.insts.iter().enumerate() {
+            let escaping = &inst.args[usize::from(only_looks_inside(inst))..];
+            escapes.extend(escaping.iter().map(|&value| ((index, place), value)));
+            if let (&Op::New(class), Some(object)) = (&inst.op, inst.result) {
+                let must_stay = *classes.entry(groups.get(object)).or_insert(class) != class
+                    || world.is_subtype(class, world.throwable)
+                    || changes_after_copy(body, object);
+                staying.extend(must_stay.then_some(object));
+            } else if let Op::Native("monitor_enter", _) = inst.op {
+                locked.insert(groups.get(inst.args[0]));
+            }
+        }
+        escapes.extend(block.exit.operand().map(|value| ((index, block.insts.len()), value)));
+        let backwards = block.edges().filter(|edge| edge.to <= index);
+        carried.extend(backwards.flat_map(|edge| &edge.args).map(|&arg| groups.get(arg)));
+    }
+    for value in staying {
+        classes.remove(&groups.get(value));
+    }
+    let mut made_at: Vec<(At, Value)> = Vec::new();
+    for (at, value) in escapes {
+        let group = groups.get(value);
+        if !classes.contains_key(&group)
+            || made_at.iter().any(|made| (made.0.0, made.1) == (at.0, value))
         {
-            used.entry(class).or_default().push(field);
+            continue;
+        }
+        let mut kin = members.iter().filter(|&&member| groups.get(member) == group);
+        if carried.contains(&group)
+            && !locked.contains(&group)
+            && !kin.any(|&member| is_seen_later(body, at, member, member == value))
+        {
+            made_at.push((at, value));
+        } else {
+            classes.remove(&group);
         }
     }
-    let variables = FxHashMap::default();
-    Dissolver { world, classes, mixed, used, variables, site, tag, block: 0 }.rewrite(body);
-    body.promote_variables();
-    true
+    let class_of = |&value: &Value| Some((value, *classes.get(&groups.get(value))?));
+    let classes: FxHashMap<_, _> = members.iter().filter_map(class_of).collect();
+    made_at.retain(|(_, value)| classes.contains_key(value));
+    Dissolvable { classes, mixed, made_at }
 }
 
 /// Each value that an edge passes, with the parameter that takes it.
@@ -55,193 +109,56 @@ fn spread(mut values: FxHashSet<Value>, passes: &[(Value, Value)]) -> FxHashSet<
     values
 }
 
-/// The values that can dissolve, with their classes; and those of them that may be something else.
-fn dissolvable(world: &World, body: &Body) -> (FxHashMap<Value, ClassId>, FxHashSet<Value>) {
-    let (passes, definitions) = (passes(body), body.definitions());
-    let made = body.insts().filter(|inst| matches!(inst.op, Op::New(_)));
-    let members = spread(made.filter_map(|inst| inst.result).collect(), &passes);
-    let (inner, outer): (Vec<_>, Vec<_>) =
-        passes.iter().partition(|(arg, _)| members.contains(arg));
-    let mixed = outer.iter().map(|&(_, param)| param).filter(|param| members.contains(param));
-    let mut mixed = spread(mixed.collect(), &passes);
-    let mut groups = Aliases::new(body);
-    for (arg, param) in inner {
-        groups.set(groups.get(param), arg);
-    }
-    let is_constant = |value: Value| {
-        definitions[value.index()].is_some_and(|inst| matches!(inst.op, Op::Const(_)))
+/// Whether a value is used from a place on, before it is defined anew. If it `is_made` there, the
+/// block's own instructions and exit can use the real object, and do not count.
+fn is_seen_later(body: &Body, (start, place): At, value: Value, is_made: bool) -> bool {
+    let passes_it = |block: &Block| block.edges().any(|edge| edge.args.contains(&value));
+    let uses = |block: &Block, from: usize| {
+        block.insts[from..].iter().any(|inst| inst.args.contains(&value))
+            || block.exit.operand() == Some(value)
     };
-    let only_looks_inside = |inst: &Inst| match inst.op {
-        Op::Load(Place::Field(_), _) | Op::ClassIn(..) => inst.result.is_some(),
-        Op::Check(Fault::Null) => true,
-        Op::Compare(_) => is_constant(inst.args[1]),
-        Op::Store(Place::Field(_), _) => definitions[inst.args[0].index()].is_some(),
-        Op::Native("monitor_enter" | "monitor_exit", _) => !mixed.contains(&inst.args[0]),
-        _ => false,
+    let defines = |block: &Block| {
+        block.params.contains(&value) || block.insts.iter().any(|inst| inst.result == Some(value))
     };
-    let (mut escaping, mut classes) = (Vec::new(), FxHashMap::default());
-    for (index, block) in body.blocks.iter().enumerate() {
-        escaping.extend(block.exit.operand());
-        for inst in &block.insts {
-            escaping.extend(&inst.args[usize::from(only_looks_inside(inst))..]);
-            if let (&Op::New(class), Some(object)) = (&inst.op, inst.result) {
-                let must_stay = *classes.entry(groups.get(object)).or_insert(class) != class
-                    || world.is_subtype(class, world.throwable)
-                    || changes_after_copy(body, object, index);
-                escaping.extend(must_stay.then_some(object));
-            }
-        }
-    }
-    for value in escaping {
-        classes.remove(&groups.get(value));
-    }
-    let class_of = |&value: &Value| Some((value, *classes.get(&groups.get(value))?));
-    let classes: FxHashMap<_, _> = members.iter().filter_map(class_of).collect();
-    mixed.retain(|value| classes.contains_key(value));
-    (classes, mixed)
+    let first = &body.blocks[start];
+    passes_it(first)
+        || (!is_made && uses(first, place))
+        || reaches(body, first.edges().map(|edge| edge.to).collect(), defines, |block| {
+            uses(block, 0) || passes_it(block)
+        })
 }
 
-/// Whether a store to `object` can follow an edge that passes it on, before it is made anew in `home`.
-fn changes_after_copy(body: &Body, object: Value, home: usize) -> bool {
+/// Whether a store to `object` can follow an edge that passes it on, before it is made anew.
+fn changes_after_copy(body: &Body, object: Value) -> bool {
     let edges = body.blocks.iter().flat_map(|block| block.edges());
-    let mut work: Vec<_> =
-        edges.filter(|edge| edge.args.contains(&object)).map(|edge| edge.to).collect();
+    let copies = edges.filter(|edge| edge.args.contains(&object)).map(|edge| edge.to).collect();
+    let makes = |inst: &Inst| inst.result == Some(object);
+    let stores =
+        |inst: &Inst| matches!(inst.op, Op::Store(..)) && inst.args.first() == Some(&object);
+    reaches(
+        body,
+        copies,
+        |block| block.insts.iter().any(makes),
+        |block| block.insts.iter().any(stores),
+    )
+}
+
+/// Whether a path from some blocks comes to a `wanted` one without entering one that `stops` it.
+fn reaches(
+    body: &Body,
+    mut work: Vec<usize>,
+    stops: impl Fn(&Block) -> bool,
+    wanted: impl Fn(&Block) -> bool,
+) -> bool {
     let mut seen = FixedBitSet::with_capacity(body.blocks.len());
-    while let Some(block) = work.pop() {
-        if block != home && !seen.put(block) {
-            let stores = |inst: &Inst| matches!(inst.op, Op::Store(..)) && inst.args[0] == object;
-            if body.blocks[block].insts.iter().any(stores) {
+    while let Some(index) = work.pop() {
+        let block = &body.blocks[index];
+        if !seen.put(index) && !stops(block) {
+            if wanted(block) {
                 return true;
             }
-            work.extend(body.blocks[block].edges().map(|edge| edge.to));
+            work.extend(block.edges().map(|edge| edge.to));
         }
     }
     false
-}
-
-struct Dissolver<'w> {
-    world: &'w World,
-    classes: FxHashMap<Value, ClassId>,
-    mixed: FxHashSet<Value>,
-    /// The fields that are ever read, by class.
-    used: FxHashMap<ClassId, Vec<FieldId>>,
-    variables: FxHashMap<(Value, FieldId), Variable>,
-    site: SiteId,
-    tag: i64,
-    /// The block that is being written.
-    block: usize,
-}
-
-impl Dissolver<'_> {
-    fn variable(&mut self, object: Value, field: FieldId) -> Variable {
-        let fresh = Variable(self.variables.len() as u32, self.world[field].ty.widened());
-        *self.variables.entry((object, field)).or_insert(fresh)
-    }
-
-    /// The fields that a value carries, which has none unless it dissolves.
-    fn fields_of(&self, object: Value) -> Vec<FieldId> {
-        self.classes
-            .get(&object)
-            .and_then(|class| self.used.get(class))
-            .cloned()
-            .unwrap_or_default()
-    }
-
-    fn add(&self, body: &mut Body, op: Op, args: &[Value], result: Option<Value>) {
-        body.blocks[self.block].insts.push(Inst::new(op, args.to_vec(), result, self.site));
-    }
-
-    fn value(&self, body: &mut Body, op: Op, args: &[Value], ty: Ty) -> Value {
-        let value = body.value(ty);
-        self.add(body, op, args, Some(value));
-        value
-    }
-
-    fn set(&mut self, body: &mut Body, object: Value, field: FieldId, value: Value) {
-        let variable = self.variable(object, field);
-        self.add(body, Op::Set(variable), &[value], None);
-    }
-
-    fn pass_fields(&mut self, body: &mut Body, edge: &mut Edge, params: &[Vec<Value>]) {
-        for (position, &param) in params[edge.to].iter().enumerate() {
-            for field in self.fields_of(param) {
-                let (arg, variable) =
-                    (edge.args[position], self.variable(edge.args[position], field));
-                let op =
-                    if self.classes.contains_key(&arg) { Op::Get(variable) } else { Op::Const(0) };
-                edge.args.push(self.value(body, op, &[], variable.1));
-            }
-        }
-    }
-
-    fn rewrite(mut self, body: &mut Body) {
-        let params: Vec<_> = body.blocks.iter().map(|block| block.params.clone()).collect();
-        for index in 0..params.len() {
-            let Block { insts, mut exit, .. } = std::mem::take(&mut body.blocks[index]);
-            (self.block, body.blocks[index].params) = (index, params[index].clone());
-            for &param in &params[index] {
-                for field in self.fields_of(param) {
-                    let value = body.value(self.world[field].ty.widened());
-                    body.blocks[index].params.push(value);
-                    self.set(body, param, field, value);
-                }
-            }
-            for mut inst in insts {
-                inst.catch.iter_mut().for_each(|edge| self.pass_fields(body, edge, &params));
-                self.rewrite_inst(body, inst);
-            }
-            exit.edges_mut().iter_mut().for_each(|edge| self.pass_fields(body, edge, &params));
-            body.blocks[self.block].exit = exit;
-        }
-    }
-
-    fn rewrite_inst(&mut self, body: &mut Body, inst: Inst) {
-        let subject =
-            if let Op::New(_) = inst.op { inst.result } else { inst.args.first().copied() };
-        let Some((object, &class)) =
-            subject.and_then(|value| Some((value, self.classes.get(&value)?)))
-        else {
-            return body.blocks[self.block].insts.push(inst);
-        };
-        let is_mixed = self.mixed.contains(&object);
-        let answer = match inst.op {
-            Op::New(_) => {
-                for field in self.fields_of(object) {
-                    let zero = self.value(body, Op::Const(0), &[], self.world[field].ty.widened());
-                    self.set(body, object, field, zero);
-                }
-                Op::Const(self.tag)
-            }
-            Op::Store(Place::Field(field), _) => {
-                return self.set(body, object, field, inst.args[1]);
-            }
-            Op::Compare(_) | Op::Check(_) if is_mixed => {
-                return body.blocks[self.block].insts.push(inst);
-            }
-            Op::Compare(cond) => Op::Const((cond == Cond::Ne).into()),
-            Op::Load(Place::Field(field), _) => Op::Get(self.variable(object, field)),
-            Op::ClassIn(ref classes, _) => Op::Const(classes.contains(&class).into()),
-            _ => return,
-        };
-        match inst.result {
-            Some(result) if is_mixed => self.choose_by_tag(body, answer, inst, result),
-            result => self.add(body, answer, &[], result),
-        }
-    }
-
-    /// Gives `answer` if the operand is the tag, and otherwise does what the instruction did.
-    fn choose_by_tag(&mut self, body: &mut Body, answer: Op, inst: Inst, result: Value) {
-        let (ty, tag) = (body.ty(result), self.value(body, Op::Const(self.tag), &[], Ty::Ref));
-        let is_tag = self.value(body, Op::Compare(Cond::Eq), &[inst.args[0], tag], Ty::Int);
-        let [dissolved, other, after] = [(); 3].map(|()| body.add_block());
-        body.blocks[self.block].exit = Exit::Branch(is_tag, [Edge::to(dissolved), Edge::to(other)]);
-        let leave = |value| Exit::Jump(Edge { to: after, args: vec![value] });
-        self.block = dissolved;
-        body.blocks[dissolved].exit = leave(self.value(body, answer, &[], ty));
-        self.block = other;
-        let object = self.value(body, Op::Guarded, &inst.args, Ty::Ref);
-        body.blocks[other].exit = leave(self.value(body, inst.op, &[object], ty));
-        self.block = after;
-        body.blocks[after].params.push(result);
-    }
 }

@@ -1,5 +1,6 @@
 //! What NVRTC cannot do for itself: removing objects, checks and loads that Java's rules make needless.
 
+mod dissolve;
 mod escape;
 mod frame;
 mod inline;
@@ -129,7 +130,7 @@ impl Optimizer<'_> {
 
     /// Says whether any object or array was.
     fn take_off_the_heap(&mut self, body: &mut Body) -> bool {
-        let dissolved = escape::dissolve_objects(&self.flow.world, body, self.tag + 1);
+        let dissolved = dissolve::dissolve_objects(&self.flow.world, body, self.tag + 1);
         self.tag += i64::from(dissolved);
         frame::move_arrays_to_frame(&self.flow.world, body) || dissolved
     }
