@@ -165,6 +165,21 @@ public final class Threads {
                 new Object[] {ints, longs, floats, doubles[0]});
     }
 
+    public static void atomicsOfOneThread() throws Exception {
+        Check.agree(4, index -> {
+            java.util.Random random = new java.util.Random(index);
+            AtomicInteger count = new AtomicInteger(index);
+            AtomicReference<String> text = new AtomicReference<>("old");
+            AtomicBoolean kept = new AtomicBoolean();
+            double sum = 0;
+            for (int turn = 0; turn < 100; turn++) {
+                sum += random.nextDouble() + count.getAndAdd(turn) + (count.compareAndSet(1, 7) ? count.getAndSet(9) : 0);
+                sum += kept.compareAndSet(false, turn > index) ? 1 : 0;
+            }
+            return new Object[] {sum, text.compareAndExchange("other", "new") + text.getAndSet("last") + text.get(), kept.toString()};
+        });
+    }
+
     public static void contendedRetryLoops() {
         AtomicLong sum = new AtomicLong();
         java.util.Random random = new java.util.Random(1);

@@ -42,6 +42,7 @@ INLINE i32 absolute(i32 x) { return x < 0 ? 0u - x : x; }
 INLINE i64 absolute(i64 x) { return x < 0 ? 0ull - x : x; }
 INLINE float absolute(float x) { return fabsf(x); }
 INLINE double absolute(double x) { return fabs(x); }
+template <class T> INLINE T choose(i32 test, T yes, T no) { return test ? yes : no; }
 template <class T> INLINE T least(T a, T b) { return a < b ? a : b; }
 template <class T> INLINE T greatest(T a, T b) { return a > b ? a : b; }
 // The card's minimum and maximum order the zeros as Java does, but pass over a NaN.

@@ -112,6 +112,7 @@ template <class T> static T atomicCAS(T *place, T expected, T value) { return __
 #define atomicMax atomic_Max<decltype(value)>
 static bool try_acquire(unsigned *owner, unsigned me) { return atomicCAS(owner, 0u, me) == 0; }
 static void release(unsigned *owner) { __atomic_store_n(owner, 0, __ATOMIC_RELEASE); }
+template <class T> static T acquire(T *place) { T value; __atomic_load(place, &value, __ATOMIC_ACQUIRE); return value; }
 static unsigned peek(unsigned *word) { return __atomic_load_n(word, __ATOMIC_RELAXED); }
 static unsigned long long now() {
     timespec time;

@@ -51,6 +51,16 @@ INLINE bool try_acquire(u32 *owner, u32 me) {
     return old == 0;
 }
 INLINE void release(u32 *owner) { asm volatile("st.release.gpu.b32 [%0], 0;" :: "l"(owner) : "memory"); }
+template <class T> INLINE T acquire(T *place) {
+    u64 bits;
+    if (sizeof(T) == 1) asm volatile("ld.acquire.gpu.u8 %0, [%1];" : "=l"(bits) : "l"(place) : "memory");
+    if (sizeof(T) == 2) asm volatile("ld.acquire.gpu.u16 %0, [%1];" : "=l"(bits) : "l"(place) : "memory");
+    if (sizeof(T) == 4) asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=l"(bits) : "l"(place) : "memory");
+    if (sizeof(T) == 8) asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(bits) : "l"(place) : "memory");
+    T value;
+    memcpy(&value, &bits, sizeof(T));
+    return value;
+}
 INLINE u32 peek(u32 *word) {
     u32 value;
     asm volatile("ld.relaxed.gpu.b32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
@@ -164,7 +174,7 @@ INLINE void check_launch(Status *status) {
 INLINE void tick(Thread *t) { if (!(++t->ticks & 1023)) check_launch(t->status); }
 INLINE void pause(Thread *t) {
     yield();
-    if (!(++t->ticks & 15)) check_launch(t->status);
+    if (!(++t->ticks & 255)) check_launch(t->status);
 }
 
 // The monitor. examples/java/monitor.litmus is this protocol; the rest only decides who tries when.
@@ -210,17 +220,22 @@ INLINE void monitor_exit(Thread *, Ref object) {
     atomicAdd(monitors_held(), ~0u);
 }
 
-// Volatile accesses are sequentially consistent: each has a full fence on both sides.
-template <class T> INLINE T load_volatile(T *place) {
+// Volatile accesses are sequentially consistent: a full fence comes before each, and a read acquires.
+// examples/java/volatile.litmus is this. Only other threads could tell, so private objects need neither.
+template <class T> INLINE T load_volatile(bool is_shared, T *place) {
+    if (!is_shared) return *place;
     __threadfence();
-    T value = *(volatile T *)place;
-    __threadfence();
-    return value;
+    return acquire(place);
 }
-template <class T, class V> INLINE void store_volatile(T *place, V value) {
-    __threadfence();
+template <class T, class V> INLINE void store_volatile(bool is_shared, T *place, V value) {
+    if (is_shared) __threadfence();
     *(volatile T *)place = (T)value;
-    __threadfence();
+}
+template <class T, class F> INLINE T update_volatile(bool is_shared, T *place, F relaxed_update) {
+    if (is_shared) __threadfence();
+    T old = relaxed_update();
+    if (is_shared) acquire(place);
+    return old;
 }
 
 template <int BYTES> struct Word { typedef u32 Type; };
@@ -250,12 +265,18 @@ INLINE bool identical(double a, double b) { return same_bits(a, b); }
 template <class T> INLINE T atomic_CompareAndSwap(T *place, T expected, T value) {
     return update(place, [=](T old) { return identical(old, expected) ? value : old; });
 }
-// A thread that keeps failing at one place backs off, or a retry loop would take quadratic time.
-template <class T> INLINE T compare_and_set(Thread *t, T *place, T expected, T value) {
-    T old = atomic_CompareAndSwap(place, expected, value);
-    t->delay = t->contended == place ? least(2 * t->delay + 64, 1u << 16) : 0;
-    t->contended = identical(old, expected) ? nullptr : place;
-    if (t->contended && t->delay) rest(t->delay);
+// A warp that keeps failing at one place backs off, or a retry loop would take quadratic time.
+template <class T> INLINE T compare_and_set(Thread *t, bool is_shared, T *place, T expected, T value) {
+    if (!is_shared) {
+        T old = *place;
+        if (identical(old, expected)) *place = value;
+        return old;
+    }
+    T old = update_volatile(true, place, [=] { return atomic_CompareAndSwap(place, expected, value); });
+    bool is_stuck = !__any_sync(__activemask(), identical(old, expected));
+    t->delay = is_stuck && t->contended == place ? least(2 * t->delay + 64, 1u << 19) : 0;
+    t->contended = is_stuck ? place : nullptr;
+    if (t->delay) rest(t->delay);
     return old;
 }
 #define UPDATE(name, fresh) \

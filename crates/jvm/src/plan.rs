@@ -83,7 +83,12 @@ impl Code {
     /// What a launch needs to know, for `Binary.java`.
     pub fn to_wire(&self) -> Vec<u8> {
         let mut wire = Wire::default();
-        wire.numbers([self.allocates.into(), self.recursive.into(), self.shared_bytes]);
+        wire.numbers([
+            self.allocates.into(),
+            self.reclaims.into(),
+            self.recursive.into(),
+            self.shared_bytes,
+        ]);
         wire.list(&self.arguments, |wire, argument| {
             wire.numbers(match *argument {
                 Argument::Static(field) => [u32::MAX, field.0],

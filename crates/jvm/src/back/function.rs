@@ -162,6 +162,7 @@ impl<'u> Writer<'_, 'u> {
                 .then(|| loops::plan(self.body, &the_loop, |value| self.name(value)))
                 .flatten();
             let reclaims = summary.allocates && self.emitter.allocates;
+            self.emitter.reclaims |= reclaims;
             if reclaims || version.is_some() {
                 self.heads.insert(the_loop.header, Head { the_loop, reclaims, version });
             }

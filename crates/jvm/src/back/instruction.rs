@@ -78,7 +78,11 @@ impl<'u> Writer<'_, 'u> {
             }
             Op::Constant(ref constant) => self.constant(constant),
             Op::Load(place, Order::Plain) => format!("*{}", self.address(place, inst).0),
-            Op::Load(place, _) => format!("load_volatile({})", self.address(place, inst).0),
+            Op::Load(place, _) => format!(
+                "load_volatile({}, {})",
+                self.is_shared(place, args),
+                self.address(place, inst).0
+            ),
             Op::Length => format!("header({})->length", args[0]),
             Op::ClassIn(ref classes, if_null) => {
                 let test = class_test(&format!("header({})->type", args[0]), classes);
@@ -135,6 +139,16 @@ impl<'u> Writer<'_, 'u> {
         }
     }
 
+    /// Whether other threads may be able to reach a place.
+    fn is_shared(&self, place: Place, args: &[String]) -> String {
+        match place {
+            Place::Field(_) | Place::Element(_) if self.emitter.allocates => {
+                format!("!is_private(t, {})", args[0])
+            }
+            _ => "true".to_owned(),
+        }
+    }
+
     fn write(&mut self, inst: &Inst, args: &[String], assign: &str) {
         let (Op::Store(place, order) | Op::Update(place, _, order)) = inst.op else { return };
         let ((address, ty), value) = (self.address(place, inst), &args[args.len() - 1]);
@@ -147,23 +161,26 @@ impl<'u> Writer<'_, 'u> {
                 if let Place::Static(_) = place { "0" } else { &args[0] }
             );
         }
+        let is_shared = self.is_shared(place, args);
         match (&inst.op, order) {
             (Op::Update(_, update, _), _) => {
                 let values = args[place.operands()..]
                     .iter()
                     .map(|value| format!(", ({}){value}", c_type(ty)));
-                let function = match (update, order) {
-                    (Rmw::CompareAndSwap, Order::Volatile) => "compare_and_set(t, ".to_owned(),
-                    _ => format!("atomic_{update:?}("),
-                };
-                let fence = if order == Order::Volatile { " fence(t); " } else { "" };
-                let text = format!(
-                    "{fence}{assign}{function}{address}{});{fence}",
-                    values.collect::<String>()
-                );
-                line!(self, "{}", text.trim());
+                let operands = address.clone() + &values.collect::<String>();
+                let relaxed = format!("atomic_{update:?}({operands})");
+                match (update, order) {
+                    (_, Order::Relaxed) => line!(self, "{assign}{relaxed};"),
+                    (Rmw::CompareAndSwap, _) => {
+                        line!(self, "{assign}compare_and_set(t, {is_shared}, {operands});")
+                    }
+                    _ => line!(
+                        self,
+                        "{assign}update_volatile({is_shared}, {address}, [=] {{ return {relaxed}; }});"
+                    ),
+                }
             }
-            (_, Order::Volatile) => line!(self, "store_volatile({address}, {value});"),
+            (_, Order::Volatile) => line!(self, "store_volatile({is_shared}, {address}, {value});"),
             _ => line!(self, "*{address} = {value};"),
         }
     }

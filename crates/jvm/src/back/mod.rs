@@ -59,6 +59,8 @@ pub struct Code {
     pub shared_bytes: u32,
     /// Whether it needs a heap. If so, each thread of a `forEach` takes many indexes in turn.
     pub allocates: bool,
+    /// Whether a loop allocates, so that threads do well to start with large chunks of the heap.
+    pub reclaims: bool,
     /// Whether it needs more stack than the driver can work out.
     pub recursive: bool,
     /// Whether full optimisation would cost much time and gain little.
@@ -87,6 +89,7 @@ pub struct Emitter<'u> {
     layout: &'u Layout,
     timed: bool,
     allocates: bool,
+    reclaims: bool,
     sites: Vec<(SiteId, Option<Name>)>,
     site_numbers: FxHashMap<(SiteId, Option<Name>), usize>,
 }
@@ -94,8 +97,16 @@ pub struct Emitter<'u> {
 pub fn emit(flow: &Flow, unit: &Unit, layout: &Layout, variant: Variant) -> Code {
     let allocates = unit.insts().any(|inst| inst.op.allocates());
     let (sites, site_numbers) = Default::default();
-    let mut emitter =
-        Emitter { flow, unit, layout, timed: variant.timed, allocates, sites, site_numbers };
+    let mut emitter = Emitter {
+        flow,
+        unit,
+        layout,
+        timed: variant.timed,
+        allocates,
+        reclaims: false,
+        sites,
+        site_numbers,
+    };
     let size_of = |platform: bool| -> usize {
         let part = unit
             .functions
@@ -142,6 +153,7 @@ pub fn emit(flow: &Flow, unit: &Unit, layout: &Layout, variant: Variant) -> Code
         text,
         shared_bytes,
         allocates,
+        reclaims: emitter.reclaims,
         recursive,
         arguments: unit.arguments.clone(),
         sites: emitter.sites,

@@ -7,7 +7,9 @@ use std::collections::VecDeque;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::escape::{At, Dissolvable, dissolvable};
-use crate::ir::{Body, Cond, Edge, Exit, Inst, Op, Order, Place, Value, Variable};
+use crate::ir::{
+    BinOp, Body, Cond, Edge, Effect, Exit, Inst, Op, Order, Place, Rmw, Value, Variable,
+};
 use crate::types::Ty;
 use crate::world::{ClassId, FieldId, SiteId, World};
 
@@ -23,7 +25,9 @@ pub fn dissolve_objects(world: &World, body: &mut Body, tag: i64) -> bool {
     }
     let mut used: FxHashMap<ClassId, Vec<FieldId>> = FxHashMap::default();
     for inst in body.insts() {
-        if let Op::Load(Place::Field(field), _) | Op::Store(Place::Field(field), _) = inst.op
+        if let Op::Load(Place::Field(field), _)
+        | Op::Store(Place::Field(field), _)
+        | Op::Update(Place::Field(field), ..) = inst.op
             && let Some(&class) = classes.get(&inst.args[0])
             && !used.entry(class).or_default().contains(&field)
         {
@@ -142,6 +146,9 @@ impl Dissolver<'_> {
             Op::Store(Place::Field(field), _) => {
                 return self.set(body, object, field, inst.args[1]);
             }
+            Op::Update(Place::Field(field), update, _) => {
+                return self.update(body, field, update, &inst);
+            }
             Op::Compare(_) | Op::Check(_) if is_mixed => {
                 return body.blocks[self.block].insts.push(inst);
             }
@@ -166,6 +173,29 @@ impl Dissolver<'_> {
             }
             result => self.add(body, answer, &[], result),
         }
+    }
+
+    /// An atomic update that no other thread can see.
+    fn update(&mut self, body: &mut Body, field: FieldId, update: Rmw, inst: &Inst) {
+        let (variable, operand) =
+            (self.variable(inst.args[0], field), inst.args[inst.args.len() - 1]);
+        let (ty, old) = (variable.1, inst.result.unwrap_or_else(|| body.value(variable.1)));
+        self.add(body, Op::Get(variable), &[], Some(old));
+        let new = match update {
+            Rmw::Add => self.value(body, Op::Binary(BinOp::Add), &[old, operand], ty),
+            Rmw::CompareAndSwap => {
+                let is_expected =
+                    self.value(body, Op::Compare(Cond::Eq), &[old, inst.args[1]], Ty::Int);
+                self.value(
+                    body,
+                    Op::Native("choose", Effect::Pure),
+                    &[is_expected, operand, old],
+                    ty,
+                )
+            }
+            _ => operand,
+        };
+        self.set(body, inst.args[0], field, new);
     }
 
     /// A real object in place of a dissolved one.

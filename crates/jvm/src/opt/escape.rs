@@ -7,7 +7,8 @@
 use fixedbitset::FixedBitSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Aliases, Block, Body, Fault, Inst, Op, Place, Value};
+use crate::ir::{Aliases, Block, Body, Fault, Inst, Op, Place, Rmw, Value};
+use crate::types::Ty;
 use crate::world::{ClassId, World};
 
 /// A block, and a place among its instructions; one past them is its exit.
@@ -41,6 +42,10 @@ pub fn dissolvable(world: &World, body: &Body) -> Dissolvable {
         Op::Check(Fault::Null) => true,
         Op::Compare(_) => is_constant(inst.args[1]),
         Op::Store(Place::Field(_), _) => definitions[inst.args[0].index()].is_some(),
+        Op::Update(Place::Field(field), Rmw::Swap | Rmw::Add | Rmw::CompareAndSwap, _) => {
+            definitions[inst.args[0].index()].is_some()
+                && matches!(world[field].ty, Ty::Int | Ty::Long | Ty::Ref)
+        }
         Op::Native("monitor_enter" | "monitor_exit", _) => !mixed.contains(&inst.args[0]),
         _ => false,
     };
@@ -133,8 +138,9 @@ fn changes_after_copy(body: &Body, object: Value) -> bool {
     let edges = body.blocks.iter().flat_map(|block| block.edges());
     let copies = edges.filter(|edge| edge.args.contains(&object)).map(|edge| edge.to).collect();
     let makes = |inst: &Inst| inst.result == Some(object);
-    let stores =
-        |inst: &Inst| matches!(inst.op, Op::Store(..)) && inst.args.first() == Some(&object);
+    let stores = |inst: &Inst| {
+        matches!(inst.op, Op::Store(..) | Op::Update(..)) && inst.args.first() == Some(&object)
+    };
     reaches(
         body,
         copies,

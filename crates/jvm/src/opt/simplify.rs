@@ -116,6 +116,11 @@ impl Optimizer<'_> {
         }
         let class = source(0).and_then(|(op, _)| self.class_made_by(op));
         match (&inst.op, source(0)) {
+            (&Op::Compare(cond), Some((Op::Constant(left), _)))
+                if let Some((Op::Constant(right), _)) = source(1) =>
+            {
+                constant(((left == right) == (cond == Cond::Eq)).into())
+            }
             (Op::Guarded, _) if class.is_some() => Folded::Value(inst.args[0]),
             (Op::Check(Fault::Null), _) if class.is_some() => Folded::Gone,
             (&Op::Check(fault), _) if Op::passes(fault, &operands) == Some(true) => Folded::Gone,

@@ -12,6 +12,7 @@ final class Binary {
     final long code;
     final int kernel;
     final boolean allocates;
+    final boolean reclaims;
     final boolean recursive;
     final int sharedBytes;
     final int residentBlocks;
@@ -27,6 +28,7 @@ final class Binary {
         this.variant = variant;
         Wire in = new Wire(Native.describeCode(code));
         allocates = in.flag();
+        reclaims = in.flag();
         recursive = in.flag();
         sharedBytes = in.number();
         holders = new int[in.number()];

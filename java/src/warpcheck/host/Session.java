@@ -116,7 +116,8 @@ final class Session extends Target {
         Settings settings = job.settings();
         int stack = binary.recursive ? reserveStack(settings) - STACK_MARGIN : 0;
         long heapBytes = binary.allocates ? reserveHeap(settings, grid == null ? job.count() : shape.threads) : 0;
-        long firstChunk = Math.max(64, Math.min(64 << 10, Math.min(FIRST_CHUNKS, heapBytes / 8) / shape.threads)) & -32;
+        // Small chunks keep the objects that come back close together.
+        long firstChunk = Math.max(64, Math.min(binary.reclaims ? 64 << 10 : 128, Math.min(FIRST_CHUNKS, heapBytes / 8) / shape.threads)) & -32;
         long timeLimit = settings.timeLimit == null ? 0 : settings.timeLimit.toNanos();
         new Status(image.sent.address).initialize(heap.address, heapBytes, firstChunk, stack, timeLimit);
         long wanted = image.changes ? image.end : Status.BYTES;
