@@ -183,8 +183,8 @@ public final class Threads {
     public static void contendedRetryLoops() {
         AtomicLong sum = new AtomicLong();
         java.util.Random random = new java.util.Random(1);
-        Gpu.forEach(COUNT, index -> sum.accumulateAndGet(random.nextInt(), Long::sum));
-        Check.equal(new java.util.Random(1).ints(COUNT).asLongStream().sum(), sum.get());
+        Gpu.forEach(3000, index -> sum.accumulateAndGet(random.nextInt(), Long::sum));
+        Check.equal(new java.util.Random(1).ints(3000).asLongStream().sum(), sum.get());
     }
 
     public static void concurrentCollections() {

@@ -177,6 +177,9 @@ INLINE void pause(Thread *t) {
     if (!(++t->ticks & 255)) check_launch(t->status);
 }
 
+// Bounds on backing off, in nanoseconds. On an H100, a longer rest leaves a contended monitor idle.
+const u32 SHORTEST_REST = 64, LONGEST_REST = 1 << 15;
+
 // The monitor. examples/java/monitor.litmus is this protocol; the rest only decides who tries when.
 // A sleeping thread holds up its whole warp, so threads sleep only while none in their warp is
 // inside a monitor, and only one of those that want the same monitor tries for it.
@@ -189,17 +192,16 @@ INLINE void hold_no_monitors() {
     __syncwarp();
 }
 OUTLINE void wait_for_monitor(Status *status, u32 *owner, u32 me) {
-    const u32 SHORTEST = 64, LONGEST = 1 << 15;
-    for (u32 delay = SHORTEST, seed = me / 32 * 2654435761u;;) {
+    for (u32 delay = SHORTEST_REST, seed = me / 32 * 2654435761u;;) {
         u32 lanes = __activemask();
         bool won = is_first_to_want(lanes, owner) && peek(owner) == 0 && try_acquire(owner, me);
         bool is_busy = __any_sync(lanes, won);
         if (won) return;
         seed = seed * 1664525u + 1013904223u;
         if (!(seed >> 28)) check_launch(status);
-        if (is_busy || peek(monitors_held())) delay = SHORTEST;
+        if (is_busy || peek(monitors_held())) delay = SHORTEST_REST;
         else rest(delay / 2 + (seed >> 8) % delay);
-        delay = least(delay * 2, LONGEST);
+        delay = least(delay * 2, LONGEST_REST);
         yield();
     }
 }
@@ -274,7 +276,7 @@ template <class T> INLINE T compare_and_set(Thread *t, bool is_shared, T *place,
     }
     T old = update_volatile(true, place, [=] { return atomic_CompareAndSwap(place, expected, value); });
     bool is_stuck = !__any_sync(__activemask(), identical(old, expected));
-    t->delay = is_stuck && t->contended == place ? least(2 * t->delay + 64, 1u << 19) : 0;
+    t->delay = is_stuck && t->contended == place ? least(2 * t->delay + SHORTEST_REST, LONGEST_REST) : 0;
     t->contended = is_stuck ? place : nullptr;
     if (t->delay) rest(t->delay);
     return old;

@@ -240,7 +240,10 @@ fn the_command_names_what_stops_a_kernel_or_is_wrong_with_its_input() {
 #[cfg(feature = "litmus")]
 #[test]
 fn volatiles_and_the_monitor_are_proved_and_it_needs_both_of_its_orderings() {
-    assert_eq!(warpcheck(&["litmus", "check", &format!("{ROOT}/examples/java/volatile.litmus")]).0, 0);
+    assert_eq!(
+        warpcheck(&["litmus", "check", &format!("{ROOT}/examples/java/volatile.litmus")]).0,
+        0
+    );
     let file = format!("{ROOT}/examples/java/monitor.litmus");
     assert_eq!(warpcheck(&["litmus", "check", &file]).0, 0);
     assert_eq!(warpcheck(&["litmus", "check", "--termination", &file]).0, 0);
