@@ -119,6 +119,41 @@ public final class Graphs {
         Check.equal(195_000.0, java.util.Arrays.stream(made).flatMapToDouble(java.util.Arrays::stream).sum());
     }
 
+    /** Its initializer launches a kernel, while a kernel that uses it is being compiled. */
+    static final class Squares {
+        static final int[] TABLE = new int[8];
+        static final int LAST;
+
+        static {
+            fill(TABLE);
+            LAST = TABLE[7];
+        }
+    }
+
+    private static void fill(int[] table) {
+        Gpu.forEach(table.length, index -> table[index] = index * index);
+    }
+
+    public static void launchesFromInitializersAndManyThreads() {
+        int[][] rows = new int[6][8];
+        Gpu.forEach(8, index -> rows[0][index] = Squares.TABLE[index] + Squares.LAST);
+        Check.equal(49 + 9, rows[0][3]);
+        java.util.Arrays.stream(rows).parallel().forEach(Graphs::fill);
+        Check.equal(6 * 140, java.util.Arrays.stream(rows).flatMapToInt(java.util.Arrays::stream).sum());
+    }
+
+    public static void largeRowsChangePlaces() {
+        long[][] rows = {new long[50_000], new long[60_000]};
+        long[] first = rows[0];
+        Gpu.forEach(1, index -> {
+            long[] old = rows[0];
+            rows[0] = rows[1];
+            rows[1] = old;
+            old[49_999] = 3;
+        });
+        Check.that(rows[1] == first && first[49_999] == 3 && rows[0].length == 60_000, "the same arrays");
+    }
+
     private static void divide(int[] values, int by) {
         Gpu.forEach(values.length, index -> values[index] /= by);
     }

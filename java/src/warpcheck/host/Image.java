@@ -5,8 +5,10 @@ import static warpcheck.host.Internals.UNSAFE;
 import java.lang.reflect.Array;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 
 /**
@@ -35,6 +37,8 @@ final class Image {
     /** Arrays that were met again under another shape, whose elements are then seen under that too. */
     private final Set<Long> revisited = new HashSet<>();
     private final List<Long> revisits = new ArrayList<>();
+    /** Filled at its first use. */
+    private final Map<Long, Object> apartByAddress = new HashMap<>();
     private Program program;
     private Plan plan;
     private Object root;
@@ -74,6 +78,7 @@ final class Image {
         inside.clear();
         apart.clear();
         revisited.clear();
+        apartByAddress.clear();
         root = null;
     }
 
@@ -252,12 +257,10 @@ final class Image {
         if (index >= 0) {
             return inside.object(index);
         }
-        for (index = 0; address != 0 && index < apart.count; index++) {
-            if (apart.addresses[index] == address) {
-                return apart.object(index);
-            }
+        for (index = apartByAddress.size(); address != 0 && index < apart.count; index++) {
+            apartByAddress.put(apart.addresses[index], apart.object(index));
         }
-        return null;
+        return apartByAddress.get(address);
     }
 
     /** Copies the large arrays to the device, or those that the kernel may have written back. */
