@@ -40,6 +40,7 @@ __WARPCHECK_CALL __WARPCHECK_WORD __warpcheck_old(__WARPCHECK_WORD);
 __WARPCHECK_CALL __WARPCHECK_WORD __warpcheck_result(__WARPCHECK_WORD);
 __WARPCHECK_CALL int __atomic_has_taken_value_is_not_modelled(void);
 __WARPCHECK_CALL void __array_snapshot_is_not_modelled(void);
+__WARPCHECK_CALL void __access_specification_is_not_modelled(void);
 
 /* The loads between `begin` and the claim are not the kernel's own. */
 #define __WARPCHECK_CLAIM(kind, ...) (__warpcheck_begin(), __warpcheck_##kind(!!(__VA_ARGS__)))
@@ -108,11 +109,13 @@ __WARPCHECK_CALL void __array_snapshot_is_not_modelled(void);
 #define __assert(...) __WARPCHECK_CLAIM(assert, __VA_ARGS__)
 #define __ensures(...) (__warpcheck_begin_ensures(), __warpcheck_ensures(!!(__VA_ARGS__)))
 #define __array_snapshot(...) __array_snapshot_is_not_modelled()
+#define __writes_to(...) __access_specification_is_not_modelled()
 #else
 #define __assume(...) __WARPCHECK_NOTHING
 #define __assert(...) __WARPCHECK_NOTHING
 #define __ensures(...) __WARPCHECK_NOTHING
 #define __array_snapshot(...) __WARPCHECK_NOTHING
+#define __writes_to(...) __WARPCHECK_NOTHING
 #endif
 
 #if !defined(__WARPCHECK__) || defined(__WARPCHECK_ONLY_REQUIRES__) || defined(__WARPCHECK_NO_INVARIANTS__)
@@ -127,6 +130,7 @@ __WARPCHECK_CALL void __array_snapshot_is_not_modelled(void);
 #endif
 #endif
 
+#define __reads_from __writes_to
 #define __global_requires __requires
 #define __global_ensures __ensures
 #define __global_assert __assert
@@ -135,10 +139,8 @@ __WARPCHECK_CALL void __array_snapshot_is_not_modelled(void);
 #define __function_wide_invariant __invariant
 #define __function_wide_candidate_invariant __candidate_invariant
 
-/* Distinct pointer parameters and fields are assumed anyway, and callees are inlined. */
+/* Distinct pointer parameters and fields are assumed anyway. */
 #define __requires_fresh_array(...) __WARPCHECK_NOTHING
-#define __reads_from(...) __WARPCHECK_NOTHING
-#define __writes_to(...) __WARPCHECK_NOTHING
 #define __read_permission(...) __WARPCHECK_NOTHING
 
 /* A barrier invariant is checked where it stands. Its instantiations are not needed for that. */
