@@ -204,6 +204,8 @@ pub struct Tuning {
     /// How far all workers together may take the next level past its limit.
     pub overshoot: u64,
     pub first_table_bytes: u64,
+    /// The least that it grows to.
+    pub second_table_bytes: u64,
     /// For all nodes together.
     pub first_node_entries: u64,
     /// By how much a table grows.

@@ -41,6 +41,7 @@ impl Engine for CpuEngine {
             slice: threads << 17,
             overshoot: threads * BATCH as u64,
             first_table_bytes: 1 << 17,
+            second_table_bytes: 1 << 19,
             first_node_entries: 1 << 13,
             growth: 2,
             load: 72,

@@ -128,6 +128,7 @@ impl Engine for GpuEngine {
             // A warp stores nothing more once an append has taken it past the limit.
             overshoot: u64::from(blocks * BLOCK_THREADS / 32 * WARP_QUEUE),
             first_table_bytes: 1 << 26,
+            second_table_bytes: 1 << 30,
             first_node_entries: 1 << 20,
             growth: 4,
             load: 55,

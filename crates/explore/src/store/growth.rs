@@ -26,6 +26,16 @@ pub struct Budget {
     pub last_step_from: u64,
 }
 
+/// How full the table may get.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fill {
+    Light,
+    /// The levels are narrowing, so the search may end before growing would pay.
+    Ending,
+    /// There is no memory to grow it.
+    Packed,
+}
+
 impl Budget {
     /// For memory that just happens to be free, of which as little as possible should be touched.
     pub fn ample(bytes: u64) -> Budget {
@@ -54,7 +64,7 @@ impl<'a> Store<'a> {
             peak_bytes: 0,
 
             geometry: Geometry::default(),
-            is_packed: false,
+            fill: Fill::Light,
             needs_slots,
             table: empty()?,
             nodes: Vec::new(),
@@ -149,11 +159,13 @@ impl<'a> Store<'a> {
     }
 
     pub(super) fn table_room(&self) -> u64 {
-        let load = match (self.geometry.slot_bits, self.is_packed) {
+        let load = match (self.geometry.slot_bits, self.fill) {
             (kind::BITMAP, _) => return u64::MAX,
-            (_, false) => self.tuning.load,
-            (kind::NARROW, true) => 92,
-            (_, true) => 84,
+            (_, Fill::Light) => self.tuning.load,
+            (kind::NARROW, Fill::Ending) => 78,
+            (_, Fill::Ending) => 72,
+            (kind::NARROW, Fill::Packed) => 92,
+            (_, Fill::Packed) => 84,
         };
         self.geometry.slots() * load / 100
     }
@@ -312,9 +324,26 @@ impl<'a> Store<'a> {
         let _ = self.choose_geometry(bytes).and_then(|geometry| self.replace_table(geometry));
     }
 
-    /// Where it cannot grow it is filled further, unless a key has already found no slot.
+    /// Grows the table or lets it fill further. Once a key has found no slot, it must grow.
     fn grow_table(&mut self, is_jammed: bool) -> Result<(), Error> {
-        let bytes = self.table.bytes() * self.tuning.growth;
+        let Control { states, remaining, next, levels, .. } = self.control;
+        let is_narrowing = (remaining + next) * levels < 2 * states;
+        if self.fill == Fill::Light && is_narrowing && !is_jammed {
+            self.fill = Fill::Ending;
+        } else {
+            match self.enlarge_table() {
+                Err(Error::OutOfMemory) if self.fill != Fill::Packed && !is_jammed => {
+                    self.fill = Fill::Packed
+                }
+                outcome => outcome?,
+            }
+        }
+        if states + next > self.table_room() { self.grow_table(false) } else { Ok(()) }
+    }
+
+    fn enlarge_table(&mut self) -> Result<(), Error> {
+        let second = self.tuning.second_table_bytes.min(self.budget.last_step_from);
+        let bytes = (self.table.bytes() * self.tuning.growth).max(second);
         let geometry = if bytes > self.budget.last_step_from {
             self.last_geometry()
         } else {
@@ -322,15 +351,7 @@ impl<'a> Store<'a> {
         }?;
         let is_larger =
             geometry.slot_bits == kind::BITMAP || geometry.slots() > self.geometry.slots() / 8 * 9;
-        match if is_larger { self.replace_table(geometry) } else { Err(Error::OutOfMemory) } {
-            Err(Error::OutOfMemory) if !self.is_packed && !is_jammed => self.is_packed = true,
-            outcome => outcome?,
-        }
-        if self.control.states + self.control.next > self.table_room() {
-            self.grow_table(false)
-        } else {
-            Ok(())
-        }
+        if is_larger { self.replace_table(geometry) } else { Err(Error::OutOfMemory) }
     }
 
     fn replace_table(&mut self, geometry: Geometry) -> Result<(), Error> {
@@ -341,7 +362,7 @@ impl<'a> Store<'a> {
         if self.control.states + self.control.next > 0 && self.scan(job, self.geometry)? != 0 {
             return Err(Error::OutOfMemory);
         }
-        (self.table, self.geometry, self.is_packed) = (table, geometry, false);
+        (self.table, self.geometry, self.fill) = (table, geometry, Fill::Light);
         Ok(())
     }
 

@@ -47,8 +47,7 @@ pub struct Store<'a> {
     budget: Budget,
     peak_bytes: u64,
     geometry: Geometry,
-    /// Whether the table cannot grow, and so is filled further.
-    is_packed: bool,
+    fill: growth::Fill,
     /// Whether each state needs a slot of its own for a mark, which rules out a bitmap.
     needs_slots: bool,
     /// Whether the marks are for a search that did not reach its end.
