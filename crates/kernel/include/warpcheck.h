@@ -131,9 +131,11 @@ __WARPCHECK_CALL void __access_specification_is_not_modelled(void);
 #endif
 
 #define __reads_from __writes_to
-#define __global_requires __requires
-#define __global_ensures __ensures
-#define __global_assert __assert
+/* A global claim also binds threads that pass it by, so it is only proved where none does. */
+#define __WARPCHECK_ALL_ARRIVE __assert(__other_bool(__enabled()))
+#define __global_requires(...) (__requires(__VA_ARGS__), __WARPCHECK_ALL_ARRIVE)
+#define __global_ensures(...) (__ensures(__VA_ARGS__), __WARPCHECK_ALL_ARRIVE)
+#define __global_assert(...) (__assert(__VA_ARGS__), __WARPCHECK_ALL_ARRIVE)
 #define __global_invariant __invariant
 #define __candidate_global_invariant __candidate_invariant
 #define __function_wide_invariant __invariant

@@ -9,6 +9,8 @@ use crate::summary::Assertion;
 
 impl Proof<'_, '_> {
     pub fn check_assertions(&mut self) {
+        let asks_who_arrives =
+            self.kernel.insts.iter().any(|inst| inst.op == Op::Ghost(Ghost::Enabled));
         for assertion in std::mem::take(&mut self.summary.assertions) {
             let Assertion { ref point, condition, .. } = assertion;
             if self.kernel[point.inst].op == Op::Assert(Claim::Candidate) {
@@ -25,11 +27,9 @@ impl Proof<'_, '_> {
                 .any(|term| mentioned.contains(term) && terms.constant(*term).is_none())
             {
                 parts.push(self.inputs.distinct_threads(terms));
-                // The other thread's values mean something only if it comes here too, unless it is asked.
-                let theirs = terms.replace(point.path, &self.inputs.exchange());
-                if !mentioned.contains(&theirs)
-                    && !terms.conjuncts(theirs).iter().all(|part| mentioned.contains(part))
-                {
+                // The other thread's values mean something only if it comes here too. That may not
+                // be assumed in a kernel whose claims can ask it.
+                if !asks_who_arrives {
                     let guard = terms.replace(parts[0], &self.inputs.exchange());
                     parts.push(guard);
                 }

@@ -253,6 +253,33 @@ impl Executor<'_, '_> {
         outcome
     }
 
+    /// Terms are simplified under this thread's path, so they carry over only to a thread that
+    /// comes here too. Of any other, all that is known is that it is not enabled.
+    fn of_other_thread(&mut self, value: Value, own: Term) -> Term {
+        let (kernel, exchange, terms) =
+            (self.kernel, self.inputs.exchange(), &mut self.prover.terms);
+        let their_path: Vec<Term> =
+            self.here.path.iter().map(|&part| terms.replace(part, &exchange)).collect();
+        let (arrives, theirs) = (terms.and(&their_path), terms.replace(own, &exchange));
+        if arrives == TRUE || their_path[..] == self.here.path[..] {
+            return theirs;
+        }
+        let enabled_here = |flag: Value| {
+            kernel[flag].op == Op::Ghost(Ghost::Enabled)
+                && kernel.blocks.iter().any(|b| b.insts.contains(&flag) && b.insts.contains(&value))
+        };
+        let asked = &kernel[kernel[value].args[0]];
+        let elsewhere = match (asked.op, &asked.args[..]) {
+            (Op::Select, &[flag, _, no])
+                if enabled_here(flag) && matches!(kernel[no].op, Op::Const(_)) =>
+            {
+                self.value(no)
+            }
+            _ => self.unknown(value),
+        };
+        self.terms().ite(arrives, theirs, elsewhere)
+    }
+
     fn ghost(&mut self, value: Value, ghost: Ghost, operand: Option<Term>) -> Term {
         let region = self.kernel[value].args.first().and_then(|&pointer| {
             match self.kernel.targets(pointer) {
@@ -262,9 +289,7 @@ impl Executor<'_, '_> {
         });
         match (ghost, operand, region) {
             (Ghost::Enabled, ..) => self.path(),
-            (Ghost::Other, Some(operand), _) => {
-                self.prover.terms.replace(operand, &self.inputs.exchange())
-            }
+            (Ghost::Other, Some(operand), _) => self.of_other_thread(value, operand),
             (Ghost::PointerOffset, Some(pointer), Some(region)) => {
                 let base = self.inputs.base(region, None, &mut self.prover.terms);
                 self.terms().sub(pointer, base)

@@ -48,6 +48,29 @@ kernel void keeps_contract(global int *a) { a[I] = twice(T); }
 // breaks_contract: violated
 kernel void breaks_contract(global int *a) { a[I] = twice(I); }
 
+// other_thread_arrives: holds
+kernel void other_thread_arrives(int n) {
+    if (n > 0) __assert(__other_bool(__enabled()));
+}
+
+// other_thread_passes_by: unknown
+kernel void other_thread_passes_by(void) {
+    if (T % 2 == 0) __assert(__other_bool(__enabled()));
+}
+
+// arrival_is_not_uniform: unknown
+kernel void arrival_is_not_uniform(void) {
+    if (T < 3) __assert(__uniform_bool(__enabled()));
+}
+
+// global_claim_of_all: holds
+kernel void global_claim_of_all(void) { __global_assert(T < get_local_size(0)); }
+
+// global_claim_of_some: unknown
+kernel void global_claim_of_some(void) {
+    if (T % 2 == 0) __global_assert(T % 2 == 0);
+}
+
 // copies_then_waits: holds
 kernel void copies_then_waits(global int *a, global const int *in, int n) {
     local int tile[64];
