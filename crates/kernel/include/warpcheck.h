@@ -120,13 +120,16 @@ __WARPCHECK_CALL void __access_specification_is_not_modelled(void);
 
 #if !defined(__WARPCHECK__) || defined(__WARPCHECK_ONLY_REQUIRES__) || defined(__WARPCHECK_NO_INVARIANTS__)
 #define __invariant(...) __WARPCHECK_NOTHING
+#define __global_invariant __invariant
 #define __candidate_invariant(...) __WARPCHECK_NOTHING
 #else
 #define __candidate_invariant(...) __WARPCHECK_CLAIM(candidate, __VA_ARGS__)
 #ifdef __WARPCHECK_CANDIDATES__
 #define __invariant __candidate_invariant
+#define __global_invariant __invariant
 #else
 #define __invariant(...) __WARPCHECK_CLAIM(invariant, __VA_ARGS__)
+#define __global_invariant(...) (__invariant(__VA_ARGS__), __WARPCHECK_ALL_ARRIVE)
 #endif
 #endif
 
@@ -136,7 +139,7 @@ __WARPCHECK_CALL void __access_specification_is_not_modelled(void);
 #define __global_requires(...) (__requires(__VA_ARGS__), __WARPCHECK_ALL_ARRIVE)
 #define __global_ensures(...) (__ensures(__VA_ARGS__), __WARPCHECK_ALL_ARRIVE)
 #define __global_assert(...) (__assert(__VA_ARGS__), __WARPCHECK_ALL_ARRIVE)
-#define __global_invariant __invariant
+
 #define __candidate_global_invariant __candidate_invariant
 #define __function_wide_invariant __invariant
 #define __function_wide_candidate_invariant __candidate_invariant

@@ -71,6 +71,16 @@ kernel void global_claim_of_some(void) {
     if (T % 2 == 0) __global_assert(T % 2 == 0);
 }
 
+// global_invariant_of_all: holds
+kernel void global_invariant_of_all(void) {
+    for (int i = 0; __global_invariant(i >= 0), i < 9; i++);
+}
+
+// global_invariant_of_some: unknown
+kernel void global_invariant_of_some(void) {
+    if (T < 3) for (int i = 0; __global_invariant(T < 3), i < 9; i++);
+}
+
 // copies_then_waits: holds
 kernel void copies_then_waits(global int *a, global const int *in, int n) {
     local int tile[64];
