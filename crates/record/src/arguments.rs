@@ -1,0 +1,124 @@
+//! A launch's arguments as one line of text: `a, b+4096, 1024, {c 7 0*12 ?}`.
+
+use crate::{Argument, Pointer};
+
+/// The bytes in each number of a struct.
+pub const WORD: usize = 4;
+/// The bytes in a pointer.
+pub const POINTER: usize = 8;
+
+/// Writes the arguments of one launch.
+pub fn write(arguments: &[Argument]) -> String {
+    arguments.iter().map(write_one).collect::<Vec<_>>().join(", ")
+}
+
+fn write_one(argument: &Argument) -> String {
+    let size = argument.bytes.len();
+    if size <= POINTER {
+        match (argument.pointer(0), argument.value(0..size)) {
+            (Some(pointer), _) => return write_pointer(pointer),
+            (_, Some(value)) if size > 0 => return write_number(value, size),
+            _ if argument.bytes.iter().all(Option::is_none) => return "?".to_owned(),
+            _ => {}
+        }
+    }
+    let (mut words, mut at) = (Vec::new(), 0);
+    while at < size {
+        let end = size.min(at + WORD);
+        let (word, end) = match (argument.pointer(at), argument.value(at..end)) {
+            (Some(pointer), _) => (write_pointer(pointer), at + POINTER),
+            (_, Some(value)) => (write_number(value, end - at), end),
+            _ => ("?".to_owned(), end),
+        };
+        words.push(word);
+        at = end;
+    }
+    let runs = words.chunk_by(PartialEq::eq).map(|run| match run.len() {
+        ..3 => run.join(" "),
+        count => format!("{}*{count}", run[0]),
+    });
+    format!("{{{}}}", runs.collect::<Vec<_>>().join(" "))
+}
+
+/// Large numbers are mostly floats, masks and magic multipliers, which read better in hexadecimal.
+fn write_number(value: u64, size: usize) -> String {
+    let unused = 64 - 8 * size;
+    let signed = (value << unused) as i64 >> unused;
+    if signed.unsigned_abs() < 1 << 28 { signed.to_string() } else { format!("{value:#x}") }
+}
+
+fn write_pointer(pointer: Pointer) -> String {
+    let name = match pointer.allocation {
+        letter @ ..26 => char::from(b'a' + letter as u8).to_string(),
+        number => format!("p{number}"),
+    };
+    if pointer.offset == 0 { name } else { format!("{name}+{}", pointer.offset) }
+}
+
+/// Reads the arguments of one launch, for parameters of these sizes.
+pub fn read(text: &str, sizes: &[usize]) -> Result<Vec<Argument>, String> {
+    let parts: Vec<_> = text.split(',').map(str::trim).collect();
+    let parts = if parts == [""] { &[] } else { &parts[..] };
+    if parts.len() != sizes.len() {
+        return Err(format!("{} arguments for {} parameters", parts.len(), sizes.len()));
+    }
+    let mut names = Vec::new();
+    parts.iter().zip(sizes).map(|(part, &size)| read_one(part, size, &mut names)).collect()
+}
+
+fn read_one<'a>(text: &'a str, size: usize, names: &mut Vec<&'a str>) -> Result<Argument, String> {
+    let misfit = || format!("`{text}` does not fill a parameter of {size} bytes exactly");
+    let (words, width) = match text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) {
+        Some(words) => (words, WORD),
+        None => (text, size),
+    };
+    let mut argument = Argument::default();
+    for run in words.split_whitespace() {
+        let (word, count) = run.split_once('*').unwrap_or((run, "1"));
+        let count: u32 = count.parse().map_err(|_| format!("`{count}` is not a count"))?;
+        for _ in 0..count {
+            let at = argument.bytes.len();
+            if at >= size {
+                if (size, text) == (0, "?") {
+                    break;
+                }
+                return Err(misfit());
+            }
+            let width = width.min(size - at);
+            if word == "?" {
+                argument.bytes.resize(at + width, None);
+            } else if word.starts_with(|first: char| first.is_ascii_alphabetic()) {
+                argument.pointers.push(read_pointer(word, at, names)?);
+                argument.bytes.resize(at + POINTER, None);
+            } else {
+                let value = read_number(word, width)?.to_le_bytes();
+                argument.bytes.extend(value[..width].iter().copied().map(Some));
+            }
+        }
+    }
+    if argument.bytes.len() == size { Ok(argument) } else { Err(misfit()) }
+}
+
+fn read_number(word: &str, size: usize) -> Result<u64, String> {
+    let value = match word.strip_prefix("0x") {
+        Some(digits) => i128::from_str_radix(digits, 16),
+        None => word.parse(),
+    };
+    let value = value.map_err(|_| format!("`{word}` is not an integer, a pointer or `?`"))?;
+    if size > POINTER {
+        return Err(format!("a parameter of {size} bytes is written in braces"));
+    }
+    let fits = (-(1 << (8 * size - 1))..1 << (8 * size)).contains(&value);
+    fits.then_some(value as u64).ok_or(format!("{word} does not fit in {size} bytes"))
+}
+
+fn read_pointer<'a>(word: &'a str, at: usize, names: &mut Vec<&'a str>) -> Result<Pointer, String> {
+    let (name, offset) = word.split_once('+').unwrap_or((word, "0"));
+    let offset = offset.parse().ok().filter(|_| name.bytes().all(|b| b.is_ascii_alphanumeric()));
+    let offset = offset.ok_or(format!("`{word}` is not a pointer, such as `a` or `a+16`"))?;
+    let allocation = names.iter().position(|&known| known == name).unwrap_or_else(|| {
+        names.push(name);
+        names.len() - 1
+    });
+    Ok(Pointer { at, allocation, offset })
+}
