@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::ir::handle;
 
@@ -13,19 +14,14 @@ handle!(
 );
 
 /// A position in a source file.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Location {
     /// The path.
-    #[serde(serialize_with = "as_text")]
     pub file: Arc<str>,
     /// The line, from 1; 0 when unknown.
     pub line: u32,
     /// The column, from 1; 0 when unknown.
     pub column: u32,
-}
-
-fn as_text<S: serde::Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(text)
 }
 
 impl fmt::Display for Location {

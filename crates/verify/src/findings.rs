@@ -3,13 +3,13 @@
 use kernel::interpret::{Fault, ThreadId, Touch};
 use kernel::{Kernel, Location, Op, Value};
 use report::Verdict;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::proof::Doubt;
 use crate::replay::{Event, Evidence};
 
 /// The result for one file.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileReport {
     /// The file.
     pub file: String,
@@ -24,7 +24,7 @@ pub struct FileReport {
 }
 
 /// The result for one kernel.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KernelReport {
     /// Its name in the source.
     pub name: String,
@@ -37,17 +37,51 @@ pub struct KernelReport {
     /// What the verdict takes for granted.
     pub assumptions: Vec<String>,
     /// The checks that were off.
-    pub not_checked: Vec<&'static str>,
+    pub not_checked: Vec<String>,
     /// A condition under which the kernel was proved, in the syntax of `--assume`.
     pub holds_if: Option<String>,
     /// Faults, suspects and notes.
     pub findings: Vec<Finding>,
     /// The time taken, without compiling.
     pub seconds: f64,
+    /// The line of a configuration or a recording that gave the launch.
+    pub launch: Option<String>,
+    /// For a kernel that holds, whether it still does when an output is one of its inputs.
+    pub in_place: Vec<InPlace>,
+}
+
+/// The verdict when two pointer parameters are equal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InPlace {
+    /// The one that is only read.
+    pub input: String,
+    /// The one that is written.
+    pub output: String,
+    /// The verdict.
+    pub verdict: Verdict,
+}
+
+impl KernelReport {
+    /// A report that is `unknown` for these reasons.
+    pub fn undecided(name: &str, symbol: &str, findings: Vec<Finding>) -> KernelReport {
+        KernelReport {
+            name: name.to_owned(),
+            symbol: symbol.to_owned(),
+            location: Location::default(),
+            verdict: Verdict::Unknown,
+            assumptions: Vec::new(),
+            not_checked: Vec::new(),
+            holds_if: None,
+            findings,
+            seconds: 0.0,
+            launch: None,
+            in_place: Vec::new(),
+        }
+    }
 }
 
 /// What a finding is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FindingKind {
     /// Two threads access one byte, one writes, and nothing orders them.
@@ -76,7 +110,7 @@ impl FindingKind {
 }
 
 /// A fault, a suspect or a note.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     /// Its kind.
     pub kind: FindingKind,
@@ -92,10 +126,12 @@ pub struct Finding {
     pub witness: Option<Witness>,
     /// Where one barrier mends the kernel.
     pub fix: Option<Fix>,
+    /// Whether a baseline accepts it.
+    pub accepted: bool,
 }
 
 /// A source line, and what happens there.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Site {
     /// The position.
     #[serde(flatten)]
@@ -108,7 +144,7 @@ pub struct Site {
 }
 
 /// A launch that shows a fault.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Witness {
     /// `blockDim`.
     pub block: [u32; 3],
@@ -119,7 +155,7 @@ pub struct Witness {
 }
 
 /// Where a barrier belongs.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fix {
     /// The line.
     #[serde(flatten)]
@@ -181,7 +217,16 @@ impl Finding {
             (FindingKind::OutOfBounds, false) => format!("index may be outside `{name}`"),
             (FindingKind::Unsupported | FindingKind::Limit, _) => String::new(),
         };
-        Finding { kind, confirmed, message, array, locations, witness: None, fix: None }
+        Finding {
+            kind,
+            confirmed,
+            message,
+            array,
+            locations,
+            witness: None,
+            fix: None,
+            accepted: false,
+        }
     }
 
     pub(crate) fn limit(cause: &str) -> Finding {

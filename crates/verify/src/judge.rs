@@ -115,6 +115,8 @@ pub fn judge(
         holds_if,
         findings,
         seconds,
+        launch: None,
+        in_place: Vec::new(),
     })
 }
 

@@ -21,7 +21,7 @@ mod summary;
 use std::collections::HashMap;
 use std::path::Path;
 
-pub use findings::{FileReport, Finding, FindingKind, Fix, KernelReport, Site, Witness};
+pub use findings::{FileReport, Finding, FindingKind, Fix, InPlace, KernelReport, Site, Witness};
 pub use kernel::compile::Compiler;
 use kernel::compile::{HostLaunch, Language};
 use kernel::{Entry, Kernel, Op, Origin, Program};
@@ -196,16 +196,7 @@ fn size_arrays(kernel: &mut Kernel, options: &Options) {
 
 impl KernelReport {
     fn failed(entry: &Entry) -> KernelReport {
-        KernelReport {
-            name: entry.name.clone(),
-            symbol: entry.symbol.clone(),
-            location: Default::default(),
-            verdict: Verdict::Unknown,
-            assumptions: Vec::new(),
-            not_checked: Vec::new(),
-            holds_if: None,
-            findings: vec![Finding::limit("Warpcheck failed, which is a bug worth reporting")],
-            seconds: 0.0,
-        }
+        let finding = Finding::limit("Warpcheck failed, which is a bug worth reporting");
+        KernelReport::undecided(&entry.name, &entry.symbol, vec![finding])
     }
 }

@@ -37,7 +37,7 @@ impl Default for Checks {
 
 impl Checks {
     /// The names of the checks that are off.
-    pub fn skipped(&self) -> Vec<&'static str> {
+    pub fn skipped(&self) -> Vec<String> {
         let all = [
             (self.shared, "shared"),
             (self.global, "global"),
@@ -46,7 +46,7 @@ impl Checks {
             (self.assertions, "assertions"),
             (self.bounds, "bounds"),
         ];
-        all.into_iter().filter(|check| !check.0).map(|check| check.1).collect()
+        all.into_iter().filter(|check| !check.0).map(|check| check.1.to_owned()).collect()
     }
 }
 

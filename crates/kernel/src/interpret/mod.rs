@@ -50,7 +50,9 @@ pub fn coordinates([x, y, z]: [u32; 3]) -> impl Iterator<Item = [u32; 3]> {
 }
 
 /// One thread of a launch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct ThreadId {
     /// `blockIdx`.
     pub block: [u32; 3],

@@ -67,7 +67,7 @@ fn verify_view(
     }
     for report in &mut reports {
         (report.name, report.symbol) = (kernel.name.clone(), kernel.name.clone());
-        report.not_checked.retain(|&check| check != "bounds");
+        report.not_checked.retain(|check| check != "bounds");
         if kernel.indexed {
             speak_of_indexes(report);
         }
@@ -106,23 +106,8 @@ fn undecided(name: &str, refusal: &Refusal) -> KernelReport {
     };
     let locations: Vec<_> = refusal.chain.iter().filter(|frame| frame.line > 0).map(site).collect();
     let (kind, message) = (FindingKind::Unsupported, refusal.reason.clone());
-    KernelReport {
-        name: name.to_owned(),
-        symbol: name.to_owned(),
-        location: locations.last().map(|site| site.location.clone()).unwrap_or_default(),
-        verdict: Verdict::Unknown,
-        assumptions: Vec::new(),
-        not_checked: Vec::new(),
-        holds_if: None,
-        findings: vec![Finding {
-            kind,
-            confirmed: false,
-            message,
-            array: None,
-            locations,
-            witness: None,
-            fix: None,
-        }],
-        seconds: 0.0,
-    }
+    let location = locations.last().map(|site| site.location.clone()).unwrap_or_default();
+    let (confirmed, array, witness, fix, accepted) = Default::default();
+    let finding = Finding { kind, confirmed, message, array, locations, witness, fix, accepted };
+    KernelReport { location, ..KernelReport::undecided(name, name, vec![finding]) }
 }
