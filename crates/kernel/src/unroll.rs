@@ -47,7 +47,10 @@ fn unroll_innermost(kernel: Kernel, limit: impl Fn(&Kernel, &Loop) -> usize) -> 
     let counted = |natural| Some((natural, passes(&kernel, natural, limit(&kernel, natural))?));
     let chosen: Vec<(&Loop, usize)> =
         flow.loops.iter().filter(innermost).filter_map(counted).collect();
-    if chosen.is_empty() || flow.irreducible.is_some() { kernel } else { peel(&kernel, &chosen) }
+    if chosen.is_empty() || flow.irreducible.is_some() {
+        return kernel;
+    }
+    peel(&kernel, &chosen, &|_, _, _| None)
 }
 
 /// How often a loop's header runs, if it compares a counter with a constant.
@@ -84,8 +87,21 @@ fn passes(kernel: &Kernel, natural: &Loop, limit: usize) -> Option<usize> {
     })
 }
 
+type Rewrite<'r> = &'r dyn Fn(&mut Builder, Value, Read<'_>) -> Option<Value>;
+
+/// Gives the copy of a value.
+type Read<'r> = &'r dyn Fn(&mut Builder, Value) -> Value;
+
+impl Kernel {
+    /// A copy with some values computed otherwise, folded and analysed afresh. `rewrite` builds
+    /// what stands for an instruction, or returns `None` to keep it.
+    pub fn rewritten(&self, rewrite: Rewrite<'_>) -> Kernel {
+        peel(self, &[], rewrite)
+    }
+}
+
 /// Copies each loop's first passes in front of it. Folding then removes the loop itself.
-fn peel(kernel: &Kernel, loops: &[(&Loop, usize)]) -> Kernel {
+fn peel(kernel: &Kernel, loops: &[(&Loop, usize)], rewrite: Rewrite<'_>) -> Kernel {
     let mut b = Builder::new(kernel.clone());
     let variables: Vec<u32> = kernel.insts.iter().map(|inst| b.variable(inst.width)).collect();
     let around = |block: BlockId| loops.iter().find(|(natural, _)| natural.contains(block));
@@ -94,8 +110,9 @@ fn peel(kernel: &Kernel, loops: &[(&Loop, usize)]) -> Kernel {
         .map(|block| (0..=around(block).map_or(0, |own| own.1)).map(|_| b.new_block()).collect())
         .collect();
     b.end(Exit::Jump(copies[0][0]), copies[0][0]);
+    let leaf = |b: &mut Builder, value: Value| b.push(kernel[value].op, &[], kernel[value].width);
     let read = |b: &mut Builder, value: Value| match kernel[value].op {
-        op if op.is_leaf() => b.push(op, &[], kernel[value].width),
+        op if op.is_leaf() => rewrite(b, value, &leaf).unwrap_or_else(|| leaf(b, value)),
         _ => b.get(variables[value.index()]),
     };
     for block in kernel.block_ids() {
@@ -105,7 +122,8 @@ fn peel(kernel: &Kernel, loops: &[(&Loop, usize)]) -> Kernel {
                 let inst = &kernel[value];
                 let args: Vec<Value> = inst.args.iter().map(|&arg| read(&mut b, arg)).collect();
                 b.place = inst.place;
-                let result = b.push(inst.op, &args, inst.width);
+                let result = rewrite(&mut b, value, &read);
+                let result = result.unwrap_or_else(|| b.push(inst.op, &args, inst.width));
                 b.set(variables[value.index()], result);
             }
             let edges = kernel[block].exit.map(|_| b.new_block());
