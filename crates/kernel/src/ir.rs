@@ -374,6 +374,14 @@ pub enum Claim {
     Invariant,
     /// A guess at an invariant, which is dropped if false.
     Candidate,
+    /// One that also binds the threads that turn away before it.
+    Global,
+    /// What each thread promises the others at the next barrier.
+    Barrier,
+    /// What holds of any two threads once all have come to the next barrier.
+    BarrierPair,
+    /// An invariant of each loop in its function; `true` if it is only a guess.
+    FunctionWide(bool),
 }
 
 /// The parts of annotations that speak of more than one thread's values.
@@ -392,6 +400,16 @@ pub enum Ghost {
     AccessOffset(bool),
     /// `[pointer]`: its byte offset within its array.
     PointerOffset,
+    /// Whether the thread came as far as the loop around this.
+    LoopEnabled,
+    /// `[condition]`: the same, for a claim about another place than where it stands.
+    Elsewhere,
+    /// `[pointer, value]`: whether an atomic operation there has given the thread this value.
+    Taken,
+    /// Whether the next access happens, which stands for all that a specified function may make.
+    Specified,
+    /// `[pointer, anything]`: the whole array, when stored to another.
+    Snapshot,
 }
 
 impl Fences {

@@ -96,6 +96,11 @@ impl Places {
         self.files[self.frames[place.index()].file as usize].library
     }
 
+    /// The call that a place was inlined at.
+    pub fn caller(&self, place: Place) -> Place {
+        self.frames[place.index()].caller
+    }
+
     /// The innermost position in the user's own code: a call, where the place is in a library.
     pub fn locate(&self, mut place: Place) -> Location {
         while self.in_library(place) && self.frames[place.index()].caller != Place::default() {
