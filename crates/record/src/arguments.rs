@@ -1,11 +1,49 @@
 //! A launch's arguments as one line of text: `a, b+4096, 1024, {c 7 0*12 ?}`.
+//!
+//! The injected library compiles this file too, so it uses only `std`.
 
-use crate::{Argument, Pointer};
+use std::ops::Range;
 
 /// The bytes in each number of a struct.
 pub const WORD: usize = 4;
 /// The bytes in a pointer.
 pub const POINTER: usize = 8;
+
+/// The value of one parameter.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Argument {
+    /// Its bytes, least significant first. `None` is any value, or part of a pointer.
+    pub bytes: Vec<Option<u8>>,
+    /// The addresses of device memory in it, in order.
+    pub pointers: Vec<Pointer>,
+}
+
+/// Eight bytes of an argument that point into an allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Pointer {
+    /// Its offset within the argument.
+    pub at: usize,
+    /// Its allocation, numbered within the launch. Different allocations do not overlap.
+    pub allocation: usize,
+    /// Its distance in bytes from a 256-byte boundary that the allocation's pointers all share.
+    ///
+    /// Equal offsets are one array used in place. Unequal ones may be overlapping views, or
+    /// separate arrays that the program's own allocator cut from one allocation.
+    pub offset: u64,
+}
+
+impl Argument {
+    /// The unsigned value of up to eight bytes, if all of them are known.
+    pub fn value(&self, bytes: Range<usize>) -> Option<u64> {
+        let bytes = self.bytes.get(bytes).filter(|bytes| bytes.len() <= 8)?;
+        bytes.iter().rev().try_fold(0, |value, &byte| Some(value << 8 | u64::from(byte?)))
+    }
+
+    /// The pointer that starts at this offset within the argument.
+    pub fn pointer(&self, at: usize) -> Option<Pointer> {
+        self.pointers.iter().copied().find(|pointer| pointer.at == at)
+    }
+}
 
 /// Writes the arguments of one launch.
 pub fn write(arguments: &[Argument]) -> String {

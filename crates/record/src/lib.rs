@@ -1,7 +1,19 @@
 //! Recordings of a CUDA program's kernel launches: the file, and the making of one.
+//!
+//! A [`Session`] has CUDA load the library in `injected/` into a program. What that
+//! [captured](Captured) is saved as a [`Recording`].
 
 mod arguments;
 mod file;
+mod jit;
+mod logs;
+mod merge;
 mod recording;
+mod save;
+mod session;
+mod varying;
 
-pub use recording::{Argument, Kernel, Launch, Pointer, Recording};
+pub use arguments::{Argument, Pointer};
+pub use logs::Captured;
+pub use recording::{Kernel, Launch, Recording};
+pub use session::Session;

@@ -1,9 +1,10 @@
 //! What a recording holds.
 
-use std::ops::Range;
 use std::path::PathBuf;
 
 use report::Span;
+
+use crate::Argument;
 
 /// The distinct launches of a program's kernels.
 #[derive(Clone, Debug, Default)]
@@ -51,29 +52,6 @@ pub struct Launch {
     pub span: Span,
 }
 
-/// The value of one parameter.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Argument {
-    /// Its bytes, least significant first. `None` is any value, or part of a pointer.
-    pub bytes: Vec<Option<u8>>,
-    /// The addresses of device memory in it, in order.
-    pub pointers: Vec<Pointer>,
-}
-
-/// Eight bytes of an argument that point into an allocation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Pointer {
-    /// Its offset within the argument.
-    pub at: usize,
-    /// Its allocation, numbered within the launch. Different allocations do not overlap.
-    pub allocation: usize,
-    /// Its distance in bytes from a 256-byte boundary that the allocation's pointers all share.
-    ///
-    /// Equal offsets are one array used in place. Unequal ones may be overlapping views, or
-    /// separate arrays that the program's own allocator cut from one allocation.
-    pub offset: u64,
-}
-
 impl Kernel {
     /// The name in the source, with template arguments and without parameters.
     pub fn name(&self) -> String {
@@ -81,18 +59,5 @@ impl Kernel {
         let symbol = self.symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(&self.symbol));
         let name = symbol.and_then(|symbol| symbol.ok()?.demangle(&options).ok());
         name.unwrap_or_else(|| self.symbol.clone())
-    }
-}
-
-impl Argument {
-    /// The unsigned value of up to eight bytes, if all of them are known.
-    pub fn value(&self, bytes: Range<usize>) -> Option<u64> {
-        let bytes = self.bytes.get(bytes).filter(|bytes| bytes.len() <= 8)?;
-        bytes.iter().rev().try_fold(0, |value, &byte| Some(value << 8 | u64::from(byte?)))
-    }
-
-    /// The pointer that starts at this offset within the argument.
-    pub fn pointer(&self, at: usize) -> Option<Pointer> {
-        self.pointers.iter().copied().find(|pointer| pointer.at == at)
     }
 }

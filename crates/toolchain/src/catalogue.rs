@@ -3,7 +3,7 @@
 use crate::{Supply, Tool};
 
 /// Every tool, in the order that `setup` and `doctor` list them.
-pub const TOOLS: &[&Tool] = &[&NVRTC, &NVCC, &GXX, &CLANG, &Z3, &NVDISASM, &JAVA];
+pub const TOOLS: &[&Tool] = &[&NVRTC, &NVCC, &GXX, &CLANG, &Z3, &NVDISASM, &CUPTI, &JAVA];
 
 /// NVIDIA's run-time compiler.
 pub const NVRTC: Tool = Tool {
@@ -68,6 +68,17 @@ pub const NVDISASM: Tool = Tool {
     supply: Supply::Wheels {
         pins: &["nvidia-cuda-nvdisasm==13.2.86"],
         file: "nvidia/cu13/bin/nvdisasm",
+    },
+};
+
+/// NVIDIA's interface for profilers.
+pub const CUPTI: Tool = Tool {
+    name: "CUPTI",
+    purpose: "tells `record` of a program's launches",
+    files: &["libcupti.so.13", "libcupti.so.12"],
+    supply: Supply::Wheels {
+        pins: &["nvidia-cuda-cupti==13.0.85"],
+        file: "nvidia/cu13/lib/libcupti.so.13",
     },
 };
 

@@ -36,7 +36,8 @@ pub enum Supply {
 }
 
 impl Tool {
-    /// The machine's own copy, else the one that `setup` installed.
+    /// The copy beside this program, as the wheel's Z3 is; else the machine's own; else the one that
+    /// `setup` installed.
     pub fn find(&self) -> Result<PathBuf, Error> {
         let folders = search_folders(self.files[0].contains(".so"));
         folders
@@ -71,7 +72,8 @@ fn search_folders(library: bool) -> Vec<PathBuf> {
         let paths = env::var_os(name).unwrap_or_default();
         env::split_paths(&paths).filter(|path| path.is_absolute()).collect()
     };
-    let programs = listed("PATH");
+    let own = env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
+    let programs: Vec<_> = own.into_iter().chain(listed("PATH")).collect();
     let mut toolkits = [listed("CUDA_HOME"), listed("CUDA_PATH"), listed("CONDA_PREFIX")].concat();
     toolkits.extend(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from));
     let versioned = glob::glob("/usr/local/cuda-*").into_iter().flatten().flatten();
@@ -83,8 +85,9 @@ fn search_folders(library: bool) -> Vec<PathBuf> {
     toolkits.extend(beside_nvcc.filter_map(|folder| folder.parent().map(Path::to_owned)));
     toolkits.push("/usr".into());
     let multiarch = format!("lib/{}-linux-gnu", env::consts::ARCH);
-    let libraries =
-        toolkits.iter().flat_map(|root| ["lib64", "lib", &multiarch].map(|l| root.join(l)));
+    let libraries = toolkits
+        .iter()
+        .flat_map(|root| ["lib64", "lib", &multiarch, "extras/CUPTI/lib64"].map(|l| root.join(l)));
     listed("LD_LIBRARY_PATH").into_iter().chain(libraries).collect()
 }
 

@@ -26,6 +26,14 @@ fn guess_type(variable: &Variable<'_>) -> Arc<Type> {
     Arc::new(Type { bytes: variable.bytes().unwrap_or(0), kind })
 }
 
+/// Without debug information, a symbol can carry the name: `kernel_param_2$shape$rows`.
+fn name_in_symbol(symbol: &str, index: usize) -> String {
+    match symbol.rsplit_once(&format!("_param_{index}$")) {
+        Some((_, name)) => name.replace('$', "."),
+        None => format!("param{index}"),
+    }
+}
+
 pub fn parameters(program: &Program<'_>, function: &Function<'_>) -> Vec<Parameter> {
     let names = [function.name.to_owned(), format!("{OPENCL_BODY}{}", function.name)];
     let mut lists = names.iter().filter_map(|name| program.debug.parameters.get(name));
@@ -37,7 +45,7 @@ pub fn parameters(program: &Program<'_>, function: &Function<'_>) -> Vec<Paramet
         Parameter {
             name: named
                 .filter(|n| !n.name.is_empty())
-                .map_or(format!("param{index}"), |n| n.name.clone()),
+                .map_or_else(|| name_in_symbol(variable.name, index), |n| n.name.clone()),
             ty: named.map_or_else(|| guess_type(variable), |named| named.ty.clone()),
             bytes,
             alignment: if variable.has("ptr") { 8 } else { variable.alignment() },

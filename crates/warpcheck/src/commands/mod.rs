@@ -9,6 +9,8 @@ mod java;
 mod kernels;
 #[cfg(feature = "litmus")]
 pub mod litmus;
+#[cfg(feature = "kernels")]
+mod record;
 mod setup;
 
 use report::Status;
@@ -29,6 +31,11 @@ pub enum Command {
     #[cfg(feature = "kernels")]
     #[command(flatten)]
     Kernels(Box<kernels::Command>),
+    /// Run a CUDA program, and write down its kernels' distinct launches for `verify`
+    #[cfg(feature = "kernels")]
+    #[command(after_help = "Examples:\n  warpcheck record -- ./tests\n  \
+        warpcheck record --kernel 'fused_*' -- python -m pytest")]
+    Record(record::Arguments),
 
     /// Compile the Java kernels in a jar to CUDA, or say what stops them
     #[cfg(feature = "java")]
@@ -51,6 +58,8 @@ impl Command {
             Command::Litmus(command) => command.run(),
             #[cfg(feature = "kernels")]
             Command::Kernels(command) => command.run(),
+            #[cfg(feature = "kernels")]
+            Command::Record(arguments) => arguments.run(),
 
             #[cfg(feature = "java")]
             Command::Java(arguments) => java::run(arguments),

@@ -1,0 +1,72 @@
+//! The library that CUDA loads into a recorded program, and that CUPTI tells of each launch.
+//!
+//! The build script compiles it with `rustc` alone, so it has no dependencies. Each process appends
+//! what is new to a log of its own at once, which therefore survives a crash.
+
+#[allow(dead_code)]
+#[path = "../src/arguments.rs"]
+mod arguments;
+mod callbacks;
+mod cuda;
+mod graphs;
+mod images;
+mod log;
+mod recorder;
+#[path = "../src/varying.rs"]
+mod varying;
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::sync::{Mutex, OnceLock};
+
+use log::Log;
+use recorder::Recorder;
+
+static RECORDER: OnceLock<Mutex<Recorder>> = OnceLock::new();
+
+/// What the driver calls in the library that `CUDA_INJECTION64_PATH` names.
+#[unsafe(no_mangle)]
+pub extern "C" fn InitializeInjection() -> i32 {
+    if RECORDER.get().is_some() {
+        return 1;
+    }
+    let Some(mut log) = Log::create() else { return 1 };
+    match cuda::Driver::load() {
+        Ok(driver) => {
+            let recorder = RECORDER.get_or_init(|| Mutex::new(Recorder::new(driver, log)));
+            let wanted = callbacks::CALLS.iter().flat_map(|(numbers, _)| numbers.iter().copied());
+            if let (Err(cause), Ok(mut recorder)) =
+                (cuda::subscribe(called, wanted), recorder.lock())
+            {
+                recorder.log.problem(&cause);
+            }
+        }
+        Err(cause) => log.problem(&cause),
+    }
+    1
+}
+
+unsafe extern "C" fn called(_: *mut c_void, domain: u32, number: u32, call: *const cuda::Call) {
+    thread_local! {
+        /// Whether this is a call that the recorder made itself.
+        static INSIDE: Cell<bool> = const { Cell::new(false) };
+    }
+    if domain != cuda::DRIVER_DOMAIN || INSIDE.get() {
+        return;
+    }
+    // SAFETY: in this domain CUPTI passes a `CUpti_CallbackData`, whose result is set on exit.
+    let call = unsafe { &*call };
+    // SAFETY: as above.
+    if call.site != cuda::EXIT || unsafe { *call.result } != 0 {
+        return;
+    }
+    let handler = callbacks::CALLS.iter().find(|(numbers, _)| numbers.contains(&number));
+    if let (Some((_, handler)), Some(Ok(mut recorder))) = (handler, RECORDER.get().map(Mutex::lock))
+    {
+        INSIDE.set(true);
+        // SAFETY: the table pairs each call with a handler for its parameters, and the driver has
+        // accepted them.
+        unsafe { handler(&mut recorder, call.parameters) };
+        INSIDE.set(false);
+    }
+}

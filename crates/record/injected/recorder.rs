@@ -1,0 +1,295 @@
+//! Turns launches into lines of the log, with allocations in place of addresses.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::CStr;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::arguments::{self, Argument, POINTER, Pointer};
+use crate::cuda::{self, AttributeValue, Driver, Handle, Shape, Values};
+use crate::log::Log;
+use crate::varying::Varying;
+
+/// Where addresses lie. Other words are numbers, and need no question to the driver.
+const ADDRESSES: Range<u64> = 1 << 32..1 << 49;
+/// The alignment of what `cudaMalloc` returns.
+const ALIGNMENT: u64 = 256;
+/// How much is remembered to tell repeats. Forgetting costs only a repeated line.
+const REMEMBERED_BYTES: usize = 64 << 20;
+
+pub struct Launch {
+    pub function: Handle,
+    pub shape: Shape,
+    pub values: Values,
+    /// Zeros if there are no clusters.
+    pub cluster: [u32; 3],
+    pub cooperative: bool,
+}
+
+impl Launch {
+    pub fn new(function: Handle, shape: Shape, values: Values) -> Launch {
+        Launch { function, shape, values, cluster: [0; 3], cooperative: false }
+    }
+
+    pub fn set(&mut self, attribute: u32, value: &AttributeValue) {
+        match attribute {
+            cuda::COOPERATIVE => self.cooperative = value.0[0] != 0,
+            _ => self.cluster = [value.0[0], value.0[1], value.0[2]],
+        }
+    }
+}
+
+struct Kernel {
+    /// Its number in the log.
+    number: u32,
+    /// Where each parameter lies in a packed buffer of arguments.
+    parameters: Vec<Range<usize>>,
+    /// What `__cluster_dims__` asks for, or zeros.
+    cluster: [u32; 3],
+}
+
+#[derive(Default)]
+struct Seen {
+    keys: HashSet<Vec<u8>>,
+    bytes: usize,
+}
+
+impl Seen {
+    fn is_new(&mut self, key: &[u8]) -> bool {
+        if self.keys.contains(key) {
+            return false;
+        }
+        if self.bytes > REMEMBERED_BYTES {
+            *self = Seen::default();
+        }
+        self.bytes += key.len();
+        self.keys.insert(key.to_vec())
+    }
+}
+
+pub struct Recorder {
+    pub driver: Driver,
+    pub log: Log,
+    /// The graphs of each conditional node.
+    pub bodies: HashMap<Handle, Vec<Handle>>,
+    /// The kept image that each module, library, kernel and function came from.
+    images: HashMap<Handle, usize>,
+    kernels: HashMap<Handle, Arc<Kernel>>,
+    described: u32,
+    /// Launches with their addresses, since the last time that memory was freed.
+    exact: Seen,
+    written: Seen,
+    /// By kernel and launch sizes.
+    varying: HashMap<[[u32; 3]; 4], Varying>,
+    value_limit: usize,
+    promised: Vec<Range<u64>>,
+}
+
+impl Recorder {
+    pub fn new(driver: Driver, log: Log) -> Recorder {
+        let (bodies, images, kernels, described, exact, written, varying, promised) =
+            Default::default();
+        let limit = std::env::var("WARPCHECK_RECORD_VALUES").ok().and_then(|n| n.parse().ok());
+        let value_limit = limit.unwrap_or(usize::MAX);
+        Recorder {
+            driver,
+            log,
+            bodies,
+            images,
+            kernels,
+            described,
+            exact,
+            written,
+            varying,
+            value_limit,
+            promised,
+        }
+    }
+
+    pub fn loaded(&mut self, module: Handle, image: Option<&[u8]>) {
+        match image.and_then(|image| self.log.keep(image)) {
+            Some(image) => self.images.insert(module, image),
+            None => self.images.remove(&module),
+        };
+    }
+
+    pub fn derived(&mut self, handle: Handle, owner: Handle) {
+        let image = self.images.get(&owner).copied();
+        let before = match image {
+            Some(image) => self.images.insert(handle, image),
+            None => self.images.remove(&handle),
+        };
+        if before != image {
+            self.kernels.remove(&handle);
+        }
+    }
+
+    /// Handles are used again after their module has gone.
+    pub fn unloaded(&mut self, module: Handle) {
+        if let Some(gone) = self.images.remove(&module) {
+            self.images.retain(|_, image| *image != gone);
+        }
+        self.kernels.clear();
+    }
+
+    pub fn forget_addresses(&mut self) {
+        self.exact = Seen::default();
+    }
+
+    /// # Safety
+    /// The driver has just accepted the launch.
+    pub unsafe fn launched(&mut self, launch: &Launch) {
+        // SAFETY: the function is live.
+        let Some(kernel) = (unsafe { self.kernel(launch.function) }) else {
+            return self.log.problem("the driver would not describe a kernel");
+        };
+        // SAFETY: there is a value for each parameter.
+        let Some(values) = (unsafe { values(launch.values, &kernel.parameters) }) else {
+            return self.log.problem("a launch passed its arguments in an unknown way");
+        };
+        let Shape { grid, block, shared } = launch.shape;
+        let cluster = if launch.cluster[0] == 0 { kernel.cluster } else { launch.cluster };
+        let numbers = [[kernel.number, shared, launch.cooperative.into()], grid, block, cluster];
+        let varying = self.varying.entry(numbers).or_default();
+        let mut key = Vec::with_capacity(256 + kernel.parameters.last().map_or(0, |last| last.end));
+        key.extend(numbers.as_flattened().iter().flat_map(|number| number.to_le_bytes()));
+        for (index, value) in values.iter().enumerate() {
+            let start = key.len();
+            key.extend_from_slice(value);
+            for (_, bytes) in varying.endless.iter().filter(|(of, _)| *of == index) {
+                key[start..][bytes.clone()].fill(0);
+            }
+        }
+        // A launch with a zero there must not stand for one with any value.
+        key.extend(varying.endless.len().to_le_bytes());
+        if !self.exact.is_new(&key) {
+            return;
+        }
+        let mut arguments = self.arguments(&values);
+        let varying = self.varying.entry(numbers).or_default();
+        // The value that passes the limit is still written, so `record` counts past it too.
+        varying.blank(&mut arguments);
+        varying.count(&arguments, self.value_limit);
+        let numbers: Vec<_> = numbers.as_flattened().iter().map(u32::to_string).collect();
+        let line = numbers.join(" ") + "\t" + &arguments::write(&arguments);
+        if self.written.is_new(line.as_bytes()) {
+            self.log.write(&["launch", &line]);
+        }
+    }
+
+    /// Notes memory that a graph will allocate, which the driver does not know yet.
+    pub fn promised(&mut self, addresses: Range<u64>) {
+        if !addresses.is_empty() && self.driver.allocation(addresses.start).is_none() {
+            self.promised.retain(|old| old.end <= addresses.start || old.start >= addresses.end);
+            self.promised.push(addresses);
+        }
+    }
+
+    fn allocation(&self, address: u64) -> Option<u64> {
+        let promised = || self.promised.iter().find(|range| range.contains(&address));
+        self.driver.allocation(address).or_else(|| Some(promised()?.start))
+    }
+
+    fn arguments(&self, values: &[&[u8]]) -> Vec<Argument> {
+        // Each allocation's start, and the lowest address in it that is passed.
+        let mut allocations: Vec<(u64, u64)> = Vec::new();
+        let mut argument = |value: &&[u8]| {
+            let mut bytes: Vec<_> = value.iter().copied().map(Some).collect();
+            let mut pointers = Vec::new();
+            for (index, word) in value.as_chunks::<POINTER>().0.iter().enumerate() {
+                let (at, address) = (index * POINTER, u64::from_le_bytes(*word));
+                if !ADDRESSES.contains(&address) {
+                    continue;
+                }
+                if let Some(start) = self.allocation(address) {
+                    let known = allocations.iter().position(|&(known, _)| known == start);
+                    let allocation = known.unwrap_or_else(|| {
+                        allocations.push((start, address));
+                        allocations.len() - 1
+                    });
+                    allocations[allocation].1 = allocations[allocation].1.min(address);
+                    pointers.push(Pointer { at, allocation, offset: address });
+                } else if !cuda::is_mapped(address) {
+                    continue;
+                }
+                bytes[at..at + POINTER].fill(None);
+            }
+            Argument { bytes, pointers }
+        };
+        let mut arguments: Vec<_> = values.iter().map(&mut argument).collect();
+        for pointer in arguments.iter_mut().flat_map(|argument| &mut argument.pointers) {
+            pointer.offset -= allocations[pointer.allocation].1 / ALIGNMENT * ALIGNMENT;
+        }
+        arguments
+    }
+
+    /// Launches take a `CUfunction` or a `CUkernel`, and the driver tells which it is.
+    unsafe fn kernel(&mut self, handle: Handle) -> Option<Arc<Kernel>> {
+        const BINARY_VERSION: u32 = 6;
+        const REQUIRED_CLUSTER: [u32; 3] = [11, 12, 13];
+        if let Some(kernel) = self.kernels.get(&handle) {
+            return Some(kernel.clone());
+        }
+        let driver = &self.driver;
+        // SAFETY: the handle is live, and each call gets room for what it writes.
+        let (symbol, parameters, architecture, cluster) = unsafe {
+            let (mut name, mut device) = (std::ptr::null(), 0);
+            let is_function = (driver.function_name)(&mut name, handle) == 0;
+            if !is_function && (driver.kernel_name)(&mut name, handle) != 0 {
+                return None;
+            }
+            let ask = if is_function { driver.function_parameter } else { driver.kernel_parameter };
+            let parameters = (0..).map_while(|index| {
+                let (mut offset, mut size) = (0, 0);
+                (ask(handle, index, &mut offset, &mut size) == 0).then_some(offset..offset + size)
+            });
+            (driver.current_device)(&mut device);
+            let attribute = |id| {
+                let mut value = 0;
+                if is_function {
+                    (driver.function_attribute)(&mut value, id, handle);
+                } else {
+                    (driver.kernel_attribute)(&mut value, id, handle, device);
+                }
+                value as u32
+            };
+            let symbol = CStr::from_ptr(name).to_string_lossy();
+            let parameters: Vec<_> = parameters.collect();
+            (symbol, parameters, attribute(BINARY_VERSION), REQUIRED_CLUSTER.map(attribute))
+        };
+        let sizes: Vec<_> = parameters.iter().map(|range| range.len().to_string()).collect();
+        let image = self.images.get(&handle).map(usize::to_string).unwrap_or_default();
+        self.log.write(&["kernel", &symbol, &architecture.to_string(), &sizes.join(" "), &image]);
+        let kernel = Arc::new(Kernel { number: self.described, parameters, cluster });
+        self.described += 1;
+        self.kernels.insert(handle, kernel.clone());
+        Some(kernel)
+    }
+}
+
+/// The bytes of each argument, which come one by one or packed in a buffer.
+unsafe fn values<'a>(values: Values, parameters: &[Range<usize>]) -> Option<Vec<&'a [u8]>> {
+    const END: usize = 0;
+    const BUFFER: usize = 1;
+    const BUFFER_SIZE: usize = 2;
+    // SAFETY: `each` has a pointer for each parameter, or else `extra` has pairs up to `END`.
+    unsafe {
+        if !values.each.is_null() || parameters.is_empty() {
+            let value = |(index, range): (usize, &Range<usize>)| {
+                std::slice::from_raw_parts(*values.each.add(index), range.len())
+            };
+            return Some(parameters.iter().enumerate().map(value).collect());
+        }
+        let (mut option, mut buffer, mut size) = (values.extra, None, None);
+        while *option.as_ref()? != END {
+            match *option {
+                BUFFER => buffer = Some(*option.add(1) as *const u8),
+                BUFFER_SIZE => size = Some(*(*option.add(1) as *const usize)),
+                _ => {}
+            }
+            option = option.add(2);
+        }
+        let buffer = std::slice::from_raw_parts(buffer?, size?);
+        parameters.iter().map(|range| buffer.get(range.clone())).collect()
+    }
+}

@@ -1,0 +1,49 @@
+//! Brings a recording into its one canonical order, with no repeats.
+
+use std::collections::BTreeMap;
+
+use crate::arguments::{POINTER, WORD};
+use crate::varying::Varying;
+use crate::{Kernel, Launch, Recording};
+
+impl Recording {
+    /// Sorts kernels and launches, and drops repeats.
+    ///
+    /// Seeds, step counts and learning rates would make every launch distinct. So where launches
+    /// with the same sizes give a number more than `values` values, it becomes any value.
+    pub fn merge(&mut self, values: usize) {
+        let mut kernels: BTreeMap<_, Kernel> = BTreeMap::new();
+        for mut kernel in self.kernels.drain(..) {
+            let mut launches = std::mem::take(&mut kernel.launches);
+            let Kernel { symbol, architecture, parameters, ptx, .. } = kernel.clone();
+            let key = (kernel.name(), symbol, architecture, parameters, ptx);
+            kernels.entry(key).or_insert(kernel).launches.append(&mut launches);
+        }
+        self.kernels = kernels.into_values().collect();
+        for kernel in &mut self.kernels {
+            let launches = &mut kernel.launches;
+            launches.sort_by_key(sizes);
+            for alike in launches.chunk_by_mut(|a, b| sizes(a) == sizes(b)) {
+                let mut varying = Varying::default();
+                alike.iter().for_each(|launch| varying.count(&launch.arguments, values));
+                alike.iter_mut().for_each(|launch| varying.blank(&mut launch.arguments));
+            }
+            launches.sort_by_cached_key(|launch| (sizes(launch), order(launch)));
+            launches.dedup_by(|a, b| sizes(a) == sizes(b) && a.arguments == b.arguments);
+        }
+    }
+}
+
+fn sizes(launch: &Launch) -> impl Ord + use<> {
+    (launch.block, launch.grid, launch.cluster, launch.shared, launch.cooperative)
+}
+
+/// Numbers sort by their most significant byte.
+fn order(launch: &Launch) -> impl Ord + use<> {
+    let arguments = launch.arguments.iter().map(|argument| {
+        let words =
+            argument.bytes.chunks(if argument.bytes.len() > POINTER { WORD } else { POINTER });
+        (words.flat_map(|word| word.iter().rev().copied()).collect(), argument.pointers.clone())
+    });
+    arguments.collect::<Vec<(Vec<_>, _)>>()
+}

@@ -1,0 +1,71 @@
+//! Writes a recording, and the PTX that goes with it.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use report::Diagnostic;
+
+use crate::{Captured, Recording};
+
+impl Captured {
+    /// Adds the launches to `recording`, [merges](Recording::merge) it, and writes it to `path`.
+    ///
+    /// PTX goes to a folder beside it, under names that depend only on the text.
+    pub fn save(
+        self,
+        recording: &mut Recording,
+        path: &Path,
+        values: usize,
+    ) -> Result<(), Diagnostic> {
+        let save = || {
+            let home = path.parent().filter(|home| *home != "").unwrap_or(Path::new("."));
+            let mut folder = path.file_stem().unwrap_or_default().to_owned();
+            folder.push("-ptx");
+            let folder = PathBuf::from(folder);
+            for (mut kernel, ptx) in self.kernels {
+                if let Some(ptx) = ptx {
+                    let name = folder.join(file_name(&kernel.name(), &ptx));
+                    fs::create_dir_all(home.join(&folder))?;
+                    fs::write(home.join(&name), ptx)?;
+                    kernel.ptx = Some(name);
+                }
+                recording.kernels.push(kernel);
+            }
+            recording.merge(values);
+            let ordinary = fs::Permissions::from_mode(0o666);
+            let mut file = tempfile::Builder::new().permissions(ordinary).tempfile_in(home)?;
+            file.write_all(recording.to_string().as_bytes())?;
+            file.persist(path)?;
+            remove_unused(recording, home, &folder)
+        };
+        save()
+            .map_err(|cause| Diagnostic::error(format!("cannot write {}: {cause}", path.display())))
+    }
+}
+
+const HASH_DIGITS: usize = 12;
+
+fn file_name(kernel: &str, ptx: &str) -> String {
+    let plain = kernel.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '_').take(80);
+    let hash = blake3::hash(ptx.as_bytes()).to_hex();
+    format!("{}-{}.ptx", plain.collect::<String>(), &hash[..HASH_DIGITS])
+}
+
+/// Removes the PTX of earlier recordings. A file that was added or edited has another name than
+/// its text would give it, and stays.
+fn remove_unused(recording: &Recording, home: &Path, folder: &Path) -> io::Result<()> {
+    let used: HashSet<_> =
+        recording.kernels.iter().filter_map(|kernel| kernel.ptx.as_ref()).collect();
+    for file in fs::read_dir(home.join(folder)).into_iter().flatten().flatten() {
+        let name = file.file_name().to_string_lossy().into_owned();
+        if !used.contains(&folder.join(&name))
+            && fs::read_to_string(file.path()).is_ok_and(|ptx| file_name(&name, &ptx) == name)
+        {
+            fs::remove_file(file.path())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+"""`verify`: from any kind of kernel to runs of the program, and back to one result."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from . import _program
+from ._job import Grid, Job, Request, Sizes
+from ._results import KernelResult, Result, read_kernel
+
+# Each front end imports its library, so it is loaded only for a kernel of that library.
+_FRONT_ENDS = {"triton": "._triton", "numba": "._numba", "cupy": "._cupy", "cupyx": "._cupy"}
+_STRING = "<string>"
+
+
+def verify(
+    kernel: object,
+    /,
+    *arguments: Any,
+    grid: Grid | None = None,
+    block: Sizes | None = None,
+    signature: Any = None,
+    constexprs: Mapping[str, Any] | None = None,
+    assume: str | Iterable[str] = (),
+    exact: bool = True,
+    arch: str | int | None = None,
+    name: str | None = None,
+    strict: bool = False,
+    timeout: float | None = None,
+    options: Sequence[str] = (),
+    flags: Sequence[str] = (),
+    **keywords: Any,
+) -> Result:
+    """Proves a kernel free of races and barrier divergence for all data, or shows a fault.
+
+    Args:
+        kernel: A Triton, Numba or CuPy kernel, CUDA or PTX as a string, or a file's path.
+        arguments: Example arguments, as for a launch. Arrays may be on the CPU.
+        grid: The grid, or for Triton a function that gives it. `None` is any size.
+        block: The block. `None` is any size. Triton takes `num_warps` instead.
+        signature: The types of a Triton or Numba kernel's parameters, in place of examples.
+        constexprs: Triton's constants, for names that this function has too.
+        assume: Conditions on the inputs, such as `"n > 0 && distinct(ids)"`.
+        exact: Whether integers and shapes keep their example values, or may be any.
+        arch: The architecture; `sm_80` by default.
+        name: Only the kernels of this name, in a source with several.
+        strict: Whether notes, and faults that need degenerate input, are violations.
+        timeout: The seconds for each kernel; 60 by default.
+        options: More options for `warpcheck verify`.
+        flags: More flags for the CUDA or OpenCL compiler.
+        keywords: Triton's arguments and options, such as `BLOCK=128` and `num_warps=8`.
+
+    Raises:
+        Error: The kernel does not compile, an assumption is wrong, or a tool is missing.
+    """
+    keywords |= constexprs or {}
+    request = Request(arguments, keywords, signature, grid, str(arch or "sm_80"), exact)
+    conditions = [assume] if isinstance(assume, str) else assume
+    common = [f"--assume={condition}" for condition in conditions] + _words(options)
+    given = {"arch": arch, "block": _sizes(block), "kernel": name, "timeout": timeout}
+    common += (f"--{key}={value}" for key, value in given.items() if value is not None)
+    common += ["--strict"] * strict
+
+    jobs = list(_jobs(kernel, request))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(lambda job: _run(job, common, _words(flags)), jobs))
+    if not any(results):
+        raise _program.Error("there is no kernel to verify")
+    source = {_STRING: jobs[0].source} if isinstance(jobs[0].source, str) else {}
+    return Result(tuple(result for each in results for result in each), source)
+
+
+def _jobs(kernel: object, request: Request) -> Iterable[Job]:
+    if isinstance(kernel, str | os.PathLike):
+        request.refuse_triton_options()
+        if request.signature is not None:
+            raise TypeError("only Triton and Numba kernels take a signature")
+        job = _source(kernel)
+        job.grid = request.grid
+        job.bind({f"param{i}": value for i, value in enumerate(request.arguments)}, request.exact)
+        return [job]
+    for kind in type(kernel).__mro__:
+        if front_end := _FRONT_ENDS.get(kind.__module__.partition(".")[0]):
+            jobs: Iterable[Job] = import_module(front_end, __package__).jobs(kernel, request)
+            return jobs
+    kinds = "a Triton, Numba or CuPy kernel, CUDA or PTX as a string, or a path"
+    raise TypeError(f"verify() takes {kinds}, not {type(kernel).__name__}")
+
+
+def _source(given: str | os.PathLike[str]) -> Job:
+    if not isinstance(given, str) or re.fullmatch(r"[^\n{]+\.\w+", given):
+        return Job(Path(given))
+    return Job(given, ".ptx" if re.search(r"^\s*\.version\s", given, re.MULTILINE) else ".cu")
+
+
+def _words(given: Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _sizes(sizes: Grid | None) -> str | None:
+    if sizes is None or callable(sizes):
+        return None
+    axes = sizes if isinstance(sizes, Iterable) else [sizes]
+    return ",".join("*" if size is None else str(size) for size in axes)
+
+
+def _run(job: Job, common: list[str], flags: list[str]) -> list[KernelResult]:
+    grid = [f"--grid={sizes}"] if (sizes := _sizes(job.grid)) else []
+    with tempfile.TemporaryDirectory(prefix="warpcheck") as scratch:
+        path, renamed = job.source, {}
+        if isinstance(job.source, str):
+            path = Path(scratch, "kernel").with_suffix(job.suffix)
+            path.write_text(job.source, encoding="utf-8")
+            renamed = {str(path.relative_to(path.parent.parent)): _STRING}
+        # An absolute path cannot be taken for an option.
+        words = [os.path.abspath(path), *grid, *job.options, *common, "--", *job.flags, *flags]
+        files = _program.verify(words)
+    kernels = (kernel for file in files for kernel in file.get("kernels", ()))
+    return [read_kernel(kernel, job.configuration, renamed) for kernel in kernels]
