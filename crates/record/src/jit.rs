@@ -48,3 +48,14 @@ impl PtxFinder {
         same.filter_map(|cubin| fs::read_to_string(cubin.with_extension("ptx")).ok()).min()
     }
 }
+
+/// Names sources from the working folder, so that findings show them in any checkout.
+pub fn with_relative_paths(ptx: String) -> String {
+    let Ok(here) = env::current_dir() else { return ptx };
+    let prefix = format!("\"{}/", here.display());
+    let relative = |line: &str| match line.trim_start().starts_with(".file") {
+        true => line.replacen(&prefix, "\"", 1),
+        false => line.to_owned(),
+    };
+    ptx.split_inclusive('\n').map(relative).collect()
+}

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::jit::PtxFinder;
+use crate::jit::{PtxFinder, with_relative_paths};
 use crate::{Kernel, Launch, arguments};
 
 /// What a recorded run did.
@@ -34,7 +34,7 @@ pub fn read(folder: &Path, wanted: &dyn Fn(&str) -> bool) -> Captured {
         for (kernel, image) in log.kernels {
             if !kernel.launches.is_empty() && (wanted(&kernel.symbol) || wanted(&kernel.name())) {
                 let image = image.and_then(|image| fs::read(process.path().join(image)).ok());
-                let ptx = image.and_then(|image| finder.ptx(&image));
+                let ptx = image.and_then(|image| finder.ptx(&image)).map(with_relative_paths);
                 captured.kernels.push((kernel, ptx));
             }
         }

@@ -87,7 +87,8 @@ fn the_ptx_of_a_kernel_compiled_at_run_time_is_kept() {
     cubin[..4].copy_from_slice(b"\x7fELF");
     cubin[0x20] = 64;
     fs::write(entry.join("loaded.cubin"), cubin).unwrap();
-    fs::write(entry.join("loaded.ptx"), "// from Triton").unwrap();
+    let source = folder.path().canonicalize().unwrap().join("src/k.py");
+    fs::write(entry.join("loaded.ptx"), format!(".file 1 {source:?}")).unwrap();
     fs::write(folder.path().join("own.ptx"), "// given to the driver").unwrap();
     let kept = || {
         let files = fs::read_dir(folder.path().join("warpcheck-launches-ptx")).unwrap();
@@ -98,7 +99,7 @@ fn the_ptx_of_a_kernel_compiled_at_run_time_is_kept() {
     };
     let script = "TRITON_CACHE_DIR='triton cache' play load t*/ABC/loaded.cubin load own.ptx";
     record(folder.path(), &[], script);
-    assert_eq!(kept(), ["// from Triton", "// given to the driver"]);
+    assert_eq!(kept(), [".file 1 \"src/k.py\"", "// given to the driver"]);
     assert_eq!(
         recorded(folder.path()).matches("ptx = \"warpcheck-launches-ptx/loaded-").count(),
         2
