@@ -192,6 +192,11 @@ impl Builder {
         self.push(Op::Arbitrary(name), &[], width)
     }
 
+    /// Notes something that the lifted form takes for granted.
+    pub fn presume(&mut self, words: &str) {
+        self.kernel.presume(words);
+    }
+
     /// Something that is not modelled.
     pub fn opaque(&mut self, description: &str, args: &[Value]) {
         let name = self.name(description);

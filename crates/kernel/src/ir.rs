@@ -7,6 +7,7 @@ use ptx::debug::Type;
 use smallvec::SmallVec;
 
 use crate::place::{Place, Places};
+use crate::signal::{Queue, Signal, Tile, Transfer};
 
 macro_rules! handle {
     ($(#[$doc:meta])* $name:ident) => {
@@ -61,6 +62,10 @@ pub struct Kernel {
     pub required_block: Option<[u32; 3]>,
     /// The bound that `.maxntid` puts on the threads of a block.
     pub most_threads: Option<u32>,
+    /// The blocks of a cluster along each axis, if it has clusters.
+    pub cluster: Option<[u32; 3]>,
+    /// What its lifted form takes for granted.
+    pub presumptions: Vec<String>,
     /// The thread and block coordinates that the user's own code asks about.
     pub asked: Vec<Special>,
     /// All instructions.
@@ -227,6 +232,18 @@ pub enum Op {
     Store(Access),
     /// `[address, operands..]`, named like `add.u32`. Yields the old contents.
     Atomic(Access, Name),
+    /// `[address, bytes, mbarrier, data]`: an access to a run of bytes. The `mbarrier` counts only
+    /// for [`Queue::Barrier`]. A read yields a token for its data.
+    Span(Access, Transfer),
+    /// `[descriptor]`: a `wgmma` starts to read an operand.
+    Tile(Tile),
+    /// `[address, rank]`: the same shared byte in another block of the cluster.
+    Remote,
+    /// A step of a protocol.
+    Signal(Signal),
+    /// `[mask, value]`: something else that the named lanes do together: [`crate::MATCH`], a
+    /// reduction such as `add.u32`, or a matrix instruction.
+    Lanes(Name),
     /// A barrier for the whole block. With a vote it takes `[predicate]`.
     Barrier(Fences, Option<Vote>),
     /// `[mask]`: a barrier for the named lanes.
@@ -337,6 +354,12 @@ pub enum Strength {
     Ghost,
     /// Part of a copy that the whole block starts, and that lasts until the next [`Op::AwaitCopies`].
     Asynchronous,
+    /// Runs beside its thread, until its queue says that it is over.
+    Deferred(Queue),
+    /// Made by a whole warp, which orders it with the warp's other such accesses.
+    Collective,
+    /// Made to the word of an `mbarrier`.
+    Barrier,
     /// An ordinary access.
     Plain,
     /// Never removed or merged, but it races like a plain one.
@@ -353,6 +376,8 @@ pub enum Strength {
 pub struct Fences {
     pub shared: bool,
     pub global: bool,
+    /// Whether all blocks meet, and not just one.
+    pub grid: bool,
 }
 
 /// How predicates are combined across threads.
@@ -414,7 +439,9 @@ pub enum Ghost {
 
 impl Fences {
     /// A CUDA barrier.
-    pub const ALL: Fences = Fences { shared: true, global: true };
+    pub const ALL: Fences = Fences { shared: true, global: true, grid: false };
+    /// A barrier of the whole grid.
+    pub const GRID: Fences = Fences { grid: true, ..Fences::ALL };
 
     /// Whether accesses to this space are ordered.
     pub fn orders(self, space: Space) -> bool {
@@ -449,13 +476,14 @@ impl Op {
         use Op::*;
         self.is_leaf()
             || matches!(self, Select | Binary(_) | Compare(_) | ZeroExtend | SignExtend)
-            || matches!(self, Extract(_) | Concat | Pure(_))
+            || matches!(self, Extract(_) | Concat | Pure(_) | Remote)
     }
 
     /// How it accesses memory, if it does.
     pub fn access(self) -> Option<Access> {
         match self {
             Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => Some(access),
+            Op::Span(access, _) => Some(access),
             _ => None,
         }
     }
@@ -463,6 +491,12 @@ impl Op {
     /// Whether it writes memory at its first operand.
     pub fn writes(self) -> bool {
         matches!(self, Op::Store(_) | Op::Atomic(..))
+            || matches!(self, Op::Span(_, transfer) if transfer != Transfer::Read)
+    }
+
+    /// Whether the lanes that its first operand names must all execute it.
+    pub fn is_warp_wide(self) -> bool {
+        matches!(self, Op::WarpSync | Op::Shuffle | Op::Vote(_) | Op::Lanes(_))
     }
 }
 

@@ -9,10 +9,12 @@ mod integer;
 pub mod interpret;
 mod ir;
 mod lift;
+pub mod order;
 mod passes;
 mod place;
 mod print;
 mod query;
+mod signal;
 mod unroll;
 mod validate;
 
@@ -23,7 +25,8 @@ pub use ir::*;
 pub use lift::{Entry, Program};
 pub use place::{Location, Place, Places, Sources};
 pub use ptx::debug::{Kind, Type};
-pub use query::Field;
+pub use query::{Distance, Field};
+pub use signal::{BOX_BYTES, Queue, Signal, Tile, Transfer, WARPGROUP};
 pub use unroll::unroll;
 
 /// The names of the axes.
@@ -31,6 +34,12 @@ pub const AXES: [&str; 3] = ["x", "y", "z"];
 
 /// How the description of an opaque call ends when the user declared the function but gave no body.
 pub const NO_BODY: &str = "has no body";
+
+/// The name of the warp operation that gives each lane those whose value equals its own.
+pub const MATCH: &str = "match.any";
+
+/// The name of the value that says which lanes happen to run together.
+pub const ACTIVE_LANES: &str = "activemask";
 
 /// The threads of a warp.
 pub const WARP: u32 = 32;

@@ -54,6 +54,12 @@ impl Kernel {
             Op::Compare(op) => lower(format!("{op:?}")),
             Op::Pure(name) | Op::Arbitrary(name) | Op::Fence(name) => self[name].to_owned(),
             Op::Opaque(name) => format!("opaque \"{}\"", &self[name]),
+            Op::Lanes(name) => format!("lanes.{}", &self[name]),
+            Op::Span(access, transfer) => {
+                lower(format!("{transfer:?}.{:?} ", access.strength)) + &regions()
+            }
+            Op::Signal(signal) => lower(format!("{signal:?}")),
+            Op::Barrier(Fences::GRID, None) => "barrier.grid".to_owned(),
             Op::Load(_) => format!("load {}", regions()),
             Op::Store(_) => format!("store {}", regions()),
             Op::Atomic(_, name) => format!("atomic.{} {}", &self[name], regions()),

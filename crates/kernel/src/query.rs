@@ -19,6 +19,15 @@ pub struct Field {
     pub ty: Arc<Type>,
 }
 
+/// The least that two threads share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[allow(missing_docs)]
+pub enum Distance {
+    Block,
+    Cluster,
+    Grid,
+}
+
 impl Kernel {
     /// All blocks, in order.
     pub fn block_ids(&self) -> impl DoubleEndedIterator<Item = BlockId> + use<> {
@@ -35,6 +44,76 @@ impl Kernel {
         self.blocks[block.index()].insts.insert(position, Value(self.insts.len() as u32));
         self.insts.push(inst);
         self.targets.push(Default::default());
+    }
+
+    /// Notes something that this form takes for granted.
+    pub fn presume(&mut self, words: &str) {
+        if !self.presumptions.iter().any(|known| known == words) {
+            self.presumptions.push(words.to_owned());
+        }
+    }
+
+    /// Whether a thread that comes to a block traps, with no choice on the way.
+    pub fn only_traps(&self, mut block: BlockId) -> bool {
+        loop {
+            let mut effects = self[block].insts.iter().map(|&value| self[value].op);
+            match (
+                effects.find(|op| !op.is_pure() && !matches!(op, Op::Phi | Op::Print)),
+                self[block].exit,
+            ) {
+                (None, Exit::Jump(next)) if next > block => block = next,
+                (first, _) => return first == Some(Op::Trap),
+            }
+        }
+    }
+
+    /// For each block, whether it can follow a block without going round a loop. That block does.
+    pub fn follows(&self, first: BlockId) -> Vec<bool> {
+        let mut reached = vec![false; self.blocks.len()];
+        reached[first.index()] = true;
+        for block in self.block_ids().skip(first.index()) {
+            for next in self[block].exit.successors().into_iter().filter(|&next| next > block) {
+                reached[next.index()] |= reached[block.index()];
+            }
+        }
+        reached
+    }
+
+    /// Whether an instruction waits for other threads, or touches memory that they can see.
+    pub fn is_effect(&self, value: Value) -> bool {
+        let seen = |region: &RegionId| {
+            matches!(self[*region].space, Space::Shared | Space::Global | Space::Generic)
+        };
+        match self[value].op {
+            op if let Some(access) = op.access() => {
+                access.strength != Strength::Ghost && self.targets(value).iter().any(seen)
+            }
+            op => {
+                op.is_warp_wide()
+                    || matches!(op, Op::Barrier(..) | Op::Signal(_) | Op::Tile(_) | Op::Opaque(_))
+            }
+        }
+    }
+
+    /// Whether an access is atomic for two threads that are so far apart.
+    pub fn is_atomic_across(&self, value: Value, distance: Distance) -> bool {
+        match (self[value].op, self[value].op.access()) {
+            (Op::Span(_, transfer), _) => transfer == Transfer::Reduce,
+            (_, Some(Access { strength: Strength::BlockAtomic, ordering, .. })) => {
+                distance
+                    <= if self[ordering].contains("cluster") {
+                        Distance::Cluster
+                    } else {
+                        Distance::Block
+                    }
+            }
+            (_, access) => access.is_some_and(Access::is_atomic),
+        }
+    }
+
+    /// Whether all blocks meet at some barrier.
+    pub fn has_grid_barrier(&self) -> bool {
+        self.insts.iter().any(|inst| matches!(inst.op, Op::Barrier(fences, _) if fences.grid))
     }
 
     /// All instructions, in order.
@@ -135,7 +214,10 @@ impl Kernel {
         while let Some(value) = pending.pop() {
             if !std::mem::replace(&mut needed[value.index()], true) {
                 pending.extend(&self[value].args);
-                if matches!(self[value].op, Op::Load(_) | Op::Atomic(..)) {
+                if matches!(
+                    self[value].op,
+                    Op::Load(_) | Op::Atomic(..) | Op::Span(_, Transfer::Read)
+                ) {
                     for region in self.targets(value) {
                         pending.append(&mut stores[region.index()]);
                     }
@@ -151,10 +233,13 @@ impl Kernel {
             Exit::Branch(condition, ..) => Some(condition),
             _ => None,
         });
-        let operands = self.values().filter_map(|value| {
-            let op = self[value].op;
-            let steers = matches!(op, Op::Assert(_) | Op::Assume(_) | Op::WarpSync);
-            (steers || op.access().is_some()).then(|| self[value].args[0])
+        let operands = self.values().flat_map(|value| {
+            let steering = match self[value].op {
+                Op::Span(..) | Op::Signal(_) => 3,
+                Op::Assert(_) | Op::Assume(_) | Op::Tile(_) => 1,
+                op => (op.is_warp_wide() || op.access().is_some()).into(),
+            };
+            self[value].args.iter().copied().take(steering)
         });
         self.slice(branches.chain(operands))
     }

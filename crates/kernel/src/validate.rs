@@ -72,6 +72,9 @@ impl Kernel {
                 true
             }
             (Op::Barrier(_, Some(_)) | Op::Assert(_) | Op::Assume(_), [1]) => true,
+            (Op::Span(..), [64, 32, ..]) | (Op::Tile(_), [64]) | (Op::Signal(_), _) => true,
+            (Op::Remote, &[address, 32]) => address == width,
+            (Op::Lanes(_), [32, _]) => true,
             (Op::WarpSync, [32]) | (Op::Vote(_), [32, 1]) | (Op::Shuffle, [32, 32, 32]) => true,
             (Op::StartCopy | Op::Pure(_) | Op::Arbitrary(_) | Op::Opaque(_) | Op::Ghost(_), _) => {
                 true

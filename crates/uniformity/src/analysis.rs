@@ -175,12 +175,16 @@ impl<'k> Uniformity<'k> {
             Op::Special(Special::Thread(axis)) => Variance::surely(1 << axis),
             Op::Special(Special::Block(axis)) => Variance::surely(8 << axis),
             Op::Special(Special::Lane) => Variance { variant: 1, ..Variance::maybe(THREADS) },
+            Op::Remote => Variance::maybe(BLOCKS),
             Op::Phi => self.joins[block.index()],
             Op::Undefined
             | Op::Arbitrary(_)
             | Op::Atomic(..)
             | Op::Shuffle
             | Op::Vote(_)
+            | Op::Lanes(_)
+            | Op::Signal(_)
+            | Op::Span(..)
             | Op::Ghost(_) => anything,
             Op::Barrier(_, Some(_)) => return Variance::maybe(BLOCKS),
             Op::Load(access) => {

@@ -104,10 +104,13 @@ impl Coarsening {
                 {
                     "an instruction that depends on the warp"
                 }
-                (Op::Shuffle | Op::Vote(_) | Op::WarpSync | Op::Special(Special::Lane), _) => {
+                (op, _) if op.is_warp_wide() || op == Op::Special(Special::Lane) => {
                     "a warp operation, since merging changes which threads form a warp"
                 }
-                (Op::StartCopy, _) => "an asynchronous copy",
+                (Op::StartCopy | Op::Span(..) | Op::Tile(_), _) => "an asynchronous copy",
+                (Op::Signal(_) | Op::Remote | Op::Barrier(Fences::GRID, _), _) => {
+                    "synchronisation that is more than a block's barrier"
+                }
                 (Op::Barrier(_, Some(Vote::Count)), _) => "a barrier that counts threads",
                 (Op::Barrier(..), _)
                     if uniformity.control(block).possible >> self.axis & 1 == 1 =>

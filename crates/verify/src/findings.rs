@@ -1,7 +1,9 @@
 //! What `verify` reports.
 
+pub(crate) mod misuse;
+
 use kernel::interpret::{Fault, ThreadId, Touch};
-use kernel::{Kernel, Location, Op, Value};
+use kernel::{Kernel, Location, Op, Transfer, Value};
 use report::Verdict;
 use serde::{Deserialize, Serialize};
 
@@ -96,6 +98,20 @@ pub enum FindingKind {
     Assertion,
     /// An index is past an array of known size.
     OutOfBounds,
+    /// A thread waits for ever at a named barrier or an `mbarrier`.
+    Deadlock,
+    /// Arrivals may count towards the wrong phase of a barrier, or do not fit its count.
+    BarrierMisuse,
+    /// A lane that a mask names does not take part in a warp operation.
+    AbsentLane,
+    /// A mask names a lane that has returned, and nothing is read from it. A note.
+    ExitedLane,
+    /// The asynchronous proxy may not see an earlier write.
+    MissingProxyFence,
+    /// Accumulators are used before their `wgmma` is waited for.
+    MissingWait,
+    /// Another block's shared memory is accessed when that block may not be running.
+    BlockNotRunning,
     /// Something is not modelled.
     Unsupported,
     /// The proof was cut short.
@@ -105,7 +121,18 @@ pub enum FindingKind {
 impl FindingKind {
     /// Whether it is a violation only under `--strict`.
     pub fn is_note(self) -> bool {
-        matches!(self, FindingKind::SameValueWrites | FindingKind::SplitBarrier)
+        matches!(
+            self,
+            FindingKind::SameValueWrites | FindingKind::SplitBarrier | FindingKind::ExitedLane
+        )
+    }
+
+    /// Whether it is about two accesses to one byte.
+    pub(crate) fn is_collision(self) -> bool {
+        matches!(
+            self,
+            FindingKind::Race | FindingKind::SameValueWrites | FindingKind::MissingProxyFence
+        )
     }
 }
 
@@ -186,7 +213,10 @@ fn site(kernel: &Kernel, inst: Value, thread: Option<ThreadId>, what: &str) -> S
 fn verb(kernel: &Kernel, inst: Value) -> &'static str {
     match kernel[inst].op {
         Op::Store(_) => "writes",
-        Op::Atomic(..) => "atomically updates",
+        Op::Atomic(..) | Op::Span(_, Transfer::Reduce) => "atomically updates",
+        op if op.queue().is_some() && op.writes() => "asynchronously writes",
+        op if op.queue().is_some() => "asynchronously reads",
+        op if op.writes() => "writes",
         _ => "reads",
     }
 }
@@ -215,7 +245,14 @@ impl Finding {
             (FindingKind::Assertion, false) => "assertion is not proved".to_owned(),
             (FindingKind::OutOfBounds, true) => format!("index is outside `{name}`"),
             (FindingKind::OutOfBounds, false) => format!("index may be outside `{name}`"),
-            (FindingKind::Unsupported | FindingKind::Limit, _) => String::new(),
+            (FindingKind::MissingProxyFence, true) => {
+                format!("a write to `{name}` lacks `fence.proxy.async`")
+            }
+            (FindingKind::MissingProxyFence, false) => {
+                format!("a write to `{name}` may lack `fence.proxy.async`")
+            }
+            // Their messages come from their details.
+            _ => String::new(),
         };
         Finding {
             kind,
@@ -239,7 +276,7 @@ impl Finding {
     pub(crate) fn suspected(kernel: &Kernel, doubt: &Doubt) -> Finding {
         let array = doubt.region.map(|region| kernel[region].name.clone());
         let sites = match doubt.kind {
-            FindingKind::Race | FindingKind::SameValueWrites => {
+            kind if kind.is_collision() => {
                 let threads = doubt.insts.iter().zip(["one thread", "another"]);
                 threads
                     .map(|(&inst, who)| {
@@ -252,6 +289,8 @@ impl Finding {
         let finding = Finding::new(doubt.kind, array, false, sites);
         if doubt.kind == FindingKind::Unsupported {
             Finding { message: format!("not modelled: {}", doubt.detail), ..finding }
+        } else if finding.message.is_empty() {
+            Finding { message: format!("not ruled out: {}", doubt.detail), ..finding }
         } else {
             finding
         }
@@ -274,6 +313,21 @@ impl Finding {
             Event::Fault(Fault::Bounds(touch)) => (Some(touch.region), vec![touched(touch)]),
             Event::Fault(Fault::Assertion(thread, inst)) => {
                 (None, vec![site(kernel, inst, Some(thread), "finds this false")])
+            }
+            Event::Fault(Fault::Misuse(what, (thread, inst), other)) => {
+                let words = misuse::words(what);
+                let mut sites = vec![site(kernel, inst, Some(thread), words.own)];
+                sites.extend(other.map(|(other, at)| {
+                    site(
+                        kernel,
+                        at.unwrap_or(inst),
+                        Some(other),
+                        if at.is_some() { words.other } else { "ends without coming here" },
+                    )
+                }));
+                let finding = Finding::new(words.kind, None, true, sites);
+                let (message, witness) = (words.message.to_owned(), Some(evidence.witness.clone()));
+                return Finding { message, witness, ..finding };
             }
             Event::Fault(Fault::Divergence { waiting, other, .. }) => {
                 let what = match other.1 {

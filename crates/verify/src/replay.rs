@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use kernel::interpret::{
     Collision, Fault, Fill, Launch, Machine, Memory, Observer, Outcome, Races, Schedule, ThreadId,
-    Touch,
+    Touch, coordinates,
 };
+use kernel::order::Order;
 use kernel::*;
 use rustc_hash::FxHashMap;
 
@@ -15,6 +16,9 @@ use crate::{FindingKind, Witness};
 
 /// Instructions for one block in the first search, and in a replay.
 const STEPS: [u64; 2] = [60_000, 6_000_000];
+
+/// A grid with barriers of its own is run whole if it has at most this many blocks.
+const MOST_BLOCKS: u128 = 8;
 
 /// Something that happened in a run.
 #[derive(Clone, Copy)]
@@ -34,7 +38,9 @@ impl Event {
     pub fn kind(&self) -> FindingKind {
         match self {
             Event::Collision(collision) if collision.same_value => FindingKind::SameValueWrites,
+            Event::Collision(collision) if collision.unfenced => FindingKind::MissingProxyFence,
             Event::Collision(_) => FindingKind::Race,
+            Event::Fault(Fault::Misuse(misuse, ..)) => crate::findings::misuse::words(*misuse).kind,
             Event::Fault(Fault::Assertion(..)) => FindingKind::Assertion,
             Event::Fault(Fault::Bounds(_)) => FindingKind::OutOfBounds,
             Event::Fault(Fault::Divergence { whole_warps: true, .. }) => FindingKind::SplitBarrier,
@@ -48,6 +54,7 @@ impl Event {
             Event::Fault(
                 Fault::Assertion(_, inst)
                 | Fault::Bounds(Touch { inst, .. })
+                | Fault::Misuse(_, (_, inst), _)
                 | Fault::Divergence { waiting: (_, inst), .. },
             ) => [inst; 2],
         }
@@ -69,9 +76,9 @@ struct Watcher<'k> {
 }
 
 impl Observer for Watcher<'_> {
-    fn touch(&mut self, touch: Touch) {
+    fn touch(&mut self, touch: Touch, order: &Order) {
         let (inst, element) = (&self.kernel[touch.inst], self.kernel[touch.region].element());
-        if !inst.op.writes() {
+        if matches!(inst.op, Op::Load(_)) {
             let places = self.distinct.get_mut(&touch.region);
             self.excluded |= places.is_some_and(|places| {
                 *places.entry(touch.bits).or_insert(touch.offset) != touch.offset
@@ -92,7 +99,7 @@ impl Observer for Watcher<'_> {
             }
             self.inputs.extend((self.inputs.len() < 1 << 16).then_some(touch));
         }
-        self.races.touch(touch);
+        self.races.touch(touch, order);
     }
 
     fn copy(&mut self, thread: ThreadId, waited: bool) {
@@ -103,12 +110,8 @@ impl Observer for Watcher<'_> {
         self.races.fence(thread);
     }
 
-    fn barrier(&mut self, fences: Fences) {
-        self.races.barrier(fences);
-    }
-
-    fn warp_sync(&mut self, ranks: &[usize]) {
-        self.races.warp_sync(ranks);
+    fn barrier(&mut self, block: [u32; 3], fences: Fences) {
+        self.races.barrier(block, fences);
     }
 
     fn block(&mut self) {
@@ -184,7 +187,7 @@ impl Proof<'_, '_> {
             }
         });
         let Some(model) = small.or(doubt.model.clone()) else { return seen };
-        let wanted = if doubt.kind == FindingKind::Race {
+        let wanted = if matches!(doubt.kind, FindingKind::Race | FindingKind::MissingProxyFence) {
             doubt.insts
         } else {
             [doubt.insts[0], Value(u32::MAX)]
@@ -360,8 +363,16 @@ impl Proof<'_, '_> {
         machine.schedule = options
             .lockstep
             .map_or(Schedule::First(pair.map(|who| who.thread).into()), Schedule::Lockstep);
-        for who in &pair[..if pair[0].block == pair[1].block { 1 } else { 2 }] {
-            match machine.run_block(who.block, &mut watcher) {
+        let blocks = pair.map(|who| who.block);
+        let together = kernel.has_grid_barrier() || kernel.cluster.is_some();
+        let few = launch.grid.iter().map(|&size| u128::from(size)).product::<u128>() <= MOST_BLOCKS;
+        let runs: Vec<Vec<[u32; 3]>> = match blocks {
+            _ if kernel.has_grid_barrier() && few => vec![coordinates(launch.grid).collect()],
+            [first, second] if together || first == second => vec![blocks.into()],
+            [first, second] => vec![vec![first], vec![second]],
+        };
+        for blocks in runs {
+            match machine.run_blocks(&blocks, &mut watcher) {
                 Outcome::Excluded => return Vec::new(),
                 Outcome::Trapped => break,
                 _ if watcher.satisfied() => break,
@@ -381,6 +392,9 @@ impl Proof<'_, '_> {
                 Event::Collision(collision) => [collision.first.thread, collision.second.thread],
                 Event::Fault(Fault::Assertion(thread, _) | Fault::Bounds(Touch { thread, .. })) => {
                     [thread; 2]
+                }
+                Event::Fault(Fault::Misuse(_, own, other)) => {
+                    [own.0, other.map_or(own.0, |other| other.0)]
                 }
                 Event::Fault(Fault::Divergence { waiting, other, .. }) => [waiting.0, other.0],
             };
@@ -430,7 +444,7 @@ impl Proof<'_, '_> {
             Event::Fault(Fault::Bounds(touch)) => {
                 checks.bounds && !self.is_internal(touch.inst, touch.region)
             }
-            Event::Fault(Fault::Divergence { .. }) => checks.barriers,
+            Event::Fault(Fault::Divergence { .. } | Fault::Misuse(..)) => checks.barriers,
         }
     }
 }

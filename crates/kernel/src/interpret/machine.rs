@@ -1,10 +1,11 @@
-//! Steps threads, and releases them from barriers and warp operations.
+//! Schedules threads, and steps them.
 
 use smallvec::SmallVec;
 
 use super::functions::{Function, decode};
-use super::memory::mix;
+use super::memory::{Cell, mix};
 use super::*;
+use crate::order::Progress;
 use crate::*;
 
 /// Blocks whose registers would take more words than this are not run.
@@ -12,18 +13,23 @@ const MOST_REGISTERS: usize = 24 << 20;
 
 /// A launch in progress.
 pub struct Machine<'k> {
-    kernel: &'k Kernel,
-    flow: Flow,
-    functions: Vec<Option<Function>>,
+    pub(super) kernel: &'k Kernel,
+    pub(super) flow: Flow,
+    pub(super) functions: Vec<Option<Function>>,
     /// Values that must be exact, since they decide where a thread goes or what it touches.
-    steering: Vec<bool>,
+    pub(super) steering: Vec<bool>,
     /// For a load of a pointer from unwritten memory, the region that it points to.
-    pointees: Vec<Option<RegionId>>,
+    pub(super) pointees: Vec<Option<RegionId>>,
     /// Annotations that speak of other threads or earlier accesses, which one run cannot judge.
     ghostly: Vec<bool>,
-    launch: Launch,
+    pub(super) launch: Launch,
     parameters: Vec<Vec<u8>>,
-    blocks_run: u64,
+    pub(super) homes: Vec<BlockId>,
+    pub(super) layout: Layout<'k>,
+    /// The order among the blocks that run now, and the number of the first of them.
+    pub(super) order: Order,
+    pub(super) first_block: u64,
+    next_block: u64,
     /// All memory.
     pub memory: Memory,
     /// The order of threads.
@@ -33,21 +39,34 @@ pub struct Machine<'k> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
+pub(super) enum State {
     Ready,
+    /// At a barrier or a warp operation, from which it will be released.
     Waiting(Value),
+    /// At a signal, which it gives again in each round.
+    Blocked(Value),
     Ended,
     Stuck,
 }
 
-struct Thread {
-    id: ThreadId,
-    state: State,
-    block: BlockId,
+pub(super) struct Thread {
+    pub(super) id: ThreadId,
+    pub(super) state: State,
+    pub(super) block: BlockId,
     position: usize,
-    registers: Vec<u64>,
-    iterations: Vec<u64>,
+    pub(super) registers: Vec<u64>,
+    pub(super) iterations: Iterations,
+    /// Its position in the order.
+    pub(super) strand: usize,
+    /// Where it last accessed memory that others see.
+    pub(super) last_effect: Option<(BlockId, Iterations)>,
+    /// The bytes that its latest transfer read.
+    pub(super) carried: Option<(Cell, u32)>,
+    /// Whether its turn is over. Threads take their signals in turn, as a warp's lanes nearly do.
+    pauses: bool,
 }
+
+type Iterations = SmallVec<[u64; 4]>;
 
 impl<'k> Machine<'k> {
     /// Prepares a launch with the bytes of each parameter. Pointers are filled in.
@@ -61,12 +80,13 @@ impl<'k> Machine<'k> {
         for (bytes, declared) in parameters.iter_mut().zip(&kernel.parameters) {
             bytes.resize(declared.bytes.min(1 << 16) as usize, 0);
         }
+        let layout = Layout::new(kernel);
         let regions = || (0..).map(RegionId).zip(&kernel.regions);
         for (id, region) in regions() {
             if let Origin::Argument(index, at) = region.origin
                 && let Some(slot) = parameters[index as usize].get_mut(at as usize..at as usize + 8)
             {
-                slot.copy_from_slice(&address_of(kernel, id).to_le_bytes());
+                slot.copy_from_slice(&layout.base(id).to_le_bytes());
             }
         }
         for (id, region) in regions() {
@@ -96,7 +116,11 @@ impl<'k> Machine<'k> {
             ghostly,
             launch,
             parameters,
-            blocks_run: 0,
+            homes: kernel.homes(),
+            layout,
+            order: Order::new(kernel, 0, 0),
+            first_block: 0,
+            next_block: 1,
             memory,
             schedule,
             steps,
@@ -105,36 +129,74 @@ impl<'k> Machine<'k> {
 
     /// Runs every block, and stops at the first that does not finish.
     pub fn run(&mut self, observer: &mut impl Observer) -> Outcome {
-        let mut outcomes =
-            coordinates(self.launch.grid).map(|block| self.run_block(block, observer));
+        let (grid, cluster) = (self.launch.grid, self.kernel.cluster_sizes());
+        if self.kernel.has_grid_barrier() {
+            return self.run_blocks(&coordinates(grid).collect::<Vec<_>>(), observer);
+        }
+        let firsts =
+            coordinates(grid).filter(|block| (0..3).all(|axis| block[axis] % cluster[axis] == 0));
+        let mut outcomes = firsts.map(|block| self.run_blocks(&[block], observer));
         outcomes.find(|&outcome| outcome != Outcome::Finished).unwrap_or(Outcome::Finished)
     }
 
-    /// Runs one block.
-    pub fn run_block(&mut self, block: [u32; 3], observer: &mut impl Observer) -> Outcome {
-        let count =
-            self.launch.block.iter().fold(1usize, |n, &size| n.saturating_mul(size as usize));
-        if count.saturating_mul(self.kernel.insts.len() + 32) > MOST_REGISTERS {
-            return Outcome::Unfinished;
+    /// The threads of the clusters that hold some blocks.
+    fn start(&self, blocks: &[[u32; 3]]) -> Option<Vec<Thread>> {
+        let (cluster, mut all) = (self.kernel.cluster_sizes(), Vec::new());
+        let each = self
+            .launch
+            .block
+            .iter()
+            .fold(self.kernel.insts.len() + 32, |n, &size| n.saturating_mul(size as usize));
+        for block in blocks {
+            if !all.contains(block) {
+                let member = |own: [u32; 3]| {
+                    [0, 1, 2].map(|axis| block[axis] / cluster[axis] * cluster[axis] + own[axis])
+                };
+                all.extend(coordinates(cluster).map(member));
+            }
+            (each.saturating_mul(all.len()) <= MOST_REGISTERS).then_some(())?;
         }
-        self.blocks_run += 1;
-        observer.block();
-        let start = |thread| Thread {
-            id: ThreadId { block, thread },
+        let ids = all.into_iter().flat_map(|block| {
+            coordinates(self.launch.block).map(move |thread| ThreadId { block, thread })
+        });
+        let start = |(strand, id)| Thread {
+            id,
+            strand,
             state: State::Ready,
             block: BlockId(0),
             position: 0,
             registers: Vec::new(),
-            iterations: Vec::new(),
+            iterations: Iterations::new(),
+            last_effect: None,
+            carried: None,
+            pauses: false,
         };
-        let mut threads: Vec<Thread> = coordinates(self.launch.block).map(start).collect();
+        Some(ids.enumerate().map(start).collect())
+    }
+
+    /// Runs some blocks side by side, each with the rest of its cluster.
+    pub fn run_blocks(&mut self, blocks: &[[u32; 3]], observer: &mut impl Observer) -> Outcome {
+        let Some(mut threads) = self.start(blocks) else { return Outcome::Unfinished };
+        let (count, size) = (threads.len(), self.launch.block.iter().product::<u32>() as usize);
+        self.order = Order::new(self.kernel, size, count / size);
+        (self.first_block, self.next_block) =
+            (self.next_block, self.next_block + (count / size) as u64);
+        observer.block();
         let mut order: Vec<usize> = (0..count).collect();
-        if let Schedule::First(first) = &self.schedule {
-            order.sort_by_key(|&rank| {
-                first.iter().position(|&t| t == threads[rank].id.thread).unwrap_or(count)
+        if let Schedule::First(first) = &self.schedule
+            && self.kernel.protocol().is_none()
+        {
+            order.sort_by_key(|&strand| {
+                let place = first.iter().position(|&own| own == threads[strand].id.thread);
+                (strand / size, place.unwrap_or(count))
             });
         }
-        let mut left = self.steps;
+        // Blocks that do not run are taken to come to a barrier of the grid, unless what they write matters.
+        let whole_grid = self.launch.grid.iter().map(|&size| u128::from(size)).product::<u128>()
+            <= (count / size) as u128
+            || !self.kernel.has_grid_barrier()
+            || !self.is_steered_by_global_writes();
+        let mut left = self.steps.saturating_mul((count / size) as u64);
         loop {
             // A slice of time, so that a thread which spins lets the others go on.
             let mut burst = (self.steps / 8).clamp(1, 1 << 16);
@@ -150,10 +212,14 @@ impl<'k> Machine<'k> {
                 _ => {}
             }
             let before = left;
-            for &rank in &order {
-                let thread = &mut threads[rank];
+            for &strand in &order {
+                let thread = &mut threads[strand];
+                if let State::Blocked(at) = thread.state {
+                    self.signal(thread, at, observer);
+                    left -= u64::from(thread.state == State::Ready).min(left);
+                }
                 for _ in 0..burst.min(left) {
-                    if thread.state != State::Ready {
+                    if std::mem::take(&mut thread.pauses) || thread.state != State::Ready {
                         break;
                     }
                     left -= 1;
@@ -162,17 +228,65 @@ impl<'k> Machine<'k> {
                     }
                 }
             }
+            for (misuse, deed, other) in std::mem::take(&mut self.order.breaches) {
+                let other = other.map(|(strand, inst)| (threads[strand].id, Some(inst)));
+                observer.fault(Fault::Misuse(misuse, (threads[deed.0].id, deed.1), other));
+            }
             if left == 0 || observer.satisfied() {
                 return Outcome::Unfinished;
             }
-            if !self.release_warps(&mut threads, observer)
-                && left == before
-                && !self.release_block(&mut threads, observer)
-            {
-                let ended = threads.iter().all(|thread| thread.state == State::Ended);
-                return if ended { Outcome::Finished } else { Outcome::Unfinished };
+            let mut released = false;
+            for block in threads.chunks_mut(size) {
+                block
+                    .chunks_mut(WARP as usize)
+                    .for_each(|warp| released |= self.release_warp(warp, observer));
+                released |= self.release_block(block, false, observer);
             }
+            let ready = threads.iter().any(|thread| thread.state == State::Ready);
+            if released
+                || ready
+                || left < before
+                || whole_grid && self.release_block(&mut threads, true, observer)
+            {
+                continue;
+            } else if threads.iter().all(|thread| thread.state == State::Ended) {
+                return Outcome::Finished;
+            } else if threads.iter().all(|thread| thread.state != State::Stuck) {
+                threads.chunks(size).for_each(|block| self.report_deadlock(block, observer));
+            }
+            return Outcome::Unfinished;
         }
+    }
+
+    fn is_steered_by_global_writes(&self) -> bool {
+        let kernel = self.kernel;
+        kernel
+            .values()
+            .filter(|&value| self.steering[value.index()] && kernel[value].op.writes())
+            .any(|value| {
+                kernel
+                    .targets(value)
+                    .iter()
+                    .any(|&region| !matches!(kernel[region].space, Space::Shared | Space::Private))
+            })
+    }
+
+    fn signal(&mut self, thread: &mut Thread, value: Value, observer: &mut impl Observer) {
+        let Inst { op: Op::Signal(signal), ref args, .. } = self.kernel[value] else { return };
+        let arg =
+            |position: usize| args.get(position).map_or(0, |arg| thread.registers[arg.index()]);
+        let progress = self
+            .barrier_at(thread, arg(0))
+            .map(|first| self.order.signal((thread.strand, value), signal, first, arg(1)));
+        thread.pauses = true;
+        thread.state = match progress {
+            Some(Progress::Done(bits)) => {
+                self.define(thread, value, bits, observer);
+                State::Ready
+            }
+            Some(Progress::Blocked) => State::Blocked(value),
+            Some(Progress::Unmodelled) | None => State::Stuck,
+        };
     }
 
     fn step(&mut self, thread: &mut Thread, observer: &mut impl Observer) -> Option<Outcome> {
@@ -192,7 +306,7 @@ impl<'k> Machine<'k> {
         let bits = match inst.op {
             Op::Const(bits) => Some(bits),
             Op::Undefined | Op::Print => Some(0),
-            Op::Address(region) => Some(address_of(kernel, region)),
+            Op::Address(region) => Some(self.layout.base(region)),
             Op::Special(special) => Some(self.special(special, thread.id).into()),
             Op::Parameter(index, at) => {
                 let bytes = self.parameters[index as usize]
@@ -219,15 +333,36 @@ impl<'k> Machine<'k> {
             }
             Op::Assert(_) if self.ghostly[value.index()] => Some(0),
             Op::Assume(_) if self.ghostly[value.index()] => None,
-            Op::Arbitrary(_) => free.then(|| mix(self.launch.rank(thread.id.thread) as u64)),
-            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => {
-                self.access(thread.id, value, &operands(), observer)
+            Op::Arbitrary(name) if &kernel[name] == ACTIVE_LANES => {
+                thread.state = State::Waiting(value);
+                return None;
             }
-            Op::Barrier(..) | Op::WarpSync | Op::Shuffle | Op::Vote(_) => {
+            Op::Arbitrary(name) if &kernel[name] == signal::READY => Some(0),
+            Op::Arbitrary(_) => free.then(|| mix(self.launch.rank(thread.id.thread) as u64)),
+            Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Span(..) | Op::Tile(_) => {
+                let operands = operands();
+                if kernel.is_effect(value) {
+                    thread.last_effect = Some((thread.block, thread.iterations.clone()));
+                }
+                match inst.op {
+                    Op::Span(_, transfer) => {
+                        self.span(thread, value, transfer, &operands, observer)
+                    }
+                    Op::Tile(tile) => self.tile(thread, (value, tile), operands[0], observer),
+                    _ => self.access(thread, value, &operands, observer),
+                }
+            }
+            Op::Remote => Some(Layout::remote(arg(0), arg(1))),
+            Op::Signal(_) => {
+                self.signal(thread, value, observer);
+                return None;
+            }
+            Op::Barrier(..) | Op::WarpSync | Op::Shuffle | Op::Vote(_) | Op::Lanes(_) => {
                 thread.state = State::Waiting(value);
                 return None;
             }
             Op::Fence(_) => {
+                self.order.fence(thread.strand);
                 observer.fence(thread.id);
                 return None;
             }
@@ -249,7 +384,13 @@ impl<'k> Machine<'k> {
         None
     }
 
-    fn define(&self, thread: &mut Thread, value: Value, bits: u64, observer: &mut impl Observer) {
+    pub(super) fn define(
+        &self,
+        thread: &mut Thread,
+        value: Value,
+        bits: u64,
+        observer: &mut impl Observer,
+    ) {
         let bits = bits & mask(self.kernel[value].width);
         thread.registers[value.index()] = bits;
         observer.value(thread.id, value, &thread.iterations, bits);
@@ -267,10 +408,13 @@ impl<'k> Machine<'k> {
         }
     }
 
-    fn leave_block(&self, thread: &mut Thread, observer: &mut impl Observer) {
+    fn leave_block(&mut self, thread: &mut Thread, observer: &mut impl Observer) {
         let (kernel, from) = (self.kernel, thread.block);
         let to = match kernel[from].exit {
-            Exit::Return => return (thread.state, thread.registers) = (State::Ended, Vec::new()),
+            Exit::Return => {
+                self.order.end(thread.strand);
+                return (thread.state, thread.registers) = (State::Ended, Vec::new());
+            }
             Exit::Jump(next) => next,
             Exit::Branch(condition, yes, no) => {
                 if thread.registers[condition.index()] == 1 {
@@ -295,180 +439,6 @@ impl<'k> Machine<'k> {
             .phis(to)
             .zip(incoming)
             .for_each(|(phi, bits)| self.define(thread, phi, bits, observer));
-    }
-
-    fn access(
-        &mut self,
-        thread: ThreadId,
-        inst: Value,
-        operands: &[u64],
-        observer: &mut impl Observer,
-    ) -> Option<u64> {
-        let kernel = self.kernel;
-        let (access, address) = (kernel[inst].op.access()?, operands[0]);
-        let offset_in = |region| address.wrapping_sub(address_of(kernel, region)) as i64;
-        let inside = |region: RegionId| {
-            kernel[region].bytes.map(|size| {
-                (0..=size as i64 - i64::from(access.bytes)).contains(&offset_in(region))
-            })
-        };
-        let known = |region: &RegionId| kernel[*region].origin != Origin::Unknown;
-        let region = match kernel.targets(inst) {
-            &[only]
-                if known(&only) && (address >= 1 << 21 || kernel[only].space == Space::Shared) =>
-            {
-                only
-            }
-            targets => {
-                let all = (0..kernel.regions.len() as u32).map(RegionId).filter(known);
-                let candidates =
-                    all.filter(|region| targets.contains(region) || !targets.iter().all(known));
-                let near = |&r: &RegionId| {
-                    offset_in(r).unsigned_abs() < address_of(kernel, r).min(1 << 41) / 2
-                };
-                candidates
-                    .filter(near)
-                    .min_by_key(|&r| (inside(r) != Some(true), offset_in(r).unsigned_abs()))?
-            }
-        };
-        let (offset, space) = (offset_in(region), kernel[region].space);
-        let owner = match space {
-            Space::Shared => self.blocks_run,
-            Space::Private => self.blocks_run << 32 | self.launch.rank(thread.thread) as u64,
-            _ => 0,
-        };
-        let function = match kernel[inst].op {
-            Op::Atomic(_, name) => Some(self.functions[name.index()].as_ref()?),
-            _ => None,
-        };
-        let change = |old| match function {
-            Some(function) => function(&[old, operands[1], operands[operands.len() - 1]]),
-            None => operands.get(1).copied().unwrap_or(old),
-        };
-        let old = self.memory.exchange(kernel, (region, owner, offset), access.bytes, change);
-        let touch = Touch { thread, inst, region, offset, bits: change(old) };
-        if access.strength != Strength::Ghost {
-            if inside(region) == Some(false) {
-                observer.fault(Fault::Bounds(touch));
-            }
-            if matches!(space, Space::Shared | Space::Global) {
-                observer.touch(touch);
-            }
-        }
-        let pointee = self.pointees[inst.index()];
-        Some(
-            pointee.map_or(old, |pointee| {
-                address_of(kernel, pointee).wrapping_add((offset as u64) << 30)
-            }),
-        )
-    }
-
-    /// Completes each warp operation whose named lanes have all arrived or ended.
-    fn release_warps(&self, threads: &mut [Thread], observer: &mut impl Observer) -> bool {
-        let (kernel, mut released) = (self.kernel, false);
-        for (number, warp) in threads.chunks_mut(WARP as usize).enumerate() {
-            for leader in 0..warp.len() {
-                let waiting = |thread: &Thread| match thread.state {
-                    State::Waiting(at) if !matches!(kernel[at].op, Op::Barrier(..)) => {
-                        Some((kernel[at].op, thread.registers[kernel[at].args[0].index()]))
-                    }
-                    _ => None,
-                };
-                let Some((op, named)) = waiting(&warp[leader]) else { continue };
-                let present =
-                    |&lane: &usize| named >> lane & 1 == 1 && warp[lane].state != State::Ended;
-                let lanes: Vec<usize> = (0..warp.len()).filter(present).collect();
-                if !lanes.contains(&leader)
-                    || lanes.iter().any(|&lane| waiting(&warp[lane]) != Some((op, named)))
-                {
-                    continue;
-                }
-                let operand = |lane: usize, position: usize| match warp[lane].state {
-                    State::Waiting(at) => kernel[at]
-                        .args
-                        .get(position)
-                        .map_or(0, |arg| warp[lane].registers[arg.index()]),
-                    _ => 0,
-                };
-                let ballot: u64 = lanes.iter().map(|&lane| (operand(lane, 1) & 1) << lane).sum();
-                let result = |&lane: &usize| match op {
-                    Op::Vote(Vote::Ballot) => ballot,
-                    Op::Vote(vote) => tally(vote, ballot.count_ones() as usize, lanes.len()),
-                    _ => lanes
-                        .iter()
-                        .find(|&&source| source as u64 == operand(lane, 2))
-                        .map_or(0, |&source| operand(source, 1)),
-                };
-                let results: Vec<u64> = lanes.iter().map(result).collect();
-                lanes
-                    .iter()
-                    .zip(results)
-                    .for_each(|(&lane, bits)| self.resume(&mut warp[lane], bits, observer));
-                if op == Op::WarpSync {
-                    observer.warp_sync(
-                        &lanes.iter().map(|lane| number * WARP as usize + lane).collect::<Vec<_>>(),
-                    );
-                }
-                released = true;
-            }
-        }
-        released
-    }
-
-    fn resume(&self, thread: &mut Thread, bits: u64, observer: &mut impl Observer) {
-        if let State::Waiting(at) = thread.state {
-            thread.state = State::Ready;
-            self.define(thread, at, bits, observer);
-        }
-    }
-
-    fn release_block(&self, threads: &mut [Thread], observer: &mut impl Observer) -> bool {
-        let kernel = self.kernel;
-        let barrier = |thread: &Thread| match thread.state {
-            State::Waiting(at) if matches!(kernel[at].op, Op::Barrier(..)) => Some(at),
-            _ => None,
-        };
-        let Some((first, at)) = threads.iter().find_map(|thread| Some((thread, barrier(thread)?)))
-        else {
-            return false;
-        };
-        if threads.iter().any(|thread| thread.state != State::Ended && barrier(thread).is_none()) {
-            return false;
-        }
-        let together = |a: &Thread, b: &Thread| a.state == b.state && a.iterations == b.iterations;
-        let ended = threads.iter().find(|thread| thread.state == State::Ended);
-        if let Some(other) = ended.or(threads.iter().find(|thread| !together(first, thread))) {
-            let whole = |warp: &[Thread]| warp.iter().all(|thread| together(&warp[0], thread));
-            let whole_warps =
-                !kernel.opencl && ended.is_none() && threads.chunks(WARP as usize).all(whole);
-            observer.fault(Fault::Divergence {
-                waiting: (first.id, at),
-                other: (other.id, barrier(other)),
-                whole_warps,
-            });
-            if !whole_warps {
-                return false;
-            }
-        }
-        let Op::Barrier(fences, vote) = kernel[at].op else { return false };
-        let yes = |thread: &&Thread| {
-            barrier(thread)
-                .and_then(|at| kernel[at].args.first())
-                .is_some_and(|p| thread.registers[p.index()] == 1)
-        };
-        let bits =
-            vote.map_or(0, |vote| tally(vote, threads.iter().filter(yes).count(), threads.len()));
-        threads.iter_mut().for_each(|thread| self.resume(thread, bits, observer));
-        observer.barrier(fences);
-        true
-    }
-}
-
-fn tally(vote: Vote, yes: usize, voters: usize) -> u64 {
-    match vote {
-        Vote::All => (yes == voters).into(),
-        Vote::Any => (yes > 0).into(),
-        Vote::Ballot | Vote::Count => yes as u64,
     }
 }
 

@@ -16,17 +16,6 @@ pub enum Fill {
     Random(u64),
 }
 
-const STACK: u64 = 1 << 47;
-
-/// The address that a region has in the interpreter. Shared ones fit in 32 bits.
-pub fn address_of(kernel: &Kernel, region: RegionId) -> u64 {
-    match (&kernel[region].origin, kernel[region].space) {
-        (Origin::Stack(offset), _) => STACK + offset,
-        (_, Space::Shared) => u64::from(region.0 + 1) << 22,
-        _ => u64::from(region.0 + 1) << 48,
-    }
-}
-
 /// Scrambles a number; the finaliser of SplitMix64.
 pub(super) fn mix(mut x: u64) -> u64 {
     x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -35,7 +24,7 @@ pub(super) fn mix(mut x: u64) -> u64 {
 }
 
 /// A region, its owner (a thread's or a block's number, else 0), and the index of a word.
-type Cell = (RegionId, u64, i64);
+pub(super) type Cell = (RegionId, u64, i64);
 
 /// The contents of all regions.
 #[derive(Clone, Debug, Default)]

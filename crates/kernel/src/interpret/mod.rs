@@ -1,18 +1,25 @@
-//! Runs a launch on the CPU, block after block, under a chosen schedule.
+//! Runs a launch on the CPU, some blocks at a time, under a chosen schedule.
 //!
 //! A thread that meets something without an exact meaning stops there, so whatever an
 //! [`Observer`] sees is a prefix of a real execution.
 
+mod access;
 mod functions;
+mod layout;
 mod machine;
 mod memory;
 mod races;
+mod rendezvous;
 
 pub use functions::evaluate_exactly;
+pub use layout::{Layout, Spot};
 pub use machine::Machine;
-pub use memory::{Fill, Memory, address_of};
+pub use memory::{Fill, Memory};
 pub use races::{Collision, Races};
 
+pub use rendezvous::tally;
+
+use crate::order::{Misuse, Order, Stamp};
 use crate::{RegionId, Value};
 
 /// The name of an arbitrary value that may be any number at all.
@@ -83,8 +90,16 @@ pub struct Touch {
     pub inst: Value,
     /// The region.
     pub region: RegionId,
+    /// For shared memory, a number that tells each block's copy from the others.
+    pub owner: u64,
     /// The byte offset.
     pub offset: i64,
+    /// The size.
+    pub bytes: u32,
+    /// Its thread's position among those that run together.
+    pub strand: usize,
+    /// When it is over.
+    pub stamp: Stamp,
     /// What was read or written.
     pub bits: u64,
 }
@@ -96,6 +111,8 @@ pub enum Fault {
     Assertion(ThreadId, Value),
     /// An access fell outside its array, or went through a null pointer.
     Bounds(Touch),
+    /// A thread broke a protocol at an instruction, and maybe another is concerned.
+    Misuse(Misuse, (ThreadId, Value), Option<(ThreadId, Option<Value>)>),
     /// One thread waits at a barrier, while another has ended or waits elsewhere.
     Divergence {
         /// The waiting thread and its barrier.
@@ -114,16 +131,14 @@ pub trait Observer {
     #[inline]
     fn value(&mut self, thread: ThreadId, inst: Value, iterations: &[u64], bits: u64) {}
     /// A thread accessed shared or global memory.
-    fn touch(&mut self, touch: Touch) {}
+    fn touch(&mut self, touch: Touch, order: &Order) {}
     /// A thread executed a fence.
     fn fence(&mut self, thread: ThreadId) {}
     /// A thread started an asynchronous copy, or waited for all that it has started.
     fn copy(&mut self, thread: ThreadId, waited: bool) {}
-    /// The block passed a barrier.
-    fn barrier(&mut self, fences: crate::Fences) {}
-    /// The threads of these ranks passed a `__syncwarp` together.
-    fn warp_sync(&mut self, ranks: &[usize]) {}
-    /// A new block starts.
+    /// A block passed a barrier.
+    fn barrier(&mut self, block: [u32; 3], fences: crate::Fences) {}
+    /// Some more blocks start, with an order of their own.
     fn block(&mut self) {}
     /// Something went wrong.
     fn fault(&mut self, fault: Fault) {}

@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::{Fault, Launch, Observer, ThreadId, Touch};
+use crate::order::{Misuse, Order, Relation};
 use crate::*;
 
 /// Two accesses to one byte that nothing orders, of which one writes.
@@ -15,13 +16,17 @@ pub struct Collision {
     pub second: Touch,
     /// Whether both wrote the same bits to the same place.
     pub same_value: bool,
+    /// Whether all that is missing is a fence for the asynchronous proxy.
+    pub unfenced: bool,
 }
 
 #[derive(Clone, Copy)]
 struct Record {
     touch: Touch,
-    /// The barriers, and the thread's own `__syncwarp`s, that came before it.
-    clocks: (u64, u32),
+    /// How many groups of blocks had started.
+    run: u64,
+    /// How many barriers had ordered its memory. OpenCL's may order one space only.
+    epoch: u64,
     time: u64,
     /// How many asynchronous copies its thread had started, and how many waited for.
     copies: [u32; 2],
@@ -42,11 +47,10 @@ pub struct Races<'k> {
     /// The faults so far.
     pub faults: Vec<Fault>,
     seen: FxHashSet<(Value, Value, bool)>,
-    shadow: FxHashMap<(RegionId, i64), SmallVec<[Record; 1]>>,
-    /// How many barriers have ordered shared memory, and global memory.
-    epochs: [u64; 2],
-    /// For each thread, how many `__syncwarp`s of each lane it has heard of.
-    lanes: FxHashMap<usize, [u32; WARP as usize]>,
+    shadow: FxHashMap<(RegionId, u64, i64), SmallVec<[Record; 1]>>,
+    /// For each block, how many barriers have ordered shared memory, and global memory.
+    epochs: FxHashMap<[u32; 3], [u64; 2]>,
+    run: u64,
     copies: FxHashMap<ThreadId, [u32; 2]>,
     /// When each block last released, and last acquired, through memory.
     signals: FxHashMap<[u32; 3], [u64; 2]>,
@@ -66,38 +70,51 @@ impl<'k> Races<'k> {
             faults: Vec::new(),
             seen: FxHashSet::default(),
             shadow: FxHashMap::default(),
-            epochs: [0; 2],
-            lanes: FxHashMap::default(),
+            epochs: FxHashMap::default(),
+            run: 0,
             signals: FxHashMap::default(),
             copies: FxHashMap::default(),
             time: 0,
         }
     }
 
-    fn access(&self, touch: &Touch) -> (Access, bool) {
-        let op = self.kernel[touch.inst].op;
-        (op.access().expect("only accesses touch memory"), op.writes())
+    fn strength(&self, touch: &Touch) -> Strength {
+        self.kernel[touch.inst].op.access().map_or(Strength::Plain, |access| access.strength)
     }
 
-    fn heard(&self, listener: usize, speaker: usize) -> u32 {
-        self.lanes.get(&listener).map_or(0, |clock| clock[speaker % WARP as usize])
+    /// How an earlier access stands to one that is made now, as far as the order knows.
+    fn relate(&self, earlier: &Record, later: &Touch, order: &Order) -> Relation {
+        let ops = [&earlier.touch, later].map(|touch| self.kernel[touch.inst].op);
+        match earlier.run == self.run {
+            true => order.relate(
+                (earlier.touch.stamp, ops[0]),
+                later.strand,
+                ops[1],
+                self.kernel[later.region].space,
+            ),
+            false => Relation::Unordered,
+        }
     }
 
-    fn collide(&self, earlier: &Record, later: &Record) -> Option<Collision> {
+    fn collide(&self, earlier: &Record, later: &Record, order: &Order) -> Option<Collision> {
         let (first, second) = (earlier.touch, later.touch);
-        let ((a, a_writes), (b, b_writes)) = (self.access(&first), self.access(&second));
-        let reaches = |from: &Touch, to: &Touch, bytes: u8| {
-            (to.offset.wrapping_sub(from.offset) as u64) < bytes.into()
+        let ops = [first, second].map(|touch| self.kernel[touch.inst].op);
+        let reaches = |from: &Touch, to: &Touch| {
+            (to.offset.wrapping_sub(from.offset) as u64) < from.bytes.into()
         };
-        let copying = [a, b].map(|access| access.strength == Strength::Asynchronous);
-        if first.thread == second.thread && copying == [false; 2]
-            || !(a_writes || b_writes)
-            || !(reaches(&first, &second, a.bytes) || reaches(&second, &first, b.bytes))
+        if !ops.iter().any(|op| op.writes())
+            || !(reaches(&first, &second) || reaches(&second, &first))
         {
             return None;
         }
+        let strengths = [self.strength(&first), self.strength(&second)];
+        let copying = strengths.map(|strength| strength == Strength::Asynchronous);
+        let relation = self.relate(earlier, &second, order);
         let (p, q) =
             (self.launch.rank(first.thread.thread), self.launch.rank(second.thread.thread));
+        let atomic = |distance| {
+            [first, second].iter().all(|touch| self.kernel.is_atomic_across(touch.inst, distance))
+        };
         let together = |size: u32| p / size as usize == q / size as usize;
         let ordered = if first.thread.block == second.thread.block && copying != [false; 2] {
             let (copy, other) =
@@ -109,62 +126,80 @@ impl<'k> Races<'k> {
             let (number, [started, awaited]) = (copy.copies[0], other.copies);
             awaited >= number
                 || started == number && copying == [true; 2]
-                || started < number && copy.clocks.0 != other.clocks.0
+                || started < number && copy.epoch != other.epoch
+        } else if relation != Relation::Unordered {
+            relation == Relation::Before
         } else if first.thread.block == second.thread.block {
-            earlier.clocks.0 != later.clocks.0
-                || a.is_atomic() && b.is_atomic()
-                || together(WARP) && self.heard(q, p) > earlier.clocks.1
+            self.kernel.opencl && earlier.epoch != later.epoch
+                || atomic(Distance::Block)
                 || self.lockstep.is_some_and(together)
+                    && ops.iter().all(|op| op.queue().is_none())
                     && (first.inst != second.inst || later.time - earlier.time >= 64)
         } else {
-            self.within_blocks
-                || self.kernel[first.region].space == Space::Shared
-                || [a.strength, b.strength] == [Strength::Atomic; 2]
+            let shared = self.kernel[first.region].space == Space::Shared;
+            let cluster = |touch: &Touch| {
+                [0, 1, 2].map(|axis| touch.thread.block[axis] / self.kernel.cluster_sizes()[axis])
+            };
+            self.within_blocks && !shared
+                || atomic(if cluster(&first) == cluster(&second) {
+                    Distance::Cluster
+                } else {
+                    Distance::Grid
+                })
         };
         // A release and a later acquire may order them. That is not judged here, so nothing is claimed.
         let signal = |touch: &Touch, which: usize| {
             self.signals.get(&touch.thread.block).map_or(0, |times| times[which])
         };
-        let volatile = [a.strength, b.strength].iter().all(|&strength| strength != Strength::Plain);
+        let volatile = strengths.iter().all(|own| {
+            matches!(own, Strength::Volatile | Strength::BlockAtomic | Strength::Atomic)
+        });
         let signalled = signal(&first, 0) > 0 && volatile
             || signal(&first, 0) > earlier.time && signal(&second, 1) > earlier.time;
-        let stores =
-            [first, second].iter().all(|touch| matches!(self.kernel[touch.inst].op, Op::Store(_)));
-        let same_value =
-            stores && (first.offset, a.bytes, first.bits) == (second.offset, b.bytes, second.bits);
-        (!ordered && !signalled).then_some(Collision { first, second, same_value })
+        let stores = ops.iter().all(|op| matches!(op, Op::Store(_) | Op::Span(_, Transfer::Copy)));
+        let unfenced = relation == Relation::Unfenced;
+        let same_value = stores
+            && !unfenced
+            && !strengths.contains(&Strength::Barrier)
+            && (first.offset, first.bytes, first.bits)
+                == (second.offset, second.bytes, second.bits);
+        (!ordered && !signalled).then_some(Collision { first, second, same_value, unfenced })
     }
 }
 
 impl Observer for Races<'_> {
-    fn touch(&mut self, touch: Touch) {
+    fn touch(&mut self, touch: Touch, order: &Order) {
         self.time += 1;
-        let ((access, writes), rank) = (self.access(&touch), self.launch.rank(touch.thread.thread));
-        let epoch = self.epochs[usize::from(self.kernel[touch.region].space != Space::Shared)];
+        let op = self.kernel[touch.inst].op;
+        let epochs = self.epochs.get(&touch.thread.block).copied().unwrap_or_default();
+        let epoch = epochs[usize::from(self.kernel[touch.region].space != Space::Shared)];
         let record = Record {
             touch,
-            clocks: (epoch, self.heard(rank, rank)),
+            run: self.run,
+            epoch,
             time: self.time,
             copies: self.copies.get(&touch.thread).copied().unwrap_or_default(),
         };
-        if access.strength == Strength::Volatile || access.is_atomic() {
+        if let Some(access) =
+            op.access().filter(|own| own.strength == Strength::Volatile || own.is_atomic())
+        {
             let (times, ordering) = (
                 self.signals.entry(touch.thread.block).or_default(),
                 &self.kernel[access.ordering],
             );
-            if writes && (ordering.contains("rel") && !ordering.contains("relaxed")) {
+            if op.writes() && (ordering.contains("rel") && !ordering.contains("relaxed")) {
                 times[0] = self.time;
             }
             if !matches!(self.kernel[touch.inst].op, Op::Store(_)) {
                 times[1] = self.time;
             }
         }
-        for word in
-            touch.offset >> 2..=touch.offset.saturating_add(i64::from(access.bytes) - 1) >> 2
+        for word in touch.offset >> 2..=touch.offset.saturating_add(i64::from(touch.bytes) - 1) >> 2
         {
-            let mut records = self.shadow.remove(&(touch.region, word)).unwrap_or_default();
+            let mut records =
+                self.shadow.remove(&(touch.region, touch.owner, word)).unwrap_or_default();
             for earlier in &records {
-                if let Some(collision) = self.collide(earlier, &record) {
+                if let Some(collision) = self.collide(earlier, &record, order) {
                     let (a, b) = (earlier.touch.inst, touch.inst);
                     if self.seen.insert((a.min(b), a.max(b), collision.same_value)) {
                         self.collisions.push(collision);
@@ -178,7 +213,9 @@ impl Observer for Races<'_> {
             records.retain(|own| {
                 !(like(own)
                     && here(own)
-                    && (own.clocks.0 != epoch || own.touch.thread == touch.thread))
+                    && (self.kernel.opencl && own.epoch != epoch
+                        || own.touch.thread == touch.thread
+                        || self.relate(own, &touch, order) == Relation::Before))
             });
             if records.iter().filter(|own| like(own) && here(own)).count() >= 2
                 && let Some(last) = records.iter().rposition(like)
@@ -186,7 +223,7 @@ impl Observer for Races<'_> {
                 records.remove(last);
             }
             records.push(record);
-            self.shadow.insert((touch.region, word), records);
+            self.shadow.insert((touch.region, touch.owner, word), records);
         }
     }
 
@@ -200,29 +237,21 @@ impl Observer for Races<'_> {
         self.signals.entry(thread.block).or_default()[0] = self.time;
     }
 
-    fn barrier(&mut self, fences: Fences) {
-        self.epochs[0] += u64::from(fences.shared);
-        self.epochs[1] += u64::from(fences.global);
-    }
-
-    fn warp_sync(&mut self, ranks: &[usize]) {
-        let mut merged = [0; WARP as usize];
-        for &rank in ranks {
-            let clock = self.lanes.entry(rank).or_default();
-            clock[rank % WARP as usize] += 1;
-            merged = std::array::from_fn(|lane| merged[lane].max(clock[lane]));
-        }
-        self.lanes.extend(ranks.iter().map(|&rank| (rank, merged)));
+    fn barrier(&mut self, block: [u32; 3], fences: Fences) {
+        let epochs = self.epochs.entry(block).or_default();
+        epochs[0] += u64::from(fences.shared);
+        epochs[1] += u64::from(fences.global);
     }
 
     fn block(&mut self) {
-        self.lanes.clear();
-        self.shadow.retain(|(region, _), _| self.kernel[*region].space != Space::Shared);
+        self.run += 1;
+        self.shadow.retain(|(region, ..), _| self.kernel[*region].space != Space::Shared);
     }
 
     fn fault(&mut self, fault: Fault) {
         let (inst, mild) = match fault {
             Fault::Assertion(_, inst) | Fault::Bounds(Touch { inst, .. }) => (inst, false),
+            Fault::Misuse(misuse, (_, inst), _) => (inst, misuse == Misuse::ExitedLane),
             Fault::Divergence { waiting, whole_warps, .. } => (waiting.1, whole_warps),
         };
         if self.seen.insert((inst, Value(u32::MAX), mild)) {

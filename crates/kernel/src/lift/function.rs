@@ -226,13 +226,19 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
         let lifted = match words[0] {
             "bra" | "brx" | "ret" | "exit" | "trap" => self.branch(words[0], operands),
             "call" => self.call(operands),
+            "st" | "red" if words.contains(&"async") => self.asynchronous_store(&words, operands),
+            "cp" => self.copy(&words, operands),
+            "mbarrier" => self.mbarrier(&words, operands),
+            "mapa" => self.map_address(&words, operands),
+            "ldmatrix" | "stmatrix" | "movmatrix" | "mma" | "wmma" | "wgmma" => {
+                self.matrix(&words, instruction)
+            }
             "ld" | "ldu" | "st" | "atom" | "red" | "cvta" | "isspacep" | "suld" | "sust" => {
                 self.memory(&words, operands)
             }
             "bar" | "barrier" | "shfl" | "vote" | "membar" | "fence" | "activemask" | "match"
-            | "redux" | "mma" | "movmatrix" | "elect" => self.synchronise(&words, instruction),
-            "prefetch" | "prefetchu" | "nanosleep" | "pmevent" | "brkpt" | "setmaxnreg"
-            | "griddepcontrol" => Some(()),
+            | "redux" | "elect" | "griddepcontrol" => self.synchronise(&words, instruction),
+            "prefetch" | "prefetchu" | "nanosleep" | "pmevent" | "brkpt" | "setmaxnreg" => Some(()),
             _ => self.arithmetic(&words, instruction),
         };
         if lifted.is_none() {
@@ -244,7 +250,13 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
     fn unsupported(&mut self, instruction: &Instruction<'a>) {
         let mut args = Vec::new();
         instruction.operands.iter().for_each(|operand| self.read_all(operand, &mut args));
-        self.b().opaque(&format!("`{}`", instruction.opcode), &args);
+        let text = instruction.to_string();
+        let clustered = text.contains("cluster") || instruction.opcode.starts_with("mapa");
+        let description = match self.cluster() {
+            None if clustered => "a cluster of unknown size; give it with `--cluster`".to_owned(),
+            _ => format!("`{}`", instruction.opcode),
+        };
+        self.b().opaque(&description, &args);
         if let Some(first) = instruction.operands.first() {
             self.write_each(first, &mut |b, _, width| b.arbitrary(instruction.opcode, width));
         }

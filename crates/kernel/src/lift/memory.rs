@@ -8,7 +8,18 @@ use crate::*;
 
 const ATOMICS: [&str; 10] = ["add", "and", "or", "xor", "exch", "cas", "inc", "dec", "min", "max"];
 
-fn lanes<'o, 'a>(operand: &'o Operand<'a>) -> &'o [Operand<'a>] {
+pub fn space_named(word: &str) -> Option<Space> {
+    match word.split("::").next()? {
+        "global" => Some(Space::Global),
+        "suld" | "sust" => Some(Space::Image),
+        "shared" => Some(Space::Shared),
+        "const" => Some(Space::Constant),
+        "local" | "param" => Some(Space::Private),
+        _ => None,
+    }
+}
+
+pub fn lanes<'o, 'a>(operand: &'o Operand<'a>) -> &'o [Operand<'a>] {
     match operand {
         Operand::Vector(lanes) => lanes,
         _ => std::slice::from_ref(operand),
@@ -27,7 +38,7 @@ pub fn cell(b: &mut Builder, handle: Value, coordinates: &[Value], x_shift: u64)
 
 impl<'a> Frame<'_, '_, 'a> {
     pub fn memory(&mut self, words: &[&str], operands: &[Operand<'a>]) -> Option<()> {
-        if words.iter().any(|word| matches!(*word, "shared::cluster" | "async" | "bulk" | "mmio")) {
+        if words.iter().any(|word| matches!(*word, "bulk" | "mmio")) {
             return None;
         }
         let ty = words.iter().rfind(|word| ptx::type_bits(word).is_some());
@@ -57,14 +68,7 @@ impl<'a> Frame<'_, '_, 'a> {
     }
 
     fn access(&mut self, words: &[&str], ty: &str) -> Option<Access> {
-        let space = words.iter().find_map(|word| match word.split("::").next()? {
-            "global" => Some(Space::Global),
-            "suld" | "sust" => Some(Space::Image),
-            "shared" => Some(Space::Shared),
-            "const" => Some(Space::Constant),
-            "local" | "param" => Some(Space::Private),
-            _ => None,
-        });
+        let space = words.iter().find_map(|word| space_named(word));
         let orders = ["relaxed", "acquire", "release", "acq_rel"];
         let atomic = matches!(words[0], "atom" | "red") || words.iter().any(|w| orders.contains(w));
         let strength = match atomic {

@@ -2,9 +2,12 @@
 
 mod annotations;
 mod arithmetic;
+mod asynchronous;
 mod call;
+mod cluster;
 mod copies;
 mod function;
+mod matrix;
 mod memory;
 mod opencl;
 mod opencl_math;
@@ -162,6 +165,11 @@ impl<'a> Program<'a> {
 
     /// Lifts one of [`Program::entries`]. What cannot be understood becomes [`Op::Opaque`].
     pub fn lift(&self, entry: &Entry) -> Kernel {
+        self.lift_in_clusters(entry, None)
+    }
+
+    /// The same, with the size of its clusters for a kernel that does not fix it.
+    pub fn lift_in_clusters(&self, entry: &Entry, cluster: Option<[u32; 3]>) -> Kernel {
         let function = self.function(&entry.symbol).expect("the entry is of this program");
         let sizes = |name: &str| {
             let directive = function.tuning.iter().find(|directive| directive.name == name)?;
@@ -175,6 +183,7 @@ impl<'a> Program<'a> {
             opencl,
             parameters: variables::parameters(self, function),
             required_block: sizes(".reqntid"),
+            cluster: sizes(".reqnctapercluster").or(cluster),
             most_threads: sizes(".maxntid").map(|[x, y, z]| x.saturating_mul(y).saturating_mul(z)),
             places: Places::new(self.files.clone()),
             ..Kernel::default()

@@ -171,8 +171,10 @@ impl Lifter<'_, '_> {
 fn barrier(b: &mut Builder, flags: Value) {
     let flags = b.with(And, flags, 3);
     for bits in 0..4 {
-        let (chosen, fences) =
-            (b.equals(flags, bits), Fences { shared: bits & 1 != 0, global: bits & 2 != 0 });
+        let (chosen, fences) = (
+            b.equals(flags, bits),
+            Fences { shared: bits & 1 != 0, global: bits & 2 != 0, grid: false },
+        );
         b.when(chosen, |b| b.push(Op::Barrier(fences, None), &[], 0));
     }
 }

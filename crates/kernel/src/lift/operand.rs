@@ -100,7 +100,7 @@ impl<'a> Frame<'_, '_, 'a> {
             }
             "%clock" | "%smid" | "%warpid" => return Some(self.b().arbitrary(name, 32)),
             "%clock64" | "%globaltimer" | "%gridid" => return Some(self.b().arbitrary(name, 64)),
-            _ => return None,
+            _ => return self.cluster_register(stem, axis),
         };
         Some(self.lifter.special(special))
     }

@@ -14,12 +14,19 @@ impl<'a> Frame<'_, '_, 'a> {
                 let mask = self.read(mask, "b32")?;
                 self.b().push(Op::WarpSync, &[mask], 0);
             }
-            ("bar" | "barrier", [number]) if has("sync") => {
-                self.only_first_barrier(number)?;
-                self.b().push(Op::Barrier(Fences::ALL, None), &[], 0);
+            ("barrier", []) if has("cluster") => {
+                self.cluster()?;
+                let arrive = Signal::ClusterArrive { relaxed: has("relaxed") };
+                self.b().push(
+                    Op::Signal(if has("wait") { Signal::ClusterWait } else { arrive }),
+                    &[],
+                    0,
+                );
             }
-            ("bar" | "barrier", [result, number, predicate]) if has("red") => {
-                self.only_first_barrier(number)?;
+            ("bar" | "barrier", [number, count @ ..]) if has("sync") || has("arrive") => {
+                self.barrier(number, count.first(), has("sync"), None)?;
+            }
+            ("bar" | "barrier", [result, number, count @ .., predicate]) if has("red") => {
                 let vote = if has("popc") {
                     Vote::Count
                 } else if has("and") {
@@ -27,12 +34,22 @@ impl<'a> Frame<'_, '_, 'a> {
                 } else {
                     Vote::Any
                 };
-                let (predicate, width) =
-                    (self.read(predicate, "pred")?, if has("popc") { 32 } else { 1 });
-                let outcome =
-                    self.b().push(Op::Barrier(Fences::ALL, Some(vote)), &[predicate], width);
+                let vote = Some((vote, self.read(predicate, "pred")?));
+                let outcome = self.barrier(number, count.first(), true, vote)?;
                 self.write(result, outcome, Sign::Unsigned)?;
             }
+            ("fence", []) if has("proxy") && words.iter().any(|word| word.starts_with("async")) => {
+                let shared = words.iter().any(|word| word.starts_with("shared"));
+                let fences = Fences { shared: !has("global"), global: !shared, grid: false };
+                self.b().push(Op::Signal(Signal::ProxyFence(fences)), &[], 0);
+            }
+            // These order only the initialisation of an `mbarrier`, and a tensor map that the host wrote.
+            ("fence", _) if has("mbarrier_init") || has("tensormap::generic") && has("acquire") => {
+            }
+            ("griddepcontrol", []) if has("wait") => {
+                self.b().push(Op::Signal(Signal::AwaitKernels), &[], 0);
+            }
+            ("griddepcontrol", []) => {}
             ("membar" | "fence", []) => {
                 let name = self.b().name(instruction.opcode);
                 self.b().push(Op::Fence(name), &[], 0);
@@ -50,7 +67,7 @@ impl<'a> Frame<'_, '_, 'a> {
                 // The old form takes whichever lanes are active.
                 let mask = match mask {
                     [mask] => self.read(mask, "b32")?,
-                    _ => self.b().arbitrary("activemask", 32),
+                    _ => self.b().arbitrary(ACTIVE_LANES, 32),
                 };
                 let args = [mask, self.read(predicate, "pred")?];
                 let b = self.b();
@@ -66,22 +83,72 @@ impl<'a> Frame<'_, '_, 'a> {
                 };
                 self.write(result, outcome, Sign::Unsigned)?;
             }
-            // These combine the registers of several lanes, and touch no memory.
-            ("activemask" | "match" | "redux" | "mma" | "movmatrix" | "elect", [result, ..]) => {
-                self.write_each(result, &mut |b, _, width| b.arbitrary(instruction.opcode, width));
+            ("activemask", [result]) => {
+                let active = self.b().arbitrary(ACTIVE_LANES, 32);
+                self.write(result, active, Sign::Unsigned)?;
+            }
+            ("match", [result, value, mask]) => {
+                let args = [self.read(mask, "b32")?, self.read(value, words.last()?)?];
+                let b = self.b();
+                let name = b.name(MATCH);
+                let mut alike = b.push(Op::Lanes(name), &args, 32);
+                let (yes, none) = (b.constant(1, 1), b.constant(0, 32));
+                let mut all = yes;
+                if has("all") {
+                    let present = b.push(Op::Vote(Vote::Ballot), &[args[0], yes], 32);
+                    all = b.compare(Compare::Equal, alike, present);
+                    alike = b.select(all, alike, none);
+                }
+                self.write_each(result, &mut |b, position, width| {
+                    b.resize([alike, all][position % 2], width, Sign::Unsigned)
+                });
+            }
+            ("redux", [result, value, mask]) => {
+                let args = [self.read(mask, "b32")?, self.read(value, "b32")?];
+                let name = self.b().name(&words.get(2..)?.join("."));
+                let total = self.b().push(Op::Lanes(name), &args, 32);
+                self.write(result, total, Sign::Unsigned)?;
+            }
+            ("elect", [result, mask]) => {
+                let (mask, lane) = (self.read(mask, "b32")?, self.lifter.special(Special::Lane));
+                let b = self.b();
+                b.presume("`elect.sync` picks the lowest lane");
+                let name = b.name("elect");
+                b.push(Op::Lanes(name), &[mask, mask], 32);
+                let (lower, others) = (b.with(Sub, mask, 1), b.not(mask));
+                let below = b.binary(And, lower, others);
+                let leader = b.pure("popc.b32", &[below], 32);
+                let elected = b.compare(Compare::Equal, lane, leader);
+                self.write_each(result, &mut |b, position, width| {
+                    b.resize([leader, elected][position % 2], width, Sign::Unsigned)
+                });
             }
             _ => return None,
         }
         Some(())
     }
 
-    fn only_first_barrier(&mut self, number: &Operand<'a>) -> Option<()> {
-        if *number != Operand::Integer(0) {
-            let number = self.read(number, "u32")?;
-            let named = self.b().is_set(number);
-            self.b().when(named, |b| b.opaque("a named barrier", &[]));
+    /// A barrier of the whole block, or a named one. Returns the outcome of its vote.
+    fn barrier(
+        &mut self,
+        number: &Operand<'a>,
+        count: Option<&Operand<'a>>,
+        waits: bool,
+        vote: Option<(Vote, Value)>,
+    ) -> Option<Value> {
+        let width = vote.map_or(0, |(vote, _)| if vote == Vote::Count { 32 } else { 1 });
+        let number = self.read(number, "u32")?;
+        if count.is_none() && waits && self.b().kernel.constant(number) == Some(0) {
+            let (vote, predicate) = vote.unzip();
+            return Some(self.b().push(
+                Op::Barrier(Fences::ALL, vote),
+                predicate.as_slice(),
+                width,
+            ));
         }
-        Some(())
+        let args = [number, self.read(count.unwrap_or(&Operand::Integer(0)), "u32")?];
+        let met = self.b().push(Op::Signal(Signal::Meet { waits }), &args, 0);
+        Some(if vote.is_some() { self.b().arbitrary("bar.red", width) } else { met })
     }
 
     /// The lane that a shuffle reads, and whether that was in range.

@@ -1,6 +1,9 @@
 //! From a builder's output to a whole kernel. No pass removes or merges an access to memory that
 //! another thread could see.
 
+mod base;
+mod forward;
+mod idioms;
 mod layout;
 mod pointers;
 mod promote;
@@ -18,9 +21,18 @@ pub(crate) fn run(kernel: &mut Kernel, variables: Vec<u8>) {
         ssa::construct(kernel, &widths);
         simplify::run(kernel);
         variables = promote::run(kernel);
+        while variables.is_none() && (forward::run(kernel) || idioms::run(kernel)) {
+            simplify::run(kernel);
+            variables = promote::run(kernel);
+        }
     }
+    idioms::finish(kernel);
     layout::compact(kernel);
     pointers::infer(kernel);
+    if idioms::mark_consumers(kernel) {
+        layout::compact(kernel);
+        pointers::infer(kernel);
+    }
 }
 
 /// Marks the loads that only evaluate an annotation's argument.

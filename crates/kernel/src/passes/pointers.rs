@@ -50,7 +50,8 @@ fn distrust_written_pointers(kernel: &mut Kernel) {
 fn carriers(inst: &Inst) -> &[Value] {
     match inst.op {
         Op::Select => &inst.args[1..],
-        Op::Binary(Binary::Sub) => &inst.args[..1],
+        Op::Binary(Binary::Sub) | Op::Remote => &inst.args[..1],
+        Op::Shuffle => &inst.args[1..2],
         Op::Phi | Op::Concat | Op::ZeroExtend | Op::SignExtend | Op::Extract(_) => &inst.args,
         Op::Binary(Binary::Add | Binary::And | Binary::Or | Binary::Xor) => &inst.args,
         Op::Binary(Binary::Min(_) | Binary::Max(_)) => &inst.args,

@@ -22,6 +22,8 @@ pub fn resolve(kernel: &Kernel, address: Value) -> Option<(RegionId, u64)> {
 fn boundaries(kernel: &Kernel) -> Vec<Option<BTreeSet<u64>>> {
     let private = kernel.regions.iter().map(|region| region.space == Space::Private);
     let mut cuts: Vec<_> = private.map(|private| private.then(BTreeSet::new)).collect();
+    // Addresses that are stored at a fixed place, and the places that are loaded.
+    let (mut kept, mut loaded) = (Vec::new(), BTreeSet::new());
     for value in kernel.values() {
         let inst = &kernel[value];
         for (position, &arg) in inst.args.iter().enumerate() {
@@ -32,13 +34,40 @@ fn boundaries(kernel: &Kernel) -> Vec<Option<BTreeSet<u64>>> {
                     if position == 0 && offset.saturating_add(access.bytes.into()) <= size =>
                 {
                     cuts.extend([offset, offset + u64::from(access.bytes)]);
+                    loaded.extend(matches!(inst.op, Op::Load(_)).then_some((
+                        region,
+                        offset,
+                        access.bytes,
+                    )));
+                }
+                (Op::Store(_), _)
+                    if position == 1
+                        && let Some(holder) = resolve(kernel, inst.args[0]) =>
+                {
+                    kept.push((region, holder));
                 }
                 _ if resolve(kernel, value).is_some() => {}
                 (_, cuts) => *cuts = None,
             }
         }
     }
-    cuts
+    // An address escapes by being stored only if it can be loaded again.
+    loop {
+        let before = kept.len();
+        kept.retain(|&(region, (holder, at))| {
+            let mut near =
+                loaded.range((holder, at.saturating_sub(7), 0)..(holder, at.saturating_add(8), 0));
+            let escapes =
+                cuts[holder.index()].is_none() || near.any(|load| load.1 + u64::from(load.2) > at);
+            if escapes {
+                cuts[region.index()] = None;
+            }
+            !escapes
+        });
+        if kept.len() == before {
+            return cuts;
+        }
+    }
 }
 
 /// Rewrites accesses as `Get` and `Set`, and returns the widths of the new variables, if any.

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::base::{Base, base_of};
 use super::{Replacements, create, layout};
 use crate::*;
 
@@ -145,15 +146,32 @@ impl Folder<'_> {
                 let inner = &kernel[args[0]];
                 match inner.op {
                     Op::ZeroExtend => self.rewrite(value, Op::ZeroExtend, &[inner.args[0]]),
-                    // Shared addresses fit in 32 bits.
+                    // Shared addresses, and those of parameters, fit in 32 bits.
                     Op::Extract(0) if op == Op::ZeroExtend && (inner.width, width) == (32, 64) => {
                         let Op::Address(region) = kernel[inner.args[0]].op else { return None };
-                        (kernel[region].space == Space::Shared).then_some(inner.args[0])
+                        matches!(kernel[region].space, Space::Shared | Space::Parameter)
+                            .then_some(inner.args[0])
                     }
                     _ => None,
                 }
             }
             Op::Concat => self.concat(value),
+            Op::Pure(name) => {
+                let asked = kernel[name].strip_prefix("isspacep.")?;
+                let space = match base_of(kernel, args[0], &|value| value)? {
+                    // Another block's shared memory is not `shared::cta`, but it may be the block's own.
+                    Base::Remote if matches!(asked, "shared" | "shared::cta") => return None,
+                    Base::Remote => "shared",
+                    Base::Argument => "global",
+                    Base::Region(region) => match kernel[region].space {
+                        Space::Global => "global",
+                        Space::Shared => "shared",
+                        Space::Private => "local",
+                        _ => return None,
+                    },
+                };
+                Some(self.constant(asked.starts_with(space).into(), 1))
+            }
             Op::Load(_) => {
                 let (region, offset) = super::promote::resolve(kernel, args[0])?;
                 let Origin::Parameter(index) = kernel[region].origin else { return None };

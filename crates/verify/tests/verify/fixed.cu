@@ -128,8 +128,8 @@ __global__ void rows_of_a_matrix(const int *starts, int *a) {
     for (int j = starts[I]; j < starts[I + 1]; j++) a[j] += 1;
 }
 
-// not_modelled: unknown, cp.async
-__global__ void not_modelled(int *a) { asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(0), "l"(a)); }
+// not_modelled: unknown, discard.global
+__global__ void not_modelled(int *a) { asm volatile("discard.global.L2 [%0], 128;" ::"l"(a)); }
 
 // only_traps: unknown, trap
 __global__ void only_traps() { __trap(); }

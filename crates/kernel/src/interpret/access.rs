@@ -1,0 +1,143 @@
+//! What a thread does to memory.
+
+use super::machine::{Machine, Thread};
+use super::memory::{Cell, mix};
+use super::*;
+use crate::*;
+
+/// No single transfer is longer than a block's shared memory.
+const LONGEST_SPAN: u64 = 1 << 18;
+
+impl Machine<'_> {
+    /// Reports an access, and returns its first byte and the block whose memory that is.
+    fn report(
+        &mut self,
+        thread: &Thread,
+        (inst, spot): (Value, Spot),
+        (bytes, bits): (u32, u64),
+        observer: &mut impl Observer,
+    ) -> Option<()> {
+        let (kernel, op) = (self.kernel, self.kernel[inst].op);
+        let (home, space) = (self.order.home(thread.strand, spot.rank)?, kernel[spot.region].space);
+        let barrier = match op.queue() {
+            Some(Queue::Barrier) => {
+                Some(self.barrier_at(thread, thread.registers[kernel[inst].args[2].index()])?)
+            }
+            _ => None,
+        };
+        let stamp = self.order.stamp(thread.strand, op, barrier);
+        self.order.visit((thread.strand, inst), home, stamp);
+        let (Spot { region, offset, .. }, strand) = (spot, thread.strand);
+        let owner = if space == Space::Shared { self.first_block + home as u64 } else { 0 };
+        let touch =
+            Touch { thread: thread.id, inst, region, owner, offset, bytes, bits, strand, stamp };
+        if self.layout.inside(spot, bytes) == Some(false) {
+            observer.fault(Fault::Bounds(touch));
+        }
+        if matches!(space, Space::Shared | Space::Global) {
+            observer.touch(touch, &self.order);
+        }
+        Some(())
+    }
+
+    /// The block and the address of an `mbarrier`.
+    pub(super) fn barrier_at(&self, thread: &Thread, address: u64) -> Option<(usize, u64)> {
+        let (address, rank) = self.layout.split(address);
+        Some((self.order.home(thread.strand, rank)?, address))
+    }
+
+    fn cell(&self, thread: &Thread, spot: Spot) -> Option<Cell> {
+        let block = self.first_block + self.order.home(thread.strand, spot.rank)? as u64;
+        let owner = match self.kernel[spot.region].space {
+            Space::Shared => block,
+            Space::Private => block << 32 | self.launch.rank(thread.id.thread) as u64,
+            _ => 0,
+        };
+        Some((spot.region, owner, spot.offset))
+    }
+
+    pub(super) fn access(
+        &mut self,
+        thread: &Thread,
+        inst: Value,
+        operands: &[u64],
+        observer: &mut impl Observer,
+    ) -> Option<u64> {
+        let kernel = self.kernel;
+        let access = kernel[inst].op.access()?;
+        let spot = self.layout.locate(inst, operands[0], access.bytes.into())?;
+        let cell = self.cell(thread, spot)?;
+        let function = match kernel[inst].op {
+            Op::Atomic(_, name) => Some(self.functions[name.index()].as_ref()?),
+            _ => None,
+        };
+        let change = |old| match function {
+            Some(function) => function(&[old, operands[1], operands[operands.len() - 1]]),
+            None => operands.get(1).copied().unwrap_or(old),
+        };
+        let old = self.memory.exchange(kernel, cell, access.bytes, change);
+        if access.strength != Strength::Ghost {
+            self.report(thread, (inst, spot), (access.bytes.into(), change(old)), observer)?;
+        }
+        let pointee = self.pointees[inst.index()];
+        Some(pointee.map_or(old, |pointee| {
+            self.layout.base(pointee).wrapping_add((spot.offset as u64) << 30)
+        }))
+    }
+
+    /// An asynchronous transfer moves its data at once, which is one of the times that it may.
+    pub(super) fn span(
+        &mut self,
+        thread: &mut Thread,
+        inst: Value,
+        transfer: Transfer,
+        operands: &[u64],
+        observer: &mut impl Observer,
+    ) -> Option<u64> {
+        let bytes = Some(operands[1]).filter(|&bytes| bytes <= LONGEST_SPAN)? as u32;
+        if bytes == 0 {
+            thread.carried = None;
+            return Some(0);
+        }
+        let spot = self.layout.locate(inst, operands[0], bytes)?;
+        let cell = self.cell(thread, spot)?;
+        let bits = match transfer {
+            Transfer::Read => {
+                thread.carried = Some((cell, bytes));
+                mix(operands[0] ^ mix(cell.1 << 32 | u64::from(bytes)))
+            }
+            Transfer::Copy => operands.get(3).copied().unwrap_or(0),
+            _ => mix(thread.strand as u64),
+        };
+        // Data that steers nothing need not be moved.
+        if transfer != Transfer::Read && self.steering[inst.index()] {
+            (transfer == Transfer::Copy).then_some(())?;
+            let source = thread.carried.filter(|_| operands.len() > 3);
+            for at in 0..bytes {
+                let step = |(region, owner, offset): Cell| (region, owner, offset + i64::from(at));
+                let from = source.filter(|source| at < source.1).map(|source| step(source.0));
+                let byte =
+                    from.map_or(0, |from| self.memory.exchange(self.kernel, from, 1, |old| old));
+                self.memory.exchange(self.kernel, step(cell), 1, |_| byte);
+            }
+        }
+        self.report(thread, (inst, spot), (bytes, bits), observer)?;
+        Some(bits)
+    }
+
+    /// The first lane of each warp reads a `wgmma`'s operand for it.
+    pub(super) fn tile(
+        &mut self,
+        thread: &Thread,
+        (inst, tile): (Value, Tile),
+        descriptor: u64,
+        observer: &mut impl Observer,
+    ) -> Option<u64> {
+        if self.launch.rank(thread.id.thread).is_multiple_of(WARP as usize) {
+            for spot in self.layout.tile(tile, descriptor)? {
+                self.report(thread, (inst, spot), (16, 0), observer)?;
+            }
+        }
+        Some(0)
+    }
+}

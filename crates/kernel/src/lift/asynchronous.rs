@@ -1,0 +1,243 @@
+//! `cp.async`, bulk and tensor copies, and `mbarrier`.
+
+use ptx::Operand;
+
+use super::function::Frame;
+use crate::Binary::*;
+use crate::*;
+
+/// Where each coordinate of a tensor starts in the address that stands for a box.
+const COORDINATE_SHIFTS: [u64; 5] = [0, 16, 32, 40, 46];
+
+/// One end of a copy.
+#[derive(Clone, Copy)]
+struct End {
+    space: Space,
+    address: Value,
+    bytes: Value,
+}
+
+/// Appends an access to a run of bytes. `more` is its `mbarrier` and its data, where it has them.
+pub fn span(
+    b: &mut Builder,
+    (space, strength): (Space, Strength),
+    transfer: Transfer,
+    [address, bytes]: [Value; 2],
+    more: &[Value],
+) -> Value {
+    let op = Op::Span(Access { strength, ..Access::plain(space, 1) }, transfer);
+    b.push(op, &[&[address, bytes], more].concat(), if transfer == Transfer::Read { 64 } else { 0 })
+}
+
+fn touch_barrier(b: &mut Builder, barrier: Value, transfer: Transfer) {
+    let bytes = b.constant(8, 32);
+    span(b, (Space::Shared, Strength::Barrier), transfer, [barrier, bytes], &[]);
+}
+
+fn signal(b: &mut Builder, signal: Signal, barrier: Value, number: Value) -> Value {
+    touch_barrier(b, barrier, Transfer::Read);
+    let width = if matches!(signal, Signal::Arrive { .. }) { 64 } else { 0 };
+    b.push(Op::Signal(signal), &[barrier, number], width)
+}
+
+/// A copy whose end an `mbarrier` reports.
+fn signalled_copy(b: &mut Builder, from: Option<End>, to: End, transfer: Transfer, barrier: Value) {
+    let strength = Strength::Deferred(Queue::Barrier);
+    let read = |from: End| {
+        span(b, (from.space, strength), Transfer::Read, [from.address, from.bytes], &[barrier])
+    };
+    let more: Vec<Value> = [barrier].into_iter().chain(from.map(read)).collect();
+    span(b, (to.space, strength), transfer, [to.address, to.bytes], &more);
+    signal(b, Signal::Complete, barrier, to.bytes);
+}
+
+impl<'a> Frame<'_, '_, 'a> {
+    pub fn copy(&mut self, words: &[&str], operands: &[Operand<'a>]) -> Option<()> {
+        let has = |word| words.contains(&word);
+        let queues: &[Queue] = match (has("bulk"), has("read")) {
+            (false, _) => &[Queue::Copy],
+            (true, true) => &[Queue::BulkRead],
+            (true, false) => &[Queue::BulkRead, Queue::BulkWrite],
+        };
+        if has("commit_group") || has("wait_all") {
+            queues.iter().for_each(|&queue| self.commit(queue));
+            if has("wait_all") {
+                self.drain(Queue::Copy, &Operand::Integer(0))?;
+            }
+        } else if has("wait_group") {
+            queues.iter().try_for_each(|&queue| self.drain(queue, operands.first()?))?;
+        } else if has("mbarrier") && has("arrive") {
+            let barrier = self.address(operands.first()?)?;
+            let count = self.b().constant(has("noinc").into(), 32);
+            signal(self.b(), Signal::ArriveAfterCopies, barrier, count);
+        } else if !has("bulk") {
+            self.small_copy(words, operands)?;
+        } else if !has("prefetch") {
+            self.bulk_copy(words, operands)?;
+        }
+        Some(())
+    }
+
+    pub fn commit(&mut self, queue: Queue) {
+        self.b().push(Op::Signal(Signal::Commit(queue)), &[], 0);
+    }
+
+    pub fn drain(&mut self, queue: Queue, left: &Operand<'a>) -> Option<()> {
+        let Operand::Integer(left) = *left else { return None };
+        self.b().push(Op::Signal(Signal::Drain(queue, left.try_into().ok()?)), &[], 0);
+        Some(())
+    }
+
+    fn small_copy(&mut self, words: &[&str], operands: &[Operand<'a>]) -> Option<()> {
+        let hints = usize::from(words.contains(&"L2::cache_hint"));
+        let [to, from, size, rest @ ..] = &operands[..operands.len().checked_sub(hints)?] else {
+            return None;
+        };
+        let (to, from, size) = (self.address(to)?, self.address(from)?, self.read(size, "u32")?);
+        let mut given = Vec::new();
+        rest.iter().for_each(|operand| self.read_all(operand, &mut given));
+        let b = self.b();
+        let none = b.constant(0, 32);
+        let wanted = match given[..] {
+            [] => size,
+            [ignores] if b.width(ignores) == 1 => b.select(ignores, none, size),
+            [bytes] if b.width(bytes) == 32 => b.binary(Min(Sign::Unsigned), bytes, size),
+            _ => return None,
+        };
+        let strength = Strength::Deferred(Queue::Copy);
+        let data = span(b, (Space::Global, strength), Transfer::Read, [from, wanted], &[]);
+        span(b, (Space::Shared, strength), Transfer::Copy, [to, size], &[none, data]);
+        Some(())
+    }
+
+    /// The stand-in for a box of a tensor, one byte for each position, and the box's size.
+    fn tensor(&mut self, operand: &Operand<'a>) -> Option<(End, Value)> {
+        let Operand::Address(parts) = operand else { return None };
+        let [map, at] = &parts[..] else { return None };
+        let (map, mut coordinates) = (self.read(map, "u64")?, Vec::new());
+        self.read_all(at, &mut coordinates);
+        let b = self.b();
+        // A tensor map starts with the tensor's address.
+        let peek = Access { strength: Strength::Ghost, ..Access::plain(Space::Generic, 8) };
+        let mut address = b.push(Op::Load(peek), &[map], 64);
+        for (&coordinate, shift) in coordinates.iter().zip(COORDINATE_SHIFTS) {
+            let wide = b.resize(coordinate, 64, Sign::Signed);
+            // Two coordinates have room for all their bits.
+            let offset = b.with(Shl, wide, if coordinates.len() == 2 { 2 * shift } else { shift });
+            address = b.binary(Add, address, offset);
+        }
+        b.presume("a tensor's boxes at different coordinates do not overlap");
+        let end = End { space: Space::Image, address, bytes: b.constant(1, 32) };
+        Some((end, b.pure(BOX_BYTES, &[map], 32)))
+    }
+
+    fn bulk_copy(&mut self, words: &[&str], operands: &[Operand<'a>]) -> Option<()> {
+        let unusual = ["im2col", "tile::", "cta_group", "cp_mask", "ignore_oob"];
+        if words.iter().any(|word| unusual.iter().any(|start| word.starts_with(start))) {
+            return None;
+        }
+        let mut spaces = words.iter().filter_map(|word| super::memory::space_named(word));
+        let spaces = [spaces.next()?, spaces.next()?];
+        let (places, mut rest) = operands.split_at_checked(2)?;
+        let (mut boxed, bytes);
+        if words.contains(&"tensor") {
+            let global = spaces.iter().position(|&space| space == Space::Global)?;
+            let tensor = self.tensor(&places[global])?;
+            (boxed, bytes) = (Some(tensor.0), tensor.1);
+        } else {
+            (boxed, bytes) = (None, self.read(rest.split_off_first()?, "u32")?);
+        }
+        let mut transfer = if boxed.is_some() { Transfer::Fill } else { Transfer::Copy };
+        if words.contains(&"reduce") {
+            transfer = Transfer::Reduce;
+        }
+        let [to, from] = [0, 1].map(|side| {
+            let space = spaces[side];
+            let plain = || Some(End { space, address: self.address(&places[side])?, bytes });
+            boxed.take_if(|_| space == Space::Global).or_else(plain)
+        });
+        let (to, from) = (to?, from?);
+        if words.contains(&"bulk_group") {
+            let b = self.b();
+            let [reading, writing] = [Queue::BulkRead, Queue::BulkWrite].map(Strength::Deferred);
+            let data =
+                span(b, (from.space, reading), Transfer::Read, [from.address, from.bytes], &[]);
+            let none = b.constant(0, 32);
+            span(b, (to.space, writing), transfer, [to.address, to.bytes], &[none, data]);
+            return Some(());
+        }
+        let barrier = self.address(rest.first()?)?;
+        if !words.contains(&"multicast::cluster") {
+            signalled_copy(self.b(), Some(from), to, transfer, barrier);
+            return Some(());
+        }
+        let blocks = self.read(rest.get(1)?, "u16")?;
+        for rank in 0..self.cluster()?.iter().product::<u32>() {
+            let b = self.b();
+            let bit = b.with(And, blocks, 1 << rank);
+            let (named, rank) = (b.is_set(bit), b.constant(rank.into(), 32));
+            b.when(named, |b| {
+                let [address, barrier] =
+                    [to.address, barrier].map(|own| b.push(Op::Remote, &[own, rank], 64));
+                signalled_copy(b, Some(from), End { address, ..to }, transfer, barrier);
+            });
+        }
+        Some(())
+    }
+
+    /// `st.async` and `red.async`.
+    pub fn asynchronous_store(&mut self, words: &[&str], operands: &[Operand<'a>]) -> Option<()> {
+        let [to, data, barrier] = operands else { return None };
+        let lanes = if let Operand::Vector(lanes) = data { lanes.len() as u64 } else { 1 };
+        let bits = words.iter().rev().find_map(|word| ptx::type_bits(word))?;
+        let (address, barrier) = (self.address(to)?, self.address(barrier)?);
+        let bytes = self.b().constant(lanes * u64::from(bits / 8), 32);
+        let transfer = if words[0] == "red" { Transfer::Reduce } else { Transfer::Fill };
+        let to = End { space: Space::Shared, address, bytes };
+        signalled_copy(self.b(), None, to, transfer, barrier);
+        Some(())
+    }
+
+    pub fn mbarrier(&mut self, words: &[&str], operands: &[Operand<'a>]) -> Option<()> {
+        let has = |word| words.contains(&word);
+        let at = operands.iter().position(|operand| matches!(operand, Operand::Address(_)))?;
+        let barrier = self.address(&operands[at])?;
+        let one = self.b().constant(1, 32);
+        let number = operands.get(at + 1).map_or(Some(one), |number| self.read(number, "u32"))?;
+        let relaxed = has("relaxed");
+        let b = self.b();
+        match words[1] {
+            "init" | "inval" => {
+                touch_barrier(b, barrier, Transfer::Copy);
+                let count = if words[1] == "init" { number } else { b.constant(0, 32) };
+                b.push(Op::Signal(Signal::Init), &[barrier, count], 0);
+            }
+            "expect_tx" => drop(signal(b, Signal::Expect, barrier, number)),
+            "complete_tx" => drop(signal(b, Signal::Complete, barrier, number)),
+            "arrive" | "arrive_drop" => {
+                if has("expect_tx") {
+                    b.push(Op::Signal(Signal::Expect), &[barrier, number], 0);
+                }
+                if has("shared::cluster") && !has("cluster") && !relaxed {
+                    b.presume("an `mbarrier` of block scope also orders a cluster's blocks");
+                }
+                let arrive = Signal::Arrive { relaxed, drops: words[1] == "arrive_drop" };
+                let token = signal(b, arrive, barrier, if has("expect_tx") { one } else { number });
+                if at == 1 {
+                    self.write(&operands[0], token, Sign::Unsigned)?;
+                }
+            }
+            "test_wait" | "try_wait" if at == 1 && !relaxed => {
+                let ready = b.arbitrary(signal::READY, 1);
+                b.when(ready, |b| {
+                    let parity = b.with(And, number, 1);
+                    signal(b, Signal::Await, barrier, parity);
+                    touch_barrier(b, barrier, Transfer::Read);
+                });
+                self.write(&operands[0], ready, Sign::Unsigned)?;
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+}

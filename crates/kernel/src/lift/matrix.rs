@@ -1,0 +1,158 @@
+//! `ldmatrix`, `stmatrix`, `wmma` and `wgmma`: which bytes they touch. Products are not computed.
+
+use ptx::{Instruction, Operand};
+
+use super::asynchronous::span;
+use super::function::Frame;
+use super::memory::{lanes, space_named};
+use crate::Binary::*;
+use crate::*;
+
+/// M, N and K of a word such as `m16n8k16`.
+fn shape(words: &[&str]) -> Option<[u64; 3]> {
+    words.iter().find_map(|word| {
+        let (m, rest) = word.strip_prefix('m')?.split_once('n')?;
+        let (n, k) = rest.split_once('k')?;
+        Some([m.parse().ok()?, n.parse().ok()?, k.parse().ok()?])
+    })
+}
+
+fn element_bits(ty: &str) -> Option<u64> {
+    match ty {
+        "b1" => Some(1),
+        "s4" | "u4" => Some(4),
+        _ => ptx::type_bits(ty).map(u64::from),
+    }
+}
+
+impl<'a> Frame<'_, '_, 'a> {
+    pub fn matrix(&mut self, words: &[&str], instruction: &Instruction<'a>) -> Option<()> {
+        let operands = &instruction.operands[..];
+        match (words[0], *words.get(1)?) {
+            ("ldmatrix", _) => return self.move_rows(words, operands.get(1)?, lanes(&operands[0])),
+            ("stmatrix", _) => {
+                return self.move_rows(words, operands.first()?, lanes(operands.get(1)?));
+            }
+            ("wmma", "load" | "store") => self.move_fragment(words, operands)?,
+            ("wgmma", "mma_async") => return self.start_product(words, instruction),
+            ("wgmma", "commit_group") => self.commit(Queue::Product),
+            ("wgmma", "wait_group") => self.drain(Queue::Product, operands.first()?)?,
+            ("wgmma", "fence") | ("wmma", "mma") | ("mma" | "movmatrix", _) => {}
+            _ => return None,
+        }
+        self.whole_warp(words[0]);
+        if let Some(results) = operands.first().filter(|_| words[1] != "store") {
+            self.write_each(results, &mut |b, _, width| b.arbitrary(instruction.opcode, width));
+        }
+        Some(())
+    }
+
+    /// Demands that every lane of the warp comes here.
+    fn whole_warp(&mut self, opcode: &str) {
+        let b = self.b();
+        let (name, all) = (b.name(opcode), b.constant(u64::MAX, 32));
+        b.push(Op::Lanes(name), &[all, all], 32);
+    }
+
+    /// Eight lanes give the rows of each matrix, and each lane moves two of its elements.
+    fn move_rows(
+        &mut self,
+        words: &[&str],
+        rows: &Operand<'a>,
+        registers: &[Operand<'a>],
+    ) -> Option<()> {
+        (words.contains(&"m8n8") && words.contains(&"b16")).then_some(())?;
+        let (rows, lane) = (self.address(rows)?, self.lifter.special(Special::Lane));
+        let b = self.b();
+        let (rows, all) = (b.resize(rows, 32, Sign::Unsigned), b.constant(u64::MAX, 32));
+        let (group, member) = (b.with(Shr(Sign::Unsigned), lane, 2), b.with(And, lane, 3));
+        let (row, column, pieces) = if words.contains(&"trans") {
+            (b.with(Mul, member, 2), b.with(Mul, group, 2), 2)
+        } else {
+            (group, b.with(Mul, member, 4), 1)
+        };
+        let (access, width) = (Access::plain(Space::Shared, 4 / pieces), 32 / pieces);
+        for (matrix, register) in (0..).zip(registers) {
+            let stored =
+                if words[0] == "stmatrix" { Some(self.read(register, "b32")?) } else { None };
+            let (b, mut parts) = (self.b(), Vec::new());
+            for piece in 0..pieces {
+                let owner = b.with(Add, row, 8 * matrix + u64::from(piece));
+                let start = b.push(Op::Shuffle, &[all, rows, owner], 32);
+                let address = b.binary(Add, start, column);
+                let address = b.resize(address, 64, Sign::Unsigned);
+                if let Some(stored) = stored {
+                    let part = b.push(Op::Extract(piece * width), &[stored], width);
+                    b.push(Op::Store(access), &[address, part], 0);
+                } else {
+                    parts.push(b.push(Op::Load(access), &[address], width));
+                }
+            }
+            if stored.is_none() {
+                let word =
+                    if let [only] = parts[..] { only } else { b.push(Op::Concat, &parts, 32) };
+                self.write(register, word, Sign::Unsigned)?;
+            }
+        }
+        Some(())
+    }
+
+    /// Which lane moves an element is not specified, so each is given to two lanes: whoever else
+    /// touches it must then be ordered with a lane that is not itself.
+    fn move_fragment(&mut self, words: &[&str], operands: &[Operand<'a>]) -> Option<()> {
+        let ([m, n, k], loads) = (shape(words)?, words[1] == "load");
+        let (rows, columns) = match *words.get(2)? {
+            "a" => (m, k),
+            "b" => (k, n),
+            _ => (m, n),
+        };
+        let (lines, length) =
+            if words.contains(&"row") { (rows, columns) } else { (columns, rows) };
+        let (bits, sharing) = (element_bits(words.last()?)?, u64::from(WARP).checked_div(lines)?);
+        let bytes = (length * bits / 8).checked_div(sharing)?;
+        let start = self.address(operands.get(usize::from(loads))?)?;
+        let packed = Operand::Integer(length as i64);
+        let stride = self.read(operands.get(2).unwrap_or(&packed), "u32")?;
+        let space = words.iter().find_map(|word| space_named(word)).unwrap_or(Space::Generic);
+        let lane = self.lifter.special(Special::Lane);
+        let b = self.b();
+        let stride = b.resize(stride, 64, Sign::Unsigned);
+        let stride = match bits {
+            8.. => b.with(Mul, stride, bits / 8),
+            _ => b.with(Div(Sign::Unsigned), stride, 8 / bits),
+        };
+        let (last, size) = (b.constant((WARP - 1).into(), 32), b.constant(bytes, 32));
+        for share in [lane, b.binary(Sub, last, lane)] {
+            let share = b.resize(share, 64, Sign::Unsigned);
+            let line = b.with(Div(Sign::Unsigned), share, sharing);
+            let part = b.with(Rem(Sign::Unsigned), share, sharing);
+            let (down, across) = (b.binary(Mul, line, stride), b.with(Mul, part, bytes));
+            let offset = b.binary(Add, down, across);
+            let address = b.binary(Add, start, offset);
+            let transfer = if loads { Transfer::Read } else { Transfer::Fill };
+            span(b, (space, Strength::Collective), transfer, [address, size], &[]);
+        }
+        Some(())
+    }
+
+    fn start_product(&mut self, words: &[&str], instruction: &Instruction<'a>) -> Option<()> {
+        let [results, a, b, _, scales @ ..] = &instruction.operands[..] else { return None };
+        let [m, n, _] = shape(words).filter(|_| !words.contains(&"sp"))?;
+        let in_memory = !matches!(a, Operand::Vector(_));
+        // The flags that transpose follow two scales, and A has one only if it is in memory.
+        let flag = |position: usize| scales.get(2 + position) == Some(&Operand::Integer(1));
+        let tiles = [(a, m, flag(0)), (b, n, flag(in_memory.into()))];
+        for &(descriptor, rows, transposed) in &tiles[usize::from(!in_memory)..] {
+            let descriptor = self.read(descriptor, "b64")?;
+            self.b().push(Op::Tile(Tile { rows: rows as u16, transposed }), &[descriptor], 0);
+        }
+        self.whole_warp(words[0]);
+        let b = self.b();
+        let number = b.kernel.insts.len() as u32;
+        let started = b.push(Op::Signal(Signal::Product(number)), &[], 32);
+        self.write_each(results, &mut |b, position, width| {
+            b.pure(&format!("{}#{position}", signal::ACCUMULATOR), &[started], width)
+        });
+        Some(())
+    }
+}

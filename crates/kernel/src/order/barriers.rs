@@ -1,0 +1,287 @@
+//! Barriers that count arrivals: named ones, `mbarrier`s, and the cluster's.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::clock::{Gathering, Knowledge, RAN, SEEN};
+use super::{Deed, Misuse, Order, Progress, Stamp, slot};
+use crate::*;
+
+const NAMED_BARRIERS: u64 = 16;
+
+/// A barrier, with its block or its cluster.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Key {
+    Named(usize, u64),
+    Memory(usize, u64),
+    Cluster(usize),
+}
+
+/// A phase that is over.
+pub struct Phase {
+    pub known: Knowledge,
+    /// Its arrivals, if it needed nothing else. Whoever knows of them all knows that it is over.
+    pub arrivals: Option<Vec<Stamp>>,
+    last: Option<Deed>,
+}
+
+/// Something that must come before the current phase ends.
+#[derive(Clone, Copy)]
+pub struct Duty {
+    pub deed: Deed,
+    pub stamp: Stamp,
+    /// Whether it is enough that one thread of the unit does.
+    pub shared: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Barrier {
+    pub component: u32,
+    /// The phases that are over, and how many of them came before it was last initialised.
+    pub done: u32,
+    pub start: u32,
+    /// The arrivals that a phase needs, those that this one still needs, and the bytes.
+    pub expected: i64,
+    pub pending: i64,
+    pub bytes: i64,
+    /// Whether this phase has expected or got any bytes.
+    pub transacts: bool,
+    pub gathering: Gathering,
+    pub arrivals: Vec<Stamp>,
+    pub duties: Vec<Duty>,
+    /// The latest phase that is over, and the one before.
+    pub past: [Option<Rc<Phase>>; 2],
+}
+
+impl Barrier {
+    pub fn current_phase(&self) -> Stamp {
+        Stamp { component: self.component, time: self.done + 1 }
+    }
+
+    fn phase(&self, number: u32) -> Option<&Rc<Phase>> {
+        self.past.get((self.done - number) as usize)?.as_ref()
+    }
+}
+
+impl Order {
+    pub(super) fn barrier(&mut self, key: Key) -> &mut Barrier {
+        let component = (self.slots * self.strands.len() + self.barriers.len()) as u32;
+        self.barriers.entry(key).or_insert_with(|| Barrier { component, ..Barrier::default() })
+    }
+
+    /// How many phases are over in every schedule, when a thread comes to a barrier.
+    fn surely_done(&self, thread: usize, key: Key) -> u32 {
+        let barrier = &self.barriers[&key];
+        let told = self.heard(thread, RAN, barrier.component).max(barrier.start);
+        let knows = |stamp: &Stamp| self.heard(thread, RAN, stamp.component) >= stamp.time;
+        let implied = |&number: &u32| {
+            let arrivals = barrier.phase(number).and_then(|phase| phase.arrivals.as_ref());
+            arrivals.is_some_and(|arrivals| arrivals.iter().all(knows))
+        };
+        (told + 1..=barrier.done).rev().take(2).find(implied).unwrap_or(told)
+    }
+
+    /// Checks that what a thread does now falls into the current phase in every schedule.
+    fn check_phase(&mut self, deed: Deed, key: Key) {
+        let barrier = &self.barriers[&key];
+        if self.surely_done(deed.0, key) < barrier.done {
+            let last = barrier.past[0].as_ref().and_then(|phase| phase.last);
+            self.breaches.push((Misuse::EarlyArrival, deed, last));
+        }
+    }
+
+    fn arrive(&mut self, deed: Deed, key: Key, count: i64, relaxed: bool) {
+        self.check_phase(deed, key);
+        let stamp = self.now(deed.0, 0);
+        let mut gathering = std::mem::take(&mut self.barrier(key).gathering);
+        self.publish(deed.0, relaxed, &mut gathering);
+        let barrier = self.barrier(key);
+        barrier.gathering = gathering;
+        barrier.arrivals.push(stamp);
+        barrier.pending -= count;
+        self.settle(Some(deed), key);
+    }
+
+    /// Ends the phase if nothing is outstanding.
+    fn settle(&mut self, last: Option<Deed>, key: Key) {
+        let (layers, threads, unit) = (self.layers, self.threads, self.unit);
+        let barrier = self.barriers.get_mut(&key).expect("the barrier has been used");
+        if barrier.pending < 0 {
+            self.breaches.extend(last.map(|deed| (Misuse::Miscount, deed, None)));
+        }
+        if barrier.pending > 0 || barrier.bytes != 0 {
+            return;
+        }
+        let mut gathering = std::mem::take(&mut barrier.gathering);
+        let mut duties: BTreeMap<_, (bool, Deed)> = BTreeMap::new();
+        for Duty { deed, stamp, shared } in barrier.duties.drain(..) {
+            let who = deed.0 - if shared { deed.0 % threads % unit } else { 0 };
+            duties.entry((who, shared)).or_insert((false, deed)).0 |= gathering.knows(stamp);
+        }
+        let neglected = duties.values().find(|duty| !duty.0);
+        self.breaches.extend(neglected.map(|duty| (Misuse::MissedPhase, duty.1, last)));
+        (0..layers.min(SEEN + 1)).for_each(|layer| gathering.raise(layer, barrier.current_phase()));
+        let arrivals = Some(std::mem::take(&mut barrier.arrivals))
+            .filter(|_| !std::mem::take(&mut barrier.transacts));
+        let phase = Phase { known: gathering.finish(), arrivals, last };
+        barrier.past = [Some(Rc::new(phase)), barrier.past[0].take()];
+        barrier.done += 1;
+        barrier.pending = barrier.expected;
+    }
+
+    /// Lets a thread pass if a phase is over.
+    fn pass(&mut self, thread: usize, key: Key, number: u32) -> Progress {
+        let barrier = &self.barriers[&key];
+        if barrier.done < number {
+            return Progress::Blocked;
+        }
+        let phase = barrier.phase(number).or(barrier.past[1].as_ref());
+        if let Some(phase) = phase.filter(|_| number > barrier.start).cloned() {
+            self.acquire(thread, &phase.known);
+        }
+        Progress::Done(0)
+    }
+
+    pub(super) fn meet(&mut self, deed: Deed, number: u64, count: u64, waits: bool) -> Progress {
+        let (thread, threads, warp) = (deed.0, self.threads, WARP as usize);
+        let (key, whole) = (Key::Named(thread / threads, number), threads.next_multiple_of(warp));
+        if number == 0 && self.has_block_barriers {
+            return Progress::Unmodelled;
+        }
+        let phase = self.strands[thread].arrived[0].take().unwrap_or_else(|| {
+            let count = if count == 0 { whole as i64 } else { count as i64 };
+            let barrier = self.barrier(key);
+            if barrier.arrivals.is_empty() {
+                (barrier.expected, barrier.pending) = (count, count);
+            }
+            // A barrier counts whole warps, so a block's last thread stands for the lanes it lacks.
+            let weight = if thread % threads + 1 == threads { 1 + whole - threads } else { 1 };
+            let mut fits = barrier.expected == count && number < NAMED_BARRIERS;
+            if barrier.pending == weight as i64 {
+                let mut lanes = vec![0; whole / warp];
+                let arrivers = barrier.arrivals.iter().map(|stamp| stamp.component as usize);
+                arrivers.chain([thread]).for_each(|own| lanes[own % threads / warp] += 1);
+                let sizes = (0..threads).step_by(warp).map(|first| warp.min(threads - first));
+                fits &= lanes.iter().zip(sizes).all(|(&lanes, size)| lanes == 0 || lanes == size);
+            }
+            let phase = barrier.done + 1;
+            self.breaches.extend((!fits).then_some((Misuse::Miscount, deed, None)));
+            self.arrive(deed, key, weight as i64, false);
+            phase
+        });
+        let progress = if waits { self.pass(thread, key, phase) } else { Progress::Done(0) };
+        self.strands[thread].arrived[0] = Some(phase).filter(|_| progress == Progress::Blocked);
+        progress
+    }
+
+    fn cluster_key(&mut self, thread: usize) -> Key {
+        let size = self.threads * self.cluster;
+        let key = Key::Cluster(thread / size);
+        if !self.barriers.contains_key(&key) {
+            let barrier = self.barrier(key);
+            (barrier.expected, barrier.pending) = (size as i64, size as i64);
+        }
+        key
+    }
+
+    pub(super) fn cluster_barrier(&mut self, deed: Deed, signal: Signal) -> Progress {
+        let (thread, key) = (deed.0, self.cluster_key(deed.0));
+        match (signal, self.strands[thread].arrived[1]) {
+            (Signal::ClusterArrive { relaxed }, None) => {
+                self.strands[thread].arrived[1] = Some(self.barriers[&key].done + 1);
+                self.arrive(deed, key, 1, relaxed);
+            }
+            (Signal::ClusterWait, Some(phase)) => {
+                if self.pass(thread, key, phase) == Progress::Blocked {
+                    return Progress::Blocked;
+                }
+                let strand = &mut self.strands[thread];
+                (strand.arrived[1], strand.has_met_cluster) = (None, true);
+            }
+            _ => self.breaches.push((Misuse::Miscount, deed, None)),
+        }
+        Progress::Done(0)
+    }
+
+    /// The cluster's barrier does not wait for a thread that has ended.
+    pub(super) fn leave_cluster(&mut self, thread: usize) {
+        let (key, arrived) = (self.cluster_key(thread), self.strands[thread].arrived[1]);
+        let barrier = self.barrier(key);
+        barrier.expected -= 1;
+        if arrived.is_none_or(|phase| phase <= barrier.done) {
+            (barrier.pending, barrier.transacts) = (barrier.pending - 1, true);
+            self.settle(None, key);
+        }
+    }
+
+    pub(super) fn memory_barrier(
+        &mut self,
+        deed: Deed,
+        signal: Signal,
+        key: Key,
+        number: u64,
+    ) -> Progress {
+        let (thread, now, count) = (deed.0, self.now(deed.0, 0), number as i64);
+        let barrier = self.barrier(key);
+        let parity = u64::from(barrier.done - barrier.start) % 2;
+        match signal {
+            Signal::Init => {
+                let (component, done) = (barrier.component, barrier.done);
+                // Copies that are under way would pass for part of the new first phase.
+                if barrier.transacts {
+                    return Progress::Unmodelled;
+                }
+                let (expected, pending, start) = (count, count, done);
+                *barrier =
+                    Barrier { component, done, start, expected, pending, ..Barrier::default() };
+            }
+            _ if barrier.expected == 0 && barrier.done == barrier.start => {
+                return Progress::Blocked;
+            }
+            Signal::Arrive { relaxed, drops } => {
+                barrier.expected -= if drops { count } else { 0 };
+                self.arrive(deed, key, count, relaxed);
+                return Progress::Done(parity);
+            }
+            Signal::Await => {
+                let (start, done, sure) =
+                    (barrier.start, barrier.done, self.surely_done(thread, key));
+                let phase = sure + u32::from(u64::from(sure - start) % 2 == number);
+                if done > phase {
+                    let last = self.barriers[&key].past[0].as_ref().and_then(|phase| phase.last);
+                    self.breaches.push((Misuse::MissedPhase, deed, last));
+                } else if done == phase {
+                    let duties = &mut self.barrier(key).duties;
+                    duties.retain(|duty| duty.deed.0 != thread || !duty.shared);
+                    duties.push(Duty { deed, stamp: now, shared: true });
+                }
+                return self.pass(thread, key, phase);
+            }
+            Signal::ArriveAfterCopies => {
+                self.check_phase(deed, key);
+                let (copies, layers) = (self.now(thread, slot(Queue::Copy)), self.layers);
+                self.strands[thread].closed[slot(Queue::Copy)] += 1;
+                let barrier = self.barrier(key);
+                (0..layers.min(SEEN + 1)).for_each(|layer| barrier.gathering.raise(layer, copies));
+                if count == 0 {
+                    barrier.duties.push(Duty { deed, stamp: now, shared: false });
+                } else {
+                    barrier.gathering.raise(RAN, now);
+                    self.tick(thread);
+                }
+                let barrier = self.barrier(key);
+                (barrier.pending, barrier.transacts) = (barrier.pending - count, true);
+                self.settle(Some(deed), key);
+            }
+            _ => {
+                let expects = signal == Signal::Expect;
+                barrier.bytes += if expects { count } else { -count };
+                barrier.transacts = true;
+                barrier.duties.extend(expects.then_some(Duty { deed, stamp: now, shared: false }));
+                self.check_phase(deed, key);
+                self.settle(Some(deed), key);
+            }
+        }
+        Progress::Done(0)
+    }
+}

@@ -1,0 +1,350 @@
+//! What happens before what, among the threads of some blocks and their asynchronous work.
+//!
+//! Each thread, each of its queues and each barrier is a component of a vector clock. A thread
+//! learns only what every schedule would let it learn, so one run judges all schedules. That needs
+//! each arrival to count towards the same phase in all of them, and it is a [`Misuse`] if one may not.
+
+mod barriers;
+mod clock;
+mod shape;
+
+use std::collections::BTreeMap;
+
+use barriers::{Barrier, Key};
+use clock::{Clock, Gathering, Joiner, LAYERS, RAN, SEEN, SLOTS};
+pub use shape::Ranks;
+
+use crate::*;
+
+/// A moment of one component.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Stamp {
+    /// The thread, queue or barrier.
+    pub component: u32,
+    /// Its time, from 1.
+    pub time: u32,
+}
+
+/// A thread, by its position among all that run together, and an instruction.
+pub type Deed = (usize, Value);
+
+/// How an earlier access stands to a later one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Relation {
+    /// It is over when the later one starts.
+    Before,
+    /// Likewise, but the asynchronous proxy need not see what it wrote.
+    Unfenced,
+    /// Nothing orders them.
+    Unordered,
+}
+
+/// A breach of a protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Misuse {
+    /// A thread waits for ever.
+    Deadlock,
+    /// An arrival may count towards an earlier phase than the one it is meant for.
+    EarlyArrival,
+    /// The next phase may end before a thread has seen this one end, or expected its bytes.
+    MissedPhase,
+    /// The arrivals do not fit the barrier's count.
+    Miscount,
+    /// Accumulators are used while `wgmma` may still write them.
+    UnfinishedProduct,
+    /// Another block's shared memory is accessed before that block has surely started.
+    BlockNotStarted,
+    /// The same, when that block may have ended.
+    BlockEnded,
+    /// A lane that a mask names does not take part.
+    AbsentLane,
+    /// A lane takes part with a mask that does not name it.
+    UnnamedLane,
+    /// A shuffle reads a named lane that has returned.
+    ExitedSource,
+    /// A mask names a lane that has returned, which is allowed.
+    ExitedLane,
+}
+
+/// A misuse, with who commits it and who else is concerned.
+pub type Breach = (Misuse, Deed, Option<Deed>);
+
+/// What comes of a signal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// The thread goes on, with this result.
+    Done(u64),
+    /// It must give the same signal again later.
+    Blocked,
+    /// The signal has no known meaning here.
+    Unmodelled,
+}
+
+#[derive(Clone, Default)]
+struct Strand {
+    clocks: [Clock; LAYERS],
+    /// The clocks at the last fence, which is all that a relaxed arrival publishes.
+    fenced: Option<Box<[Clock; LAYERS]>>,
+    /// The time of its next access in each slot, less 1.
+    closed: [u32; SLOTS],
+    /// The times at which each queue's latest groups were closed.
+    groups: [Vec<u32>; SLOTS],
+    /// Each `wgmma` whose accumulators are not final: its number, its time and itself.
+    products: Vec<(u32, u32, Value)>,
+    /// The phases of a named barrier, and of the cluster's, that it has arrived at and not waited for.
+    arrived: [Option<u32>; 2],
+    /// Whether it has passed the cluster's barrier.
+    has_met_cluster: bool,
+    ended: bool,
+}
+
+/// The order among the threads of some whole clusters.
+#[derive(Clone)]
+pub struct Order {
+    /// The threads of a block, and the blocks of a cluster.
+    threads: usize,
+    cluster: usize,
+    /// The layers and the slots that the kernel needs.
+    layers: usize,
+    slots: usize,
+    /// No wait leaves more groups than this under way.
+    most_groups: usize,
+    /// The threads that are taken to see a phase end together: a warp, or with `wgmma` a warpgroup.
+    unit: usize,
+    has_block_barriers: bool,
+    strands: Vec<Strand>,
+    barriers: BTreeMap<Key, Barrier>,
+    /// For a block and a component, the latest access from another block.
+    visits: BTreeMap<(usize, u32), (u32, Deed)>,
+    /// For each block, how many threads have ended, and what they knew.
+    farewells: Vec<(usize, Gathering)>,
+    joiner: Joiner,
+    /// What has gone wrong, for the caller to take.
+    pub breaches: Vec<Breach>,
+}
+
+fn slot(queue: Queue) -> usize {
+    queue as usize + 1
+}
+
+impl Order {
+    /// The start of `blocks` blocks, each cluster's in a row.
+    pub fn new(kernel: &Kernel, threads: usize, blocks: usize) -> Order {
+        let any = |test: &dyn Fn(Op) -> bool| kernel.insts.iter().any(|inst| test(inst.op));
+        let layered = any(&|op| {
+            op.queue().is_some_and(Queue::is_proxied)
+                || matches!(op, Op::Signal(Signal::Arrive { relaxed: true, .. }))
+                || op == Op::Signal(Signal::ClusterArrive { relaxed: true })
+        });
+        let left = |inst: &Inst| match inst.op {
+            Op::Signal(Signal::Drain(_, left)) => usize::from(left),
+            _ => 0,
+        };
+        let mut strand = Strand::default();
+        strand.clocks[..=SEEN].iter_mut().for_each(|clock| clock.own[0] = 1);
+        Order {
+            threads,
+            cluster: kernel.cluster_sizes().iter().product::<u32>() as usize,
+            layers: if layered { LAYERS } else { 1 },
+            slots: if kernel.protocol().is_some() { SLOTS } else { 1 },
+            most_groups: kernel.insts.iter().map(left).max().unwrap_or(0),
+            unit: if any(&|op| matches!(op, Op::Tile(_))) { WARPGROUP } else { WARP } as usize,
+            has_block_barriers: any(&|op| matches!(op, Op::Barrier(..))),
+            strands: vec![strand; threads * blocks],
+            barriers: BTreeMap::new(),
+            visits: BTreeMap::new(),
+            farewells: vec![Default::default(); blocks],
+            joiner: Joiner::default(),
+            breaches: Vec::new(),
+        }
+    }
+
+    /// The block that holds a shared address which a thread uses, given the rank in that address.
+    pub fn home(&self, thread: usize, rank: Option<usize>) -> Option<usize> {
+        let own = thread / self.threads;
+        rank.map_or(Some(own), |rank| {
+            (rank < self.cluster).then(|| own - own % self.cluster + rank)
+        })
+    }
+
+    fn component(&self, thread: usize, slot: usize) -> u32 {
+        let shared = if slot == self::slot(Queue::Product) { WARPGROUP as usize } else { 1 };
+        (slot * self.strands.len() + thread - thread % self.threads % shared) as u32
+    }
+
+    fn now(&self, thread: usize, slot: usize) -> Stamp {
+        let time = self.strands[thread].closed[slot] + 1;
+        Stamp { component: self.component(thread, slot), time }
+    }
+
+    /// The latest time of a component that a thread knows of.
+    fn heard(&self, thread: usize, layer: usize, component: u32) -> u32 {
+        let clock = &self.strands[thread].clocks[layer.min(self.layers - 1)];
+        let slot = component as usize / self.strands.len();
+        let is_own = slot < self.slots && self.component(thread, slot) == component;
+        clock.get(component).max(if is_own { clock.own[slot] } else { 0 })
+    }
+
+    /// When an access by a thread is over. `barrier` is the block and address of its `mbarrier`.
+    pub fn stamp(&mut self, thread: usize, op: Op, barrier: Option<(usize, u64)>) -> Stamp {
+        match (op.queue(), barrier) {
+            (Some(Queue::Barrier), Some((block, address))) => {
+                self.barrier(Key::Memory(block, address)).current_phase()
+            }
+            (Some(Queue::Barrier) | None, _) => self.now(thread, 0),
+            (Some(queue), _) => self.now(thread, slot(queue)),
+        }
+    }
+
+    /// How an earlier access stands to one that a thread makes now.
+    #[inline]
+    pub fn relate(&self, earlier: (Stamp, Op), thread: usize, op: Op, space: Space) -> Relation {
+        let (stamp, strength) = (earlier.0, |op: Op| op.access().map(|access| access.strength));
+        let knows = |layer| self.heard(thread, layer, stamp.component) >= stamp.time;
+        let proxied = |op: Op| op.queue().is_some_and(Queue::is_proxied);
+        let warp = |thread: usize| (thread / self.threads, thread % self.threads / WARP as usize);
+        if !knows(if strength(op) == Some(Strength::Barrier) { RAN } else { SEEN }) {
+            let together = [earlier.1, op].map(strength) == [Some(Strength::Collective); 2]
+                && warp(stamp.component as usize) == warp(thread);
+            if together { Relation::Before } else { Relation::Unordered }
+        } else if proxied(op) && earlier.1.writes() && !proxied(earlier.1) {
+            if knows(clock::proxy_layer(space)) { Relation::Before } else { Relation::Unfenced }
+        } else {
+            Relation::Before
+        }
+    }
+
+    /// Notes an access to the shared memory of a block, which must be running all the while.
+    pub fn visit(&mut self, deed: Deed, block: usize, stamp: Stamp) {
+        if deed.0 / self.threads == block {
+            return;
+        } else if !self.strands[deed.0].has_met_cluster {
+            self.breaches.push((Misuse::BlockNotStarted, deed, None));
+        } else if self.farewells[block].0 == self.threads {
+            self.breaches.push((Misuse::BlockEnded, deed, None));
+        }
+        self.visits.insert((block, stamp.component), (stamp.time, deed));
+    }
+
+    /// Starts a new moment of a thread, after it has published the last.
+    fn tick(&mut self, thread: usize) {
+        let strand = &mut self.strands[thread];
+        strand.closed[0] += 1;
+        strand.clocks[..=SEEN].iter_mut().for_each(|clock| clock.own[0] = strand.closed[0] + 1);
+    }
+
+    /// Adds what a thread knows to a gathering.
+    fn publish(&mut self, thread: usize, relaxed: bool, gathering: &mut Gathering) {
+        let strand = &self.strands[thread];
+        let components: [u32; SLOTS] = std::array::from_fn(|slot| self.component(thread, slot));
+        for layer in 0..self.layers {
+            let clocks = if relaxed && layer != RAN {
+                strand.fenced.as_deref()
+            } else {
+                Some(&strand.clocks)
+            };
+            if let Some(clocks) = clocks {
+                gathering.add(layer, &clocks[layer], &components[..self.slots]);
+            }
+        }
+        self.tick(thread);
+    }
+
+    fn acquire(&mut self, thread: usize, known: &clock::Knowledge) {
+        for (layer, clock) in self.strands[thread].clocks[..self.layers].iter_mut().enumerate() {
+            self.joiner.join(layer, clock, &known[layer]);
+        }
+    }
+
+    /// Some threads pass a barrier together.
+    pub fn unite(&mut self, threads: impl Iterator<Item = usize> + Clone) {
+        let mut gathering = Gathering::default();
+        threads.clone().for_each(|thread| self.publish(thread, false, &mut gathering));
+        let known = gathering.finish();
+        threads.for_each(|thread| self.acquire(thread, &known));
+    }
+
+    /// A thread executes a memory fence.
+    pub fn fence(&mut self, thread: usize) {
+        if self.layers > 1 {
+            self.strands[thread].fenced = Some(Box::new(self.strands[thread].clocks.clone()));
+            self.tick(thread);
+        }
+    }
+
+    /// A thread returns.
+    pub fn end(&mut self, thread: usize) {
+        self.strands[thread].ended = true;
+        if self.cluster == 1 {
+            return;
+        }
+        self.leave_cluster(thread);
+        let block = thread / self.threads;
+        let (count, mut known) = std::mem::take(&mut self.farewells[block]);
+        self.publish(thread, false, &mut known);
+        if count + 1 == self.threads {
+            let late = self.visits.iter().find(|&(&(home, component), &(time, _))| {
+                home == block && !known.knows(Stamp { component, time })
+            });
+            self.breaches.extend(late.map(|(_, &(_, deed))| (Misuse::BlockEnded, deed, None)));
+        }
+        self.farewells[block] = (count + 1, known);
+    }
+
+    /// A thread gives a signal. The operand that is an `mbarrier` comes as its block and address.
+    pub fn signal(
+        &mut self,
+        deed: Deed,
+        signal: Signal,
+        first: (usize, u64),
+        second: u64,
+    ) -> Progress {
+        let (thread, strand) = (deed.0, &mut self.strands[deed.0]);
+        match signal {
+            Signal::Commit(queue) => {
+                strand.closed[slot(queue)] += 1;
+                let groups = &mut strand.groups[slot(queue)];
+                groups.push(strand.closed[slot(queue)]);
+                if groups.len() > self.most_groups + 1 {
+                    groups.remove(0);
+                }
+            }
+            Signal::Drain(queue, left) => {
+                let groups = &mut strand.groups[slot(queue)];
+                if let Some(over) =
+                    groups.drain(..groups.len().saturating_sub(left.into())).next_back()
+                {
+                    strand.clocks[..=SEEN]
+                        .iter_mut()
+                        .for_each(|clock| clock.own[slot(queue)] = over);
+                    strand.products.retain(|product| queue != Queue::Product || product.1 > over);
+                }
+            }
+            Signal::ProxyFence(fences) if self.layers > 1 => {
+                for space in
+                    [Space::Shared, Space::Global].into_iter().filter(|&s| fences.orders(s))
+                {
+                    strand.clocks[clock::proxy_layer(space)] = strand.clocks[SEEN].clone();
+                }
+                self.tick(thread);
+            }
+            Signal::Product(number) => {
+                strand.products.retain(|product| product.0 != number);
+                strand.products.push((number, strand.closed[slot(Queue::Product)] + 1, deed.1));
+            }
+            Signal::Consume(number) => {
+                let unfinished = strand.products.iter().find(|product| product.0 == number);
+                self.breaches.extend(unfinished.map(|&(.., product)| {
+                    (Misuse::UnfinishedProduct, deed, Some((thread, product)))
+                }));
+            }
+            Signal::ProxyFence(_) | Signal::AwaitKernels => {}
+            Signal::Meet { waits } => return self.meet(deed, first.1, second, waits),
+            Signal::ClusterArrive { .. } | Signal::ClusterWait => {
+                return self.cluster_barrier(deed, signal);
+            }
+            _ => return self.memory_barrier(deed, signal, Key::Memory(first.0, first.1), second),
+        }
+        Progress::Done(0)
+    }
+}

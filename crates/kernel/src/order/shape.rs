@@ -1,0 +1,174 @@
+//! The order with its times replaced by their ranks. Two states of one shape have the same futures.
+
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::barriers::Key;
+use super::clock::{self, SEEN, Times};
+use super::{Order, Stamp};
+use crate::{Op, Queue, Space};
+
+/// For each component, the times that anything still refers to.
+pub struct Ranks(Vec<Vec<u32>>);
+
+impl Ranks {
+    /// How many of those times are no later than a stamp.
+    pub fn of(&self, stamp: Stamp) -> u32 {
+        self.0[stamp.component as usize].partition_point(|&time| time <= stamp.time) as u32
+    }
+
+    fn of_all(&self, times: &[u32]) -> Vec<u32> {
+        let time = |component: u32| times.get(component as usize).copied().unwrap_or(0);
+        (0..self.0.len() as u32)
+            .map(|component| self.of(Stamp { component, time: time(component) }))
+            .collect()
+    }
+}
+
+impl Order {
+    /// A test for accesses that every thread which still runs knows to be over.
+    pub fn settled(&self) -> impl Fn(Stamp, Op, Space) -> bool + use<> {
+        let least = |layer: usize| {
+            let live = self.strands.iter().filter(|strand| !strand.ended);
+            let clocks = live.map(|strand| &strand.clocks[layer.min(self.layers - 1)].shared);
+            let mut seen = FxHashSet::default();
+            clocks
+                .filter(|times| seen.insert(Rc::as_ptr(times)))
+                .map(|times| times.to_vec())
+                .reduce(|least, times| least.iter().zip(times).map(|(&a, b)| a.min(b)).collect())
+        };
+        let floors: [Vec<u32>; clock::LAYERS] =
+            std::array::from_fn(|layer| least(layer).unwrap_or_default());
+        move |stamp, op, space| {
+            let needs_fence = op.writes() && !op.queue().is_some_and(Queue::is_proxied);
+            let floor = &floors[if needs_fence { clock::proxy_layer(space) } else { SEEN }];
+            floor.get(stamp.component as usize).is_some_and(|&time| time >= stamp.time)
+        }
+    }
+
+    /// Ranks the times of some accesses, along with those that the order itself refers to.
+    pub fn ranks(&self, accesses: impl Iterator<Item = Stamp>) -> Ranks {
+        let mut times = vec![Vec::new(); self.slots * self.strands.len() + self.barriers.len()];
+        let mut add = |stamp: Stamp| {
+            let own: &mut Vec<u32> = &mut times[stamp.component as usize];
+            own.extend(Some(stamp.time).filter(|time| own.last() != Some(time)));
+        };
+        accesses.for_each(&mut add);
+        for (thread, strand) in self.strands.iter().enumerate() {
+            for slot in 0..self.slots {
+                let now = self.now(thread, slot);
+                add(now);
+                strand.groups[slot].iter().for_each(|&time| add(Stamp { time, ..now }));
+            }
+        }
+        for barrier in self.barriers.values() {
+            let (phase, past) = (barrier.current_phase(), barrier.past.iter().flatten());
+            (barrier.done.max(barrier.start + 3) - 2..=phase.time)
+                .for_each(|time| add(Stamp { time, ..phase }));
+            let arrivals =
+                past.filter_map(|phase| phase.arrivals.as_ref()).chain([&barrier.arrivals]);
+            arrivals.flatten().copied().for_each(&mut add);
+            barrier.duties.iter().for_each(|duty| add(duty.stamp));
+        }
+        self.visits.iter().for_each(|(&(_, component), &(time, _))| add(Stamp { component, time }));
+        for own in &mut times {
+            own.sort_unstable();
+            own.dedup();
+        }
+        Ranks(times)
+    }
+
+    /// Appends the shape. Each list in it starts with its length.
+    pub fn describe(&self, ranks: &Ranks, shape: &mut Vec<u32>) {
+        let (mut by_pointer, mut by_contents) = (FxHashMap::default(), FxHashMap::default());
+        let mut clocks = Vec::new();
+        let mut number = |times: &Times| {
+            *by_pointer.entry(Rc::as_ptr(times)).or_insert_with(|| {
+                let next = by_contents.len() as u32;
+                *by_contents.entry(ranks.of_all(times)).or_insert_with_key(|contents| {
+                    clocks.extend_from_slice(contents);
+                    next
+                })
+            })
+        };
+        let list = |shape: &mut Vec<u32>, items: Vec<u32>| {
+            shape.push(items.len() as u32);
+            shape.extend(items);
+        };
+        let stamps = |stamps: &[Stamp]| {
+            let mut pairs: Vec<_> = stamps.iter().map(|&s| [s.component, ranks.of(s)]).collect();
+            pairs.sort_unstable();
+            pairs.concat()
+        };
+        for (thread, strand) in self.strands.iter().enumerate().filter(|own| !own.1.ended) {
+            let rank =
+                |slot, time| ranks.of(Stamp { component: self.component(thread, slot), time });
+            shape.extend([
+                thread as u32,
+                strand.has_met_cluster.into(),
+                strand.fenced.is_some().into(),
+            ]);
+            let snapshot = strand.fenced.iter().flat_map(|clocks| &clocks[..self.layers]);
+            for clock in strand.clocks[..self.layers].iter().chain(snapshot) {
+                shape.push(number(&clock.shared));
+                shape.extend((0..self.slots).map(|slot| rank(slot, clock.own[slot])));
+            }
+            for slot in 0..self.slots {
+                shape.push(rank(slot, strand.closed[slot] + 1));
+                list(shape, strand.groups[slot].iter().map(|&time| rank(slot, time)).collect());
+            }
+            let product = super::slot(Queue::Product);
+            list(
+                shape,
+                strand.products.iter().flat_map(|own| [own.0, rank(product, own.1)]).collect(),
+            );
+            // A thread that waits at a named barrier waits for the current phase.
+            let cluster = self.barriers.get(&Key::Cluster(thread / (self.threads * self.cluster)));
+            let ahead = strand.arrived[1].zip(cluster).map(|(phase, own)| own.done + 2 - phase);
+            shape.extend([strand.arrived[0].is_some().into(), ahead.unwrap_or(0)]);
+        }
+        shape.push(u32::MAX);
+        for (key, barrier) in &self.barriers {
+            let (kind, block, place) = match *key {
+                Key::Named(block, number) => (0, block, number),
+                Key::Memory(block, address) => (1, block, address),
+                Key::Cluster(cluster) => (2, cluster, 0),
+            };
+            let phases = barrier.done - barrier.start;
+            shape.extend([kind, block as u32, place as u32, barrier.component, phases.min(3)]);
+            shape.extend([if kind == 1 { phases % 2 } else { 0 }, barrier.transacts.into()]);
+            shape.extend(
+                [barrier.expected, barrier.pending, barrier.bytes].map(|count| count as u32),
+            );
+            list(shape, stamps(&barrier.arrivals));
+            for shared in [false, true] {
+                let duties = barrier.duties.iter().filter(|duty| duty.shared == shared);
+                list(shape, stamps(&duties.map(|duty| duty.stamp).collect::<Vec<_>>()));
+            }
+            let gathered = &barrier.gathering.times[..self.layers];
+            list(
+                shape,
+                gathered
+                    .iter()
+                    .filter(|_| barrier.transacts || !barrier.arrivals.is_empty())
+                    .flat_map(|times| ranks.of_all(times))
+                    .collect(),
+            );
+            for phase in barrier.past.iter().flatten() {
+                shape.extend(phase.known[..self.layers].iter().map(&mut number));
+                list(shape, phase.arrivals.as_deref().map_or(vec![u32::MAX], stamps));
+            }
+        }
+        shape.push(u32::MAX);
+        let visits = self.visits.iter().flat_map(|(&(block, component), &(time, _))| {
+            [block as u32, component, ranks.of(Stamp { component, time })]
+        });
+        list(shape, visits.collect());
+        for (ended, known) in self.farewells.iter().filter(|_| self.cluster > 1) {
+            shape.push(*ended as u32);
+            shape.extend(ranks.of_all(&known.times[clock::RAN]));
+        }
+        shape.extend(clocks);
+    }
+}

@@ -1,0 +1,163 @@
+//! The instructions of asynchronous copies, `mbarrier`s, named barriers and clusters.
+
+use crate::{Fences, Kernel, Op, Strength};
+
+/// What tells a thread that an asynchronous access is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Queue {
+    /// The groups of `cp.async`.
+    Copy,
+    /// The bulk groups, as far as they read.
+    BulkRead,
+    /// The bulk groups, as far as they write.
+    BulkWrite,
+    /// The groups of `wgmma`, which are the whole warpgroup's.
+    Product,
+    /// The current phase of an `mbarrier`.
+    Barrier,
+}
+
+/// What happens to a run of bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Transfer {
+    /// They are read.
+    Read,
+    /// They get what a read gave, and then zeros.
+    Copy,
+    /// They get data that is not followed.
+    Fill,
+    /// They are updated atomically.
+    Reduce,
+}
+
+/// A matrix that `wgmma` reads from shared memory. Each row has 32 bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Tile {
+    /// Its extent along M or N.
+    pub rows: u16,
+    /// Whether neighbours in memory lie along M or N.
+    pub transposed: bool,
+}
+
+/// A step of a protocol between threads, or between a thread and its asynchronous work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Signal {
+    /// `[number, threads]`: arrives at a named barrier. No threads means the whole block.
+    Meet {
+        /// Whether the thread then waits for the others.
+        waits: bool,
+    },
+    /// Arrives at the cluster's barrier.
+    ClusterArrive {
+        /// Whether it publishes only what came before the last fence.
+        relaxed: bool,
+    },
+    /// Waits for the cluster's barrier.
+    ClusterWait,
+    /// `[mbarrier, count]`.
+    Init,
+    /// `[mbarrier, count]`. Yields the parity of the phase.
+    Arrive {
+        /// Whether it publishes only what came before the last fence.
+        relaxed: bool,
+        /// Whether later phases expect that many arrivals fewer.
+        drops: bool,
+    },
+    /// `[mbarrier, count]`: arrives once the thread's `cp.async`s so far are over.
+    ArriveAfterCopies,
+    /// `[mbarrier, bytes]`: the phase must wait for that many more bytes.
+    Expect,
+    /// `[mbarrier, bytes]`: that many have come.
+    Complete,
+    /// `[mbarrier, parity]`: waits until the phase of that parity is over.
+    Await,
+    /// Closes a group.
+    Commit(Queue),
+    /// Waits until at most this many of the latest groups are under way.
+    Drain(Queue, u8),
+    /// Lets the asynchronous proxy see the writes that the thread can see.
+    ProxyFence(Fences),
+    /// The `wgmma` of this number starts to write its accumulators.
+    Product(u32),
+    /// Something other than a `wgmma` uses those accumulators.
+    Consume(u32),
+    /// `griddepcontrol.wait`: the kernels that this one depends on have ended.
+    AwaitKernels,
+}
+
+/// The name of the function that gives the bytes in a tensor map's box.
+pub const BOX_BYTES: &str = "box bytes";
+
+/// The name of the value that says whether `mbarrier.try_wait` succeeds.
+pub(crate) const READY: &str = "mbarrier.try_wait";
+
+/// The name of a register that `wgmma` writes, as a function of its [`Signal::Product`].
+pub(crate) const ACCUMULATOR: &str = "wgmma";
+
+/// The threads of a warpgroup.
+pub const WARPGROUP: u32 = 128;
+
+impl Queue {
+    /// Whether its accesses go through the asynchronous proxy.
+    pub fn is_proxied(self) -> bool {
+        self != Queue::Copy
+    }
+}
+
+impl Tile {
+    /// The low 18 bits of the address of each 16 bytes that a descriptor selects. Fails on a base
+    /// offset, which moves the swizzling pattern.
+    pub fn chunks(self, descriptor: u64) -> Option<impl Iterator<Item = u64>> {
+        let field = move |low: u32| (descriptor >> low & 0x3fff) << 4;
+        let (start, leading, stride) = (field(0), field(16), field(32));
+        let per_row: u64 = [1, 8, 4, 2][(descriptor >> 62) as usize];
+        let (rows, width) = (u64::from(self.rows), 16 * per_row);
+        let place = move |index: u64| {
+            let offset = if self.transposed {
+                let (across, depth) = (index / 16, index % 16);
+                let (next, deeper) =
+                    if per_row == 1 { (stride, leading) } else { (leading, stride) };
+                across % per_row * 16
+                    + across / per_row * next
+                    + depth % 8 * width
+                    + depth / 8 * deeper
+            } else {
+                let (row, half) = (index / 2, index % 2);
+                row % 8 * width + row / 8 * stride + half * if per_row == 1 { leading } else { 16 }
+            };
+            let address = (start + offset) & 0x3ffff;
+            address ^ (address >> 7 & (per_row - 1)) << 4
+        };
+        (descriptor >> 49 & 7 == 0).then(|| (0..2 * rows).map(place))
+    }
+}
+
+impl Op {
+    /// What ends it, if it is an access that runs beside its thread.
+    pub fn queue(self) -> Option<Queue> {
+        match (self, self.access().map(|access| access.strength)) {
+            (Op::Tile(_), _) => Some(Queue::Product),
+            (_, Some(Strength::Deferred(queue))) => Some(queue),
+            _ => None,
+        }
+    }
+
+    /// Whether it belongs to a protocol that is more than barriers of whole blocks and warps.
+    pub fn is_protocol(self) -> bool {
+        self.queue().is_some()
+            || matches!(self, Op::Signal(signal) if signal != Signal::AwaitKernels)
+            || self == Op::Remote
+    }
+}
+
+impl Kernel {
+    /// The first instruction of such a protocol.
+    pub fn protocol(&self) -> Option<crate::Value> {
+        self.values().find(|&value| self[value].op.is_protocol())
+    }
+
+    /// The blocks of a cluster, along each axis.
+    pub fn cluster_sizes(&self) -> [u32; 3] {
+        self.cluster.unwrap_or([1; 3])
+    }
+}

@@ -1,0 +1,66 @@
+//! What to say about each breach of a protocol.
+
+use kernel::order::Misuse;
+
+use crate::FindingKind;
+
+/// A finding's kind and message, and what its one or two threads do.
+pub struct Words {
+    pub kind: FindingKind,
+    pub message: &'static str,
+    pub own: &'static str,
+    pub other: &'static str,
+}
+
+pub fn words(misuse: Misuse) -> Words {
+    use FindingKind::*;
+    let (kind, message, own, other) = match misuse {
+        Misuse::Deadlock => (Deadlock, "deadlock", "waits here for ever", ""),
+        Misuse::EarlyArrival => (
+            BarrierMisuse,
+            "an arrival may count towards an earlier phase",
+            "comes here without knowing that the last phase is over",
+            "ends that phase here",
+        ),
+        Misuse::MissedPhase => (
+            BarrierMisuse,
+            "a barrier may go on to its next phase too early",
+            "may not have come here yet",
+            "ends the next phase here",
+        ),
+        Misuse::Miscount => {
+            (BarrierMisuse, "the arrivals do not fit a barrier's count", "comes here", "")
+        }
+        Misuse::UnfinishedProduct => (
+            MissingWait,
+            "accumulators are used before `wgmma.wait_group`",
+            "uses them",
+            "may still be writing them",
+        ),
+        Misuse::BlockNotStarted => (
+            BlockNotRunning,
+            "access to a block that may not have started",
+            "comes here before any barrier of the cluster",
+            "",
+        ),
+        Misuse::BlockEnded => (
+            BlockNotRunning,
+            "access to a block that may have ended",
+            "accesses it, and nothing keeps that block from returning first",
+            "",
+        ),
+        Misuse::AbsentLane => {
+            (AbsentLane, "a lane is named but absent", "names it here", "waits here")
+        }
+        Misuse::UnnamedLane => {
+            (AbsentLane, "a lane is not in its own mask", "takes part without being named", "")
+        }
+        Misuse::ExitedSource => {
+            (AbsentLane, "a shuffle reads a lane that has returned", "reads it here", "")
+        }
+        Misuse::ExitedLane => {
+            (ExitedLane, "a mask names a lane that has returned", "names it here", "")
+        }
+    };
+    Words { kind, message, own, other }
+}
