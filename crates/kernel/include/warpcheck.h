@@ -13,6 +13,10 @@
 #define __WARPCHECK_CALL
 #define __WARPCHECK_WORD long
 #define __WARPCHECK_BLOCK(axis) get_group_id(axis)
+#ifdef __WARPCHECK_GPUVERIFY__
+/* AMD's atomic counters. */
+#define counter32_t volatile __global unsigned int *
+#endif
 #else
 #define __WARPCHECK_CALL extern "C" __attribute__((host)) __attribute__((device))
 #define __WARPCHECK_WORD long long
@@ -29,7 +33,15 @@ __WARPCHECK_CALL void __warpcheck_assume(int);
 __WARPCHECK_CALL void __warpcheck_assert(int);
 __WARPCHECK_CALL void __warpcheck_invariant(int);
 __WARPCHECK_CALL void __warpcheck_candidate(int);
+__WARPCHECK_CALL void __warpcheck_global(int);
+__WARPCHECK_CALL void __warpcheck_global_requires(int);
+__WARPCHECK_CALL void __warpcheck_global_ensures(int);
+__WARPCHECK_CALL void __warpcheck_barrier_invariant(int);
+__WARPCHECK_CALL void __warpcheck_barrier_pair(int);
+__WARPCHECK_CALL void __warpcheck_function_wide(int);
+__WARPCHECK_CALL void __warpcheck_function_wide_candidate(int);
 __WARPCHECK_CALL int __warpcheck_enabled(void);
+__WARPCHECK_CALL int __warpcheck_loop_enabled(void);
 __WARPCHECK_CALL int __warpcheck_has_read(__WARPCHECK_WORD);
 __WARPCHECK_CALL int __warpcheck_has_written(__WARPCHECK_WORD);
 __WARPCHECK_CALL __WARPCHECK_WORD __warpcheck_read_offset(__WARPCHECK_WORD);
@@ -38,9 +50,17 @@ __WARPCHECK_CALL __WARPCHECK_WORD __warpcheck_pointer_offset(__WARPCHECK_WORD);
 __WARPCHECK_CALL __WARPCHECK_WORD __warpcheck_other(__WARPCHECK_WORD);
 __WARPCHECK_CALL __WARPCHECK_WORD __warpcheck_old(__WARPCHECK_WORD);
 __WARPCHECK_CALL __WARPCHECK_WORD __warpcheck_result(__WARPCHECK_WORD);
-__WARPCHECK_CALL int __atomic_has_taken_value_is_not_modelled(void);
-__WARPCHECK_CALL void __array_snapshot_is_not_modelled(void);
-__WARPCHECK_CALL void __access_specification_is_not_modelled(void);
+__WARPCHECK_CALL __WARPCHECK_WORD __warpcheck_result_word(__WARPCHECK_WORD);
+__WARPCHECK_CALL int __warpcheck_has_taken(__WARPCHECK_WORD, __WARPCHECK_WORD);
+__WARPCHECK_CALL void __warpcheck_snapshot(__WARPCHECK_WORD, __WARPCHECK_WORD);
+__WARPCHECK_CALL void __warpcheck_may_read_1(__WARPCHECK_WORD);
+__WARPCHECK_CALL void __warpcheck_may_read_2(__WARPCHECK_WORD);
+__WARPCHECK_CALL void __warpcheck_may_read_4(__WARPCHECK_WORD);
+__WARPCHECK_CALL void __warpcheck_may_read_8(__WARPCHECK_WORD);
+__WARPCHECK_CALL void __warpcheck_may_write_1(__WARPCHECK_WORD);
+__WARPCHECK_CALL void __warpcheck_may_write_2(__WARPCHECK_WORD);
+__WARPCHECK_CALL void __warpcheck_may_write_4(__WARPCHECK_WORD);
+__WARPCHECK_CALL void __warpcheck_may_write_8(__WARPCHECK_WORD);
 
 /* The loads between `begin` and the claim are not the kernel's own. */
 #define __WARPCHECK_CLAIM(kind, ...) (__warpcheck_begin(), __warpcheck_##kind(!!(__VA_ARGS__)))
@@ -58,7 +78,7 @@ __WARPCHECK_CALL void __access_specification_is_not_modelled(void);
 #define __add_noovfl_int(a, b) (__assume((long)(a) + (b) == (int)((a) + (b))), (a) + (b))
 
 #define __enabled() __warpcheck_enabled()
-#define __dominator_enabled() __enabled()
+#define __dominator_enabled() __warpcheck_loop_enabled()
 #define __other_int(x) ((int)__WARPCHECK_OF(other, x))
 #define __other_bool(x) ((int)__WARPCHECK_OF(other, !!(x)))
 #define __other_ptr(x) ((__typeof__(x))__WARPCHECK_OF(other, x))
@@ -80,9 +100,16 @@ __WARPCHECK_CALL void __access_specification_is_not_modelled(void);
 #define __read_offset_bytes(a) ((size_t)__WARPCHECK_OF(read_offset, a))
 #define __write_offset_bytes(a) ((size_t)__WARPCHECK_OF(write_offset, a))
 #define __ptr_offset_bytes(a) ((size_t)__WARPCHECK_OF(pointer_offset, a))
-#define __atomic_has_taken_value(...) __atomic_has_taken_value_is_not_modelled()
+#define __atomic_has_taken_value(counters, index, value) \
+    __warpcheck_has_taken((__WARPCHECK_WORD)((counters) + (index)), value)
+#define __WARPCHECK_MAY(verb, p) \
+    (sizeof(*(p)) % 8 == 0 ? __WARPCHECK_OF(may_##verb##_8, p) : sizeof(*(p)) % 4 == 0 ? __WARPCHECK_OF(may_##verb##_4, p) \
+     : sizeof(*(p)) % 2 == 0 ? __WARPCHECK_OF(may_##verb##_2, p) : __WARPCHECK_OF(may_##verb##_1, p))
 
 #define __return_val_int() ((int)__warpcheck_result(0))
+#define __WARPCHECK_LANES \
+    (int)__warpcheck_result_word(0), (int)__warpcheck_result_word(4), (int)__warpcheck_result_word(8), (int)__warpcheck_result_word(12)
+#define __return_val_int4() ((int4){__WARPCHECK_LANES})
 #define __return_val_bool() ((int)__warpcheck_result(0) & 1)
 #define __return_val_ptr() ((void *)__warpcheck_result(0))
 #define __return_val_funptr(type) ((type)__warpcheck_result(0))
@@ -93,6 +120,7 @@ __WARPCHECK_CALL void __access_specification_is_not_modelled(void);
 
 #if defined(__WARPCHECK__) && !defined(__WARPCHECK_NO_REQUIRES__)
 #define __requires(...) __WARPCHECK_CLAIM(requires, __VA_ARGS__)
+#define __global_requires(...) __WARPCHECK_CLAIM(global_requires, __VA_ARGS__)
 #ifdef __OPENCL_C_VERSION__
 #define __axiom(e) void __WARPCHECK_JOIN(__warpcheck_axiom, __COUNTER__)(void) { __requires(e); }
 #else
@@ -101,6 +129,7 @@ __WARPCHECK_CALL void __access_specification_is_not_modelled(void);
 #endif
 #else
 #define __requires(...) __WARPCHECK_NOTHING
+#define __global_requires __requires
 #define __axiom(e)
 #endif
 
@@ -108,67 +137,70 @@ __WARPCHECK_CALL void __access_specification_is_not_modelled(void);
 #define __assume(...) __WARPCHECK_CLAIM(assume, __VA_ARGS__)
 #define __assert(...) __WARPCHECK_CLAIM(assert, __VA_ARGS__)
 #define __ensures(...) (__warpcheck_begin_ensures(), __warpcheck_ensures(!!(__VA_ARGS__)))
-#define __array_snapshot(...) __array_snapshot_is_not_modelled()
-#define __writes_to(...) __access_specification_is_not_modelled()
+#define __global_assert(...) __WARPCHECK_CLAIM(global, __VA_ARGS__)
+#define __global_ensures(...) (__warpcheck_begin_ensures(), __warpcheck_global_ensures(!!(__VA_ARGS__)))
+#define __array_snapshot(copy, a) __warpcheck_snapshot((__WARPCHECK_WORD)(copy), (__WARPCHECK_WORD)(a))
+#define __reads_from(p) __WARPCHECK_MAY(read, p)
+#define __writes_to(p) __WARPCHECK_MAY(write, p)
+#define __WARPCHECK_BARRIER(e) __WARPCHECK_CLAIM(barrier_invariant, e)
+#define __barrier_invariant_binary_1(e, ...) __WARPCHECK_CLAIM(barrier_pair, __implies(__same_group, e))
 #else
 #define __assume(...) __WARPCHECK_NOTHING
-#define __assert(...) __WARPCHECK_NOTHING
-#define __ensures(...) __WARPCHECK_NOTHING
-#define __array_snapshot(...) __WARPCHECK_NOTHING
-#define __writes_to(...) __WARPCHECK_NOTHING
+#define __assert __assume
+#define __ensures __assume
+#define __global_assert __assume
+#define __global_ensures __assume
+#define __array_snapshot __assume
+#define __reads_from __assume
+#define __writes_to __assume
+#define __WARPCHECK_BARRIER(e) __WARPCHECK_NOTHING
+#define __barrier_invariant_binary_1 __assume
 #endif
 
 #if !defined(__WARPCHECK__) || defined(__WARPCHECK_ONLY_REQUIRES__) || defined(__WARPCHECK_NO_INVARIANTS__)
-#define __invariant(...) __WARPCHECK_NOTHING
-#define __global_invariant __invariant
 #define __candidate_invariant(...) __WARPCHECK_NOTHING
+#define __function_wide_candidate_invariant __candidate_invariant
 #else
 #define __candidate_invariant(...) __WARPCHECK_CLAIM(candidate, __VA_ARGS__)
-#ifdef __WARPCHECK_CANDIDATES__
-#define __invariant __candidate_invariant
-#define __global_invariant __invariant
-#else
+#define __function_wide_candidate_invariant(...) __WARPCHECK_CLAIM(function_wide_candidate, __VA_ARGS__)
+#ifndef __WARPCHECK_CANDIDATES__
 #define __invariant(...) __WARPCHECK_CLAIM(invariant, __VA_ARGS__)
-#define __global_invariant(...) (__invariant(__VA_ARGS__), __WARPCHECK_ALL_ARRIVE)
+#define __global_invariant(...) __WARPCHECK_CLAIM(global, __VA_ARGS__)
+#define __function_wide_invariant(...) __WARPCHECK_CLAIM(function_wide, __VA_ARGS__)
 #endif
 #endif
 
-#define __reads_from __writes_to
-/* A global claim also binds threads that pass it by, so it is only proved where none does. */
-#define __WARPCHECK_ALL_ARRIVE __assert(__other_bool(__enabled()))
-#define __global_requires(...) (__requires(__VA_ARGS__), __WARPCHECK_ALL_ARRIVE)
-#define __global_ensures(...) (__ensures(__VA_ARGS__), __WARPCHECK_ALL_ARRIVE)
-#define __global_assert(...) (__assert(__VA_ARGS__), __WARPCHECK_ALL_ARRIVE)
-
+#ifndef __invariant
+#define __invariant __candidate_invariant
+#define __global_invariant __candidate_invariant
+#define __function_wide_invariant __function_wide_candidate_invariant
+#endif
 #define __candidate_global_invariant __candidate_invariant
-#define __function_wide_invariant __invariant
-#define __function_wide_candidate_invariant __candidate_invariant
 
 /* Distinct pointer parameters and fields are assumed anyway. */
 #define __requires_fresh_array(...) __WARPCHECK_NOTHING
 #define __read_permission(...) __WARPCHECK_NOTHING
 
-/* A barrier invariant is checked where it stands. Its instantiations are not needed for that. */
-#define __barrier_invariant_1(e, ...) __assert(e)
-#define __barrier_invariant_2(e, ...) __assert(e)
-#define __barrier_invariant_3(e, ...) __assert(e)
-#define __barrier_invariant_4(e, ...) __assert(e)
-#define __barrier_invariant_5(e, ...) __assert(e)
-#define __barrier_invariant_6(e, ...) __assert(e)
-#define __barrier_invariant_7(e, ...) __assert(e)
-#define __barrier_invariant_8(e, ...) __assert(e)
-#define __barrier_invariant_9(e, ...) __assert(e)
-#define __barrier_invariant_10(e, ...) __assert(e)
-#define __barrier_invariant_11(e, ...) __assert(e)
-#define __barrier_invariant_12(e, ...) __assert(e)
-#define __barrier_invariant_13(e, ...) __assert(e)
-#define __barrier_invariant_14(e, ...) __assert(e)
-#define __barrier_invariant_15(e, ...) __assert(e)
-#define __barrier_invariant_16(e, ...) __assert(e)
-#define __barrier_invariant_17(e, ...) __assert(e)
-#define __barrier_invariant_18(e, ...) __assert(e)
-#define __barrier_invariant_19(e, ...) __assert(e)
-#define __barrier_invariant_20(e, ...) __assert(e)
-#define __barrier_invariant_binary_1(e, ...) __assert(__implies(__same_group, e))
+/* The threads that a barrier invariant is needed for are found, so the list of them is dropped. */
+#define __barrier_invariant_1(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_2(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_3(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_4(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_5(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_6(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_7(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_8(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_9(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_10(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_11(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_12(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_13(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_14(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_15(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_16(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_17(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_18(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_19(e, ...) __WARPCHECK_BARRIER(e)
+#define __barrier_invariant_20(e, ...) __WARPCHECK_BARRIER(e)
 
 #endif

@@ -3,72 +3,126 @@
 use kernel::*;
 
 use crate::FindingKind;
-use crate::logic::{Range, Term};
+use crate::logic::{Effort, Range, Role, Term};
 use crate::proof::{Doubt, Proof};
-use crate::summary::Assertion;
+use crate::summary::{Assertion, Point, Taken, Touch, Tracked};
+
+/// A distance that two arrays in shared memory can have, and that no small offset makes.
+const FAR_APART: i128 = 1 << 23;
 
 impl Proof<'_, '_> {
     pub fn check_assertions(&mut self) {
-        let asks_who_arrives =
-            self.kernel.insts.iter().any(|inst| inst.op == Op::Ghost(Ghost::Enabled));
         for assertion in std::mem::take(&mut self.summary.assertions) {
-            let Assertion { ref point, condition, .. } = assertion;
+            let Assertion { ref point, condition, ref questions, .. } = assertion;
             if self.kernel[point.inst].op == Op::Assert(Claim::Candidate) {
                 continue;
             }
             let terms = &mut self.prover.terms;
             let mut parts =
                 vec![self.summary.guard(point, &[condition], terms), terms.not(condition)];
-            let mentioned = terms.subterms(&parts);
-            if self
-                .inputs
-                .other
-                .iter()
-                .any(|term| mentioned.contains(term) && terms.constant(*term).is_none())
-            {
+            let mentioned = terms.subterms(&[point.path, condition]);
+            let other = |term: &Term| mentioned.contains(term) && terms.constant(*term).is_none();
+            if self.inputs.other.iter().any(other) {
                 parts.push(self.inputs.distinct_threads(terms));
-                // The other thread's values mean something only if it comes here too. That may not
-                // be assumed in a kernel whose claims can ask it.
-                if !asks_who_arrives {
-                    let guard = terms.replace(parts[0], &self.inputs.exchange());
-                    parts.push(guard);
+                // In a loop, the other thread may not come to the iteration that the facts are about.
+                if point.counters.is_empty() {
+                    let known = self.summary.known(point, &[point.path, condition], terms);
+                    parts.push(terms.replace(known, &self.inputs.exchange()));
                 }
             }
-            for (region, write, flag, offset) in self.summary.tracked.clone() {
-                if mentioned.contains(&offset)
-                    || self.prover.terms.subterms(&[flag]).iter().any(|part| {
-                        self.prover.terms.role(*part).is_some() && mentioned.contains(part)
-                    })
-                {
-                    let made = self.earlier_access(&assertion, region, write, offset);
-                    parts.push(self.prover.terms.implies(flag, made));
-                }
+            parts.push(self.values_taken(&questions.taken, point, &[]));
+            for &tracked in &questions.tracked {
+                let made = self.earlier_access(&assertion, tracked);
+                parts.push(self.prover.terms.implies(tracked.made, made));
             }
             let formula = self.prover.terms.and(&parts);
             self.question(Doubt::new(FindingKind::Assertion, point.inst, formula));
         }
     }
 
-    /// That the thread has read, or written, a region at this offset since its last barrier.
-    fn earlier_access(
-        &mut self,
-        assertion: &Assertion,
-        region: RegionId,
-        write: bool,
-        offset: Term,
-    ) -> Term {
-        let (kernel, now, terms) = (self.kernel, &assertion.point, &mut self.prover.terms);
-        let mut back_then = terms.substitution(self.summary.counters.iter().copied());
-        let mut cases = Vec::new();
-        for touch in
-            self.summary.touches.iter().filter(|touch| {
-                touch.region == region && kernel[touch.point.inst].op.writes() == write
-            })
+    /// Assumptions that no thread can meet would prove everything after them.
+    pub fn check_suppositions(&mut self) {
+        self.check_aliases();
+        if let Some(point) = self.summary.supposed.last().cloned() {
+            let guard = self.summary.guard(&point, &[], &mut self.prover.terms);
+            if self.refutes(guard, Effort::Moderate) {
+                let detail = "assumptions that contradict what comes before them".to_owned();
+                let doubt = Doubt::new(FindingKind::Unsupported, point.inst, self.inputs.assumed);
+                self.doubts.push(Doubt { detail, ..doubt });
+            }
+        }
+    }
+
+    /// Arrays are taken not to overlap, so an assumption must not say that two do.
+    fn check_aliases(&mut self) {
+        let (terms, assumed) = (&mut self.prover.terms, self.inputs.assumed);
+        let supposed = self.summary.required.iter().map(|required| required.1).chain([assumed]);
+        let supposed = terms.and(&supposed.collect::<Vec<_>>());
+        let region = |term| {
+            if let Some(Role::Base(region)) = terms.role(term) { Some(region) } else { None }
+        };
+        let regions: Vec<RegionId> =
+            terms.subterms(&[supposed]).into_iter().filter_map(region).collect();
+        let written = self.kernel.written();
+        for (a, b) in regions.iter().flat_map(|&a| regions.iter().map(move |&b| (a, b))) {
+            if a >= b || !written[a.index()] && !written[b.index()] {
+                continue;
+            }
+            let terms = &mut self.prover.terms;
+            let [first, second] = [a, b].map(|region| self.inputs.base(region, None, terms));
+            let gap = terms.sub(first, second);
+            let near = terms.inside(gap, Range::new(-FAR_APART, FAR_APART));
+            let apart = [supposed, terms.not(near)];
+            let apart = terms.and(&apart);
+            if self.refutes(apart, Effort::Moderate) {
+                let names = [a, b].map(|region| &self.kernel[region].name);
+                let detail =
+                    format!("an assumption that `{}` and `{}` overlap", names[0], names[1]);
+                let inst = self.summary.required.first().map_or(Value(0), |required| required.0);
+                self.doubts
+                    .push(Doubt { detail, ..Doubt::new(FindingKind::Unsupported, inst, assumed) });
+            }
+        }
+    }
+
+    /// That the values which atomic operations gave on the way to a point, in its iterations, are taken.
+    fn values_taken(&mut self, asked: &[Taken], point: &Point, counters: &[(Term, Term)]) -> Term {
+        let (terms, mut facts) = (&mut self.prover.terms, Vec::new());
+        for (taken, touch) in asked
+            .iter()
+            .flat_map(|taken| self.summary.touches.iter().map(move |touch| (taken, touch)))
         {
-            let then: Vec<Term> = touch
-                .point
-                .counters
-                .iter()
+            if let (Op::Atomic(..), Some(result)) = (self.kernel[touch.point.inst].op, touch.loaded)
+                && touch.region == taken.region
+                && touch.point.order < point.order
+                && point.counters.starts_with(&touch.point.counters)
+            {
+                let [path, offset, result] = [touch.point.path, touch.offset, result]
+                    .map(|term| terms.replace(term, counters));
+                let gave = terms.compare(Compare::Equal, result, taken.value, touch.bytes * 8);
+                let premise = [path, terms.equal(offset, taken.offset), gave];
+                let premise = terms.and(&premise);
+                facts.push(terms.implies(premise, taken.flag));
+            }
+        }
+        terms.and(&facts)
+    }
+
+    /// That the thread has read, or written, a region at this offset since its last barrier.
+    fn earlier_access(&mut self, assertion: &Assertion, tracked: Tracked) -> Term {
+        let (kernel, now, counters) =
+            (self.kernel, &assertion.point, self.summary.counters.clone());
+        let alike = |touch: &&Touch| {
+            touch.region == tracked.region
+                && kernel[touch.point.inst].op.writes() == tracked.write
+                && !touch.is_ghost(kernel)
+        };
+        let mut back_then = self.prover.terms.substitution(counters.iter().copied());
+        let mut cases = Vec::new();
+        for touch in self.summary.touches.iter().filter(alike).cloned().collect::<Vec<_>>() {
+            let taken = self.values_taken(&assertion.questions.taken, &touch.point, &counters);
+            let terms = &mut self.prover.terms;
+            let then: Vec<Term> = (touch.point.counters.iter())
                 .map(|&counter| terms.substitute(counter, &mut back_then))
                 .collect();
             let before = touch.point.precedes(&then, now, &now.counters, terms);
@@ -77,11 +131,12 @@ impl Proof<'_, '_> {
                 [guard, touch.offset].map(|term| terms.substitute(term, &mut back_then));
             let intervals = touch.phases[0]
                 .substitute(&mut back_then, terms)
-                .coincidences(assertion.phase(kernel[region].space), terms);
-            let parts = [before, guard, terms.equal(at, offset), terms.or(&intervals)];
+                .coincidences(assertion.phase(kernel[tracked.region].space), terms);
+            let parts =
+                [before, guard, taken, terms.equal(at, tracked.offset), terms.or(&intervals)];
             cases.push(terms.and(&parts));
         }
-        terms.or(&cases)
+        self.prover.terms.or(&cases)
     }
 
     /// Whether an access is to a library's own table or scratch array, which it indexes by the bits of floats.
@@ -96,7 +151,8 @@ impl Proof<'_, '_> {
     pub fn check_bounds(&mut self) {
         let kernel = self.kernel;
         for touch in self.summary.touches.clone() {
-            let internal = self.is_internal(touch.point.inst, touch.region);
+            let internal =
+                self.is_internal(touch.point.inst, touch.region) || touch.is_ghost(kernel);
             let Some(size) = kernel[touch.region].bytes.filter(|_| !internal) else { continue };
             let terms = &mut self.prover.terms;
             let inside = terms

@@ -291,6 +291,7 @@ impl<'s, 'k> Proof<'s, 'k> {
                 ..Doubt::new(FindingKind::Unsupported, point.inst, guard)
             });
         }
+        self.check_suppositions();
         self.check_races();
         if checks.assertions {
             self.check_assertions();

@@ -223,6 +223,10 @@ impl Proof<'_, '_> {
             };
             if self.refutes(formula, Effort::Brief) {
                 continue;
+            } else if let Some(ghost) = touches.iter().find(|touch| touch.is_ghost(kernel)) {
+                // A claim about an element means nothing while another thread may be writing it.
+                self.question(Doubt::new(FindingKind::Assertion, ghost.point.inst, formula));
+                continue;
             }
             let terms = &mut self.prover.terms;
             let harmful =

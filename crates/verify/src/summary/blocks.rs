@@ -135,6 +135,8 @@ fn rejoin(kernel: &Kernel, flow: &Flow, block: BlockId) -> Option<(BlockId, bool
 pub struct Ends {
     pub latch: Option<Edge>,
     pub exits: Vec<(BlockId, Edge)>,
+    /// The user's invariants about memory, at the header and at the latch.
+    pub contents: Vec<(Term, Term)>,
 }
 
 impl Executor<'_, '_> {
@@ -231,9 +233,14 @@ impl Executor<'_, '_> {
                         .zip(&edge.phis)
                         .for_each(|(phi, &term)| self.values[phi.index()] = term);
                     self.here = edge;
-                    kernel[block].insts[self.here.phis.len()..]
-                        .iter()
-                        .for_each(|&value| self.execute(value));
+                    self.block = block;
+                    if let Some(id) = level.filter(|_| block == first) {
+                        self.begin_iteration(id);
+                    }
+                    for &inst in &kernel[block].insts[self.here.phis.len()..] {
+                        self.inst = inst;
+                        self.execute(inst);
+                    }
                     self.leave(block)
                 }
             };
@@ -278,6 +285,9 @@ impl Executor<'_, '_> {
                 .collect();
             (to, Edge { path, phases: self.here.phases.clone(), phis })
         };
-        targets.into_iter().filter(|target| target.1 != FALSE).map(edge).collect()
+        let edges: Vec<_> =
+            targets.into_iter().filter(|target| target.1 != FALSE).map(edge).collect();
+        edges.iter().for_each(|(to, edge)| self.turn_away(block, *to, edge));
+        edges
     }
 }

@@ -2,7 +2,7 @@
 
 use kernel::*;
 
-use super::{Assertion, Channel, Executor, Intervals, Meeting, Phase};
+use super::{Channel, Executor, Intervals, Meeting, Phase};
 use crate::logic::{Range, Role, TRUE, Term};
 
 /// Chains of uninterpreted operations are cut at this depth, and all others at the second.
@@ -71,7 +71,7 @@ impl Executor<'_, '_> {
             }
             Op::Shuffle => self.shuffle(value, operands[0], operands[1], operands[2]),
             Op::Vote(vote) => self.warp_vote(value, vote, operands[0], operands[1]),
-            Op::Ghost(ghost) => self.ghost(value, ghost, operands.first().copied()),
+            Op::Ghost(ghost) => self.ghost(value, ghost),
             _ => {
                 self.effect(value, operands.first().copied().unwrap_or(TRUE));
                 return None;
@@ -83,25 +83,8 @@ impl Executor<'_, '_> {
         let kernel = self.kernel;
         match kernel[value].op {
             Op::WarpSync => self.warp_sync(value, operand),
-            Op::Assert(_) => {
-                let (point, phases) = (self.point(value), self.here.phases.clone());
-                self.summary.assertions.push(Assertion { point, condition: operand, phases });
-            }
-            Op::Assume(_) => {
-                let path = self.path();
-                let formula = self.terms().implies(path, operand);
-                self.summary.required.extend(self.levels.is_empty().then_some((value, formula)));
-                if !self.levels.is_empty()
-                    || !self.prover.terms.ends_by(formula, self.inputs.horizon)
-                {
-                    self.learn(operand, None);
-                } else if self.scoped.is_empty() {
-                    // It is among the inputs' assumptions, and simplifies those that follow.
-                    for _ in 0..2 {
-                        self.terms().assume(formula);
-                    }
-                }
-            }
+            Op::Assert(claim) => self.assert(value, claim, operand),
+            Op::Assume(_) => self.assume(value, operand),
             Op::Trap => {
                 let path = self.path();
                 self.summary.traps.push(path);
@@ -229,6 +212,7 @@ impl Executor<'_, '_> {
             .into_iter()
             .filter(|channel| channel.1)
             .for_each(|(channel, _)| self.here.phases[channel as usize] = passed.clone());
+        self.keep_promises(fences);
     }
 
     fn block_vote(&mut self, value: Value, vote: Vote, own: Term) -> Term {
@@ -251,73 +235,5 @@ impl Executor<'_, '_> {
         };
         self.learn(fact, Some(number));
         outcome
-    }
-
-    /// Terms are simplified under this thread's path, so they carry over only to a thread that
-    /// comes here too. Of any other, all that is known is that it is not enabled.
-    fn of_other_thread(&mut self, value: Value, own: Term) -> Term {
-        let (kernel, exchange, terms) =
-            (self.kernel, self.inputs.exchange(), &mut self.prover.terms);
-        let their_path: Vec<Term> =
-            self.here.path.iter().map(|&part| terms.replace(part, &exchange)).collect();
-        let (arrives, theirs) = (terms.and(&their_path), terms.replace(own, &exchange));
-        if arrives == TRUE || their_path[..] == self.here.path[..] {
-            return theirs;
-        }
-        let enabled_here = |flag: Value| {
-            kernel[flag].op == Op::Ghost(Ghost::Enabled)
-                && kernel.blocks.iter().any(|b| b.insts.contains(&flag) && b.insts.contains(&value))
-        };
-        let asked = &kernel[kernel[value].args[0]];
-        let elsewhere = match (asked.op, &asked.args[..]) {
-            (Op::Select, &[flag, _, no])
-                if enabled_here(flag) && matches!(kernel[no].op, Op::Const(_)) =>
-            {
-                self.value(no)
-            }
-            _ => self.unknown(value),
-        };
-        self.terms().ite(arrives, theirs, elsewhere)
-    }
-
-    fn ghost(&mut self, value: Value, ghost: Ghost, operand: Option<Term>) -> Term {
-        let region = self.kernel[value].args.first().and_then(|&pointer| {
-            match self.kernel.targets(pointer) {
-                &[only] => Some(only),
-                _ => None,
-            }
-        });
-        match (ghost, operand, region) {
-            (Ghost::Enabled, ..) => self.path(),
-            (Ghost::Other, Some(operand), _) => self.of_other_thread(value, operand),
-            (Ghost::PointerOffset, Some(pointer), Some(region)) => {
-                let base = self.inputs.base(region, None, &mut self.prover.terms);
-                self.terms().sub(pointer, base)
-            }
-            (Ghost::Accessed(write) | Ghost::AccessOffset(write), _, Some(region)) => {
-                let known = self
-                    .summary
-                    .tracked
-                    .iter()
-                    .position(|entry| (entry.0, entry.1) == (region, write));
-                let index = known.unwrap_or_else(|| {
-                    let [flag, offset] = [1, 64].map(|width| {
-                        self.terms().variable(Role::Unknown, Range::of_type(Sign::Signed, width))
-                    });
-                    let flag = self.as_word(flag, 1);
-                    self.summary.tracked.push((region, write, flag, offset));
-                    self.summary.tracked.len() - 1
-                });
-                let (_, _, flag, offset) = self.summary.tracked[index];
-                if ghost == Ghost::Accessed(write) { flag } else { offset }
-            }
-            // An array that the kernel never uses has no region.
-            (Ghost::Accessed(_), ..)
-                if self.kernel.targets(self.kernel[value].args[0]).is_empty() =>
-            {
-                crate::logic::FALSE
-            }
-            _ => self.unknown(value),
-        }
     }
 }

@@ -6,6 +6,9 @@ use super::loops::Trial;
 use super::{Edge, Executor};
 use crate::logic::{Effort, Node, Range, Role, Substitution, TRUE, Term, gcd};
 
+/// Variables that repeat after at most this many iterations have a closed form.
+const LONGEST_PERIOD: usize = 4;
+
 /// An arbitrary iteration of a loop.
 pub struct Iteration {
     /// The values of the header's phis.
@@ -18,6 +21,8 @@ pub struct Iteration {
     pub last: Option<Term>,
     /// The applications that stand for indices with no closed form.
     pub unknowns: Vec<Term>,
+    /// The user's invariants about memory that hold in every iteration.
+    pub proved: Vec<Value>,
 }
 
 impl Executor<'_, '_> {
@@ -89,15 +94,20 @@ impl Executor<'_, '_> {
             let amount = terms.scale(capped, by.into());
             return Some(terms.binary(op, starts[index], amount, width, None));
         }
-        // Buffers that swap, and indices that toggle, repeat every second iteration.
-        let mut states = vec![starts.to_vec()];
-        let loose = terms.subterms(&[trial.after[index]]);
-        let group: Vec<usize> = (0..starts.len())
-            .filter(|&own| own == index || loose.contains(&trial.before[own]))
-            .collect();
-        for round in 0..3 {
-            let mut with = terms
-                .substitution(group.iter().map(|&own| (trial.before[own], states[round][own])));
+        // Buffers that swap or rotate, and indices that toggle, repeat after a few iterations.
+        let (mut states, mut group) = (vec![starts.to_vec()], vec![index]);
+        for _ in 1..LONGEST_PERIOD {
+            let loose =
+                terms.subterms(&group.iter().map(|&own| trial.after[own]).collect::<Vec<_>>());
+            group = (0..starts.len())
+                .filter(|&own| own == index || loose.contains(&trial.before[own]))
+                .collect();
+        }
+        let period = loop {
+            let last = states.len() - 1;
+            (last <= LONGEST_PERIOD).then_some(())?;
+            let mut with =
+                terms.substitution(group.iter().map(|&own| (trial.before[own], states[last][own])));
             let mut next = starts.to_vec();
             for &own in &group {
                 next[own] = Some(terms.substitute(trial.after[own], &mut with))
@@ -110,13 +120,17 @@ impl Executor<'_, '_> {
                     );
                 }
             }
+            if last > 0 && next == states[1] {
+                break last;
+            }
             states.push(next);
-        }
-        (states[3] == states[1]).then_some(())?;
-        let (parity, first) = (terms.mod_by(counter, 2), terms.zero(counter));
-        let even = terms.zero(parity);
-        let later = terms.ite(even, states[2][index], states[1][index]);
-        Some(if states[2][index] == starts[index] {
+        };
+        let (place, first) = (terms.mod_by(counter, period as i128), terms.zero(counter));
+        let later = (1..period).fold(states[period][index], |rest, step| {
+            let chosen = terms.inside(place, Range::exactly(step as i128));
+            terms.ite(chosen, states[step][index], rest)
+        });
+        Some(if states[period][index] == starts[index] {
             later
         } else {
             terms.ite(first, starts[index], later)
@@ -272,6 +286,9 @@ impl Executor<'_, '_> {
                 break (invariant, plain);
             }
         };
+        let mut with = replacing(self);
+        let premises = [context[0], context[1], outside, invariant];
+        let proved = self.prove_contents(trial, &premises, &mut with);
         let terms = &mut self.prover.terms;
         let closed = |part: &Term| terms.ends_by(*part, counter);
         let plain: Vec<Term> = terms.conjuncts(repeats).into_iter().filter(closed).collect();
@@ -291,7 +308,38 @@ impl Executor<'_, '_> {
             repeats: exact.then_some(repeats),
             last,
             unknowns: indices.iter().map(|open| open.1).collect(),
+            proved,
         }
+    }
+
+    /// The invariants about memory that hold at first and carry each other into the next iteration.
+    fn prove_contents(
+        &mut self,
+        trial: &Trial,
+        premises: &[Term],
+        with: &mut Substitution,
+    ) -> Vec<Value> {
+        let mut claims = trial.about_contents.clone();
+        claims.retain(|&(_, [first, ..])| {
+            let terms = &mut self.prover.terms;
+            let known = self.summary.relevant_facts(self.facts, &[first], terms);
+            self.follows(&[premises[0], premises[1], known], first, Effort::Moderate)
+        });
+        while !claims.is_empty() {
+            let held = claims.iter().map(|claim| claim.1[1]).chain([trial.known, trial.repeats]);
+            let mut known: Vec<Term> =
+                held.map(|term| self.prover.terms.substitute(term, with)).collect();
+            known.extend(premises);
+            let count = claims.len();
+            claims.retain(|&(_, [.., next])| {
+                let goal = self.terms().substitute(next, with);
+                self.follows(&known, goal, Effort::Moderate)
+            });
+            if claims.len() == count {
+                break;
+            }
+        }
+        claims.into_iter().map(|claim| claim.0).collect()
     }
 
     fn follows(&mut self, premises: &[Term], goal: Term, effort: Effort) -> bool {

@@ -30,6 +30,8 @@ pub struct Trial {
     pub known: Term,
     /// The user's invariants.
     pub claimed: Vec<Term>,
+    /// Those that are about memory: each at the loop's entry, at the header, and at the latch.
+    pub about_contents: Vec<(Value, [Term; 3])>,
 }
 
 impl Executor<'_, '_> {
@@ -46,7 +48,7 @@ impl Executor<'_, '_> {
                 if iteration > 0 {
                     trial = self.try_iteration(id, &entry);
                 }
-                Ends { latch: None, exits: self.summarise(id, entry, &trial) }
+                Ends { exits: self.summarise(id, entry, &trial), ..Ends::default() }
             };
             if !ends.exits.is_empty() {
                 let paths: Vec<Term> = ends
@@ -102,10 +104,10 @@ impl Executor<'_, '_> {
         entry: &Edge,
         phis: Vec<Term>,
         reached: Term,
-        level: (Term, Option<Term>),
+        (counter, repeats, proved): (Term, Option<Term>, Vec<Value>),
     ) -> (Ends, usize) {
         let (position, number) = (entry.path.len(), self.summary.repeats.len());
-        self.levels.push(Level { counter: level.0, position, number, repeats: level.1 });
+        self.levels.push(Level { id, counter, position, number, repeats, proved });
         self.summary.repeats.push(FALSE);
         let (site, advanced) = (self.new_site(), self.advanced_channels(id));
         let counters = if self.intervals == Intervals::ByCount {
@@ -119,17 +121,30 @@ impl Executor<'_, '_> {
         });
         self.here = Edge { path: [&entry.path[..], &[reached]].concat(), phases, phis };
         self.clobber_loop(id, [!advanced[0], !advanced[1]]);
-        let ends = self.run_blocks(Some(id), self.here.clone());
+        let start = self.here.clone();
+        let before = self.contents_claimed(id, &start);
+        let mut ends = self.run_blocks(Some(id), start);
         if let Some(latch) = &ends.latch {
             self.summary.repeats[number] = self.terms().and(&latch.path[position + 1..]);
+            ends.contents = before.into_iter().zip(self.contents_claimed(id, latch)).collect();
         }
         self.levels.pop();
         self.enter(&entry.path);
         (ends, site)
     }
 
+    /// The user's invariants about memory, for a thread that comes to the header by an edge.
+    fn contents_claimed(&mut self, id: LoopId, edge: &Edge) -> Vec<Term> {
+        let claims = self.claims.about_contents[id.index()].clone();
+        if claims.is_empty() || !self.enter(&edge.path) {
+            return Vec::new();
+        }
+        self.here = edge.clone();
+        self.glance(id, &claims, &edge.phis)
+    }
+
     fn try_iteration(&mut self, id: LoopId, entry: &Edge) -> Trial {
-        let kernel = self.kernel;
+        let (kernel, at_entry) = (self.kernel, self.contents_claimed(id, entry));
         let phis: Vec<Value> = kernel.phis(self.uniformity.flow[id].header).collect();
         let [other, counter] = [(); 2]
             .map(|()| self.terms().variable(Role::Counter, Range::of_type(Sign::Unsigned, 64)));
@@ -148,7 +163,7 @@ impl Executor<'_, '_> {
             super::Summary { facts: std::mem::take(&mut self.summary.facts), ..Default::default() };
         std::mem::swap(&mut self.summary, &mut scratch);
         let saved = (std::mem::replace(&mut self.probing, true), self.facts, self.writes.len());
-        let (ends, _) = self.run_iteration(id, entry, words, TRUE, (counter, None));
+        let (ends, _) = self.run_iteration(id, entry, words, TRUE, (counter, None, Vec::new()));
         let latest = self.facts;
         (self.probing, self.facts) = (saved.0, saved.1);
         self.writes.truncate(saved.2);
@@ -179,8 +194,15 @@ impl Executor<'_, '_> {
             .flat_map(|claim| terms.conjuncts(claim.condition))
             .filter(|&part| terms.ends_by(part, newest))
             .collect();
-        let known =
-            self.summary.relevant_facts(latest, &[&after[..], &[repeats, header]].concat(), terms);
+        let stages = at_entry.into_iter().zip(ends.contents).map(|(a, (b, c))| [a, b, c]);
+        let about_contents: Vec<_> =
+            self.claims.about_contents[id.index()].iter().copied().zip(stages).collect();
+        let roots = about_contents.iter().flat_map(|claim| claim.1).chain([repeats, header]);
+        let known = self.summary.relevant_facts(
+            latest,
+            &roots.chain(after.clone()).collect::<Vec<_>>(),
+            terms,
+        );
         Trial {
             phis,
             counter,
@@ -190,6 +212,7 @@ impl Executor<'_, '_> {
             plain_repeats: terms.and(&plain),
             known,
             claimed,
+            about_contents,
         }
     }
 
@@ -271,9 +294,9 @@ impl Executor<'_, '_> {
         let (ends, site) = self.run_iteration(
             id,
             &entry,
-            iteration.phis,
+            iteration.phis.clone(),
             iteration.reached,
-            (counter, iteration.repeats),
+            (counter, iteration.repeats, iteration.proved.clone()),
         );
 
         let (inner_facts, advanced) =
@@ -350,7 +373,32 @@ impl Executor<'_, '_> {
             self.here.phases = edge.phases.clone();
             self.clobber_loop(id, [true; 2]);
         }
+        if single && self.ends_at_once(id) {
+            let phis: Vec<Term> = iteration
+                .phis
+                .iter()
+                .map(|&phi| self.prover.terms.substitute(phi, &mut at_last))
+                .collect();
+            for condition in self.glance(id, &iteration.proved, &phis) {
+                self.learn(condition, None);
+            }
+        }
         exits
+    }
+
+    /// Whether a loop's last iteration leaves memory and the interval as it found them.
+    fn ends_at_once(&self, id: LoopId) -> bool {
+        let (kernel, natural) = (self.kernel, &self.uniformity.flow[id]);
+        let leaves = |block: &BlockId| {
+            kernel[*block].exit.successors().iter().any(|&to| !natural.contains(to))
+        };
+        let last = natural.blocks().filter(leaves).last();
+        let mut insts =
+            natural.blocks().filter(|&block| Some(block) <= last).flat_map(|b| &kernel[b].insts);
+        insts.all(|&inst| {
+            let op = kernel[inst].op;
+            op.is_pure() || matches!(op, Op::Phi | Op::Load(_) | Op::Ghost(_) | Op::Assert(_))
+        })
     }
 
     /// The barriers that may be the last one passed when iteration `counter` starts.

@@ -1,30 +1,13 @@
 //! Where accesses go, and what loads return.
-//!
-//! Two loads of one address in one barrier interval agree, unless a thread's own store lies between
-//! them or there is a race. Up to a run's first race that is simply true, and that race is found.
 
 use kernel::*;
 
-use super::{Channel, Executor, PER_THREAD, Phase, Touch};
+use super::contents::{Change, Read, Store};
+use super::{Channel, Executor, PER_THREAD, Touch, Tracked};
 use crate::logic::{FALSE, Node, Range, Role, TRUE, Term};
 
-/// A load looks back over at most this many stores.
-const LOOK_BACK: usize = 40;
 /// An initialised table of up to this many elements is known exactly at any index.
 const LARGEST_TABLE: usize = 64;
-
-/// A path, an offset, a size and a value.
-type Store = (Term, Term, u8, Term);
-
-/// A change to memory by this thread.
-pub struct Write {
-    /// `None` is every region.
-    region: Option<RegionId>,
-    /// The interval. `None` is some earlier one.
-    phases: Option<[Phase; 3]>,
-    /// What was stored, if that is known.
-    store: Option<Store>,
-}
 
 /// One place that an address may mean.
 struct Target {
@@ -35,38 +18,6 @@ struct Target {
 }
 
 impl Executor<'_, '_> {
-    /// Records that a region, or all, may have changed in the current interval.
-    pub(super) fn clobber(&mut self, region: Option<RegionId>) {
-        self.writes.push(Write { region, phases: Some(self.here.phases.clone()), store: None });
-    }
-
-    /// Records that what a loop writes may have changed.
-    pub(super) fn clobber_loop(&mut self, id: LoopId, in_this_interval: [bool; 2]) {
-        let kernel = self.kernel;
-        let mut regions: Vec<Option<RegionId>> = Vec::new();
-        for &value in self.uniformity.flow[id].blocks().flat_map(|block| &kernel[block].insts) {
-            let traced = |&region: &RegionId| {
-                Some(region).filter(|&region| kernel[region].origin != Origin::Unknown)
-            };
-            match kernel[value].op {
-                Op::Opaque(_) | Op::WarpSync | Op::AwaitCopies => regions.push(None),
-                op if op.writes() => regions.extend(kernel.targets(value).iter().map(traced)),
-                _ => {}
-            }
-        }
-        regions.sort_unstable();
-        regions.dedup();
-        for region in regions {
-            let current = region
-                .is_none_or(|region| in_this_interval[Channel::of(kernel[region].space) as usize]);
-            self.writes.push(Write {
-                region,
-                phases: current.then(|| self.here.phases.clone()),
-                store: None,
-            });
-        }
-    }
-
     /// The bases in a sum, with their coefficients.
     fn bases(&self, address: Term) -> Vec<(Term, i128, RegionId)> {
         let terms = &self.prover.terms;
@@ -153,7 +104,8 @@ impl Executor<'_, '_> {
         let exact =
             targets.iter().all(|a| targets.iter().filter(|b| a.when == b.when).count() == 1);
         let stored = matches!(op, Op::Store(_)).then(|| self.value(args[1]));
-        let mut loaded = Vec::new();
+        let (mut loaded, specifying) = (Vec::new(), self.specifying.take());
+        let (ghost, first) = (access.strength == Strength::Ghost, self.summary.touches.len());
         for &Target { when, region, cell, offset } in &targets {
             let mut point = self.point(inst);
             if access.strength == Strength::Asynchronous {
@@ -169,20 +121,25 @@ impl Executor<'_, '_> {
                 self.gap(inst, "a write to read-only memory");
             }
             if op.writes() {
-                let store = stored
-                    .filter(|_| {
-                        exact
-                            && cell.is_none()
-                            && matches!(access.strength, Strength::Plain | Strength::Volatile)
-                    })
-                    .map(|value| (point.path, offset, access.bytes, value));
-                self.writes.push(Write {
-                    region: Some(region),
-                    phases: Some(self.here.phases.clone()),
-                    store,
-                });
+                let plain = matches!(access.strength, Strength::Plain | Strength::Volatile);
+                let known = exact && cell.is_none() && specifying.is_none();
+                let change = match stored {
+                    Some(value) if known && plain => Change::Store(Store {
+                        path: point.path,
+                        offset,
+                        bytes: access.bytes,
+                        value,
+                    }),
+                    _ if known && ghost => self.snapshot(inst, region),
+                    _ => Change::Unknown,
+                };
+                self.record(Some(region), change);
             }
-            if access.strength != Strength::Ghost && !self.probing {
+            if let Some(made) = specifying.filter(|_| targets.len() == 1) {
+                self.specified.push((Tracked { region, write: op.writes(), made, offset }, first));
+            }
+            let relied_on = self.claims.relied_on[inst.index()] && self.race_free;
+            if (!ghost || relied_on) && !self.probing {
                 let phases = [Channel::of(kernel[region].space), Channel::Warp]
                     .map(|channel| self.here.phases[channel as usize].clone());
                 self.summary.touches.push(Touch {
@@ -192,15 +149,42 @@ impl Executor<'_, '_> {
                     offset,
                     bytes: access.bytes,
                     stored,
+                    loaded: None,
                     phases,
                 });
             }
         }
         let conditions: Vec<Term> = targets.iter().map(|target| target.when).collect();
-        match loaded.into_iter().collect::<Option<Vec<Term>>>() {
+        let result = match loaded.into_iter().collect::<Option<Vec<Term>>>() {
             _ if stored.is_some() => None,
             Some(values) if exact && !values.is_empty() => Some(self.choose(&conditions, &values)),
             _ => Some(self.unknown(inst)),
+        };
+        self.summary.touches[first..].iter_mut().for_each(|touch| touch.loaded = result);
+        result
+    }
+
+    /// What a ghost store does: it copies a whole array, if every thread makes it and only ghosts write
+    /// the copy.
+    fn snapshot(&self, inst: Value, copy: RegionId) -> Change {
+        let kernel = self.kernel;
+        let mut writers = kernel
+            .values()
+            .filter(|&own| kernel[own].op.writes() && kernel.targets(own).contains(&copy));
+        let whole = |pointer: Value| {
+            let (parts, constant) = self.prover.terms.parts(self.value(pointer));
+            parts.len() == 1 && constant == 0
+        };
+        match (&kernel[kernel[inst].args[1]], self.here.path.is_empty()) {
+            (Inst { op: Op::Ghost(Ghost::Snapshot), args, .. }, true)
+                if let &[source] = kernel.targets(args[0])
+                    && whole(args[0])
+                    && whole(kernel[inst].args[0])
+                    && writers.all(|own| kernel[own].op == kernel[inst].op) =>
+            {
+                Change::Snapshot(source, self.writes.len())
+            }
+            _ => Change::Unknown,
         }
     }
 
@@ -226,151 +210,8 @@ impl Executor<'_, '_> {
         {
             return None;
         }
-        let channel = Channel::of(space) as usize;
-        let now = self.here.phases[channel].clone();
-        let mut earlier = self
-            .writes
-            .iter()
-            .rev()
-            .filter(|write| write.region.is_none_or(|own| own == region))
-            .peekable();
-        let phase_of = |write: &Write| {
-            write.phases.as_ref().map(|phases| {
-                if space == Space::Private { now.clone() } else { phases[channel].clone() }
-            })
-        };
-        // The stores of this interval, and then those of the last one that wrote the region.
-        let (mut stores, mut interval, mut settled) = (Vec::new(), Some(now.clone()), true);
-        let (mut own, mut whole) = (0, false);
-        for round in 0..2 {
-            let usable = |write: &&Write| {
-                phase_of(write) == interval
-                    && write.store.is_some_and(|store| store.2 == access.bytes)
-            };
-            while let Some(write) = earlier.next_if(usable).filter(|_| stores.len() < LOOK_BACK) {
-                stores.extend(write.store);
-            }
-            settled &= stores.len() < LOOK_BACK;
-            // Another thread's stores can be followed only if all of that interval's are known.
-            whole = round == 1
-                && settled
-                && earlier.clone().filter_map(phase_of).all(|phase| {
-                    interval.as_ref().is_some_and(|last| !phase.may_share_a_site(last))
-                });
-            if round == 0 {
-                own = stores.len();
-                settled &=
-                    !earlier.clone().filter_map(phase_of).any(|phase| phase.may_share_a_site(&now));
-            }
-            interval = earlier.peek().and_then(|write| phase_of(write));
-            // Following data through every stage of a sort would help no proof.
-            if !settled || interval.is_none() || !self.shape.indexing[inst.index()] {
-                break;
-            }
-        }
-        let mut value = match now.only().filter(|_| settled && space != Space::Private) {
-            Some(origin)
-                if origin.site == 0
-                    && space == Space::Global
-                    && self.options.checks.between_blocks =>
-            {
-                self.inputs.initial(region, offset, access.bytes, &mut self.prover.terms)
-            }
-            Some(origin) => {
-                let (terms, range) =
-                    (&mut self.prover.terms, self.inputs.contents(region, access.bytes).1);
-                let symbol = self.inputs.symbol(
-                    Role::Contents(region, access.bytes),
-                    origin.site as u32 + 1,
-                    range,
-                    terms,
-                );
-                terms.apply(
-                    symbol,
-                    &[&self.inputs.thread[3..], &origin.counters, &[offset]].concat(),
-                )
-            }
-            None => self.unknown(inst),
-        };
-        // A value that all threads share stays one term, with its source known on the side.
-        let shared = self.uniformity.of(inst).possible & uniformity::Variance::THREADS == 0
-            && space != Space::Private;
-        if shared && stores.len() > own {
-            let earlier = self.overlay(inst, &stores.split_off(own), offset, value);
-            let same = self.terms().compare(Compare::Equal, value, earlier, access.bytes * 8);
-            self.learn(same, Some(value));
-        }
-        if whole && stores.len() - own <= 4 && self.shape.indexing[inst.index()] {
-            value = self.written_by_others(&stores[own..], offset, value);
-        }
-        Some(self.overlay(inst, &stores, offset, value))
-    }
-
-    /// What an element holds after an interval in which some thread of the block may have made one
-    /// of these stores to it. There is at most one such thread, or there was a race.
-    fn written_by_others(&mut self, stores: &[Store], offset: Term, otherwise: Term) -> Term {
-        let (x, width, terms) =
-            (self.inputs.thread[0], self.inputs.block[0], &mut self.prover.terms);
-        let size = i128::from(stores.first().map_or(1, |store| store.2));
-        let aligned = |term: Term| {
-            terms.parts(term).1 % size == 0
-                && terms.parts(term).0.iter().all(|part| part.1 % size == 0)
-        };
-        if !aligned(offset)
-            || !stores.iter().all(|store| aligned(store.1))
-            || !self.levels.is_empty()
-        {
-            return otherwise;
-        }
-        stores.iter().fold(otherwise, |otherwise, &(_, at, ..)| {
-            let Some(step) =
-                terms.parts(at).0.iter().find(|part| part.0 == x && part.1 > 0).map(|part| part.1)
-            else {
-                return otherwise;
-            };
-            let distance = terms.combine(&[(offset, 1), (at, -1), (x, step)], 0);
-            let writer = terms.div_by(distance, step);
-            let mut theirs = terms.substitution([(x, writer)]);
-            let exists = [terms.non_negative(writer), terms.less(writer, width)];
-            stores.iter().rev().fold(otherwise, |rest, &(path, at, _, stored)| {
-                let [path, at, stored] =
-                    [path, at, stored].map(|term| terms.substitute(term, &mut theirs));
-                let hit = [exists[0], exists[1], path, terms.equal(at, offset)];
-                let hit = terms.and(&hit);
-                terms.ite(hit, stored, rest)
-            })
-        })
-    }
-
-    /// What an element holds after this thread's stores, the latest of which comes first.
-    fn overlay(&mut self, inst: Value, stores: &[Store], offset: Term, mut value: Term) -> Term {
-        for &(path, at, bytes, stored) in stores.iter().rev() {
-            let terms = self.terms();
-            let gap = terms.sub(at, offset);
-            let (parts, constant) = terms.parts(gap);
-            let size = i128::from(bytes);
-            let aligned = constant % size == 0 && parts.iter().all(|part| part.1 % size == 0);
-            let hit = [path, terms.inside(gap, Range::new(1 - size, size - 1))];
-            let hit = if aligned { [path, terms.zero(gap)] } else { hit };
-            let (hit, stored) =
-                (terms.and(&hit), if aligned { stored } else { self.unknown(inst) });
-            let known: Vec<Term> = self
-                .here
-                .path
-                .iter()
-                .flat_map(|&literal| self.prover.terms.conjuncts(literal))
-                .collect();
-            let open: Vec<Term> = self
-                .prover
-                .terms
-                .conjuncts(hit)
-                .into_iter()
-                .filter(|part| !known.contains(part))
-                .collect();
-            let hit = self.terms().and(&open);
-            value = self.terms().ite(hit, stored, value);
-        }
-        value
+        self.recall_promises(region, offset);
+        Some(self.contents(Read { inst, region, offset, bytes: access.bytes }))
     }
 
     fn unwritten(&mut self, inst: Value, region: RegionId, offset: Term, bytes: u8) -> Term {

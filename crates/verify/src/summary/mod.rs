@@ -5,6 +5,9 @@
 //! terms over the inputs and the counters. The guard is true whenever the access happens.
 
 mod blocks;
+mod claims;
+mod contents;
+mod ghosts;
 mod instructions;
 mod invariants;
 mod loops;
@@ -12,6 +15,7 @@ mod memory;
 mod phase;
 mod warp;
 
+pub use ghosts::{Taken, Tracked};
 use kernel::*;
 pub use phase::{Channel, Phase};
 use uniformity::{Uniformity, Variance};
@@ -45,6 +49,8 @@ pub struct Touch {
     pub bytes: u8,
     /// What a store writes.
     pub stored: Option<Term>,
+    /// What a load or an atomic operation returns.
+    pub loaded: Option<Term>,
     /// The last barrier that ordered this memory, and the last warp-level one.
     pub phases: [Phase; 2],
 }
@@ -53,6 +59,7 @@ pub struct Touch {
 pub struct Assertion {
     pub point: Point,
     pub condition: Term,
+    pub questions: ghosts::Questions,
     phases: [Phase; 3],
 }
 
@@ -89,12 +96,12 @@ pub struct Summary {
     pub repeats: Vec<Term>,
     /// Each counter, with the other thread's.
     pub counters: Vec<(Term, Term)>,
-    /// For `__read` and `__write`: the region, whether it is the write, a flag and an offset.
-    pub tracked: Vec<(RegionId, bool, Term, Term)>,
     /// When barriers are counted: the path and the count at each return.
     pub totals: Vec<(Term, Term)>,
     /// The conditions that annotations assume outside loops.
     pub required: Vec<(Value, Term)>,
+    /// The assumptions about more than inputs that every thread makes.
+    pub supposed: Vec<Point>,
     /// Whether its values may rest on race freedom.
     pub race_free: bool,
     facts: Vec<Fact>,
@@ -122,6 +129,13 @@ impl Point {
     }
 }
 
+impl Touch {
+    /// Whether it is made only to evaluate a claim.
+    pub fn is_ghost(&self, kernel: &Kernel) -> bool {
+        kernel[self.point.inst].op.access().is_some_and(|access| access.strength == Strength::Ghost)
+    }
+}
+
 impl Assertion {
     pub fn phase(&self, space: Space) -> &Phase {
         &self.phases[Channel::of(space) as usize]
@@ -133,6 +147,11 @@ impl Summary {
     pub fn guard(&self, point: &Point, more: &[Term], terms: &mut Terms) -> Term {
         let known = self.relevant_facts(point.facts, &[&[point.path], more].concat(), terms);
         terms.and(&[point.path, known])
+    }
+
+    /// What is known at a point about some terms, whichever way a thread takes.
+    pub fn known(&self, point: &Point, about: &[Term], terms: &mut Terms) -> Term {
+        self.relevant_facts(point.facts, about, terms)
     }
 
     fn relevant_facts(&self, latest: Option<usize>, roots: &[Term], terms: &mut Terms) -> Term {
@@ -176,13 +195,17 @@ struct Edge {
 }
 
 /// A summarised loop that is being executed.
+#[derive(Clone)]
 struct Level {
+    id: LoopId,
     counter: Term,
     /// Where the path says that this iteration is reached.
     position: usize,
     number: usize,
     /// When the next iteration follows, if that is exactly known beforehand.
     repeats: Option<Term>,
+    /// The user's invariants about memory that hold in every iteration.
+    proved: Vec<Value>,
 }
 
 pub struct Executor<'e, 'k> {
@@ -192,6 +215,7 @@ pub struct Executor<'e, 'k> {
     inputs: &'e mut Inputs<'k>,
     prover: &'e mut Prover,
     shape: blocks::Shape,
+    claims: claims::Claims,
     intervals: Intervals,
     /// Whether values may rest on race freedom, because races are checked and nothing else orders threads.
     race_free: bool,
@@ -205,7 +229,25 @@ pub struct Executor<'e, 'k> {
     entries: Vec<Vec<Term>>,
     levels: Vec<Level>,
     facts: Option<usize>,
-    writes: Vec<memory::Write>,
+    writes: Vec<contents::Write>,
+    /// How many writes there have been, in trials too.
+    written: usize,
+    versions: rustc_hash::FxHashMap<contents::Version, Symbol>,
+    /// The instruction that is being executed, and its block.
+    inst: Value,
+    block: BlockId,
+    presence: ghosts::Presence,
+    /// What the claim that is being evaluated asks about the past.
+    questions: ghosts::Questions,
+    /// When the last claim before it was made.
+    last_claim: usize,
+    /// Whether the next access, which a specification allows, happens.
+    specifying: Option<Term>,
+    /// Such accesses that postconditions may still describe, each with its touch.
+    specified: Vec<(Tracked, usize)>,
+    /// The barrier invariants that wait for their barrier, and those that have passed it.
+    promised: Vec<Value>,
+    promises: Vec<claims::Promise>,
     summary: Summary,
     /// Whether this execution is only a trial whose records are dropped.
     probing: bool,
@@ -236,6 +278,7 @@ impl<'e, 'k> Executor<'e, 'k> {
             options,
             inputs,
             shape: blocks::Shape::new(uniformity),
+            claims: claims::Claims::new(uniformity),
             intervals,
             race_free: checked
                 && intervals == Intervals::BySite
@@ -257,6 +300,17 @@ impl<'e, 'k> Executor<'e, 'k> {
             levels: Vec::new(),
             facts: None,
             writes: Vec::new(),
+            written: 0,
+            versions: Default::default(),
+            inst: Value(0),
+            block: BlockId(0),
+            presence: ghosts::Presence::Here,
+            questions: Default::default(),
+            last_claim: 0,
+            specifying: None,
+            specified: Vec::new(),
+            promised: Vec::new(),
+            promises: Vec::new(),
             summary: Summary::default(),
             probing: false,
             last_block: BlockId(u32::MAX),

@@ -41,6 +41,7 @@ fn with_a_fixed_launch() {
     };
     check("fixed.cu", include_str!("fixed.cu"), &options);
     check("fixed.cl", include_str!("fixed.cl"), &options);
+    check("annotated.cl", include_str!("annotated.cl"), &options);
 }
 
 #[test]

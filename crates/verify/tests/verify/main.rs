@@ -1,3 +1,4 @@
+mod annotations;
 mod kernels;
 mod soundness;
 #[path = "../../../kernel/tests/support/mod.rs"]

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use kernel::Kernel;
-use kernel::interpret::{Fault, Fill, Launch, Machine, Memory, Races, Schedule};
+use kernel::interpret::{Fault, Fill, Launch, Machine, Memory, Outcome, Races, Schedule};
 use report::Verdict;
 use verify::{Checks, Options};
 
 use crate::support::{self, random};
 
 /// A fault in some run of a launch.
-fn find_fault(kernel: &Kernel, launch: Launch) -> Option<String> {
+pub fn find_fault(kernel: &Kernel, launch: Launch) -> Option<String> {
     let runs = [
         (0, Fill::Zeros),
         (1, Fill::Indices),
@@ -25,15 +25,16 @@ fn find_fault(kernel: &Kernel, launch: Launch) -> Option<String> {
         (machine.steps, machine.schedule) =
             (100_000, if n == 2 { Schedule::Random(7) } else { Schedule::InOrder });
         let mut races = Races::new(kernel, launch);
-        machine.run(&mut races);
+        (machine.run(&mut races) != Outcome::Excluded).then_some(())?;
         let race = races
             .collisions
             .iter()
             .find(|collision| !collision.same_value)
             .map(|race| format!("{race:?}"));
-        let diverges =
-            |fault: &&Fault| matches!(fault, Fault::Divergence { whole_warps: false, .. });
-        race.or(races.faults.iter().find(diverges).map(|fault| format!("{fault:?}")))
+        let counts = |fault: &&Fault| {
+            matches!(fault, Fault::Divergence { whole_warps: false, .. } | Fault::Assertion(..))
+        };
+        race.or(races.faults.iter().find(counts).map(|fault| format!("{fault:?}")))
             .map(|fault| format!("n = {n}: {fault}"))
     })
 }

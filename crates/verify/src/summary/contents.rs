@@ -1,0 +1,365 @@
+//! What a load returns from memory that the kernel writes.
+//!
+//! Two loads of one address in one barrier interval agree, unless a thread's own store lies between
+//! them or there is a race. Up to a run's first race that is simply true, and that race is found.
+
+use kernel::*;
+use uniformity::Variance;
+
+use super::{Channel, Executor, PER_THREAD, Phase};
+use crate::logic::{Node, Range, Role, Term, Terms};
+
+/// A load looks back over at most this many stores.
+const LOOK_BACK: usize = 40;
+/// Other threads' stores are followed if an interval has at most this many.
+const MOST_FOLLOWED: usize = 4;
+/// An array that a claim speaks of is followed through this many intervals that write it.
+const MOST_INTERVALS: usize = 8;
+
+/// A store whose place and value are known.
+#[derive(Clone, Copy)]
+pub struct Store {
+    pub path: Term,
+    pub offset: Term,
+    pub bytes: u8,
+    pub value: Term,
+}
+
+impl Store {
+    /// The same as narrower stores.
+    fn pieces(self, bytes: u8, terms: &mut Terms) -> Vec<Store> {
+        let piece = |at: u8| match at {
+            0 => Store { bytes, ..self },
+            _ => Store {
+                offset: terms.offset(self.offset, at.into()),
+                value: terms.div_by(self.value, 1 << (8 * at)),
+                bytes,
+                ..self
+            },
+        };
+        (0..self.bytes).step_by(bytes.into()).map(piece).collect()
+    }
+}
+
+/// What a write did.
+#[derive(Clone)]
+pub enum Change {
+    Store(Store),
+    /// The region became a copy of another, as it was after this many writes.
+    Snapshot(RegionId, usize),
+    Unknown,
+}
+
+/// A change to memory by this thread.
+#[derive(Clone)]
+pub struct Write {
+    /// `None` is every region.
+    region: Option<RegionId>,
+    /// The interval. `None` is some earlier one.
+    phases: Option<[Phase; 3]>,
+    change: Change,
+    counters: Vec<Term>,
+    /// A number that no other write has, even in a trial.
+    serial: usize,
+}
+
+/// Names a thread's view of a region: its last write that is not known, and the interval.
+pub type Version = (RegionId, u8, usize, Phase, Vec<Term>);
+
+/// A load from a region that the kernel writes.
+#[derive(Clone, Copy)]
+pub struct Read {
+    pub inst: Value,
+    pub region: RegionId,
+    pub offset: Term,
+    pub bytes: u8,
+}
+
+/// A write to the region that is being read.
+struct Earlier {
+    phase: Option<Phase>,
+    store: Option<Store>,
+    index: usize,
+}
+
+/// The stores at the head of a history that lie in one interval, and the rest.
+fn stores_in<'h>(history: &'h [Earlier], interval: &Phase) -> (Vec<Store>, &'h [Earlier]) {
+    let known = |write: &Earlier| write.store.filter(|_| write.phase.as_ref() == Some(interval));
+    let stores: Vec<Store> = history.iter().map_while(known).take(LOOK_BACK).collect();
+    let rest = &history[stores.len()..];
+    (stores, rest)
+}
+
+/// Whether none of some writes lies in an interval.
+fn all_precede(history: &[Earlier], interval: &Phase) -> bool {
+    history.iter().flat_map(|write| &write.phase).all(|phase| !phase.may_share_a_site(interval))
+}
+
+impl Executor<'_, '_> {
+    pub(super) fn record(&mut self, region: Option<RegionId>, change: Change) {
+        let (phases, counters) = (Some(self.here.phases.clone()), self.counters());
+        self.written += 1;
+        self.writes.push(Write { region, phases, change, counters, serial: self.written });
+    }
+
+    /// Records that a region, or all, may have changed in the current interval.
+    pub(super) fn clobber(&mut self, region: Option<RegionId>) {
+        self.record(region, Change::Unknown);
+    }
+
+    /// Records that what a loop writes may have changed.
+    pub(super) fn clobber_loop(&mut self, id: LoopId, in_this_interval: [bool; 2]) {
+        let kernel = self.kernel;
+        let mut regions: Vec<Option<RegionId>> = Vec::new();
+        for &value in self.uniformity.flow[id].blocks().flat_map(|block| &kernel[block].insts) {
+            let traced = |&region: &RegionId| {
+                Some(region).filter(|&region| kernel[region].origin != Origin::Unknown)
+            };
+            match kernel[value].op {
+                Op::Opaque(_) | Op::WarpSync | Op::AwaitCopies => regions.push(None),
+                op if op.writes() => regions.extend(kernel.targets(value).iter().map(traced)),
+                _ => {}
+            }
+        }
+        regions.sort_unstable();
+        regions.dedup();
+        for region in regions {
+            self.clobber(region);
+            let earlier = region.is_some_and(|region| {
+                !in_this_interval[Channel::of(kernel[region].space) as usize]
+            });
+            if let Some(write) = self.writes.last_mut().filter(|_| earlier) {
+                write.phases = None;
+            }
+        }
+    }
+
+    /// What a load returns now.
+    pub(super) fn contents(&mut self, read: Read) -> Term {
+        self.contents_after(read, self.writes.len(), &self.here.phases.clone())
+    }
+
+    /// What a load returns after the first `count` writes.
+    fn contents_after(&mut self, read: Read, count: usize, current: &[Phase; 3]) -> Term {
+        let space = self.kernel[read.region].space;
+        let channel = Channel::of(space) as usize;
+        let now = &current[channel];
+        let (mut history, matters) = (Vec::new(), self.matters(read));
+        for (index, write) in self.writes[..count].iter().enumerate().rev() {
+            if write.region.is_some_and(|own| own != read.region) {
+                continue;
+            }
+            let own = |phases: &[Phase; 3]| phases[channel].clone();
+            let phase = write
+                .phases
+                .as_ref()
+                .map(|phases| own(if space == Space::Private { current } else { phases }));
+            match write.change {
+                Change::Store(store)
+                    if store.bytes == read.bytes || matters && store.bytes > read.bytes =>
+                {
+                    let pieces = store.pieces(read.bytes, &mut self.prover.terms).into_iter();
+                    history.extend(pieces.map(|piece| Earlier {
+                        phase: phase.clone(),
+                        store: Some(piece),
+                        index,
+                    }));
+                }
+                _ => history.push(Earlier { phase, store: None, index }),
+            }
+        }
+        if let Some(latest) = history.first().map(|latest| self.writes[latest.index].clone())
+            && let (Change::Snapshot(region, count), Some(phases)) = (latest.change, latest.phases)
+        {
+            return self.contents_after(Read { region, ..read }, count, &phases);
+        }
+        let (own, rest) = stores_in(&history, now);
+        let settled = own.len() < LOOK_BACK && all_precede(rest, now);
+        let mut value = match now.only().filter(|_| settled && space != Space::Private) {
+            Some(origin) => self.at_barrier(read, origin.site, &origin.counters),
+            None => self.version(read, rest.first().map(|write| write.index), now),
+        };
+        // Following data through every stage of a sort would help no proof.
+        if settled && space != Space::Private && matters {
+            let carried = self.carried(read, rest, value, 1);
+            value = self.with_source(read, value, carried);
+        }
+        self.overlay(read, &own, value)
+    }
+
+    fn matters(&self, read: Read) -> bool {
+        self.shape.indexing[read.inst.index()] || self.claims.discussed[read.region.index()]
+    }
+
+    /// A value that all threads share stays one term, with its source known on the side.
+    fn with_source(&mut self, read: Read, value: Term, source: Term) -> Term {
+        if self.uniformity.of(read.inst).possible & Variance::THREADS != 0 {
+            return source;
+        }
+        let same = self.terms().compare(Compare::Equal, value, source, read.bytes * 8);
+        self.learn(same, Some(value));
+        value
+    }
+
+    /// What an element holds for a whole block when an interval starts.
+    fn at_barrier(&mut self, read: Read, site: usize, counters: &[Term]) -> Term {
+        let Read { region, offset, bytes, .. } = read;
+        let terms = &mut self.prover.terms;
+        let global = self.kernel[region].space == Space::Global;
+        if site == 0 && global && self.options.checks.between_blocks {
+            return self.inputs.initial(region, offset, bytes, terms);
+        }
+        let (role, range) = (Role::Contents(region, bytes), self.inputs.contents(region, bytes).1);
+        let symbol = self.inputs.symbol(role, site as u32 + 1, range, terms);
+        terms.apply(symbol, &[&self.inputs.thread[3..], counters, &[offset]].concat())
+    }
+
+    /// Any value. Where a claim speaks of the array, two loads with no write between them agree.
+    fn version(&mut self, read: Read, latest: Option<usize>, now: &Phase) -> Term {
+        let any = self.unknown(read.inst);
+        if !self.claims.discussed[read.region.index()] {
+            return any;
+        }
+        let channel = Channel::of(self.kernel[read.region].space) as usize;
+        let latest = latest.map(|index| &self.writes[index]);
+        let counters = latest
+            .filter(|write| write.phases.as_ref().is_some_and(|phases| phases[channel] == *now))
+            .map_or(self.counters(), |write| write.counters.clone());
+        let args = [&self.inputs.thread[..], &counters, &[read.offset]].concat();
+        let serial = latest.map_or(0, |write| write.serial);
+        let (terms, range) =
+            (&mut self.prover.terms, self.inputs.contents(read.region, read.bytes).1);
+        let symbol = *(self.versions)
+            .entry((read.region, read.bytes, serial, now.clone(), counters))
+            .or_insert_with(|| terms.symbol(Role::Unknown, range));
+        let viewed = terms.apply(symbol, &args);
+        self.with_source(read, any, viewed)
+    }
+
+    /// What an element holds once the intervals of some writes have ended, or else `unknown`.
+    fn carried(&mut self, read: Read, history: &[Earlier], unknown: Term, depth: usize) -> Term {
+        let space = self.kernel[read.region].space;
+        // What other blocks write races with the load, if anybody looks.
+        let deep = self.claims.discussed[read.region.index()]
+            && depth <= MOST_INTERVALS
+            && (space == Space::Shared || self.options.checks.between_blocks);
+        let Some(latest) = history.first() else {
+            return if deep { self.at_barrier(read, 0, &[]) } else { unknown };
+        };
+        let Some(interval) = &latest.phase else { return unknown };
+        let (stores, rest) = stores_in(history, interval);
+        let size = i128::from(read.bytes);
+        let aligned = |offset: Term| {
+            let (parts, constant) = self.prover.terms.parts(offset);
+            constant % size == 0 && parts.iter().all(|part| part.1 % size == 0)
+        };
+        // Another thread's stores can be followed only if all of that interval's are known.
+        let whole = (1..=MOST_FOLLOWED).contains(&stores.len())
+            && all_precede(rest, interval)
+            && aligned(read.offset)
+            && stores.iter().all(|store| aligned(store.offset))
+            && (deep || self.levels.is_empty());
+        if !whole {
+            return self.overlay(read, &stores, unknown);
+        }
+        let writers: Vec<_> = stores
+            .iter()
+            .map(|store| self.solve_for_thread(store.path, store.offset, read.offset))
+            .collect();
+        let otherwise = if deep && writers.iter().all(|writer| writer.1) {
+            self.carried(read, rest, unknown, depth + 1)
+        } else {
+            self.overlay(read, &stores, unknown)
+        };
+        // At most one thread wrote the element, or there was a race.
+        writers.into_iter().fold(otherwise, |otherwise, (writer, _)| {
+            let exists = self.exists(&writer);
+            let terms = &mut self.prover.terms;
+            let mut theirs = terms.substitution(writer);
+            stores.iter().rev().fold(otherwise, |rest, store| {
+                let [path, at, stored] = [store.path, store.offset, store.value]
+                    .map(|term| terms.substitute(term, &mut theirs));
+                let hit = [exists, path, terms.equal(at, read.offset)];
+                let hit = terms.and(&hit);
+                terms.ite(hit, stored, rest)
+            })
+        })
+    }
+
+    /// That a replacement of `threadIdx` names a thread of the block.
+    pub(super) fn exists(&mut self, thread: &[(Term, Term)]) -> Term {
+        let (inputs, terms, mut bounds) = (&*self.inputs, &mut self.prover.terms, Vec::new());
+        for (&own, size) in inputs.thread.iter().zip(inputs.block) {
+            if let Some(&(_, index)) = thread.iter().find(|pair| pair.0 == own) {
+                bounds.extend([terms.non_negative(index), terms.less(index, size)]);
+            }
+        }
+        terms.and(&bounds)
+    }
+
+    /// A thread of this block for which an offset under a path may come to `wanted`, as a
+    /// replacement of `threadIdx`; and whether no other can.
+    pub(super) fn solve_for_thread(
+        &mut self,
+        path: Term,
+        offset: Term,
+        wanted: Term,
+    ) -> (Vec<(Term, Term)>, bool) {
+        let terms = &mut self.prover.terms;
+        let axes = self.inputs.thread[..3].iter().filter(|&&axis| terms.constant(axis).is_none());
+        let (axes, mut thread): (Vec<Term>, _) = (axes.copied().collect(), Vec::new());
+        for test in terms.conjuncts(path) {
+            if let Node::Zero(sum) = terms[test]
+                && let (parts, constant) = terms.parts(sum)
+                && let [(axis, by @ (1 | -1))] = parts[..]
+                && axes.contains(&axis)
+            {
+                thread.push((axis, terms.int(-constant * by)));
+            }
+        }
+        let x = self.inputs.thread[0];
+        let step = terms.parts(offset).0.iter().find(|part| part.0 == x).map(|part| part.1);
+        if let Some(step) = step.filter(|_| thread.iter().all(|pair| pair.0 != x)) {
+            let rest = terms.combine(&[(offset, 1), (x, -step)], 0);
+            let distance = terms.combine(&[(wanted, step.signum()), (rest, -step.signum())], 0);
+            let linear = terms.subterms(&[rest]).iter().all(|term| !axes.contains(term));
+            thread.push((x, terms.div_by(distance, step.abs())));
+            if !linear {
+                return (thread, false);
+            }
+        }
+        let only = axes.iter().all(|axis| thread.iter().any(|pair| pair.0 == *axis));
+        (thread, only)
+    }
+
+    /// What an element holds after this thread's stores, the latest of which comes first.
+    fn overlay(&mut self, read: Read, stores: &[Store], mut value: Term) -> Term {
+        for store in stores.iter().rev() {
+            let terms = self.terms();
+            let gap = terms.sub(store.offset, read.offset);
+            let (parts, constant) = terms.parts(gap);
+            let size = i128::from(store.bytes);
+            let aligned = constant % size == 0 && parts.iter().all(|part| part.1 % size == 0);
+            let meets = if aligned {
+                terms.zero(gap)
+            } else {
+                terms.inside(gap, Range::new(1 - size, size - 1))
+            };
+            let hit = terms.and(&[store.path, meets]);
+            let stored = if aligned {
+                store.value
+            } else {
+                let range = self.inputs.contents(read.region, read.bytes).1;
+                self.fresh(Role::Unknown, range, PER_THREAD)
+            };
+            let terms = &mut self.prover.terms;
+            let known: Vec<Term> =
+                self.here.path.iter().flat_map(|&literal| terms.conjuncts(literal)).collect();
+            let mut open = terms.conjuncts(hit);
+            open.retain(|part| !known.contains(part));
+            let hit = terms.and(&open);
+            value = terms.ite(hit, stored, value);
+        }
+        value
+    }
+}
