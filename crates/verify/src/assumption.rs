@@ -1,10 +1,11 @@
 //! Reads `--assume`: C's expressions over exact integers, and facts about arrays.
 
-use kernel::{AXES, Binary, Kind, RegionId, Sign};
+use kernel::{AXES, Binary, Field, Kernel, Kind, RegionId, Sign, Space};
 use report::{Diagnostic, Source};
 
-use crate::inputs::Inputs;
-use crate::logic::{Range, TRUE, Term, Terms};
+use crate::inputs::{Inputs, is_integer};
+use crate::logic::{FALSE, Range, Role, TRUE, Term, Terms};
+use crate::magic::{Divider, holder};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
@@ -21,10 +22,27 @@ const LEVELS: [&[&str]; 10] = [
     &["+", "-"],
     &["*", "/", "%"],
 ];
-const LONGEST: usize = 4000;
+/// Enough for every field of the largest parameters.
+const LONGEST: usize = 1 << 20;
+const DEEPEST: usize = 200;
 
 /// How an unknown name is reported, so that callers can tell it from a syntax error.
 pub const UNKNOWN_NAME: &str = "unknown parameter";
+
+/// Whether a text can stand for a parameter in an assumption.
+pub fn is_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_alphanumeric() || "_.$[]".contains(c))
+}
+
+/// A name as the source has it: `param2.x` is a field of the third parameter, whatever its name.
+pub fn source_name(kernel: &Kernel, name: &str) -> String {
+    let (head, rest) = name.split_at(name.find(['.', '[', '+']).unwrap_or(name.len()));
+    let number = head.strip_prefix("param").and_then(|number| number.parse::<usize>().ok());
+    let free = kernel.parameters.iter().all(|parameter| parameter.name != head);
+    let parameter = number.filter(|_| free).and_then(|number| kernel.parameters.get(number));
+    parameter.map_or(name.to_owned(), |parameter| format!("{}{rest}", parameter.name))
+}
 
 /// The formula that a text stands for. Facts about arrays go straight into `inputs`.
 pub fn parse(text: &str, inputs: &mut Inputs<'_>, terms: &mut Terms) -> Result<Term> {
@@ -32,17 +50,25 @@ pub fn parse(text: &str, inputs: &mut Inputs<'_>, terms: &mut Terms) -> Result<T
     if text.len() > LONGEST {
         return Err(Diagnostic::error(format!("an assumption is limited to {LONGEST} characters")));
     }
-    let mut parser = Parser { source: &source, at: 0, inputs, terms, facts: Vec::new() };
+    let mut parser = Parser { source: &source, at: 0, inputs, terms, facts: Vec::new(), depth: 0 };
     let value = parser.binary(0)?;
     if !parser.rest().is_empty() {
         return Err(parser.error("expected an operator"));
     }
     let formula = parser.truth(value);
     let conjuncts = parser.terms.conjuncts(formula);
-    if parser.facts.iter().any(|marker| !conjuncts.contains(marker)) {
-        return Err(
-            source.error(0..text.len(), "a fact about an array can only be joined with `&&`")
-        );
+    if formula != FALSE && parser.facts.iter().any(|marker| !conjuncts.contains(marker)) {
+        return Err(source.error(
+            0..text.len(),
+            "a fact about an array or magic numbers can only be joined with `&&`",
+        ));
+    }
+    let is_base = |term: &&Term| matches!(parser.terms.role(**term), Some(Role::Base(_)));
+    let relates_pointers =
+        |&term: &Term| parser.terms[term].children().iter().filter(is_base).count() > 1;
+    if parser.terms.subterms(&[formula]).iter().any(relates_pointers) {
+        let error = source.error(0..text.len(), "an assumption cannot relate two pointers");
+        return Err(error.help("say that they are equal with `--alias`"));
     }
     let plain: Vec<Term> =
         conjuncts.into_iter().filter(|part| !parser.facts.contains(part)).collect();
@@ -56,6 +82,7 @@ struct Parser<'p, 'k> {
     terms: &'p mut Terms,
     /// A stand-in formula for each fact about an array.
     facts: Vec<Term>,
+    depth: usize,
 }
 
 impl<'p> Parser<'p, '_> {
@@ -150,6 +177,16 @@ impl<'p> Parser<'p, '_> {
     }
 
     fn unary(&mut self) -> Result<Term> {
+        if self.depth == DEEPEST {
+            return Err(self.error(&format!("an assumption nests at most {DEEPEST} deep")));
+        }
+        self.depth += 1;
+        let value = self.operand();
+        self.depth -= 1;
+        value
+    }
+
+    fn operand(&mut self) -> Result<Term> {
         if self.eat("!") {
             let value = self.unary().map(|value| self.truth(value))?;
             return Ok(self.terms.not(value));
@@ -174,7 +211,7 @@ impl<'p> Parser<'p, '_> {
                 })?;
                 Ok(self.terms.int(value.into()))
             }
-            "distinct" | "sorted" | "range" | "pow2" if self.eat("(") => {
+            "distinct" | "sorted" | "range" | "zeroed" | "magic" | "pow2" if self.eat("(") => {
                 let value = self.call(word)?;
                 self.expect(")").map(|()| value)
             }
@@ -189,39 +226,128 @@ impl<'p> Parser<'p, '_> {
                 (0..63).map(|bits| self.terms.inside(value, Range::exactly(1 << bits))).collect();
             return Ok(self.terms.or(&powers));
         }
-        let (start, name) = (self.at, self.word());
-        let region = self.array(name).ok_or_else(|| self.unknown(name, start))?;
-        let mut possible = TRUE;
-        if function == "distinct" {
-            self.inputs.distinct.push(region);
-        } else if function == "sorted" {
-            self.inputs.sorted.push(region);
-        } else {
-            let (low, high) = (
-                self.expect(",").and_then(|()| self.integer())?,
-                self.expect(",").and_then(|()| self.integer())?,
-            );
-            self.inputs.bounded.push((region, low, high));
-            possible = self.terms.less(low, high);
-        }
-        let marker = self.terms.variable(crate::logic::Role::Unknown, Range::new(0, 1));
+        let possible = if function == "magic" { self.magic()? } else { self.fact(function)? };
+        let marker = self.terms.variable(Role::Unknown, Range::new(0, 1));
         let marker = self.terms.zero(marker);
         self.facts.push(marker);
         Ok(self.terms.and(&[marker, possible]))
     }
 
+    /// A name with its constant subscripts, and where it starts.
+    fn path(&mut self) -> (usize, &'p str) {
+        let rest = self.rest();
+        let path = rest[..rest.find([',', ')']).unwrap_or(rest.len())].trim_end();
+        self.at += path.len();
+        (self.at - path.len(), path)
+    }
+
+    /// Records a fact about an array. Returns what must be true for all its facts to be.
+    fn fact(&mut self, function: &str) -> Result<Term> {
+        let (start, name) = self.path();
+        let name = &source_name(self.inputs.kernel, name);
+        let region = self.array(name);
+        if region.is_none() && !self.is_unused_array(name) {
+            return Err(self.unknown(name, start));
+        }
+        let mut possible = vec![TRUE];
+        match function {
+            "distinct" => self.inputs.distinct.extend(region),
+            "sorted" => self.inputs.sorted.extend(region),
+            "zeroed"
+                if region.is_some_and(|own| self.inputs.kernel[own].space == Space::Shared) =>
+            {
+                return Err(self.source.error(start..self.at, "shared memory never starts zeroed"));
+            }
+            "zeroed" => self.inputs.zeroed.extend(region),
+            _ => {
+                let (low, high) = (
+                    self.expect(",").and_then(|()| self.integer())?,
+                    self.expect(",").and_then(|()| self.integer())?,
+                );
+                self.inputs.bounded.extend(region.map(|region| (region, low, high)));
+                possible.push(self.terms.less(low, high));
+            }
+        }
+        let (inputs, zero) = (&*self.inputs, self.terms.int(0));
+        for &(_, low, high) in inputs.bounded.iter().filter(|own| inputs.zeroed.contains(&own.0)) {
+            possible.extend([self.terms.at_most(low, zero), self.terms.less(zero, high)]);
+        }
+        possible
+            .extend(inputs.distinct.iter().any(|own| inputs.zeroed.contains(own)).then_some(FALSE));
+        Ok(self.terms.and(&possible))
+    }
+
+    /// `magic(multiplier, shift, divisor)`, `magic(struct)` or `magic(*)`. Returns that the
+    /// divisors are positive.
+    fn magic(&mut self) -> Result<Term> {
+        let mut names = vec![self.path()];
+        while self.eat(",") {
+            names.push(self.path());
+        }
+        let fields = || self.inputs.arguments.iter().map(|known| &known.field);
+        let found = self.inputs.names.dividers.iter().cloned();
+        let dividers: Vec<Divider> = match names[..] {
+            [(_, "*")] => found.collect(),
+            [(_, name)] if fields().any(|field| holder(&field.name) == Some(name)) => {
+                found.filter(|divider| holder(&divider.multiplier) == Some(name)).collect()
+            }
+            [(start, name)] => return Err(self.unknown(name, start)),
+            [multiplier, shift, divisor] => {
+                let [multiplier, shift, divisor] =
+                    [multiplier, shift, divisor].map(|(start, name)| {
+                        match fields().find(|field| field.name == name) {
+                            Some(field) if field.ty.bytes == 4 && is_integer(&field.ty) => {
+                                Ok(name.to_owned())
+                            }
+                            Some(_) => Err(self.source.error(
+                                start..start + name.len(),
+                                "expected an integer of 32 bits",
+                            )),
+                            None => Err(self.unknown(name, start)),
+                        }
+                    });
+                vec![Divider { multiplier: multiplier?, shift: shift?, divisor: divisor? }]
+            }
+            _ => {
+                return Err(self.error("expected a struct, or a multiplier, a shift and a divisor"));
+            }
+        };
+        let (zero, mut positive) = (self.terms.int(0), Vec::new());
+        for divider in dividers {
+            let known =
+                self.inputs.arguments.iter().find(|known| known.field.name == divider.divisor);
+            positive.extend(known.map(|known| self.terms.less(zero, known.term)));
+            self.inputs.dividers.push(divider);
+        }
+        Ok(self.terms.and(&positive))
+    }
+
     fn array(&self, name: &str) -> Option<RegionId> {
-        self.inputs
-            .kernel
-            .regions
-            .iter()
-            .position(|region| region.name == name)
-            .map(|index| RegionId(index as u32))
+        let name = self.inputs.names.arrays.get(name).and_then(Option::as_deref).unwrap_or(name);
+        let position = self.inputs.kernel.regions.iter().position(|region| region.name == name);
+        position.map(|index| RegionId(index as u32))
+    }
+
+    /// Whether a name is of an array that this instance, or this launch, never touches.
+    fn is_unused_array(&self, name: &str) -> bool {
+        let pointer =
+            |field: &Field| field.name == name && matches!(field.ty.kind, Kind::Pointer(_));
+        self.array(name).is_none()
+            && (self.inputs.names.arrays.contains_key(name)
+                || self.inputs.arguments.iter().any(|known| pointer(&known.field)))
+    }
+
+    /// A number that nothing else depends on.
+    fn anything(&mut self) -> Term {
+        let symbol =
+            self.terms.timeless_symbol(Role::Unknown, Range::new(i64::MIN.into(), u64::MAX.into()));
+        self.terms.apply(symbol, &[])
     }
 
     fn unknown(&self, name: &str, start: usize) -> Diagnostic {
-        let known: Vec<&str> =
-            self.inputs.arguments.iter().take(40).map(|known| &*known.field.name).collect();
+        let fields = self.inputs.arguments.iter().map(|known| &*known.field.name);
+        let constants = self.inputs.names.constants.iter().map(|own| &*own.0);
+        let known: Vec<&str> = fields.chain(constants).take(40).collect();
         let error = self.source.error(start..self.at, format!("{UNKNOWN_NAME} `{name}`"));
         error.note(format!("`{}` has: {}", self.inputs.kernel.name, known.join(", ")))
     }
@@ -232,7 +358,7 @@ impl<'p> Parser<'p, '_> {
                 return Ok(sizes[axis]);
             }
         }
-        let mut name = word.to_owned();
+        let mut name = source_name(self.inputs.kernel, word);
         while self.eat("[") {
             let index = self.integer()?;
             self.expect("]")?;
@@ -248,6 +374,9 @@ impl<'p> Parser<'p, '_> {
                 let offset = self.terms.scale(index, bytes.into());
                 return Ok(self.inputs.initial(region, offset, bytes as u8, self.terms));
             }
+            if !field && self.is_unused_array(&name) {
+                return Ok(self.anything());
+            }
             name += &format!("[{}]{}", self.terms.constant(index).unwrap_or(-1), self.word());
         }
         match self.inputs.arguments.iter().find(|known| known.field.name == name) {
@@ -256,6 +385,12 @@ impl<'p> Parser<'p, '_> {
                 format!("`{name}` is not an integer; proofs hold for all its values"),
             )),
             Some(known) => Ok(known.term),
+            None if let Some(own) =
+                self.inputs.names.constants.iter().find(|own| own.0 == name) =>
+            {
+                Ok(self.terms.int(own.1))
+            }
+            None if self.is_unused_array(&name) => Ok(self.anything()),
             None => match self
                 .array(&name)
                 .filter(|&region| matches!(self.inputs.kernel[region].bytes, Some(1 | 2 | 4 | 8)))

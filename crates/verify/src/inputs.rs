@@ -3,8 +3,9 @@
 use kernel::*;
 use rustc_hash::FxHashMap;
 
-use crate::Options;
 use crate::logic::{Range, Role, Symbol, TRUE, Term, Terms};
+use crate::magic::Divider;
+use crate::{Names, Options};
 
 const MOST_THREADS: i128 = 1024;
 const LONGEST_AXIS: i128 = (1 << 31) - 1;
@@ -41,6 +42,11 @@ pub struct Inputs<'k> {
     pub sorted: Vec<RegionId>,
     /// Arrays whose elements are at least the first term and less than the second.
     pub bounded: Vec<(RegionId, Term, Term)>,
+    /// Arrays that start as zeros.
+    pub zeroed: Vec<RegionId>,
+    /// The parameters that are assumed to be magic numbers.
+    pub dividers: Vec<Divider>,
+    pub names: Names,
     symbols: FxHashMap<(Role, u32), Symbol>,
 }
 
@@ -51,6 +57,11 @@ pub fn sign_of(ty: &Type) -> Sign {
     } else {
         Sign::Unsigned
     }
+}
+
+/// Whether assumptions can give a value of this type.
+pub fn is_integer(ty: &Type) -> bool {
+    matches!(ty.kind, Kind::Signed | Kind::Unsigned | Kind::Bool) && (1..=8).contains(&ty.bytes)
 }
 
 impl<'k> Inputs<'k> {
@@ -100,6 +111,9 @@ impl<'k> Inputs<'k> {
             distinct,
             sorted,
             bounded,
+            zeroed: Vec::new(),
+            dividers: Vec::new(),
+            names: options.names.clone(),
             symbols,
         };
         inputs.describe_launch(most, terms);
@@ -205,6 +219,9 @@ impl<'k> Inputs<'k> {
         bytes: u8,
         terms: &mut Terms,
     ) -> Term {
+        if self.zeroed.contains(&region) {
+            return terms.int(0);
+        }
         let (role, range) = self.contents(region, bytes);
         let symbol = self.symbol(role, 0, range, terms);
         terms.apply(symbol, &[offset])

@@ -1,6 +1,9 @@
 //! What to check, and under which assumptions.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
+
+use crate::magic::Divider;
 
 /// Sizes along x, y and z. `None` is any size.
 pub type Sizes = [Option<u32>; 3];
@@ -50,6 +53,17 @@ impl Checks {
     }
 }
 
+/// Names for use in assumptions.
+#[derive(Clone, Debug, Default)]
+pub struct Names {
+    /// Numbers. A parameter hides one of the same name, and so does an earlier number.
+    pub constants: Vec<(String, i128)>,
+    /// The arrays of the kernel before it was specialised, each with the one that it now is.
+    pub(crate) arrays: BTreeMap<String, Option<String>>,
+    /// The parameters that it divided with.
+    pub(crate) dividers: Vec<Divider>,
+}
+
 /// How to verify.
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -69,6 +83,16 @@ pub struct Options {
     pub arguments: Vec<(String, Vec<Option<u64>>)>,
     /// For named kernels, the size in bytes of each pointer parameter's array, in order.
     pub array_sizes: Vec<(String, Vec<Option<u64>>)>,
+    /// Pairs of pointer parameters that are equal. Either may have bytes added, as in `src+4`.
+    pub aliases: Vec<(String, String)>,
+    /// The arguments of a recorded launch, one for each parameter; or none.
+    pub recorded: Vec<record::Argument>,
+    /// The size of dynamic shared memory, if it is known.
+    pub shared_bytes: Option<u64>,
+    /// What assumptions may name beside the kernel's parameters.
+    pub names: Names,
+    /// Whether to also try each kernel that holds with an output in place of an input.
+    pub in_place: bool,
     /// What to look for.
     pub checks: Checks,
     /// Whether notes, and faults that need degenerate input, are violations.
@@ -92,6 +116,11 @@ impl Default for Options {
             assumptions: Vec::new(),
             arguments: Vec::new(),
             array_sizes: Vec::new(),
+            aliases: Vec::new(),
+            recorded: Vec::new(),
+            shared_bytes: None,
+            names: Names::default(),
+            in_place: false,
             checks: Checks::default(),
             strict: false,
             lockstep: None,

@@ -1,22 +1,22 @@
-//! Reports as text and as SARIF.
+//! Reports as text.
 
 use kernel::Sources;
 use report::{Diagnostic, Severity, Verdict};
-use serde_json::{Value, json};
 
 use crate::findings::tuple;
-use crate::{FileReport, Finding, FindingKind, KernelReport};
+use crate::{FileReport, Finding, FindingKind, InPlace, KernelReport};
 
 impl Finding {
-    fn severity(&self, verdict: Verdict) -> Severity {
+    pub(crate) fn severity(&self, verdict: Verdict) -> Severity {
         match self.kind.is_note() {
+            _ if self.accepted => Severity::Note,
             true if verdict != Verdict::Violated || !self.confirmed => Severity::Note,
             _ if self.confirmed => Severity::Error,
             _ => Severity::Warning,
         }
     }
 
-    fn launch(&self) -> Option<String> {
+    pub(crate) fn launch(&self) -> Option<String> {
         let witness = self.witness.as_ref()?;
         let inputs: String = witness.inputs.iter().map(|input| format!(", {input}")).collect();
         Some(format!(
@@ -26,7 +26,7 @@ impl Finding {
         ))
     }
 
-    fn advice(&self) -> Option<String> {
+    pub(crate) fn advice(&self) -> Option<String> {
         if let Some(fix) = &self.fix {
             return Some(format!(
                 "a barrier {} {} mends the kernel",
@@ -48,6 +48,9 @@ impl Finding {
             self.severity(kernel.verdict),
             format!("{} in `{}`", self.message, kernel.name),
         );
+        if self.accepted {
+            diagnostic = diagnostic.note("the baseline accepts this");
+        }
         for site in &self.locations {
             diagnostic = sources.mark(diagnostic, &site.location, &site.label);
         }
@@ -70,8 +73,9 @@ impl FileReport {
                     .map(|finding| finding.diagnostic(kernel, &mut sources).styled() + "\n"),
             );
             let subject = if self.about_ptx { "this PTX, " } else { "" };
+            let launch = kernel.launch.as_ref().map_or(String::new(), |line| format!(", {line}"));
             lines.push(format!(
-                "{}: {}: {} ({subject}{})",
+                "{}: {}: {} ({subject}{}{launch})",
                 self.file, kernel.name, kernel.verdict, self.architecture
             ));
             if let Some(condition) = &kernel.holds_if {
@@ -86,64 +90,15 @@ impl FileReport {
                         .then(|| format!("  not checked: {}", kernel.not_checked.join(", "))),
                 );
             }
+            lines.extend(kernel.in_place.iter().map(|InPlace { input, output, verdict }| {
+                let outcome = match verdict {
+                    Verdict::Holds => "still holds",
+                    Verdict::Unknown => "is not proved",
+                    Verdict::Violated => "races",
+                };
+                format!("  note: in place, with --alias {input}={output}, it {outcome}")
+            }));
         }
         lines.join("\n")
     }
-}
-
-/// A path as a URI reference.
-fn uri(path: &str) -> String {
-    let escape = |byte: u8| {
-        if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
-            char::from(byte).to_string()
-        } else {
-            format!("%{byte:02X}")
-        }
-    };
-    format!(
-        "{}{}",
-        if path.starts_with('/') { "file://" } else { "" },
-        path.bytes().map(escape).collect::<String>()
-    )
-}
-
-/// One SARIF 2.1.0 log for any number of files.
-pub fn sarif(reports: &[FileReport]) -> Value {
-    let place = |location: &kernel::Location, label: &str| {
-        let region =
-            json!({"startLine": location.line.max(1), "startColumn": location.column.max(1)});
-        json!({"physicalLocation": {"artifactLocation": {"uri": uri(&location.file)}, "region": region}, "message": {"text": label}})
-    };
-    let mut results = Vec::new();
-    for kernel in reports.iter().flat_map(|report| &report.kernels) {
-        for finding in &kernel.findings {
-            let mut places: Vec<Value> =
-                finding.locations.iter().map(|site| place(&site.location, &site.label)).collect();
-            places.dedup();
-            let main = if places.is_empty() {
-                place(&kernel.location, &kernel.name)
-            } else {
-                places.remove(0)
-            };
-            let condition =
-                kernel.holds_if.as_ref().map(|condition| format!("holds if {condition}"));
-            let sentences = [
-                Some(format!("{} in `{}`", finding.message, kernel.name)),
-                finding.launch(),
-                condition.or(finding.advice()),
-            ];
-            results.push(json!({
-                "ruleId": finding.kind,
-                "level": format!("{:?}", finding.severity(kernel.verdict)).to_lowercase(),
-                "message": {"text": sentences.into_iter().flatten().collect::<Vec<_>>().join("; ")},
-                "locations": [main],
-                "relatedLocations": places,
-            }));
-        }
-    }
-    json!({
-        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
-        "version": "2.1.0",
-        "runs": [{"tool": {"driver": {"name": "warpcheck", "version": env!("CARGO_PKG_VERSION")}}, "results": results}],
-    })
 }

@@ -1,8 +1,11 @@
 //! Flags from `compile_commands.json`.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use report::{Diagnostic, Source};
+
+use super::{Compiler, Language};
 
 /// A compilation database.
 #[derive(Clone, Debug)]
@@ -19,43 +22,125 @@ struct Entry {
     arguments: Option<Vec<String>>,
 }
 
-/// Flags that change what a source means and take a value, attached or not.
-const WITH_VALUE: [&str; 15] = [
-    "-I",
-    "-D",
-    "-U",
-    "-isystem",
-    "-include",
-    "--include-path",
-    "--define-macro",
-    "--pre-include",
-    "-std",
-    "--std",
+/// One compilation of a project: a file, for one architecture.
+#[derive(Clone, Debug)]
+pub struct Unit {
+    /// The source.
+    pub file: PathBuf,
+    /// What compiles it as the project does.
+    pub compiler: Compiler,
+}
+
+/// Flags that name a folder of headers.
+const FOLDERS: [&str; 4] = ["-I", "-isystem", "--include-path", "--system-include"];
+
+const ARCHITECTURES: [&str; 6] = [
     "-arch",
     "--gpu-architecture",
     "-gencode",
     "--generate-code",
-    "--options-file",
+    "--cuda-gpu-arch",
+    "--offload-arch",
+];
+
+/// The other flags that change what a source means and take a value, attached or not.
+const WITH_VALUE: [&str; 8] = [
+    "-D",
+    "-U",
+    "-include",
+    "--define-macro",
+    "--undefine-macro",
+    "--pre-include",
+    "-std",
+    "--std",
 ];
 
 /// Those that take none.
-const ALONE: [&str; 7] = [
+const ALONE: [&str; 9] = [
     "--expt-",
     "-expt-",
     "--extended-lambda",
     "-extended-lambda",
     "-rdc=",
-    "--cuda-gpu-arch=",
+    "--relocatable-device-code=",
+    "-use_fast_math",
+    "--use_fast_math",
     "-cl-",
 ];
+
+/// The value of a flag that is written `name value` or `name=value`.
+fn value(word: &str, names: &[&str], rest: &mut impl Iterator<Item = String>) -> Option<String> {
+    match word.split_once('=') {
+        Some((name, value)) if names.contains(&name) => Some(value.to_owned()),
+        None if names.contains(&word) => rest.next(),
+        _ => None,
+    }
+}
+
+impl Entry {
+    fn words(&self) -> Vec<String> {
+        let split = || self.command.as_deref().and_then(shlex::split);
+        self.arguments.clone().or_else(split).unwrap_or_default()
+    }
+
+    fn is_cuda(&self) -> bool {
+        let named = |pair: &[String]| pair[0] == "-x" && ["cu", "cuda"].contains(&&*pair[1]);
+        self.file.extension().is_some_and(|extension| extension == "cu")
+            || self.words().windows(2).any(named)
+    }
+
+    /// The flags among some words that affect a source's meaning.
+    fn flags(&self, words: Vec<String>, depth: u32) -> Result<Vec<String>, Diagnostic> {
+        let (mut words, mut flags) = (words.into_iter(), Vec::new());
+        let with_value = || WITH_VALUE.iter().chain(&FOLDERS).chain(&ARCHITECTURES);
+        while let Some(word) = words.next() {
+            let listed = word.strip_prefix('@').map(str::to_owned);
+            if let Some(files) =
+                listed.or_else(|| value(&word, &["--options-file", "-optf"], &mut words))
+            {
+                for file in files.split(',') {
+                    if depth == 16 {
+                        return Err(Diagnostic::error(format!(
+                            "the flags in {file} include themselves"
+                        )));
+                    }
+                    let source = Source::read(&self.directory.join(file))?;
+                    flags.extend(
+                        self.flags(shlex::split(source.text()).unwrap_or_default(), depth + 1)?,
+                    );
+                }
+            } else if let Some(list) =
+                value(&word, &["-Xcompiler", "--compiler-options"], &mut words)
+            {
+                // The host compiler preprocesses device code too.
+                flags.extend(
+                    self.flags(list.split([',', ' ']).map(str::to_owned).collect(), depth + 1)?,
+                );
+            } else if with_value().any(|&flag| flag == word) {
+                flags.extend([word].into_iter().chain(words.next()));
+            } else if with_value().chain(&ALONE).any(|flag| word.starts_with(flag)) {
+                flags.push(word);
+            } else if word.starts_with("-X") && !word.contains('=') {
+                words.next();
+            }
+        }
+        Ok(flags)
+    }
+}
 
 impl Database {
     /// Reads one.
     pub fn read(path: &Path) -> Result<Database, Diagnostic> {
         let source = Source::read(path)?;
         let name = source.name().to_owned();
-        match serde_json::from_str(source.text()) {
-            Ok(entries) => Ok(Database { name, entries }),
+        match serde_json::from_str::<Vec<Entry>>(source.text()) {
+            Ok(mut entries) => {
+                let folder = std::path::absolute(path).unwrap_or_default().with_file_name("");
+                entries
+                    .iter_mut()
+                    .for_each(|entry| entry.directory = folder.join(&entry.directory));
+                Ok(Database { name, entries })
+            }
             Err(cause) => {
                 Err(Diagnostic::error(format!("{name} is not a compilation database: {cause}")))
             }
@@ -69,40 +154,69 @@ impl Database {
         let entry = self.entries.iter().find(same).ok_or_else(|| {
             Diagnostic::error(format!("{} has no command for {}", self.name, file.display()))
         })?;
-        let split = entry.command.as_deref().and_then(shlex::split);
-        let mut words = entry.arguments.clone().or(split).unwrap_or_default().into_iter().skip(1);
-        let mut flags = Vec::new();
-        while let Some(word) = words.next() {
-            if WITH_VALUE.contains(&word.as_str()) {
-                flags.extend([word].into_iter().chain(words.next()));
-            } else if WITH_VALUE.iter().chain(&ALONE).any(|flag| word.starts_with(flag)) {
-                flags.push(word);
-            } else if word.starts_with("-X") && !word.contains('=') {
-                words.next();
+        Ok((entry.directory.clone(), entry.flags(entry.words(), 0)?))
+    }
+
+    /// Each CUDA file, once for each set of flags and each architecture that it is built with.
+    /// `base` has more flags, and may name the one architecture that is wanted.
+    pub fn units(&self, base: &Compiler) -> Vec<Unit> {
+        let (mut units, mut seen) = (Vec::new(), HashSet::new());
+        for entry in self.entries.iter().filter(|entry| entry.is_cuda()) {
+            // Flags that cannot be read are an error of this file alone, once it is compiled.
+            let mut flags = entry.flags(entry.words(), 0).unwrap_or_default();
+            let mut architectures: Vec<_> =
+                take_architectures(&mut flags).into_iter().map(Some).collect();
+            if architectures.is_empty() || base.architecture.is_some() {
+                architectures = vec![base.architecture.clone()];
+            }
+            let file: PathBuf = entry.directory.join(&entry.file).components().collect();
+            for architecture in architectures {
+                if seen.insert((
+                    file.clone(),
+                    entry.directory.clone(),
+                    flags.clone(),
+                    architecture.clone(),
+                )) {
+                    let database =
+                        Some(Database { name: self.name.clone(), entries: vec![entry.clone()] });
+                    let language = Some(Language::Cuda);
+                    let compiler = Compiler { architecture, database, language, ..base.clone() };
+                    units.push(Unit { file: file.clone(), compiler });
+                }
             }
         }
-        Ok((entry.directory.clone(), flags))
+        units
     }
 }
 
-/// Removes the flags that name architectures, and returns the newest. `-ptx` takes only one.
-pub(super) fn take_architecture(flags: &mut Vec<String>) -> Option<String> {
-    const NAMES: [&str; 5] =
-        ["-arch", "--gpu-architecture", "-gencode", "--generate-code", "--cuda-gpu-arch"];
+/// Removes the flags that name architectures, and returns those, oldest first. `-ptx` takes only one.
+pub(super) fn take_architectures(flags: &mut Vec<String>) -> Vec<String> {
     let mut named = Vec::new();
     let mut words = std::mem::take(flags).into_iter();
     while let Some(word) = words.next() {
-        match word.split_once('=') {
-            Some((name, value)) if NAMES.contains(&name) => named.push(value.to_owned()),
-            None if NAMES.contains(&word.as_str()) => named.extend(words.next()),
-            _ => flags.push(word),
+        match value(&word, &ARCHITECTURES, &mut words) {
+            Some(value) => named.push(value),
+            None => flags.push(word),
         }
     }
     let numbers =
         named.iter().filter_map(|value| value.split('_').nth(1)?.split([',', ']']).next());
-    numbers
-        .max_by_key(|number| (number.trim_end_matches(char::is_alphabetic).len(), *number))
-        .map(|n| format!("sm_{n}"))
+    let mut numbers: Vec<&str> = numbers.collect();
+    numbers.sort_by_key(|number| (number.trim_end_matches(char::is_alphabetic).len(), *number));
+    numbers.dedup();
+    numbers.into_iter().map(|number| format!("sm_{number}")).collect()
+}
+
+/// The folders that some flags have searched for headers.
+pub(super) fn header_folders(flags: &[String]) -> Vec<String> {
+    let (mut words, mut folders) = (flags.iter().cloned(), Vec::new());
+    while let Some(word) = words.next() {
+        let attached =
+            || FOLDERS.iter().find_map(|flag| word.strip_prefix(flag)).map(str::to_owned);
+        let list = value(&word, &FOLDERS, &mut words).or_else(attached);
+        folders.extend(list.iter().flat_map(|list| list.split(',')).map(str::to_owned));
+    }
+    folders
 }
 
 #[cfg(test)]
@@ -110,7 +224,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn keeps_the_flags_that_matter_and_the_newest_architecture() {
+    fn keeps_the_flags_that_matter_and_the_architectures() {
         let folder = tempfile::tempdir().unwrap();
         let (file, path) = (folder.path().join("a.cu"), folder.path().join("db.json"));
         let command = "nvcc -O3 -DN='1 + 1' -I inc -Xcompiler -DHOST -gencode arch=compute_90a,code=sm_90a \
@@ -120,7 +234,7 @@ mod tests {
         std::fs::write(&file, "").unwrap();
         std::fs::write(&path, entry.to_string()).unwrap();
         let (_, mut flags) = Database::read(&path).unwrap().command_for(&file).unwrap();
-        assert_eq!(take_architecture(&mut flags).unwrap(), "sm_90a");
-        assert_eq!(flags, ["-DN=1 + 1", "-I", "inc"]);
+        assert_eq!(take_architectures(&mut flags), ["sm_75", "sm_90a"]);
+        assert_eq!(flags, ["-DN=1 + 1", "-I", "inc", "-DHOST"]);
     }
 }

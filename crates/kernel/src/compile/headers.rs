@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::{fs, io};
 
-const FILES: [(&str, &str); 5] = [
+pub const FILES: [(&str, &str); 5] = [
     ("warpcheck.h", include_str!("../../include/warpcheck.h")),
     ("legacy.h", include_str!("../../include/legacy.h")),
     // GPUVerify left these types for its users to define.
@@ -24,7 +24,7 @@ impl Headers {
 }
 
 pub fn unpack() -> io::Result<Headers> {
-    let headers = Headers(tempfile::Builder::new().prefix("warpcheck-include-").tempdir()?);
+    let headers = Headers(tempfile::Builder::new().prefix(super::TEMPORARY).tempdir()?);
     fs::create_dir(headers.path(""))?;
     FILES.iter().try_for_each(|(name, text)| fs::write(headers.path(name), text))?;
     Ok(headers)

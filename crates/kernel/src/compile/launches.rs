@@ -10,7 +10,7 @@ use super::{Compiler, run};
 use crate::lift::demangle;
 
 /// The sizes of one launch, where they are constant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 pub struct HostLaunch {
     pub grid: Option<[u32; 3]>,

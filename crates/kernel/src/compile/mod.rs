@@ -7,7 +7,7 @@ mod launches;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub use database::Database;
+pub use database::{Database, Unit};
 pub use launches::HostLaunch;
 use report::{Diagnostic, Source};
 
@@ -39,6 +39,20 @@ pub struct Compiler {
 
 /// The architecture that sources are compiled for unless one is named.
 pub const DEFAULT_ARCHITECTURE: &str = "sm_80";
+
+/// How the names of the temporary folders that a compiler reads from start.
+pub const TEMPORARY: &str = "warpcheck-include-";
+
+/// All that decides what a file compiles to, but for the files that the compiler reads.
+#[derive(Debug)]
+pub struct Recipe {
+    /// The folder that the compiler runs in.
+    pub folder: PathBuf,
+    /// The folders that the flags have it search for headers.
+    pub header_folders: Vec<PathBuf>,
+    /// The flags, the architecture and Warpcheck's own headers.
+    pub description: String,
+}
 
 /// What one run of a compiler needs to know.
 struct Job {
@@ -78,19 +92,35 @@ impl Compiler {
         })
     }
 
+    /// How a file would be compiled.
+    pub fn recipe(&self, path: &Path) -> Result<Recipe, Diagnostic> {
+        let (folder, flags, architecture) = self.settings(path)?;
+        let header_folders =
+            database::header_folders(&flags).iter().map(|own| folder.join(own)).collect();
+        let all =
+            (path, &folder, &flags, architecture, self.language, &self.instantiate, headers::FILES);
+        Ok(Recipe { description: format!("{all:?}"), folder, header_folders })
+    }
+
     fn job(&self, path: &Path) -> Result<Job, Diagnostic> {
         let file = std::path::absolute(path).map_err(failure)?;
+        let (folder, flags, architecture) = self.settings(&file)?;
+        Ok(Job { file, folder, flags, architecture, headers: headers::unpack().map_err(failure)? })
+    }
+
+    /// The folder, the flags and the architecture for a file.
+    fn settings(&self, file: &Path) -> Result<(PathBuf, Vec<String>, String), Diagnostic> {
         let (folder, mut flags) = match &self.database {
-            Some(database) => database.command_for(&file)?,
+            Some(database) => database.command_for(file)?,
             None => (PathBuf::from("."), Vec::new()),
         };
         flags.extend(self.flags.iter().cloned());
-        let named = database::take_architecture(&mut flags);
+        let named = database::take_architectures(&mut flags).pop();
         let architecture =
             self.architecture.clone().or(named).unwrap_or(DEFAULT_ARCHITECTURE.into());
         flags.push("-D__WARPCHECK__".into());
         flags.extend(self.gpuverify.then(|| "-D__WARPCHECK_GPUVERIFY__".into()));
-        Ok(Job { file, folder, flags, architecture, headers: headers::unpack().map_err(failure)? })
+        Ok((folder, flags, architecture))
     }
 
     /// The PTX of a file.
@@ -115,7 +145,7 @@ impl Compiler {
 
     fn cuda(&self, path: &Path, text: &str, mode: &[&str]) -> Result<Vec<u8>, Diagnostic> {
         let mut job = self.job(path)?;
-        let scratch = tempfile::tempdir().map_err(failure)?;
+        let scratch = tempfile::TempDir::with_prefix(TEMPORARY).map_err(failure)?;
         self.stage(&mut job, text, scratch.path())?;
         if let Some(flag) = job.flags.iter().find(|flag| flag.contains(['$', '`'])) {
             return Err(failure(format!(
@@ -199,16 +229,21 @@ impl Compiler {
 }
 
 impl Job {
-    fn command(&self, tool: &Path) -> Command {
+    fn command(&self, tool: &Path, understands: fn(&&String) -> bool) -> Command {
         let mut command = Command::new(tool);
         command.current_dir(&self.folder).stdin(std::process::Stdio::null());
-        command.arg("-w").args(&self.flags).arg("-I").arg(self.headers.path(""));
-
+        command.arg("-w").args(self.flags.iter().filter(understands));
+        command.arg("-I").arg(self.headers.path(""));
         command
     }
 
     fn clang(&self) -> Result<Command, Diagnostic> {
-        Ok(self.command(&toolchain::CLANG.find().map_err(failure)?))
+        const NVCC_ONLY: [&str; 5] =
+            ["expt-", "extended-lambda", "use_fast_math", "rdc=", "relocatable-"];
+        let understands = |flag: &&String| {
+            !NVCC_ONLY.iter().any(|name| flag.trim_start_matches('-').starts_with(name))
+        };
+        Ok(self.command(&toolchain::CLANG.find().map_err(failure)?, understands))
     }
 
     fn opencl(&self) -> Result<Command, Diagnostic> {
@@ -245,7 +280,7 @@ impl Job {
         match toolchain::NVCC.find() {
             Ok(nvcc) => {
                 toolchain::GXX.find().map_err(failure)?;
-                let mut command = self.command(&nvcc);
+                let mut command = self.command(&nvcc, |_| true);
                 command.args(["-x", "cu", &format!("-arch={}", self.architecture)]).args(mode);
                 Ok(command)
             }

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rayon::prelude::*;
-use report::Status;
-use verify::{Checks, Options};
+use kernel::compile::{Compiler, Database, Unit};
+use project::{Baseline, Checked, Config, Recordings, Run, Summary};
+use report::{Diagnostic, Severity, Status, Verdict};
+use verify::{Checks, FileReport, Options};
 
 use super::{Compiling, Extent, extent, gpuverify};
 use crate::terminal;
@@ -13,7 +14,7 @@ use crate::terminal;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// CUDA, OpenCL or PTX files, jars, or class folders
-    #[arg(required = true, value_name = "FILE")]
+    #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The block size; a star is any size
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = extent)]
@@ -23,10 +24,13 @@ pub struct Arguments {
     grid: Option<Extent>,
     /// The value of an integer parameter
     #[arg(long, value_name = "NAME=VALUE", value_parser = equation)]
-    arg: Vec<String>,
+    arg: Vec<(String, String)>,
     /// A condition on the inputs, such as 'n > 0 && distinct(ids)'
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
     assume: Vec<String>,
+    /// Two pointer parameters that are equal, as when a kernel works in place
+    #[arg(long, value_name = "SRC=DST", value_parser = equation)]
+    alias: Vec<(String, String)>,
     /// What to look for [default: all]
     #[arg(long, value_delimiter = ',')]
     check: Vec<Check>,
@@ -49,9 +53,50 @@ pub struct Arguments {
     #[arg(long, conflicts_with = "json")]
     sarif: bool,
     #[command(flatten)]
+    whole: Whole,
+    #[command(flatten)]
     compiling: Compiling,
     #[command(flatten)]
     gpuverify: gpuverify::Flags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Projects and CI")]
+struct Whole {
+    /// Check every CUDA file of this compile_commands.json, or those that are named
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["compile_commands", "instantiate"])]
+    project: Option<PathBuf>,
+    /// The launches and assumptions [default: the nearest warpcheck.toml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Check the launches that `warpcheck record` wrote to this file
+    #[arg(long, value_name = "FILE")]
+    launches: Vec<PathBuf>,
+    /// Add each proved "holds if" condition to the configuration
+    #[arg(long)]
+    suggest: bool,
+    /// What makes the exit status other than 0 [default: unknown, or new with --baseline]
+    #[arg(long, value_name = "WHAT")]
+    fail_on: Option<FailOn>,
+    /// The accepted findings [default: warpcheck-baseline.toml, beside the configuration]
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Accept this run's findings as the baseline
+    #[arg(long)]
+    write_baseline: bool,
+    /// Compile and prove the whole project afresh
+    #[arg(long)]
+    no_cache: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum FailOn {
+    /// Any kernel that does not hold
+    Unknown,
+    /// Only a violation
+    Violated,
+    /// Only a finding that is not in the baseline
+    New,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -63,10 +108,10 @@ enum Check {
     Bounds,
 }
 
-fn equation(text: &str) -> Result<String, String> {
+fn equation(text: &str) -> Result<(String, String), String> {
     text.split_once('=')
-        .map(|(name, value)| format!("{name} == {value}"))
-        .ok_or("write it like n=1024".to_owned())
+        .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
+        .ok_or("write it with `=`".to_owned())
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {
@@ -87,7 +132,8 @@ impl Arguments {
             kernel: self.compiling.kernel.clone(),
             block: self.block.map(|extent| extent.0),
             grid: self.grid.map(|extent| extent.0),
-            assumptions: [self.arg, self.assume].concat(),
+            assumptions: self.assume,
+            aliases: self.alias,
             strict: self.strict,
             lockstep: self.warp_sync.map(u32::from),
             timeout: self.timeout,
@@ -102,45 +148,172 @@ impl Arguments {
             options.checks =
                 Checks { shared, global, barriers, assertions, bounds, ..options.checks };
         }
+        options.in_place = !compiler.gpuverify;
 
-        let progress = terminal::progress();
-        let (mut status, mut reports) = (Status::Success, Vec::new());
-        // Results are printed in the order of the files, a batch at a time.
-        for batch in self.files.chunks(8 * rayon::current_num_threads()) {
-            progress.set_message(format!("verifying {}", batch[0].display()));
-            let results: Vec<_> = batch
-                .par_iter()
-                .map(|file| {
-                    #[cfg(feature = "java")]
-                    if jvm::inspect::is_java(file) {
-                        return super::java::verify_file(file, &compiler, &options);
-                    }
-                    verify::verify_file(file, &compiler, &options)
-                })
-                .collect();
-            for (file, result) in batch.iter().zip(results) {
-                status = status
-                    .max(result.as_ref().map_or(Status::Error, |report| report.verdict.into()));
-                progress.suspend(|| match &result {
-                    Ok(_) if self.sarif => Ok(()),
-                    Ok(report) if self.json => terminal::print_json(report),
-                    Ok(report) => {
-                        terminal::print(report.text());
-                        Ok(())
-                    }
-                    Err(error) => {
-                        terminal::print_diagnostic(error);
-                        let object = serde_json::json!({"file": file, "error": error.message()});
-                        if self.json { terminal::print_json(&object) } else { Ok(()) }
-                    }
-                })?;
-                reports.extend(result.ok().filter(|_| self.sarif));
+        let Whole { ref launches, no_cache, .. } = self.whole;
+        let config = self.whole.config.as_deref().map_or_else(Config::find, Config::read)?;
+        let recordings =
+            Recordings::read(if launches.is_empty() { &config.launches } else { launches })?;
+        // Files that are named with their own flags are not compiled as the project's.
+        let database = self
+            .whole
+            .project
+            .as_ref()
+            .or(config.project.as_ref().filter(|_| self.files.is_empty()));
+        let mut units = match database {
+            Some(path) => project_units(&Database::read(path)?, &self.files, &compiler)?,
+            None => self
+                .files
+                .iter()
+                .map(|file| Unit { file: file.clone(), compiler: compiler.clone() })
+                .collect(),
+        };
+        let modules = recordings.modules().into_iter().filter(|_| self.files.is_empty());
+        units.extend(modules.map(|file| Unit { file, compiler: Compiler::default() }));
+        if units.is_empty() && database.is_none() {
+            let error = Diagnostic::error("there is nothing to verify");
+            return Err(error
+                .help("name a file, or pass `--project compile_commands.json`")
+                .into());
+        }
+        let foreign = |unit: &Unit| foreign(unit, &options, &self.arg);
+        let run = Run {
+            units,
+            project: database.is_some(),
+            partial: !self.files.is_empty() && (database.is_some() || config.project.is_some()),
+            cached: database.is_some() && !no_cache,
+            options: options.clone(),
+            arguments: self.arg.clone(),
+            config: &config,
+            recordings: &recordings,
+            foreign: &foreign,
+        };
+        self.whole.report(&run, self.json, self.sarif)
+    }
+}
+
+/// All of a project's units, or those of some files.
+fn project_units(
+    database: &Database,
+    files: &[PathBuf],
+    compiler: &Compiler,
+) -> anyhow::Result<Vec<Unit>> {
+    let (all, mut chosen) = (database.units(compiler), Vec::new());
+    for file in files {
+        let (wanted, before) = (file.canonicalize().ok(), chosen.len());
+        chosen.extend(
+            all.iter()
+                .filter(|unit| wanted.is_some() && unit.file.canonicalize().ok() == wanted)
+                .cloned(),
+        );
+        anyhow::ensure!(chosen.len() > before, "the project has no CUDA file {}", file.display());
+    }
+    Ok(if files.is_empty() { all } else { chosen })
+}
+
+#[cfg(feature = "java")]
+fn foreign(
+    unit: &Unit,
+    options: &Options,
+    arguments: &[(String, String)],
+) -> Option<Result<FileReport, Diagnostic>> {
+    jvm::inspect::is_java(&unit.file).then(|| {
+        let mut options = Options { in_place: false, ..options.clone() };
+        options
+            .assumptions
+            .extend(arguments.iter().map(|(name, value)| format!("{name} == {value}")));
+        super::java::verify_file(&unit.file, &unit.compiler, &options)
+    })
+}
+
+#[cfg(not(feature = "java"))]
+fn foreign(
+    _: &Unit,
+    _: &Options,
+    _: &[(String, String)],
+) -> Option<Result<FileReport, Diagnostic>> {
+    None
+}
+
+fn print_note(text: String) {
+    terminal::print_diagnostic(&Diagnostic::new(Severity::Note, text));
+}
+
+fn print_file(checked: &Checked, json: bool, sarif: bool) {
+    match &checked.result {
+        Ok(report) if sarif || report.kernels.is_empty() => {}
+        Ok(report) if json => terminal::print(serde_json::json!(report)),
+        Ok(report) => terminal::print(report.text()),
+        Err(error) => {
+            terminal::print_diagnostic(error);
+            if json {
+                terminal::print(
+                    serde_json::json!({"file": checked.file.to_string_lossy(), "error": error.message()}),
+                );
             }
         }
+    }
+}
+
+impl Whole {
+    fn report(&self, run: &Run<'_>, json: bool, sarif: bool) -> anyhow::Result<Status> {
+        let implied = self.baseline.is_some() || self.write_baseline;
+        let fail_on = self.fail_on.unwrap_or(if implied { FailOn::New } else { FailOn::Unknown });
+        let named = self.baseline.clone().or(run.config.baseline.clone());
+        let path = named.clone().unwrap_or(run.config.path.with_file_name(Baseline::FILE));
+        let wanted = path.exists() || named.is_some() && !self.write_baseline;
+        let used = wanted && (fail_on == FailOn::New || self.write_baseline);
+        let mut baseline = if used { Baseline::read(&path)? } else { Baseline::default() };
+
+        let (progress, mut summary) = (terminal::progress(), Summary::default());
+        let (mut worst, mut reports, mut errors) = (Verdict::Holds, Vec::new(), Vec::new());
+        let mut names = run.units.iter().map(|unit| format!("verifying {}", unit.file.display()));
+        progress.set_message(names.next().unwrap_or_default());
+        let conclusion = run.verify(|mut checked| {
+            if let Ok(report) = &mut checked.result {
+                let verdicts = report.kernels.iter().map(|kernel| kernel.verdict);
+                worst = worst.max(match (fail_on, verdicts.max().unwrap_or(Verdict::Holds)) {
+                    (FailOn::New, _) if self.write_baseline => Verdict::Holds,
+                    (FailOn::New, _) => baseline.mark(report),
+                    (FailOn::Violated, Verdict::Unknown) => Verdict::Holds,
+                    (_, verdict) => verdict,
+                });
+            }
+            progress.suspend(|| print_file(&checked, json, sarif));
+            progress.set_message(names.next().unwrap_or_default());
+            summary.add(&checked);
+            match checked.result {
+                Ok(report) => reports.push(report),
+                Err(error) => {
+                    errors.push(format!("{}: {}", checked.file.display(), error.message()))
+                }
+            }
+        });
         progress.finish_and_clear();
-        if self.sarif {
-            terminal::print_json(&verify::sarif(&reports))?;
+        let partial =
+            run.partial || !run.project || !errors.is_empty() || run.options.kernel.is_some();
+        conclusion.note.iter().chain(&conclusion.errors).for_each(terminal::print_diagnostic);
+        errors.extend(conclusion.errors.iter().map(Diagnostic::to_string));
+        if self.suggest {
+            let added = project::suggest(run.config, &reports)?;
+            print_note(format!(
+                "conditions added to {} for review: {added}",
+                run.config.path.display()
+            ));
         }
-        Ok(status)
+        if self.write_baseline {
+            baseline.replace(&reports, partial);
+            baseline.write(&path)?;
+            print_note(format!("{} now accepts these findings", path.display()));
+        }
+        if sarif {
+            terminal::print_json(&verify::sarif(&reports, &errors))?;
+        }
+        if run.project && (json || sarif) {
+            anstream::eprintln!("{summary}");
+        } else if run.project {
+            terminal::print(format_args!("\n{summary}"));
+        }
+        Ok(if errors.is_empty() { worst.into() } else { Status::Error })
     }
 }

@@ -1,0 +1,229 @@
+//! From rules and recordings to the launches that one kernel is verified for.
+
+use report::Diagnostic;
+use serde::{Deserialize, Serialize};
+use verify::{Fit, Instance, Options, Sizes};
+
+use crate::Config;
+use crate::recordings::Recorded;
+use crate::rule::{Extent, Item, Rule, Settings};
+
+type Result<T> = std::result::Result<T, Diagnostic>;
+
+/// One launch to verify.
+pub struct Launch {
+    pub options: Options,
+    /// The line that gave it.
+    pub place: Option<String>,
+    /// What went into its assumptions.
+    pub items: Vec<Item>,
+}
+
+/// Which of the user's items applied to a kernel.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Usage {
+    pub applied: Vec<Item>,
+    /// Those that did not, each with the reason.
+    pub foreign: Vec<(Item, String)>,
+    /// What the kernel has, as a note for those.
+    pub names: String,
+}
+
+pub struct Planner<'p> {
+    pub instance: &'p Instance,
+    pub config: &'p Config,
+    /// The options from the command line, without what `flags` holds.
+    pub base: &'p Options,
+    pub flags: &'p Settings,
+    pub usage: Usage,
+}
+
+impl Planner<'_> {
+    /// The recorded launches and the listed ones; else the one that the rules describe.
+    pub fn launches(&mut self, rules: &[&Rule], recorded: &[Recorded<'_>]) -> Result<Vec<Launch>> {
+        let (mut layers, mut listed) = (Vec::new(), Vec::new());
+        for rule in rules {
+            if self.selects(&rule.settings)? {
+                layers.push(&rule.settings);
+                let mut own = Vec::new();
+                for launch in &rule.launches {
+                    own.extend(self.selects(launch)?.then_some(launch));
+                }
+                listed = if own.is_empty() { listed } else { own };
+            }
+        }
+        let mut launches = Vec::new();
+        for &own in &listed {
+            launches.push(self.launch(&[&layers[..], &[own, self.flags]].concat(), true)?);
+        }
+        layers.push(self.flags);
+        if listed.is_empty() {
+            // This also finds which sizes and arguments apply, where a recording replaces them.
+            let described = self.launch(&layers, true)?;
+            launches.extend(recorded.is_empty().then_some(described));
+        }
+        for recorded in recorded {
+            recorded.check_signature(self.instance)?;
+            for own in &recorded.kernel.launches {
+                let mut launch = self.launch(&layers, false)?;
+                launch.options.block = Some(own.block.map(Some));
+                launch.options.grid = Some(own.grid.map(Some));
+                launch.options.shared_bytes = Some(own.shared.into());
+                launch.options.recorded = own.arguments.clone();
+                launches.push(Launch { place: Some(recorded.place(own)), ..launch });
+            }
+        }
+        Ok(launches)
+    }
+
+    /// Whether a text applies, and then whether it is true, if the template's arguments say.
+    fn fit(&mut self, item: &Item, text: &str, options: &Options) -> Result<Option<Option<bool>>> {
+        let fit = self.instance.fit(text, options).map_err(|error| match item.span {
+            Some(_) => self.config.error(item, error.message()),
+            None => error,
+        });
+        match fit? {
+            Fit::Applies(truth) => Ok(Some(truth)),
+            Fit::Foreign(error) => {
+                self.note(item, Some(error.message().to_owned()));
+                Ok(None)
+            }
+        }
+    }
+
+    /// Notes that an item applies, or why it does not.
+    fn note(&mut self, item: &Item, failure: Option<String>) {
+        match failure {
+            None => self.usage.applied.push(item.clone()),
+            Some(reason) => self.usage.foreign.push((item.clone(), reason)),
+        }
+    }
+
+    fn selects(&mut self, settings: &Settings) -> Result<bool> {
+        let Some(when) = &settings.when else { return Ok(true) };
+        match self.fit(when, &when.text, &Options::default())? {
+            Some(None) => {
+                Err(self.config.error(when, "`when` must depend only on template parameters"))
+            }
+            Some(Some(truth)) => {
+                self.note(when, (!truth).then(|| "this is true of no kernel".to_owned()));
+                Ok(truth)
+            }
+            None => Ok(false),
+        }
+    }
+
+    /// Later layers win. Without `sized`, only their assumptions and aliases count.
+    fn launch(&mut self, layers: &[&Settings], sized: bool) -> Result<Launch> {
+        let place = layers.iter().rev().find_map(|layer| layer.place.clone());
+        let mut launch = Launch { options: self.base.clone(), place, items: Vec::new() };
+        // A number that is given for other kernels' parameter may be used in expressions.
+        for argument in layers.iter().rev().flat_map(|layer| layer.arguments.iter().rev()) {
+            let plain = argument.names.iter().filter(|name| !name.is_glob() && name.span.is_some());
+            let constant = |name: &Item| Some((name.text.clone(), argument.value.parse().ok()?));
+            launch.options.names.constants.extend(plain.filter_map(constant).filter(|_| sized));
+        }
+        if sized {
+            self.sizes(layers, &mut launch)?;
+            self.arguments(layers, &mut launch)?;
+        }
+        for item in layers.iter().flat_map(|layer| &layer.assumptions) {
+            if self.fit(item, &item.text, &launch.options)?.is_some() {
+                self.note(item, None);
+                launch.options.assumptions.push(item.text.clone());
+                launch.items.push(item.clone());
+            }
+        }
+        for item in layers.iter().flat_map(|layer| &layer.aliases) {
+            let (name, other) = item.text.split_once('=').unwrap_or_default();
+            let names = [name, other].map(|name| name.trim().to_owned());
+            let lacking = names.iter().find(|name| !self.instance.has_pointer(name));
+            self.note(item, lacking.map(|name| format!("unknown pointer `{name}`")));
+            launch.options.aliases.extend(lacking.is_none().then(|| names.clone().into()));
+        }
+        // Only the numbers that are used are kept, so that the cache outlives edits of the others.
+        let Options { names, assumptions, .. } = &mut launch.options;
+        names
+            .constants
+            .retain(|constant| assumptions.iter().any(|text| text.contains(&constant.0)));
+        Ok(launch)
+    }
+
+    fn sizes(&mut self, layers: &[&Settings], launch: &mut Launch) -> Result<()> {
+        launch.options.shared_bytes = layers.iter().rev().find_map(|layer| layer.shared);
+        for layer in layers.iter().rev() {
+            let block =
+                self.extent("blockDim", layer.block.as_ref(), launch.options.block, launch)?;
+            let grid = self.extent("gridDim", layer.grid.as_ref(), launch.options.grid, launch)?;
+            (launch.options.block, launch.options.grid) = (block, grid);
+        }
+        Ok(())
+    }
+
+    /// The sizes that were chosen already, else these if they apply.
+    fn extent(
+        &mut self,
+        stem: &str,
+        extent: Option<&Extent>,
+        chosen: Option<Sizes>,
+        launch: &mut Launch,
+    ) -> Result<Option<Sizes>> {
+        let Some(Extent(items)) = extent else { return Ok(chosen) };
+        let (mut sizes, mut equations) = ([Some(1); 3], Vec::new());
+        for ((item, size), axis) in items.iter().zip(&mut sizes).zip(kernel::AXES) {
+            *size = item.text.parse().ok();
+            if size.is_none() && item.text != "*" {
+                if self.fit(item, &item.text, &launch.options)?.is_none() {
+                    return Ok(chosen);
+                }
+                equations.push(equation(&format!("{stem}.{axis}"), &item.text));
+            }
+            self.note(item, None);
+        }
+        if chosen.is_none() {
+            launch.options.assumptions.extend(equations);
+            launch.items.extend(items.iter().cloned());
+        }
+        Ok(chosen.or(Some(sizes)))
+    }
+
+    fn arguments(&mut self, layers: &[&Settings], launch: &mut Launch) -> Result<()> {
+        let (integers, mut values) =
+            (self.instance.integers(), Vec::<(&str, String, &Item)>::new());
+        for argument in layers.iter().flat_map(|layer| &layer.arguments) {
+            for item in &argument.names {
+                let mut names: Vec<&str> =
+                    integers.iter().map(|name| &**name).filter(|name| item.matches(name)).collect();
+                // A lone name may also be a pointer, a variable or an element.
+                let lone = argument.names.len() == 1 && !item.text.contains(['*', '?']);
+                if names.is_empty()
+                    && lone
+                    && self.fit(item, &item.text, &Options::default())?.is_some()
+                {
+                    names.push(&item.text);
+                }
+                if names.is_empty() {
+                    self.note(item, Some(format!("unknown parameter `{}`", item.text)));
+                }
+                for name in names {
+                    let text = equation(name, &argument.value);
+                    if self.fit(item, &text, &launch.options)?.is_some() {
+                        self.note(item, None);
+                        // Two flags that disagree are a contradiction, and not a correction.
+                        values.retain(|own| own.0 != name || own.2.span.is_none());
+                        values.push((name, text, item));
+                    }
+                }
+            }
+        }
+        let all: Vec<&str> = values.iter().map(|value| &*value.1).collect();
+        launch.options.assumptions.extend((!all.is_empty()).then(|| all.join(" && ")));
+        launch.items.extend(values.iter().map(|value| value.2.clone()));
+        Ok(())
+    }
+}
+
+fn equation(name: &str, value: &str) -> String {
+    let loose = value.contains(['|', '&', '^', '=', '<', '>']);
+    if loose { format!("{name} == ({value})") } else { format!("{name} == {value}") }
+}

@@ -1,0 +1,404 @@
+//! Verifies many files in parallel, and reports them in order.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use kernel::compile::{HostLaunch, Language, Unit};
+use kernel::{Entry, Program};
+use rayon::prelude::*;
+use report::{Diagnostic, Verdict};
+use serde::{Deserialize, Serialize};
+use verify::{FileReport, Instance, KernelReport, Options};
+
+use crate::cache::{self, Cache, Key};
+use crate::compiled::{Compilation, Listing};
+use crate::headers::Headers;
+use crate::plan::{Launch, Planner, Usage};
+use crate::recordings::Recorded;
+use crate::rule::{Argument, Item, Rule, Settings};
+use crate::{Config, Recordings};
+
+type Result<T> = std::result::Result<T, Diagnostic>;
+
+/// Verifies a file that is no CUDA, OpenCL or PTX, or returns `None`.
+type Foreign<'r> = &'r (dyn Fn(&Unit) -> Option<Result<FileReport>> + Sync);
+
+/// What to verify, and how.
+pub struct Run<'r> {
+    /// The files.
+    pub units: Vec<Unit>,
+    /// Whether they come from a compilation database. Then a file needs no kernel, and the
+    /// assumptions in `options` need to apply only somewhere.
+    pub project: bool,
+    /// Whether they are only some of those that the configuration is about.
+    pub partial: bool,
+    /// Whether to use the cache.
+    pub cached: bool,
+    /// The options for every kernel. They win over the configuration.
+    pub options: Options,
+    /// Values for parameters, which also win.
+    pub arguments: Vec<(String, String)>,
+    /// The configuration.
+    pub config: &'r Config,
+    /// The recorded launches.
+    pub recordings: &'r Recordings,
+    /// What reads other languages.
+    pub foreign: Foreign<'r>,
+}
+
+/// The result for one file and architecture.
+pub struct Checked {
+    /// The file.
+    pub file: PathBuf,
+    /// Its report, which has no kernel if the file has none.
+    pub result: Result<FileReport>,
+    /// How many of its kernels' reports came from the cache.
+    pub reused: usize,
+}
+
+/// What is known only once all files are checked.
+pub struct Conclusion {
+    /// About what the user wrote that applies to nothing.
+    pub errors: Vec<Diagnostic>,
+    /// About recorded kernels that were not found.
+    pub note: Option<Diagnostic>,
+}
+
+/// All of one kernel's reports.
+#[derive(Default, Serialize, Deserialize)]
+struct Outcome {
+    reports: Vec<KernelReport>,
+    usage: Usage,
+    #[serde(skip)]
+    proved: usize,
+    /// Whether something broke that may work next time.
+    #[serde(skip)]
+    fleeting: bool,
+}
+
+/// What has applied so far.
+#[derive(Default)]
+struct Ledger {
+    applied: HashSet<Item>,
+    foreign: HashMap<Item, (String, String)>,
+    recorded: HashMap<usize, Option<String>>,
+    /// Whether some kernels went unseen.
+    partial: bool,
+    kernels: usize,
+}
+
+struct Session<'s> {
+    run: &'s Run<'s>,
+    base: Options,
+    flags: Settings,
+    cache: Option<Cache>,
+    headers: Headers,
+    ledger: Mutex<Ledger>,
+}
+
+/// One kernel of a file, with all that was said about it.
+struct Task<'t> {
+    entry: Entry,
+    rules: Vec<&'t Rule>,
+    recorded: Vec<Recorded<'t>>,
+    host: &'t [HostLaunch],
+    /// Stands for the kernel and for what proves it.
+    key: Option<Key>,
+}
+
+impl Run<'_> {
+    /// Verifies every file, and hands each result to `each`, in order, as soon as it is known.
+    pub fn verify(&self, mut each: impl FnMut(Checked)) -> Conclusion {
+        let mut base = self.options.clone();
+        let argument = |(name, value): &(String, String)| Argument {
+            names: vec![Item::flag(name)],
+            value: value.clone(),
+        };
+        let flags = Settings {
+            arguments: self.arguments.iter().map(argument).collect(),
+            assumptions: base.assumptions.drain(..).map(|text| Item::flag(&text)).collect(),
+            aliases: base
+                .aliases
+                .drain(..)
+                .map(|(name, other)| Item::flag(&format!("{name}={other}")))
+                .collect(),
+            ..Settings::default()
+        };
+        base.kernel = None;
+        let cache = self.cached.then(Cache::open).flatten();
+        let session = Session {
+            run: self,
+            base,
+            flags,
+            cache,
+            headers: Headers::new(),
+            ledger: Mutex::default(),
+        };
+        let (sender, results) = std::sync::mpsc::channel();
+        std::thread::scope(|scope| {
+            let session = &session;
+            scope.spawn(move || {
+                let units = session.run.units.iter().enumerate().par_bridge();
+                units.for_each(|(index, unit)| _ = sender.send((index, session.check(unit))));
+            });
+            let (mut waiting, mut next) = (BTreeMap::new(), 0);
+            for (index, checked) in results {
+                waiting.insert(index, checked);
+                while let Some(checked) = waiting.remove(&next) {
+                    each(checked);
+                    next += 1;
+                }
+            }
+        });
+        session.cache.iter().for_each(Cache::prune);
+        session.conclude()
+    }
+}
+
+impl Ledger {
+    fn add(&mut self, usage: &Usage) {
+        self.applied.extend(usage.applied.iter().cloned());
+        for (item, reason) in &usage.foreign {
+            self.foreign
+                .entry(item.clone())
+                .or_insert_with(|| (reason.clone(), usage.names.clone()));
+        }
+    }
+
+    /// The error for an item that some kernel was asked about, and that applies to none.
+    fn complaint(&self, item: &Item, config: &Config) -> Option<Diagnostic> {
+        let (reason, names) = self.foreign.get(item).filter(|_| !self.applied.contains(item))?;
+        Some(config.error(item, reason).note(names))
+    }
+}
+
+impl Session<'_> {
+    fn ledger(&self) -> std::sync::MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    }
+
+    fn check(&self, unit: &Unit) -> Checked {
+        let file = if self.run.project { crate::short(&unit.file) } else { &unit.file };
+        let (foreign, mut reused) = ((self.run.foreign)(unit), 0);
+        let unseen = foreign.is_some();
+        let result = foreign.unwrap_or_else(|| self.report(unit, file, &mut reused));
+        self.ledger().partial |= unseen || result.is_err();
+        Checked { file: file.to_owned(), result, reused }
+    }
+
+    fn report(&self, unit: &Unit, file: &Path, reused: &mut usize) -> Result<FileReport> {
+        let about_ptx = unit.compiler.language(&unit.file)? == Language::Ptx;
+        let (architecture, outcomes) = self.outcomes(unit, &file.display().to_string())?;
+        let mut own = Ledger::default();
+        for outcome in &outcomes {
+            own.add(&outcome.usage);
+            self.ledger().add(&outcome.usage);
+            *reused += outcome.reports.len() - outcome.proved;
+        }
+        self.ledger().kernels += outcomes.len();
+        let mut flags = self.flags.items().filter(|_| !self.run.project);
+        if let Some(error) = flags.find_map(|item| own.complaint(item, self.run.config)) {
+            return Err(error);
+        }
+        let kernels: Vec<KernelReport> =
+            outcomes.into_iter().flat_map(|outcome| outcome.reports).collect();
+        let verdict = kernels.iter().map(|kernel| kernel.verdict).max().unwrap_or(Verdict::Unknown);
+        Ok(FileReport {
+            file: file.display().to_string(),
+            verdict,
+            architecture,
+            about_ptx,
+            kernels,
+        })
+    }
+
+    fn outcomes(&self, unit: &Unit, name: &str) -> Result<(String, Vec<Outcome>)> {
+        let compilation =
+            Compilation::new(unit, self.cache.as_ref().map(|cache| (cache, &self.headers)))?;
+        let recalled = compilation.recall();
+        if let Some(listing) = &recalled {
+            let outcomes = self.tasks(unit, listing).iter().map(|task| self.recall(task)).collect();
+            if let Some(outcomes) = outcomes {
+                return Ok((listing.architecture.clone(), outcomes));
+            }
+        }
+        let recalled =
+            recalled.and_then(|listing| Some((compilation.recall_ptx(&listing)?, listing)));
+        let (fresh, reads_host) =
+            (recalled.is_none(), self.base.block.is_none() || self.base.grid.is_none());
+        let (ptx, mut listing) = recalled.map_or_else(|| compilation.compile(reads_host), Ok)?;
+        let program = Program::new(&ptx)?;
+        if !self.run.project {
+            program.entries(name, self.run.options.kernel.as_deref())?;
+        }
+        if fresh {
+            listing.describe(&program);
+            compilation.remember(&ptx, &listing);
+        }
+        let outcome =
+            |task: &Task<'_>| self.recall(task).map_or_else(|| self.prove(&program, task), Ok);
+        let outcomes: Vec<_> =
+            self.tasks(unit, &listing).par_iter().with_max_len(1).map(outcome).collect();
+        Ok((listing.architecture.clone(), outcomes.into_iter().collect::<Result<_>>()?))
+    }
+
+    fn tasks<'t>(&'t self, unit: &Unit, listing: &'t Listing) -> Vec<Task<'t>> {
+        let covering: Vec<&Rule> =
+            self.run.config.rules.iter().filter(|rule| rule.covers(&unit.file)).collect();
+        self.ledger().applied.extend(covering.iter().filter_map(|rule| rule.files.clone()));
+        let task = |entry: Entry| {
+            let (mut rules, mut recorded) =
+                (covering.clone(), self.run.recordings.of(&unit.file, &entry));
+            let mut ledger = self.ledger();
+            rules.retain(|rule| {
+                let globs: Vec<&Item> =
+                    rule.kernels.iter().filter(|glob| glob.matches_kernel(&entry)).collect();
+                ledger.applied.extend(globs.iter().copied().cloned());
+                !globs.is_empty()
+            });
+            for own in &recorded {
+                let met = ledger.recorded.entry(own.number).or_insert(Some(entry.symbol.clone()));
+                *met = met.take().filter(|_| !own.same_types);
+            }
+            recorded.retain(|own| own.same_types);
+            let host = listing.launches.get(&entry.name).map_or(&[][..], Vec::as_slice);
+            let sources = self.cache.as_ref().zip(listing.key.as_ref());
+            let key =
+                sources.map(|(cache, key)| cache::key(&(&cache.provers, key, &entry.symbol, host)));
+            Task { entry, rules, recorded, host, key }
+        };
+        let wanted = self.run.options.kernel.as_deref();
+        let tasks = listing.entries().into_iter().map(task);
+        tasks.filter(|task| wanted.is_none_or(|name| task.entry.answers_to(name))).collect()
+    }
+
+    /// The key for all of a kernel's reports, which can be had without lifting it.
+    fn outcome_key(&self, task: &Task<'_>) -> Option<Key> {
+        let recorded: Vec<String> = task.recorded.iter().map(Recorded::description).collect();
+        Some(cache::key(&(task.key.as_ref()?, &task.rules, recorded, &self.flags, &self.base)))
+    }
+
+    fn recall(&self, task: &Task<'_>) -> Option<Outcome> {
+        self.cache.as_ref()?.get(&self.outcome_key(task)?)
+    }
+
+    fn prove(&self, program: &Program<'_>, task: &Task<'_>) -> Result<Outcome> {
+        let work = |instance: &Instance| -> Result<Outcome> {
+            let names = format!("`{}` has: {}", task.entry.name, instance.names().join(", "));
+            let usage = Usage { names, ..Usage::default() };
+            let mut planner = Planner {
+                instance,
+                config: self.run.config,
+                base: &self.base,
+                flags: &self.flags,
+                usage,
+            };
+            let launches = planner.launches(&task.rules, &task.recorded)?;
+            let mut outcome = Outcome { usage: planner.usage, ..Outcome::default() };
+            launches
+                .iter()
+                .try_for_each(|launch| self.prove_launch(instance, task, launch, &mut outcome))?;
+            Ok(outcome)
+        };
+        let outcome = Instance::with(program, &task.entry, work).unwrap_or_else(|failure| {
+            self.ledger().partial = true;
+            Ok(Outcome { reports: vec![*failure], proved: 1, fleeting: true, ..Outcome::default() })
+        })?;
+        if let Some((cache, key)) =
+            self.cache.as_ref().zip(self.outcome_key(task)).filter(|_| !outcome.fleeting)
+        {
+            cache.put(&key, &outcome);
+        }
+        Ok(outcome)
+    }
+
+    /// Each launch has its own entry too, which outlives edits that do not concern it.
+    fn prove_launch(
+        &self,
+        instance: &Instance,
+        task: &Task<'_>,
+        launch: &Launch,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        let entry = self
+            .cache
+            .as_ref()
+            .zip(task.key.as_ref().map(|key| cache::key(&(key, &launch.options))));
+        let mut reports =
+            entry.as_ref().and_then(|(cache, key)| cache.get::<Vec<KernelReport>>(key));
+        if reports.is_none() {
+            let proved = instance
+                .verify(&launch.options, task.host)
+                .map_err(|error| self.blame(error, launch))?;
+            let mut findings = proved.iter().flat_map(|report| &report.findings);
+            let broken = findings.any(|finding| finding.message.contains("solver"));
+            entry.iter().filter(|_| !broken).for_each(|(cache, key)| cache.put(key, &proved));
+            (outcome.proved, outcome.fleeting) =
+                (outcome.proved + proved.len(), outcome.fleeting || broken);
+            reports = Some(proved);
+        }
+        let placed = |report| KernelReport { launch: launch.place.clone(), ..report };
+        outcome.reports.extend(reports.into_iter().flatten().map(placed));
+        Ok(())
+    }
+
+    /// Points a contradiction at the lines that went into it.
+    fn blame(&self, mut error: Diagnostic, launch: &Launch) -> Diagnostic {
+        if !error.message().starts_with(verify::CONTRADICTION) {
+            return error;
+        }
+        let (source, mut lines) = (&self.run.config.source, HashSet::new());
+        for span in launch.items.iter().rev().filter_map(|item| item.span.clone()) {
+            if lines.len() < 8 && lines.insert(source.position(span.start).0) {
+                error = error.at(source, span, "");
+            }
+        }
+        launch
+            .place
+            .iter()
+            .fold(error, |error, place| error.note(format!("the launch is from {place}")))
+    }
+
+    fn conclude(self) -> Conclusion {
+        let (ledger, Run { config, options, project, .. }) = (self.ledger(), self.run);
+        let partial = self.run.partial || ledger.partial || options.kernel.is_some();
+        let (mut errors, note) = self.run.recordings.remarks(&ledger.recorded);
+        let unmatched = |item: &&Item| !partial && !ledger.applied.contains(item);
+        for rule in &config.rules {
+            if let Some(files) = rule.files.as_ref().filter(|files| !ledger.applied.contains(files))
+            {
+                errors.extend(
+                    (*project && !partial).then(|| config.error(files, "this matches no file")),
+                );
+                continue;
+            }
+            errors.extend(rule.kernels.iter().filter(unmatched).map(|glob| {
+                let error = config.error(glob, format!("`{}` matches no kernel", glob.text));
+                if *project {
+                    error
+                } else {
+                    error.help("if it is in another file, say which with `files`")
+                }
+            }));
+            // What one kernel lacks, another that was not seen may have.
+            let single = matches!(&rule.kernels[..], [name] if !name.is_glob());
+            let items = rule.launches.iter().chain([&rule.settings]).flat_map(Settings::items);
+            errors.extend(
+                items
+                    .filter(|_| !partial || single && !ledger.partial)
+                    .filter_map(|item| ledger.complaint(item, config)),
+            );
+        }
+        if *project && !ledger.partial {
+            errors.extend(self.flags.items().filter_map(|item| ledger.complaint(item, config)));
+            let named =
+                options.kernel.as_ref().map_or(String::new(), |name| format!(" named `{name}`"));
+            errors.extend(
+                (ledger.kernels == 0)
+                    .then(|| Diagnostic::error(format!("the project has no kernel{named}"))),
+            );
+        }
+        Conclusion { errors, note: note.filter(|_| !partial) }
+    }
+}

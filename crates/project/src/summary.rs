@@ -1,0 +1,100 @@
+//! The tables that end a run over a project.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use report::Verdict;
+use verify::{FindingKind, KernelReport};
+
+use crate::Checked;
+
+const TRAPS: &str = "only traps on this architecture";
+
+/// Counts by verdict, and by cause of `unknown`.
+#[derive(Debug, Default)]
+pub struct Summary {
+    files: usize,
+    failed: usize,
+    reused: usize,
+    /// For each template, the verdict of each launch of each instance, with its cause.
+    templates: BTreeMap<String, Vec<(Verdict, String)>>,
+}
+
+/// The first obstacle that the user would have to remove.
+fn cause(kernel: &KernelReport) -> String {
+    let of = |kind| kernel.findings.iter().find(|finding| finding.kind == kind);
+    let suspect = kernel.findings.iter().find(|finding| !finding.kind.is_note());
+    match of(FindingKind::Unsupported).or(of(FindingKind::Limit)) {
+        _ if kernel.verdict != Verdict::Unknown => String::new(),
+        _ if kernel.holds_if.is_some() => "holds if a condition does; see --suggest".to_owned(),
+        Some(finding) if finding.message.contains("nothing but trap") => TRAPS.to_owned(),
+        Some(finding) => finding.message.clone(),
+        None => match suspect.map(|finding| finding.kind) {
+            Some(FindingKind::Race) => "a race was neither ruled out nor replayed",
+            Some(FindingKind::OutOfBounds) => "an index was neither bounded nor replayed",
+            Some(FindingKind::Assertion) => "an assertion was neither proved nor replayed",
+            _ => "divergence was neither ruled out nor replayed",
+        }
+        .to_owned(),
+    }
+}
+
+impl Summary {
+    /// Counts one file.
+    pub fn add(&mut self, checked: &Checked) {
+        self.files += 1;
+        self.failed += usize::from(checked.result.is_err());
+        self.reused += checked.reused;
+        for kernel in checked.result.iter().flat_map(|report| &report.kernels) {
+            let template = verify::split_name(&kernel.name).0.to_owned();
+            self.templates.entry(template).or_default().push((kernel.verdict, cause(kernel)));
+        }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Summary { files, failed, reused, templates } = self;
+        let checks = || templates.values().flatten();
+        writeln!(
+            f,
+            "{files} compilations ({failed} failed), {} checks ({reused} from the cache)\n",
+            checks().count()
+        )?;
+        writeln!(f, "templates   checks  verdict")?;
+        // An instance that only traps is not meant to be launched, so it says nothing of its template.
+        let worst = |own: &Vec<(Verdict, String)>| {
+            own.iter()
+                .filter(|check| check.1 != TRAPS)
+                .map(|check| check.0)
+                .max()
+                .unwrap_or(Verdict::Unknown)
+        };
+        for verdict in [Verdict::Holds, Verdict::Violated, Verdict::Unknown] {
+            let whole = templates.values().filter(|own| worst(own) == verdict).count();
+            write!(
+                f,
+                "{whole:>9} {:>8}  {verdict}",
+                checks().filter(|own| own.0 == verdict).count()
+            )?;
+            f.write_str(if verdict == Verdict::Unknown { "" } else { "\n" })?;
+        }
+        let mut causes: BTreeMap<&str, (BTreeSet<&str>, usize)> = BTreeMap::new();
+        for (template, own) in templates {
+            for (_, cause) in own.iter().filter(|check| check.0 == Verdict::Unknown) {
+                let (names, count) = causes.entry(cause).or_default();
+                names.insert(template);
+                *count += 1;
+            }
+        }
+        let mut causes: Vec<_> =
+            causes.into_iter().map(|(cause, (names, count))| (names.len(), count, cause)).collect();
+        causes.sort_by_key(|&(names, count, _)| std::cmp::Reverse((names, count)));
+        if !causes.is_empty() {
+            write!(f, "\n\ntemplates   checks  cause of unknown")?;
+        }
+        causes
+            .iter()
+            .try_for_each(|(names, count, cause)| write!(f, "\n{names:>9} {count:>8}  {cause}"))
+    }
+}

@@ -1,0 +1,353 @@
+//! Builds what is known of a launch into the kernel itself, so that the proof and the interpreter
+//! both see it: fixed arguments, null and overlapping pointers, zeroed arrays and magic numbers.
+
+use kernel::*;
+use report::Diagnostic;
+use rustc_hash::FxHashMap;
+
+use crate::inputs::{Inputs, is_integer, sign_of};
+use crate::logic::{Role, Terms};
+use crate::magic::{Divider, Scaling};
+use crate::{Options, assumption};
+
+/// A pointer among the parameters: the parameter, and the offset within it.
+type Slot = (u16, u32);
+
+/// A kernel for one kind of launch.
+pub struct Specialised {
+    pub kernel: Kernel,
+    pub options: Options,
+    /// What it takes for granted, beyond the options' assumptions.
+    pub stated: Vec<String>,
+    /// The fixed arguments that steer it, such as `n = 33`.
+    pub steering: Vec<String>,
+}
+
+/// What replaces parameters.
+#[derive(Default)]
+struct Known {
+    bytes: FxHashMap<Slot, u8>,
+    /// Pointers that are not null.
+    valid: Vec<Slot>,
+    /// Pointers that are another plus a distance.
+    moved: FxHashMap<Slot, (Slot, i64)>,
+    dividers: Vec<Divider>,
+    zeroed: Vec<String>,
+}
+
+fn slot(region: &Region) -> Option<Slot> {
+    if let Origin::Argument(parameter, at) = region.origin { Some((parameter, at)) } else { None }
+}
+
+/// Where the pointer of this name is, whether or not the kernel uses it.
+fn pointer(kernel: &Kernel, name: &str) -> Option<Slot> {
+    let name = assumption::source_name(kernel, name);
+    kernel.regions.iter().filter(|region| region.name == name).find_map(slot).or_else(|| {
+        let named = |field: &Field| field.name == name && matches!(field.ty.kind, Kind::Pointer(_));
+        kernel.fields().into_iter().find(named).map(|field| (field.parameter, field.offset))
+    })
+}
+
+/// The pointer and the bytes in `src`, `src+4` or `src-4`.
+pub fn address(kernel: &Kernel, text: &str) -> Option<(Slot, i64)> {
+    let text = text.replace(' ', "");
+    pointer(kernel, &text).zip(Some(0)).or_else(|| {
+        let (name, distance) = text.split_at(text.rfind(['+', '-'])?);
+        pointer(kernel, name)
+            .zip(distance.parse::<i64>().ok().filter(|own| own.unsigned_abs() < 1 << 48))
+    })
+}
+
+pub fn specialise(kernel: &Kernel, options: &Options) -> Result<Specialised, Diagnostic> {
+    let (mut options, mut known, mut stated) = (options.clone(), Known::default(), Vec::new());
+    let values = known.record(kernel, &options.recorded);
+    options.assumptions.splice(..0, (!values.is_empty()).then(|| values.join(" && ")));
+    let has_facts = known.assume(kernel, &mut options)?;
+    known.overlap(kernel, &options.recorded, has_facts, &mut stated);
+    for (name, other) in &options.aliases {
+        if let Some((from, to)) = address(kernel, name).zip(address(kernel, other)) {
+            let [(from, behind), (to, ahead)] = [from, to].map(|(slot, bytes)| {
+                let (slot, distance) = known.resolve(slot);
+                (slot, distance.wrapping_add(bytes))
+            });
+            if from == to && behind != ahead {
+                let message = format!("{}: `{name}` cannot be `{other}`", crate::CONTRADICTION);
+                return Err(Diagnostic::error(message));
+            }
+            known.moved.extend((from != to).then_some((from, (to, ahead.wrapping_sub(behind)))));
+            stated.push(format!("`{name}` is `{other}`"));
+        }
+    }
+    let steering = known.steering(kernel);
+    let mut special = known.apply(kernel);
+    // Facts about a pointer now apply to the array that it was merged into, if they mean the same.
+    options.names.arrays = kernel.regions.iter().map(|own| (own.name.clone(), None)).collect();
+    for own in &kernel.regions {
+        let Some((to, distance)) = slot(own).map(|from| known.resolve(from)) else { continue };
+        let kind = |region: &Region| (region.element().bytes, sign_of(region.element()));
+        let target =
+            region_at(&special, to).filter(|target| distance == 0 && kind(target) == kind(own));
+        let Some(target) = target.map(|target| target.name.clone()) else { continue };
+        if known.zeroed.contains(&own.name) {
+            known.zeroed.push(target.clone());
+        }
+        options.names.arrays.insert(own.name.clone(), Some(target));
+    }
+    // What is said of an array says nothing of those that lie beyond it, so it is dropped.
+    let shifted = known.moved.keys().map(|&from| known.resolve(from)).filter(|own| own.1 != 0);
+    for target in shifted.filter_map(|own| region_at(&special, own.0)).collect::<Vec<_>>() {
+        known.zeroed.retain(|name| *name != target.name);
+        let merged = options.names.arrays.values_mut().flatten();
+        merged.filter(|name| **name == target.name).for_each(String::clear);
+    }
+    for region in &mut special.regions {
+        if known.zeroed.contains(&region.name) {
+            region.initial = Some([].into());
+        } else if region.space == Space::Shared && matches!(region.origin, Origin::Symbol(_)) {
+            region.bytes = region.bytes.or(options.shared_bytes);
+        } else if let (Origin::Parameter(index), Some(size)) = (&region.origin, region.bytes) {
+            let bytes = (0..size as u32).map(|at| known.bytes.get(&(*index, at)).copied());
+            region.initial = bytes.collect();
+        }
+    }
+    Ok(Specialised { kernel: special, options, stated, steering })
+}
+
+fn region_at(kernel: &Kernel, wanted: Slot) -> Option<&Region> {
+    kernel.regions.iter().find(|region| slot(region) == Some(wanted))
+}
+
+impl Known {
+    fn set(&mut self, (parameter, offset): Slot, bytes: u64, value: i128) {
+        let bytes = (offset..).zip(value.to_le_bytes()).take(bytes as usize);
+        self.bytes.extend(bytes.map(|(at, byte)| ((parameter, at), byte)));
+    }
+
+    fn bits(&self, (parameter, offset): Slot, bytes: u32) -> Option<u64> {
+        let byte = |at| self.bytes.get(&(parameter, at)).map(|&byte| u64::from(byte));
+        (offset..offset + bytes).rev().try_fold(0, |high, at| Some(high << 8 | byte(at)?))
+    }
+
+    fn resolve(&self, mut slot: Slot) -> (Slot, i64) {
+        let mut distance = 0i64;
+        while let Some(&(next, step)) = self.moved.get(&slot) {
+            (slot, distance) = (next, distance.wrapping_add(step));
+        }
+        (slot, distance)
+    }
+
+    /// Takes a recorded launch's bytes. Returns its integers as assumptions.
+    fn record(&mut self, kernel: &Kernel, arguments: &[record::Argument]) -> Vec<String> {
+        for (parameter, argument) in (0..).zip(arguments) {
+            let bytes = (0..).zip(&argument.bytes);
+            self.bytes.extend(bytes.filter_map(|(at, byte)| Some(((parameter, at), (*byte)?))));
+            self.valid.extend(argument.pointers.iter().map(|own| (parameter, own.at as u32)));
+        }
+        // An address that the recorder did not know as one, such as the host's, is any address.
+        let pointers: Vec<Slot> = kernel.regions.iter().filter_map(slot).collect();
+        for &(parameter, offset) in &pointers {
+            if self.bits((parameter, offset), 8) != Some(0) {
+                (offset..offset + 8).for_each(|at| _ = self.bytes.remove(&(parameter, at)));
+            }
+        }
+        let mut terms = Terms::new();
+        let inputs = Inputs::new(kernel, &Options::default(), &mut terms);
+        let value = |field: &Field| {
+            let bits = self.bits((field.parameter, field.offset), field.ty.bytes as u32)?;
+            let value = sign_of(&field.ty).read(bits, field.ty.bytes as u8 * 8);
+            // The unused members of a struct may hold anything.
+            let valid = !matches!(field.ty.kind, Kind::Bool) || bits < 2;
+            (is_integer(&field.ty) && valid).then(|| format!("{} == {value}", field.name))
+        };
+        let spelt = |field: &&Field| assumption::is_name(&field.name);
+        let mut values = Vec::new();
+        for field in inputs.arguments.iter().map(|known| &known.field).filter(spelt) {
+            let unique =
+                inputs.arguments.iter().filter(|own| own.field.name == field.name).count() == 1;
+            values.extend(value(field).filter(|_| unique));
+        }
+        values
+    }
+
+    /// Takes what the assumptions fix. Returns whether they speak of what arrays hold.
+    fn assume(&mut self, kernel: &Kernel, options: &mut Options) -> Result<bool, Diagnostic> {
+        let mut terms = Terms::new();
+        let mut inputs = Inputs::new(kernel, options, &mut terms);
+        let mut formulas = vec![inputs.assumed];
+        for text in &options.assumptions {
+            formulas.push(assumption::parse(text, &mut inputs, &mut terms)?);
+        }
+        self.dividers = std::mem::take(&mut inputs.dividers);
+        self.zeroed = inputs.zeroed.iter().map(|&region| kernel[region].name.clone()).collect();
+        let all = terms.and(&formulas);
+        // A chain of equations gives up one link in each round. The proof reports a contradiction.
+        let possible = (0..6).all(|_| terms.assume(all));
+        for argument in inputs.arguments.iter().filter(|_| possible) {
+            let Field { parameter, offset, ref ty, .. } = argument.field;
+            let pointer = matches!(terms.role(argument.term), Some(Role::Base(_)));
+            let fixed = terms.range(argument.term).single();
+            if let Some(value) = fixed.filter(|&value| !pointer || value == 0) {
+                self.set((parameter, offset), ty.bytes, value);
+            }
+        }
+        for (sizes, fixed) in [(inputs.block, &mut options.block), (inputs.grid, &mut options.grid)]
+        {
+            let values = sizes.map(|size| terms.range(size).single().map(|size| size as u32));
+            if possible
+                && (0..3)
+                    .any(|axis| values[axis].is_some() && terms.constant(sizes[axis]).is_none())
+            {
+                *fixed = Some(values);
+            }
+        }
+        let contents = terms
+            .subterms(&[all])
+            .into_iter()
+            .any(|term| terms.role(term).and_then(Role::contents).is_some());
+        let facts = inputs.zeroed.len()
+            + inputs.distinct.len()
+            + inputs.sorted.len()
+            + inputs.bounded.len();
+        Ok(contents || facts > 0)
+    }
+
+    /// Places each recorded pointer relative to a written one of its allocation.
+    fn overlap(
+        &mut self,
+        kernel: &Kernel,
+        arguments: &[record::Argument],
+        has_facts: bool,
+        stated: &mut Vec<String>,
+    ) {
+        let written = kernel.written();
+        let mut placed: Vec<(bool, &Region, Slot, record::Pointer)> = Vec::new();
+        for (region, &written) in kernel.regions.iter().zip(&written) {
+            let Some(own @ (parameter, at)) = slot(region) else { continue };
+            let pointer =
+                arguments.get(usize::from(parameter)).and_then(|own| own.pointer(at as usize));
+            placed.extend(pointer.map(|pointer| (written, region, own, pointer)));
+        }
+        placed.sort_by_key(|own| !own.0);
+        // Programs cut many arrays from one allocation. An index that is loaded could reach any of
+        // them, so there the arrays are taken to be separate unless they start together.
+        let steering = if placed.is_empty() { Vec::new() } else { kernel.steering() };
+        let loads_index = |value: Value| {
+            let integers = |&region: &RegionId| {
+                kernel[region].space == Space::Global
+                    && !matches!(kernel[region].element().kind, Kind::Float)
+            };
+            matches!(kernel[value].op, Op::Load(_) | Op::Atomic(..))
+                && steering[value.index()]
+                && kernel.targets(value).iter().any(integers)
+        };
+        let exact = !placed.is_empty() && !has_facts && !kernel.values().any(loads_index);
+        for (index, &(_, region, own, pointer)) in placed.iter().enumerate() {
+            let anchor = placed[..index].iter().find(|(written, .., other)| {
+                *written
+                    && other.allocation == pointer.allocation
+                    && (exact || other.offset == pointer.offset)
+            });
+            let Some(&(_, target, to, other)) = anchor else { continue };
+            let distance = pointer.offset.wrapping_sub(other.offset) as i64;
+            self.moved.insert(own, (to, distance));
+            stated.push(match distance {
+                0 => format!("`{}` is `{}`", region.name, target.name),
+                _ => format!("`{}` starts {distance} bytes from `{}`", region.name, target.name),
+            });
+        }
+    }
+
+    fn constant(&self, kernel: &Kernel, value: Value) -> Option<u64> {
+        match kernel[value].op {
+            Op::Parameter(index, offset) => {
+                self.bits((index, offset), u32::from(kernel[value].width / 8))
+            }
+            _ => kernel.constant(value),
+        }
+    }
+
+    fn steering(&self, kernel: &Kernel) -> Vec<String> {
+        if self.bytes.is_empty() {
+            return Vec::new();
+        }
+        let steering = kernel.steering();
+        let leaves = kernel[BlockId(0)].insts.iter().filter(|leaf| steering[leaf.index()]);
+        let read: Vec<Op> = leaves.map(|&leaf| kernel[leaf].op).collect();
+        let show = |field: Field| {
+            (is_integer(&field.ty) && read.contains(&Op::Parameter(field.parameter, field.offset)))
+                .then_some(())?;
+            let bits = self.bits((field.parameter, field.offset), field.ty.bytes as u32)?;
+            Some(format!(
+                "{} = {}",
+                field.name,
+                sign_of(&field.ty).read(bits, field.ty.bytes as u8 * 8)
+            ))
+        };
+        kernel.fields().into_iter().filter_map(show).collect()
+    }
+
+    fn apply(&self, kernel: &Kernel) -> Kernel {
+        let exact = |value: Value, scaling: &Scaling| {
+            scaling.exact(kernel[value].width, |own| self.constant(kernel, own))
+        };
+        let divides =
+            |value| Scaling::of(kernel, value).is_some_and(|own| exact(value, &own).is_some());
+        let nothing = self.bytes.is_empty()
+            && self.valid.is_empty()
+            && self.moved.is_empty()
+            && self.dividers.is_empty();
+        if nothing && !kernel.values().any(divides) {
+            return kernel.clone();
+        }
+        let fields = kernel.fields();
+        let divisor = |scaling: &Scaling| {
+            let [multiplier, shift] = scaling.parameters(kernel, &fields)?;
+            let divider = self
+                .dividers
+                .iter()
+                .find(|own| own.multiplier == multiplier.name && own.shift == shift.name)?;
+            fields.iter().find(|field| field.name == divider.divisor)
+        };
+        let parameter = |b: &mut Builder, own: Slot, width: u8| {
+            let (to, distance) = if width == 64 { self.resolve(own) } else { (own, 0) };
+            let value = match self.bits(to, u32::from(width / 8)) {
+                Some(bits) => b.constant(bits, width),
+                None => b.push(Op::Parameter(to.0, to.1), &[], width),
+            };
+            b.with(Binary::Add, value, distance as u64)
+        };
+        kernel.rewritten(&|b, value, read| {
+            let Inst { op, ref args, width, .. } = kernel[value];
+            match op {
+                Op::Parameter(index, offset) => return Some(parameter(b, (index, offset), width)),
+                Op::Compare(Compare::Equal)
+                    if kernel.constant(args[1]) == Some(0) && kernel[args[0]].width == 64 =>
+                {
+                    let valid = |own: &Slot| {
+                        kernel[args[0]].op == Op::Parameter(own.0, own.1)
+                            && region_at(kernel, *own).is_some()
+                    };
+                    return self.valid.iter().any(valid).then(|| b.constant(0, 1));
+                }
+                _ => {}
+            }
+            let scaling = Scaling::of(kernel, value)?;
+            let (by, limit, beyond) = match exact(value, &scaling) {
+                Some((by, limit)) => {
+                    let args: Vec<Value> = args.iter().map(|&arg| read(b, arg)).collect();
+                    (b.constant(by, width), limit, b.push(op, &args, width))
+                }
+                None => {
+                    let field = divisor(&scaling)?;
+                    let by = parameter(b, (field.parameter, field.offset), width);
+                    let dividend = read(b, scaling.dividend);
+                    (by, 1 << 31, b.pure("quotient.beyond", &[dividend, by], width))
+                }
+            };
+            let (dividend, limit) = (read(b, scaling.dividend), b.constant(limit, width));
+            let small = b.compare(Compare::Less(Sign::Unsigned), dividend, limit);
+            let quotient = b.binary(Binary::Div(Sign::Unsigned), dividend, by);
+            Some(b.select(small, quotient, beyond))
+        })
+    }
+}

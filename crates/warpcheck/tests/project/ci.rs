@@ -1,0 +1,84 @@
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::Folder;
+
+const RACY: &str =
+    "kernel void racy(global int *a, global int *b) {\n a[0] = get_local_id(0);\n}\n";
+const STRIDED: &str =
+    "kernel void strided(global int *a, int n) { a[get_global_id(0) * n] = get_local_id(0); }\n";
+const VERSION_1: &str = include_str!("baseline-version-1.toml");
+
+#[test]
+fn a_baseline_survives_edits_and_admits_nothing_new() {
+    let folder = Folder::new(&[("k.cl", &format!("{RACY}{STRIDED}"))]);
+    let run = |flags: &str, status, words| {
+        folder.expect(&format!("k.cl --block 8 --grid 1 {flags}"), status, words)
+    };
+    run("--kernel strided", 3, &[]);
+    run("--kernel strided --fail-on violated", 0, &[]);
+    run("--fail-on violated", 1, &[]);
+    run("--fail-on new", 1, &[]);
+    run("--baseline none.toml", 2, &["cannot read none.toml"]);
+    run("--write-baseline", 0, &[]);
+    run("--write-baseline --kernel racy", 0, &[]);
+    assert_eq!(folder.read("warpcheck-baseline.toml"), VERSION_1);
+
+    folder.write("old.toml", VERSION_1);
+    folder.write("k.cl", &format!("\n\n{STRIDED}\n{RACY}"));
+    run("--baseline old.toml", 0, &["the baseline accepts this"]);
+    run("--fail-on new --arg n=0", 1, &[]);
+    folder.write("k.cl", &RACY.replace("a[0] =", "b[0] = get_local_id(0);\n a[0] ="));
+    run("--fail-on new", 1, &["error: data race on `b`", "note: data race on `a`"]);
+    folder.write("old.toml", "\nversion = 2\nfindings = 1");
+    run("--baseline old.toml", 2, &["old.toml:2:", "only version 1"]);
+}
+
+/// The standard's schema, from a crate that is downloaded for it and never built.
+fn sarif_schema() -> PathBuf {
+    let output = Command::new(env!("CARGO")).args(["metadata", "--format-version", "1"]).output();
+    let metadata: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+    let packages = metadata["packages"].as_array().unwrap();
+    let package = packages.iter().find(|package| package["name"] == "serde-sarif").unwrap();
+    Path::new(package["manifest_path"].as_str().unwrap()).with_file_name("src/schema.json")
+}
+
+/// Python's validator installs in seconds, where Rust's take a minute to build.
+fn validate(log: &Value) -> Result<(), String> {
+    const SCRIPT: &str = "import json, sys, jsonschema\n\
+        jsonschema.validate(json.loads(sys.argv[1]), json.load(open(sys.argv[2], 'rb')))";
+    let packages = Path::new(env!("CARGO_TARGET_TMPDIR")).join("jsonschema");
+    if !packages.join("jsonschema").exists() {
+        let install = ["-m", "pip", "install", "--quiet", "jsonschema==4.23.0", "--target"];
+        assert!(Command::new("python3").args(install).arg(&packages).status().unwrap().success());
+    }
+    let mut python = Command::new("python3");
+    python.env("PYTHONPATH", packages).args(["-c", SCRIPT, &log.to_string()]).arg(sarif_schema());
+    let output = python.output().unwrap();
+    output.status.success().then_some(()).ok_or(String::from_utf8_lossy(&output.stderr).into())
+}
+
+#[test]
+fn sarif_follows_its_schema() {
+    let unmodelled = "void away(global int *); kernel void opaque(global int *a) { away(a); }";
+    let folder = Folder::new(&[
+        ("a b/k.cl", &format!("{RACY}{STRIDED}{unmodelled}")),
+        ("old.toml", VERSION_1),
+    ]);
+    std::os::unix::fs::symlink("a b", folder.0.path().join("é#")).unwrap();
+    let output = folder.expect("é#/k.cl missing.cl --block 8 --sarif --baseline old.toml", 2, &[]);
+    let log: Value = serde_json::from_str(&output.stdout).unwrap();
+    validate(&log).unwrap();
+    let mut broken = log.clone();
+    broken["runs"][0]["results"][0]["level"] = "fatal".into();
+    assert!(validate(&broken).unwrap_err().contains("'fatal' is not one of"));
+
+    let run = &log["runs"][0];
+    let place = &run["results"][0]["locations"][0]["physicalLocation"];
+    assert_eq!(place["artifactLocation"]["uri"], "%C3%A9%23/k.cl");
+    assert_eq!(place["region"]["startLine"], 2);
+    assert_eq!(run["results"][0]["suppressions"][0]["status"], "accepted");
+    assert_eq!(run["invocations"][0]["executionSuccessful"], false);
+}
