@@ -332,22 +332,30 @@ impl Known {
                 _ => {}
             }
             let scaling = Scaling::of(kernel, value)?;
-            let (by, limit, beyond) = match exact(value, &scaling) {
-                Some((by, limit)) => {
-                    let args: Vec<Value> = args.iter().map(|&arg| read(b, arg)).collect();
-                    (b.constant(by, width), limit, b.push(op, &args, width))
-                }
+            let (by, limit) = match exact(value, &scaling) {
+                Some((by, limit)) => (b.constant(by, width), Some(limit)),
                 None => {
                     let field = divisor(&scaling)?;
-                    let by = parameter(b, (field.parameter, field.offset), width);
-                    let dividend = read(b, scaling.dividend);
-                    (by, 1 << 31, b.pure("quotient.beyond", &[dividend, by], width))
+                    (parameter(b, (field.parameter, field.offset), width), None)
                 }
             };
-            let (dividend, limit) = (read(b, scaling.dividend), b.constant(limit, width));
-            let small = b.compare(Compare::Less(Sign::Unsigned), dividend, limit);
+            let (dividend, end) =
+                (read(b, scaling.dividend), b.constant(limit.unwrap_or(1 << 31), width));
+            let small = b.compare(Compare::Less(Sign::Unsigned), dividend, end);
             let quotient = b.binary(Binary::Div(Sign::Unsigned), dividend, by);
-            Some(b.select(small, quotient, beyond))
+            if limit.is_some() {
+                let args: Vec<Value> = args.iter().map(|&arg| read(b, arg)).collect();
+                let beyond = b.push(op, &args, width);
+                return Some(b.select(small, quotient, beyond));
+            }
+            // A branch, since the interpreter stops at a value that it does not know.
+            let (result, large) = (b.variable(width), b.not(small));
+            b.set(result, quotient);
+            b.when(large, |b| {
+                let beyond = b.pure("quotient.beyond", &[dividend, by], width);
+                b.set(result, beyond);
+            });
+            Some(b.get(result))
         })
     }
 }
