@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import warpcheck
 
@@ -72,3 +73,21 @@ def test_the_example_in_the_manual(tmp_path):
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
     (tmp_path / "example.py").write_text(code + "\ntest_add_has_no_race()\n")
     subprocess.run([sys.executable, tmp_path / "example.py"], check=True)
+
+
+COPY = """
+__global__ void copy(int *to, const int *from, int stride) {
+    to[threadIdx.x * stride] = from[threadIdx.x];
+}"""
+
+
+def test_example_arguments_give_values_and_overlaps():
+    a, b = np.empty(64, np.int32), np.empty(64, np.int32)
+    for arguments, verdict in [
+        ((a, b, 2), "holds"),
+        ((a, b, 0), "violated"),
+        ((a, a, 1), "holds"),
+        ((a[1:], a, 1), "violated"),
+        ((a[32:], a[:32], 1), "holds"),
+    ]:
+        assert warpcheck.verify(COPY, *arguments, block=32, grid=1).verdict == verdict

@@ -16,7 +16,7 @@ pub(crate) struct Instruction {
     pub mnemonic: Span,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Guard {
     pub register: usize,
     pub negated: bool,
@@ -28,7 +28,7 @@ pub(crate) enum Operand {
     Constant(i64),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Op {
     Compute {
         to: usize,
@@ -61,7 +61,7 @@ pub(crate) enum Op {
     },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct MemoryAccess {
     pub address: Operand,
     pub strength: Strength,
@@ -72,7 +72,7 @@ pub(crate) struct MemoryAccess {
 }
 
 /// Arrivals meet when they are in one block, and agree on `instance` and `id`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Barrier {
     /// `sync` rather than `arrive`.
     pub waits: bool,

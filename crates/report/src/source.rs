@@ -28,6 +28,7 @@ impl Source {
     }
 
     /// Reads a file. A byte-order mark picks the encoding, else it is UTF-8 with bad bytes replaced.
+    /// Lines that end in a carriage return alone get a newline instead.
     pub fn read(path: &Path) -> Result<Source, Diagnostic> {
         let name = path.display().to_string();
         let unreadable = |cause| Diagnostic::error(format!("cannot read {name}: {cause}"));
@@ -47,6 +48,9 @@ impl Source {
         if size.max(text.len() as u64) > Self::MAX_BYTES {
             let limit = Self::MAX_BYTES >> 30;
             return Err(Diagnostic::error(format!("{name} is over the limit of {limit} GiB")));
+        }
+        if text.contains('\r') && !text.contains('\n') {
+            text = text.replace('\r', "\n");
         }
         Ok(Source { name, text })
     }
@@ -83,9 +87,12 @@ mod tests {
     fn marks_and_stray_bytes_are_ordinary() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("input");
-        for (bytes, text) in
-            [(&b"\xef\xbb\xbfab"[..], "ab"), (b"\xff\xfea\0b\0", "ab"), (b"a\xe9b", "a\u{fffd}b")]
-        {
+        for (bytes, text) in [
+            (&b"\xef\xbb\xbfab"[..], "ab"),
+            (b"\xff\xfea\0b\0", "ab"),
+            (b"a\xe9b", "a\u{fffd}b"),
+            (b"a\rb\r", "a\nb\n"),
+        ] {
             std::fs::write(&path, bytes).unwrap();
             assert_eq!(Source::read(&path).unwrap().text(), text);
         }

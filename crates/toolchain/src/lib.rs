@@ -7,7 +7,7 @@ mod tool;
 use std::path::PathBuf;
 
 pub use catalogue::*;
-pub use tool::{Supply, Tool};
+pub use tool::{Supply, Tool, cuda_toolkit};
 
 /// Why a tool cannot be had.
 #[derive(Debug, thiserror::Error)]

@@ -67,17 +67,32 @@ pub(crate) fn wheel_folder(pins: &[&str]) -> Option<PathBuf> {
     Some(cache_folder()?.join("tools").join(pins[0].replace("==", "-")))
 }
 
-fn search_folders(library: bool) -> Vec<PathBuf> {
-    let listed = |name| -> Vec<PathBuf> {
-        let paths = env::var_os(name).unwrap_or_default();
-        env::split_paths(&paths).filter(|path| path.is_absolute()).collect()
-    };
-    let own = env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
-    let programs: Vec<_> = own.into_iter().chain(listed("PATH")).collect();
-    let mut toolkits = [listed("CUDA_HOME"), listed("CUDA_PATH"), listed("CONDA_PREFIX")].concat();
+/// The folder of a CUDA toolkit that has headers: nvcc's own, or else one without a compiler.
+pub fn cuda_toolkit() -> Option<PathBuf> {
+    let nvcc = crate::NVCC.find().ok().and_then(|nvcc| nvcc.canonicalize().ok());
+    let own = nvcc.and_then(|nvcc| Some(nvcc.ancestors().nth(2)?.to_owned()));
+    own.or_else(|| {
+        toolkits().into_iter().find(|root| root.join("include/cuda_runtime.h").is_file())
+    })
+}
+
+fn listed(variable: &str) -> Vec<PathBuf> {
+    let paths = env::var_os(variable).unwrap_or_default();
+    env::split_paths(&paths).filter(|path| path.is_absolute()).collect()
+}
+
+fn toolkits() -> Vec<PathBuf> {
+    let mut toolkits = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].map(listed).concat();
     toolkits.extend(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from));
     let versioned = glob::glob("/usr/local/cuda-*").into_iter().flatten().flatten();
     toolkits.extend(versioned.collect::<Vec<_>>().into_iter().rev());
+    toolkits
+}
+
+fn search_folders(library: bool) -> Vec<PathBuf> {
+    let own = env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
+    let programs: Vec<_> = own.into_iter().chain(listed("PATH")).collect();
+    let mut toolkits = toolkits();
     if !library {
         return programs.into_iter().chain(toolkits.iter().map(|root| root.join("bin"))).collect();
     }

@@ -1,6 +1,6 @@
 //! The `warpcheck` program: arguments, progress and printing.
 
-// A build that leaves out a family of commands may not use all of `terminal`.
+// A build that leaves out a family of commands may not use all of `terminal` and `values`.
 #![cfg_attr(
     not(all(feature = "explore", feature = "kernels", feature = "litmus", feature = "java")),
     allow(dead_code)
@@ -8,6 +8,7 @@
 
 mod commands;
 mod terminal;
+mod values;
 
 use clap::Parser;
 use report::Status;
@@ -16,7 +17,8 @@ use report::Status;
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Exit status: 0 holds, 1 violated, 2 bad input or a missing tool, 3 unknown."
+    after_help = "Example:\n  warpcheck example && warpcheck explore examples/explore/peterson.dve\n\n\
+        Exit status: 0 holds, 1 violated, 2 bad input or a missing tool, 3 unknown."
 )]
 struct Arguments {
     #[command(subcommand)]

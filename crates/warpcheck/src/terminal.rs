@@ -4,15 +4,17 @@
 
 use std::fmt::Display;
 use std::io::Write;
+use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle, WeakProgressBar};
 use report::{Diagnostic, Status};
 
 /// Prints a result and a newline to standard output. Colours are stripped where unwanted.
 pub fn print(text: impl Display) {
-    let _ = anstream::stdout().write_all(format!("{text}\n").as_bytes());
+    aside(|| _ = anstream::stdout().write_all(format!("{text}\n").as_bytes()));
 }
 
 /// Prints one JSON object on one line of standard output.
@@ -23,7 +25,7 @@ pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 
 /// Prints a diagnostic to standard error.
 pub fn print_diagnostic(diagnostic: &Diagnostic) {
-    let _ = writeln!(anstream::stderr(), "{}", diagnostic.styled());
+    aside(|| _ = writeln!(anstream::stderr(), "{}", diagnostic.styled()));
 }
 
 /// Prints any error to standard error, in the style of a diagnostic.
@@ -34,10 +36,43 @@ pub fn print_error(error: &anyhow::Error) {
     }
 }
 
+/// Reports a file that could not be used. Under `--json` it gets an object like any other file.
+pub fn reject(file: &Path, error: impl Into<anyhow::Error>, json: bool) -> Status {
+    let error = error.into();
+    print_error(&error);
+    if json {
+        let diagnostic = error.downcast_ref::<Diagnostic>();
+        let message = diagnostic.map_or(format!("{error:#}"), |error| error.message().to_owned());
+        let file = file.to_string_lossy();
+        print(serde_json::json!({"file": file, "verdict": "error", "error": message}));
+    }
+    Status::Error
+}
+
+/// The line that [`working`] shows, which printing must step round.
+static WORKING: Mutex<Option<WeakProgressBar>> = Mutex::new(None);
+
+fn aside(print: impl FnOnce()) {
+    match WORKING.lock().ok().and_then(|line| line.as_ref()?.upgrade()) {
+        Some(line) => line.suspend(print),
+        None => print(),
+    }
+}
+
+/// A [`progress`] line that gives way to all printing by itself.
+pub fn working(message: impl Into<String>) -> ProgressBar {
+    let line = progress().with_message(message.into());
+    if let Ok(mut working) = WORKING.lock() {
+        *working = Some(line.downgrade());
+    }
+    line
+}
+
 /// A line of progress on standard error, drawn only on a terminal and erased when dropped.
 pub fn progress() -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner} {elapsed} {msg}");
+    let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
     let bar = ProgressBar::new_spinner().with_style(style.expect("the template is valid"));
+    let bar = bar.with_finish(ProgressFinish::AndClear);
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(100));
     }

@@ -84,20 +84,14 @@ fn uniformity_and_coarsen_say_what_they_did() {
 
 #[test]
 fn clang_reads_cuda_where_there_is_no_nvcc() {
-    let toolkit = toolchain::NVCC.find().unwrap().canonicalize().unwrap();
-    let toolkit = format!("--cuda-path={}", toolkit.ancestors().nth(2).unwrap().display());
-    let empty = tempfile::tempdir().unwrap();
-    let lift = |flags: &[&str]| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_warpcheck"));
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/kernels/reverse.cu");
-        command.env("WARPCHECK_CACHE", empty.path()).args(["uniformity", "--ssa", source, "--"]);
-        let output = command.args(flags).output().unwrap();
-        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
-    };
+    let (full, folder) = (toolchain::cuda_toolkit().unwrap(), tempfile::tempdir().unwrap());
+    std::os::unix::fs::symlink(full.join("include"), folder.path().join("include")).unwrap();
+    std::fs::create_dir(folder.path().join("bin")).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_warpcheck"));
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/kernels/reverse.cu");
     // The empty cache hides our nvcc, but not one that the machine has of its own.
-    let mut form = lift(&[]);
-    if form.contains("nvcc was not found; run `warpcheck setup`") {
-        form = lift(&[&toolkit]);
-    }
+    command.env("WARPCHECK_CACHE", folder.path()).env("CUDA_HOME", folder.path());
+    let output = command.args(["uniformity", "--ssa", source]).output().unwrap();
+    let form = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(form.contains("store tile") && form.contains("load tile"), "{form}");
 }

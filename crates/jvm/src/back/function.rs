@@ -306,30 +306,34 @@ impl<'u> Writer<'_, 'u> {
         }
     }
 
-    /// One statement that passes an edge's values, all at once, and jumps.
+    /// The jump along an edge, to the right version of a loop.
     pub fn edge(&self, edge: &Edge) -> String {
         let label = match (self.in_version, self.heads.get(&edge.to)) {
             (Some(header), _) if self.heads[&header].the_loop.blocks[edge.to] => "fast",
             (_, Some(head)) if !head.the_loop.blocks[self.block] => "enter",
             _ => "block",
         };
-        let params = &self.body.blocks[edge.to].params;
-        let (mut saves, mut moves) = (String::new(), String::new());
-        for (param, &arg) in params.iter().zip(&edge.args).filter(|(param, arg)| param != arg) {
-            if params.contains(&arg) {
-                _ = write!(
-                    saves,
-                    "{} old{} = {}; ",
-                    c_type(self.body.ty(arg)),
-                    param.0,
-                    self.name(arg)
-                );
-                _ = write!(moves, "v{0} = old{0}; ", param.0);
-            } else {
-                _ = write!(moves, "v{} = {}; ", param.0, self.name(arg));
-            }
-        }
-        let jump = format!("goto {label}{};", edge.to);
-        if moves.is_empty() { jump } else { format!("{{ {saves}{moves}{jump} }}") }
+        jump(self.body, edge, label, |value| self.name(value))
     }
+}
+
+/// One statement that passes an edge's values, all at once, and goes to its block's `label`.
+pub fn jump(
+    body: &Body,
+    edge: &Edge,
+    label: &str,
+    mut name: impl FnMut(Value) -> String,
+) -> String {
+    let params = &body.blocks[edge.to].params;
+    let (mut saves, mut moves) = (String::new(), String::new());
+    for (param, &arg) in params.iter().zip(&edge.args).filter(|(param, arg)| param != arg) {
+        if params.contains(&arg) {
+            _ = write!(saves, "{} next{} = {}; ", c_type(body.ty(arg)), param.0, name(arg));
+            _ = write!(moves, "v{0} = next{0}; ", param.0);
+        } else {
+            _ = write!(moves, "v{} = {}; ", param.0, name(arg));
+        }
+    }
+    let jump = format!("goto {label}{};", edge.to);
+    if moves.is_empty() { jump } else { format!("{{ {saves}{moves}{jump} }}") }
 }

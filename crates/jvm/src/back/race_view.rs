@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::arithmetic::{c_type, constant, expression};
+use super::function::jump;
 use crate::flow::{Flow, Refusal};
 use crate::front;
-use crate::ir::{Body, Edge, Exit, Inst, Op, Order, Place, Rmw, Value};
+use crate::ir::{Body, Exit, Inst, Op, Order, Place, Rmw, Value};
 use crate::opt::{Argument, Unit, is_library_math};
 use crate::types::Ty;
 use crate::world::FieldId;
@@ -325,7 +326,9 @@ impl View<'_> {
 
     fn exit(&mut self, exit: &Exit) {
         let operand = exit.operand().map(|value| self.name(value)).unwrap_or_default();
-        let edges: Vec<_> = exit.edges().iter().map(|edge| self.edge(edge)).collect();
+        let body = self.body;
+        let jump = |edge| jump(body, edge, "block", |value| self.name(value));
+        let edges: Vec<_> = exit.edges().iter().map(jump).collect();
         let text = match exit {
             Exit::Jump(_) => edges.concat(),
             Exit::Branch(..) => format!("if ({operand}) {} else {}", edges[0], edges[1]),
@@ -344,21 +347,6 @@ impl View<'_> {
             Exit::Unreachable => "__trap(); return;".to_owned(),
         };
         _ = writeln!(self.out, "{}    {text}", self.line);
-    }
-
-    fn edge(&mut self, edge: &Edge) -> String {
-        let (mut saves, mut moves) = (String::new(), String::new());
-        for (&param, &arg) in self.body.blocks[edge.to].params.iter().zip(&edge.args) {
-            _ = write!(
-                saves,
-                "{} next{} = {}; ",
-                c_type(self.body.ty(param)),
-                param.0,
-                self.name(arg)
-            );
-            _ = write!(moves, "v{0} = next{0}; ", param.0);
-        }
-        format!("{{ {saves}{moves}goto block{}; }}", edge.to)
     }
 }
 

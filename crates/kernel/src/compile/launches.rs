@@ -26,7 +26,8 @@ impl Compiler {
         let compile = || {
             let source =
                 report::Source::read(path).ok().filter(|source| source.text().contains("<<<"))?;
-            let job = self.job(path).ok()?;
+            let (mut job, scratch) = (self.job(path).ok()?, tempfile::tempdir().ok()?);
+            self.stage(&mut job, source.text(), scratch.path()).ok()?;
             let mut command = job.clang_cuda().ok()?;
             command.args([
                 "--cuda-host-only",

@@ -260,7 +260,7 @@ impl Job {
         Ok(command)
     }
 
-    /// clang for CUDA, with the headers of the toolkit that nvcc belongs to if there is one.
+    /// clang for CUDA, with a toolkit's headers if there are any.
     fn clang_cuda(&self) -> Result<Command, Diagnostic> {
         let mut command = self.clang()?;
         command.args(["-x", "cuda", "-nocudalib", "-Xclang", "-target-sdk-version=12.8"]);
@@ -268,8 +268,8 @@ impl Job {
             format!("--cuda-gpu-arch={}", self.architecture),
             "--cuda-feature=+ptx80".into(),
         ]);
-        let nvcc = toolchain::NVCC.find().ok().and_then(|nvcc| nvcc.canonicalize().ok());
-        if let Some(toolkit) = nvcc.as_ref().and_then(|nvcc| nvcc.ancestors().nth(2)) {
+        let is_named = self.flags.iter().any(|flag| flag.starts_with("--cuda-path"));
+        if let Some(toolkit) = toolchain::cuda_toolkit().filter(|_| !is_named) {
             command.arg(format!("--cuda-path={}", toolkit.display()));
             command.arg("-isystem").arg(toolkit.join("include/cccl"));
         }
@@ -277,17 +277,17 @@ impl Job {
     }
 
     fn cuda(&self, mode: &[&str]) -> Result<Command, Diagnostic> {
-        match toolchain::NVCC.find() {
+        let has_headers = || {
+            toolchain::cuda_toolkit().is_some()
+                || self.flags.iter().any(|f| f.starts_with("--cuda-path"))
+        };
+        match toolchain::NVCC.find().and_then(|nvcc| toolchain::GXX.find().and(Ok(nvcc))) {
             Ok(nvcc) => {
-                toolchain::GXX.find().map_err(failure)?;
                 let mut command = self.command(&nvcc, |_| true);
                 command.args(["-x", "cu", &format!("-arch={}", self.architecture)]).args(mode);
                 Ok(command)
             }
-            // clang needs a toolkit's headers, so it helps only where someone has named them.
-            Err(_)
-                if mode[0] == "-ptx" && self.flags.iter().any(|f| f.starts_with("--cuda-path")) =>
-            {
+            Err(_) if mode[0] == "-ptx" && has_headers() && toolchain::CLANG.find().is_ok() => {
                 let mut command = self.clang_cuda()?;
                 command.arg("--cuda-device-only").args(CLANG_UNOPTIMISED);
                 Ok(command)

@@ -7,6 +7,7 @@ mod moves;
 mod program;
 mod search;
 mod state;
+mod symmetry;
 mod trace;
 
 use std::collections::BTreeMap;

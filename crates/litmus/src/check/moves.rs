@@ -6,20 +6,32 @@ use memory_model::Set;
 
 use super::search::{Aim, Search};
 use super::state::{Move, State};
+use super::symmetry;
 use super::trace::{End, Id, Kind, Origin};
 use crate::Item;
 
 /// The answers to the most useful open question, and whether any read is put off. Nothing if some
 /// read can never be given a write. `cut` says that the state can only raise a doubt.
-pub(super) fn next(search: &Search, state: &State, cut: bool) -> Option<(Vec<Move>, bool)> {
+pub(super) fn next(
+    search: &Search,
+    state: &State,
+    originals: &[usize],
+    cut: bool,
+) -> Option<(Vec<Move>, bool)> {
     let program = search.program;
     let threads = 0..state.traces.len();
     let future: Vec<Set> =
         threads.map(|thread| state.future_writes(program, thread, None)).collect();
     let mut future_writers = vec![0; state.last.len()];
     future.iter().flat_map(Set::iter).for_each(|location| future_writers[location] += 1);
-    let view =
-        View { search, state, writes: state.writes_by_location(program), future, future_writers };
+    let view = View {
+        search,
+        state,
+        originals,
+        writes: state.writes_by_location(program),
+        future,
+        future_writers,
+    };
     if let Some(moves) = view.last_writes() {
         return Some((moves, false));
     }
@@ -45,8 +57,13 @@ pub(super) fn next(search: &Search, state: &State, cut: bool) -> Option<(Vec<Mov
     };
     let moves = match open.into_iter().min_by_key(rank) {
         Some(read) => {
-            let later = view.can_wait(read).then_some(Move::Defer(read));
-            view.offers(read).map(|origin| Move::Read(read, origin)).chain(later).collect()
+            // If a twin reads what is on offer, then with the two swapped this thread does.
+            let twins = (0..originals.len()).filter(|&thread| view.are_twins(thread, read.thread));
+            let later = || Move::Defer(twins.map(|thread| Id { thread, ..read }).collect());
+            let offers =
+                view.offers(read).filter(|&origin| view.is_first(origin, Some(read.thread)));
+            let now = offers.map(|origin| Move::Read(read, origin));
+            now.chain(view.can_wait(read).then(later)).collect()
         }
         None if cut => Vec::new(),
         None => view.last_resorts(&deferred),
@@ -57,6 +74,8 @@ pub(super) fn next(search: &Search, state: &State, cut: bool) -> Option<(Vec<Mov
 struct View<'a> {
     search: &'a Search<'a>,
     state: &'a State,
+    /// By thread: the first that it is a copy of.
+    originals: &'a [usize],
     /// By location: the readable writes, each with its age.
     writes: Vec<Vec<(usize, Id)>>,
     /// By thread: the locations that it may still write.
@@ -75,7 +94,20 @@ impl View<'_> {
         let &location = asked.filter(|_| !matches!(self.search.aim, Aim::Hang))?;
         let origins = self.writes[location].iter().map(|&(_, write)| Origin::Write(write));
         let origins = origins.chain(self.writes[location].is_empty().then_some(Origin::Initial));
+        let origins = origins.filter(|&origin| self.is_first(origin, None));
         Some(origins.map(|origin| Move::Last(location, origin)).collect())
+    }
+
+    /// Whether nothing tells the two threads apart yet.
+    fn are_twins(&self, a: usize, b: usize) -> bool {
+        a == b || self.originals[a] == self.originals[b] && symmetry::can_swap(self.state, a, b)
+    }
+
+    /// Whether no earlier twin offers the same write. The reader's own writes are like no others.
+    fn is_first(&self, origin: Origin, reader: Option<usize>) -> bool {
+        let Origin::Write(Id { thread, .. }) = origin else { return true };
+        let stands_in = |twin| Some(twin) != reader && self.are_twins(twin, thread);
+        Some(thread) == reader || !(self.originals[thread]..thread).any(stands_in)
     }
 
     /// Through one address and one proxy, no model lets a thread read its own future.

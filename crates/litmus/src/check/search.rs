@@ -10,10 +10,10 @@ use std::rc::Rc;
 use memory_model::{Axiom, Completion};
 
 use super::evidence::{Candidate, Stuck};
-use super::moves;
 use super::program::Program;
 use super::state::{Move, State};
 use super::trace::End;
+use super::{moves, symmetry};
 use crate::Outcome;
 use crate::condition::Proposition;
 
@@ -79,18 +79,24 @@ const HOPELESS: usize = 128;
 impl Search<'_> {
     pub fn run(&self) -> Findings {
         let mut findings = Findings::default();
+        let mut asked = self.program.test.final_items();
+        if let Aim::Reach(target) = self.aim {
+            asked.extend(target.items());
+        }
+        let originals = symmetry::originals(self.program.test, asked.into_iter());
         let start = Rc::new(State::start(self.program, self.bound));
         let mut pending: Vec<(Rc<State>, Option<Move>, f64)> = vec![(start, None, 1.0)];
         // Knuth's estimate of the share of the tree that is done.
         let mut explored = 0.0;
         while let Some((parent, step, share)) = pending.pop() {
             findings.steps += 1;
+            let adds_nothing = matches!(step, Some(Move::Defer(_) | Move::Gamble(_, false)));
             let state = match step {
                 Some(step) => Rc::new(parent.after(self.program, step)),
                 None => parent,
             };
-            let adds_nothing = matches!(step, Some(Move::Defer(_) | Move::Gamble(_, false)));
-            let moves = self.visit(&state, adds_nothing, &mut findings).unwrap_or_default();
+            let moves =
+                self.visit(&state, &originals, adds_nothing, &mut findings).unwrap_or_default();
             explored += if moves.is_empty() { share } else { 0.0 };
             let share = share / moves.len() as f64;
             pending.extend(moves.into_iter().rev().map(|step| (state.clone(), Some(step), share)));
@@ -117,7 +123,13 @@ impl Search<'_> {
     }
 
     /// The moves to try from `state`; none if it is a dead end or a whole execution.
-    fn visit(&self, state: &State, checked: bool, findings: &mut Findings) -> Option<Vec<Move>> {
+    fn visit(
+        &self,
+        state: &State,
+        originals: &[usize],
+        checked: bool,
+        findings: &mut Findings,
+    ) -> Option<Vec<Move>> {
         let cut = state.traces.iter().enumerate().find_map(|(thread, trace)| {
             let doubt = Doubt::Cut { thread, at: trace.at, end: trace.end };
             matches!(trace.end, End::Bounded | End::Fault(_)).then_some(doubt)
@@ -129,7 +141,7 @@ impl Search<'_> {
             findings.doubt = Some(Doubt::TooManyEvents);
             return None;
         }
-        let (moves, deferred) = moves::next(self, state, cut.is_some())?;
+        let (moves, deferred) = moves::next(self, state, originals, cut.is_some())?;
         if checked && !moves.is_empty() {
             return Some(moves);
         }

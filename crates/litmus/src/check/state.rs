@@ -10,12 +10,12 @@ use super::program::Program;
 use super::trace::{Choice, End, Id, Kind, MAX_EVENTS, Origin, Slot, Trace};
 use crate::Item;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Move {
     Read(Id, Origin),
-    /// The read will read a write that is not known yet.
-    Defer(Id),
-    /// As that, but it is given its value now. Only values out of thin air need this.
+    /// The reads will read writes that are not known yet.
+    Defer(Vec<Id>),
+    /// As that, but the read is given its value now. Only values out of thin air need this.
     Promise(Id, i64),
     /// This is a location's last write.
     Last(usize, Origin),
@@ -65,7 +65,11 @@ impl State {
                 *next.choice_mut(read) = Choice { value, origin: Some(origin), refused: None };
                 next.rerun(program, read.thread, 0);
             }
-            Move::Defer(read) => next.choice_mut(read).refused = Some(self.writes.len()),
+            Move::Defer(reads) => {
+                for read in reads {
+                    next.choice_mut(read).refused = Some(self.writes.len());
+                }
+            }
             Move::Promise(read, value) => {
                 next.choice_mut(read).value = Some(value);
                 next.rerun(program, read.thread, 0);
@@ -162,6 +166,14 @@ impl State {
             writes[self.location(program, write)].push((age, write));
         }
         writes
+    }
+
+    /// The slots of a thread's writes among the first `age` that became readable.
+    pub fn writes_before(&self, thread: usize, age: usize) -> impl Iterator<Item = usize> {
+        self.writes[..age]
+            .iter()
+            .filter(move |write| write.thread == thread)
+            .map(|write| write.slot)
     }
 
     /// The locations to which a thread may still add a readable write, counting only the slots

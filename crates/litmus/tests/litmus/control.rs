@@ -171,9 +171,9 @@ fn a_chain_of_forwarded_values_is_searched_from_its_end() {
 #[test]
 fn a_test_too_large_gives_unknown() {
     let threads: Vec<String> =
-        (0..30).map(|block| format!("{block}: atom.relaxed.gpu.add r0, x, 1")).collect();
+        (0..30).map(|block| format!("{block}: atom.relaxed.gpu.add r0, x, {block}")).collect();
     let options = Options { timeout: Duration::from_millis(50), ..Options::default() };
-    let result = check(&test(&threads, "forall x=30"), &options).unwrap();
+    let result = check(&test(&threads, "forall x=435"), &options).unwrap();
     assert!(
         matches!(result.evidence, Evidence::Undecided(reason) if reason.contains("out of time"))
     );

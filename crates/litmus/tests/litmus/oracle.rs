@@ -235,3 +235,37 @@ fn a_spin_loop_has_the_outcomes_of_its_unrolling() {
     }
     assert!(exact > 100, "{exact}");
 }
+
+#[test]
+fn copies_of_a_thread_have_the_outcomes_of_threads_that_only_look_different() {
+    let mut random = SmallRng::seed_from_u64(3);
+    for round in 0..400 {
+        let model = Model::ALL[round % 3];
+        let mut steps = |count: usize| {
+            let spell = |n: usize| {
+                spell(random_step(&mut random, model), n, n.checked_sub(1), n as i64 + 1)
+            };
+            (0..count).map(spell).collect::<Vec<_>>().join(";")
+        };
+        let (copies, length) = [(2, 3), (3, 2), (4, 1)][round / 3 % 3];
+        let (copied, last) = (steps(length), steps(1));
+        let spin = if round % 5 == 0 { "L: ld.relaxed.gpu r5, x; beq r5, 0, L;" } else { "" };
+        let places: Vec<u32> = (0..copies).map(|_| random.random_range(0..4)).collect();
+        let with = |mark: usize| {
+            let copies = places.iter().enumerate();
+            let mut threads =
+                vec![format!("0: ld.relaxed.gpu r7, x; {last}; ld.relaxed.gpu r8, y")];
+            threads.extend(
+                copies.map(|(n, at)| format!("{at}: add r6, r6, {}; {spin}{copied}", n * mark)),
+            );
+            test(&threads, "locations [0:r7; 0:r8; x; y]")
+        };
+        assert_eq!(outcomes(&with(0), model), outcomes(&with(1), model), "{}", with(0).text());
+    }
+}
+
+#[test]
+fn forty_threads_lose_no_increment() {
+    let threads: Vec<_> = (0..40).map(|n| format!("{n}: atom.relaxed.gpu.add r0, x, 1")).collect();
+    assert_eq!(outcomes(&test(&threads, "locations [x]"), Model::Ptx75), [vec![40]].into());
+}

@@ -1,15 +1,20 @@
 //! `warpcheck doctor`.
 
 use report::Status;
+use serde_json::json;
 
 use crate::terminal;
 
 /// A missing tool is an error. A missing card is not, since only some work needs one.
-pub fn run() -> Status {
+pub fn run(json: bool) -> Status {
+    let row = |state: &str, name: &str, detail: String| match json {
+        true => terminal::print(json!({"name": name, "found": state == "found", "detail": detail})),
+        false => terminal::print(format!("{state:<8} {name:<10} {detail}")),
+    };
     let mut status = Status::Success;
     for tool in toolchain::TOOLS {
         match tool.find() {
-            Ok(path) => row("found", tool.name, path.display()),
+            Ok(path) => row("found", tool.name, path.display().to_string()),
             Err(missing) => {
                 row("missing", tool.name, format!("{}. {missing}", tool.purpose));
                 status = Status::Error;
@@ -23,8 +28,8 @@ pub fn run() -> Status {
         }
     }
     match toolchain::cache_folder() {
-        Some(folder) => row("found", "cache", folder.display()),
-        None => row("missing", "cache", "set WARPCHECK_CACHE to a folder"),
+        Some(folder) => row("found", "cache", folder.display().to_string()),
+        None => row("missing", "cache", "set WARPCHECK_CACHE to a folder".to_owned()),
     }
     status
 }
@@ -34,8 +39,4 @@ fn describe_card() -> gpu::Result<String> {
     let (free, total) = device.memory()?;
     let (name, arch) = (device.name(), device.arch());
     Ok(format!("{name} ({arch}), {} of {} MiB free", free >> 20, total >> 20))
-}
-
-fn row(state: &str, name: &str, detail: impl std::fmt::Display) {
-    terminal::print(format!("{state:<8} {name:<10} {detail}"));
 }

@@ -34,6 +34,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
+    let (input, json) = (arguments.input.clone(), arguments.json);
+    let _progress = terminal::working(format!("compiling {}", input.display()));
+    Ok(compile(arguments).unwrap_or_else(|error| terminal::reject(&input, error, json)))
+}
+
+fn compile(arguments: Arguments) -> anyhow::Result<Status> {
     let Arguments { input, kernel, class_path, block, output, json } = arguments;
     if block.len() > 3 {
         bail!("--block takes one to three numbers");
@@ -52,7 +58,9 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     }
     if json {
         let kernels: Vec<_> = kernels.iter().map(to_json).collect();
-        terminal::print_json(&json!({ "file": request.input, "kernels": kernels }))?;
+        terminal::print_json(
+            &json!({ "file": request.input.to_string_lossy(), "kernels": kernels }),
+        )?;
     }
     for Inspected { name, outcome, .. } in kernels.iter().filter(|_| !json) {
         match outcome {

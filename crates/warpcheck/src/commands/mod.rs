@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod doctor;
+mod example;
 #[cfg(feature = "explore")]
 pub mod explore;
 #[cfg(feature = "java")]
@@ -9,9 +10,12 @@ mod java;
 mod kernels;
 #[cfg(feature = "litmus")]
 pub mod litmus;
+mod manual;
 #[cfg(feature = "kernels")]
 mod record;
 mod setup;
+
+use std::path::PathBuf;
 
 use report::Status;
 
@@ -20,13 +24,16 @@ pub enum Command {
     /// Search every state of a concurrent model for deadlocks and broken properties
     #[cfg(feature = "explore")]
     #[command(
-        after_help = "Example:\n  warpcheck explore peterson.dve --deadlock --invariant 'P0.critical + P1.critical <= 1'"
+        after_help = "Example:\n  warpcheck explore examples/explore/peterson.dve --deadlock --invariant 'P0.critical + P1.critical <= 1'"
     )]
     Explore(Box<explore::Arguments>),
 
     /// Say what the memory model allows, what this card does, and which fence fixes it
     #[cfg(feature = "litmus")]
-    #[command(subcommand)]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  warpcheck litmus check examples/litmus/MP.litmus"
+    )]
     Litmus(Box<litmus::Command>),
     #[cfg(feature = "kernels")]
     #[command(flatten)]
@@ -45,7 +52,26 @@ pub enum Command {
     Setup,
     /// Say which tools and cards were found, and how to get what is missing
     #[command(after_help = "Example:\n  warpcheck doctor")]
-    Doctor,
+    Doctor {
+        /// Print one JSON object for each tool, the card and the cache
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write out the examples that the manual uses
+    #[command(after_help = "Example:\n  warpcheck example")]
+    Example(example::Arguments),
+    /// Print a script that completes commands and options in your shell
+    #[command(after_help = "Example:\n  source <(warpcheck completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write a man page for each command
+    #[command(after_help = "Example:\n  warpcheck man ~/.local/share/man/man1")]
+    Man {
+        /// Where to write them
+        folder: PathBuf,
+    },
 }
 
 impl Command {
@@ -64,7 +90,10 @@ impl Command {
             #[cfg(feature = "java")]
             Command::Java(arguments) => java::run(arguments),
             Command::Setup => Ok(setup::run()),
-            Command::Doctor => Ok(doctor::run()),
+            Command::Doctor { json } => Ok(doctor::run(json)),
+            Command::Example(arguments) => arguments.run(),
+            Command::Completions { shell } => Ok(manual::completions(shell)),
+            Command::Man { folder } => manual::man(&folder),
         }
     }
 }

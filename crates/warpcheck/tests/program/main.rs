@@ -2,6 +2,8 @@
 
 #![cfg(all(feature = "explore", feature = "kernels", feature = "litmus", feature = "java"))]
 
+mod conventions;
+mod manual;
 mod record;
 
 use std::path::Path;
@@ -15,4 +17,16 @@ fn warpcheck(folder: &Path) -> Command {
 
 fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// The exit status, and all that was printed.
+fn run(folder: &Path, arguments: &str) -> (i32, String) {
+    let output = warpcheck(folder).args(arguments.split_whitespace()).output().unwrap();
+    (output.status.code().unwrap(), text(&[output.stdout, output.stderr].concat()))
+}
+
+fn with_examples() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    assert_eq!(run(folder.path(), "example").0, 0);
+    folder
 }

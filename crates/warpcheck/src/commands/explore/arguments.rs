@@ -8,6 +8,8 @@ use explore::{Checkpoints, Options, Reduction};
 use model::{Model, ReadOptions};
 use report::Source;
 
+use crate::values;
+
 const MAX_THREADS: i64 = 4096;
 
 #[derive(clap::Args, Default)]
@@ -53,6 +55,9 @@ pub struct Arguments {
     /// The engine
     #[arg(long, value_enum, default_value_t, help_heading = "Search")]
     pub device: Device,
+    /// The time for each model [default: no limit]
+    #[arg(long, value_name = "SECONDS", value_parser = values::timeout, help_heading = "Search")]
+    pub timeout: Option<Duration>,
     /// CPU threads [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS), help_heading = "Search")]
     pub threads: Option<u16>,
@@ -69,7 +74,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FOLDER", help_heading = "Search")]
     pub checkpoint: Option<PathBuf>,
     /// The time between checkpoints [default: 600]
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, requires = "checkpoint", help_heading = "Search")]
+    #[arg(long, value_name = "SECONDS", value_parser = values::seconds, requires = "checkpoint", help_heading = "Search")]
     pub checkpoint_interval: Option<Duration>,
     /// Go on from the checkpoint
     #[arg(long, requires = "checkpoint", help_heading = "Search")]
@@ -148,10 +153,6 @@ pub enum Device {
 
 fn parse_bytes(text: &str) -> Result<u64, parse_size::Error> {
     parse_size::Config::new().with_binary().parse_size(text)
-}
-
-fn parse_seconds(text: &str) -> anyhow::Result<Duration> {
-    Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
 impl Arguments {

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use explore::{Graph, Outcome, Team, Trace};
 use indicatif::{HumanBytes, HumanCount};
 use model::Model;
-use report::{Diagnostic, Status, Verdict};
+use report::{Status, Verdict};
 use serde_json::json;
 
 pub use arguments::Arguments;
@@ -42,12 +42,7 @@ pub fn run(arguments: &Arguments) -> Result<Status> {
         let mut status = Status::Success;
         for path in models {
             status = status.max(report(arguments, path, team).unwrap_or_else(|error| {
-                terminal::print_error(&error);
-                if arguments.json && team.size() == 1 {
-                    let message = error.downcast_ref::<Diagnostic>().map_or(format!("{error:#}"), |error| error.message().to_owned());
-                    terminal::print(json!({"file": path.to_string_lossy(), "verdict": "error", "error": message}));
-                }
-                Status::Error
+                terminal::reject(path, error, arguments.json && team.size() == 1)
             }));
             if status == Status::Error && team.size() > 1 {
                 break;
@@ -66,14 +61,19 @@ fn report(arguments: &Arguments, path: &Path, team: &dyn Team) -> Result<Status>
     let mut outcome = search(arguments, &model, team)?;
     outcome.seconds.total = started.elapsed().as_secs_f64();
     if speaks {
-        let value = serde_json::to_value(&outcome)?;
-        print(arguments, path, value, outcome.trace.as_ref(), &summary(&outcome))?;
+        let (mut value, mut summary) = (serde_json::to_value(&outcome)?, summary(&outcome));
+        value["not_checked"] = json!(Vec::from_iter((!arguments.deadlock).then_some("deadlock")));
+        if outcome.verdict == Verdict::Holds && !arguments.deadlock {
+            summary += "\nnot checked: deadlock, which --deadlock looks for";
+        }
+        print(arguments, path, value, outcome.trace.as_ref(), &summary)?;
         write_files(arguments, path, &model, &outcome)?;
     }
     Ok(outcome.verdict.into())
 }
 
 fn read(arguments: &Arguments, path: &Path, speaks: bool) -> Result<Model> {
+    let _progress = speaks.then(|| terminal::working(format!("reading {}", path.display())));
     let model = arguments.read_model(path)?;
     model.warnings.iter().filter(|_| speaks).for_each(terminal::print_diagnostic);
     Ok(model)
@@ -81,7 +81,12 @@ fn read(arguments: &Arguments, path: &Path, speaks: bool) -> Result<Model> {
 
 fn search(arguments: &Arguments, model: &Model, team: &dyn Team) -> Result<Outcome> {
     let progress = Progress::new(team.rank() == 0, arguments.original.verbosity);
-    let outcome = explore::check(model, &arguments.options(), team, &progress)?;
+    let progress = progress.limited_to(arguments.timeout);
+    let mut outcome = explore::check(model, &arguments.options(), team, &progress)?;
+    if progress.is_out_of_time() && outcome.reason == Some(explore::Error::Interrupted.to_string())
+    {
+        outcome.reason = Some("out of time; try a larger --timeout, or --por".to_owned());
+    }
     // The first rank knows only that this one could not go on.
     if let Some(reason) =
         outcome.reason.as_ref().filter(|_| team.rank() > 0 && outcome.verdict == Verdict::Unknown)

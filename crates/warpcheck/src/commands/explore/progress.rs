@@ -15,6 +15,7 @@ const REFRESH: Duration = Duration::from_millis(50);
 pub struct Progress {
     bar: ProgressBar,
     interrupted: &'static AtomicBool,
+    deadline: Option<Instant>,
     /// Only the first rank speaks.
     speaks: bool,
     /// GPUexplore's `-v`.
@@ -28,19 +29,23 @@ impl Progress {
         let bar =
             if speaks && verbosity == 0 { terminal::progress() } else { ProgressBar::hidden() };
         let (shown, rounds) = (Cell::new((Instant::now(), "")), Cell::new(0));
-        Progress { bar, interrupted: terminal::interrupt_flag(), speaks, verbosity, shown, rounds }
+        let interrupted = terminal::interrupt_flag();
+        Progress { bar, interrupted, deadline: None, speaks, verbosity, shown, rounds }
     }
-}
 
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.bar.finish_and_clear();
+    /// Interrupts the search after this time.
+    pub fn limited_to(self, timeout: Option<Duration>) -> Progress {
+        Progress { deadline: timeout.map(|timeout| Instant::now() + timeout), ..self }
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 }
 
 impl Watcher for Progress {
     fn is_interrupted(&self) -> bool {
-        self.interrupted.load(Ordering::Relaxed)
+        self.interrupted.load(Ordering::Relaxed) || self.is_out_of_time()
     }
 
     fn progress(&self, activity: &'static str, Counts { states, levels, .. }: Counts) {

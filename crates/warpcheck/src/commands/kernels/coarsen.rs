@@ -7,6 +7,7 @@ use kernel::compile::{Compiler, Language};
 use kernel::emit::{self, Refusal};
 use kernel::{AXES, Kernel, Program, Sources};
 use report::{Diagnostic, Status};
+use serde_json::json;
 use uniformity::Coarsening;
 use uniformity::tune::{Bench, Workload};
 
@@ -50,6 +51,9 @@ pub struct Arguments {
     /// The dynamic shared memory when tuning
     #[arg(long, value_name = "BYTES", default_value = "0", value_parser = clap::value_parser!(u32).range(..1 << 20))]
     shared_size: u32,
+    /// Print one JSON object, with each kernel's factor and new block size
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     compiling: Compiling,
 }
@@ -66,6 +70,17 @@ fn emit(kernels: &[&Kernel], architecture: &str) -> Result<String, Diagnostic> {
 
 impl Arguments {
     pub fn run(self) -> anyhow::Result<Status> {
+        let _progress = terminal::working(format!("coarsening {}", self.file.display()));
+        Ok(self.coarsen().unwrap_or_else(|error| terminal::reject(&self.file, error, self.json)))
+    }
+
+    fn say(&self, text: String) {
+        if !self.json {
+            terminal::print(text);
+        }
+    }
+
+    fn coarsen(&self) -> anyhow::Result<Status> {
         ensure!(
             self.output.canonicalize().ok() != Some(self.file.canonicalize().unwrap_or_default()),
             "the output would overwrite the input"
@@ -81,11 +96,11 @@ impl Arguments {
         let program = Program::new(&ptx)?;
         let entries =
             program.entries(&self.file.display().to_string(), self.compiling.kernel.as_deref())?;
-        let mut kernels = Vec::new();
+        let (mut kernels, mut launches) = (Vec::new(), Vec::new());
         for mut kernel in entries.iter().map(|entry| kernel::unroll(program.lift(entry))) {
             emit::fix_rounding(&mut kernel);
             if uniformity::is_vectorised(&kernel) {
-                terminal::print(format!(
+                self.say(format!(
                     "{}: already vectorised, so coarsening may gain little",
                     kernel.name
                 ));
@@ -103,7 +118,15 @@ impl Arguments {
             let plan = self.plan(factor);
             kernels.push(plan.apply(&kernel).map_err(|refusal| refuse(&kernel, &refusal))?);
             let (axis, multiple) = (&self.axis, factor * plan.stride.unwrap_or(1));
-            let launch = match self.block.or(kernel.required_block) {
+            let block = self.block.or(kernel.required_block);
+            launches.push(json!({
+                "name": kernel.name,
+                "axis": axis,
+                "factor": factor,
+                "multiple": multiple,
+                "block": block.and_then(|block| plan.block(block)),
+            }));
+            let launch = match block {
                 Some(block) => {
                     let [x, y, z] = plan.block(block).with_context(|| {
                         format!("blockDim.{axis} is not a multiple of {multiple}")
@@ -114,11 +137,15 @@ impl Arguments {
                     "blockDim.{axis} divided by {factor} (the old one must be a multiple of {multiple})"
                 ),
             };
-            terminal::print(format!("{}: launch with {launch} and the same grid", kernel.name));
+            self.say(format!("{}: launch with {launch} and the same grid", kernel.name));
         }
         let text = emit(&kernels.iter().collect::<Vec<_>>(), program.architecture())?;
         std::fs::write(&self.output, text)
             .with_context(|| format!("cannot write {}", self.output.display()))?;
+        if self.json {
+            let (file, output) = (self.file.to_string_lossy(), self.output.to_string_lossy());
+            terminal::print(json!({"file": file, "output": output, "kernels": launches}));
+        }
         Ok(Status::Success)
     }
 
@@ -168,11 +195,7 @@ impl Arguments {
             unmerged.is_close_to(&original),
             "the outputs differ from run to run, or between compilers; `warpcheck verify` finds races"
         );
-        terminal::print(format!(
-            "{}: original ({name}) {:.1} us",
-            kernel.name,
-            original.seconds * 1e6
-        ));
+        self.say(format!("{}: original ({name}) {:.1} us", kernel.name, original.seconds * 1e6));
         let mut best = (1, original.seconds / WORTHWHILE);
         for plan in [2, 4, 8, 16].map(|factor| self.plan(factor)) {
             let Some(block) = plan.block(block) else { continue };
@@ -189,14 +212,14 @@ impl Arguments {
                 Ok(_) => "rejected, since its output differs".to_owned(),
                 Err(cause) => format!("rejected: {cause}"),
             };
-            terminal::print(format!("{}: factor {} {outcome}", kernel.name, plan.factor));
+            self.say(format!("{}: factor {} {outcome}", kernel.name, plan.factor));
         }
         let choice = if best.0 == 1 {
             "nothing wins, so keep the original".to_owned()
         } else {
             format!("factor {} wins", best.0)
         };
-        terminal::print(format!("{}: {choice}", kernel.name));
+        self.say(format!("{}: {choice}", kernel.name));
         Ok(best.0)
     }
 }

@@ -32,6 +32,11 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> anyhow::Result<Status> {
+        let _progress = terminal::working(format!("analysing {}", self.file.display()));
+        Ok(self.report().unwrap_or_else(|error| terminal::reject(&self.file, error, self.json)))
+    }
+
+    fn report(&self) -> anyhow::Result<Status> {
         let (ptx, file) =
             (self.compiling.compiler()?.ptx(&self.file)?, self.file.display().to_string());
         let program = Program::new(&ptx)?;

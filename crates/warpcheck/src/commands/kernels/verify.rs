@@ -9,7 +9,7 @@ use report::{Diagnostic, Severity, Status, Verdict};
 use verify::{Checks, FileReport, Options};
 
 use super::{Compiling, Extent, extent, gpuverify};
-use crate::terminal;
+use crate::{terminal, values};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,8 +43,8 @@ pub struct Arguments {
     /// Leave out loop invariants, which proofs rarely need
     #[arg(long)]
     ignore_invariants: bool,
-    /// The time for each kernel; 0 is a day
-    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    /// The time for each kernel; 0 is no limit
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = values::timeout)]
     timeout: Duration,
     /// Print one JSON object for each file
     #[arg(long)]
@@ -112,14 +112,6 @@ fn equation(text: &str) -> Result<(String, String), String> {
     text.split_once('=')
         .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
         .ok_or("write it with `=`".to_owned())
-}
-
-fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let day = Duration::from_secs(86_400);
-    seconds
-        .map(|time| if time.is_zero() { day } else { time.min(day) })
-        .ok_or("expected a number of seconds".to_owned())
 }
 
 impl Arguments {
@@ -244,14 +236,7 @@ fn print_file(checked: &Checked, json: bool, sarif: bool) {
         Ok(report) if sarif || report.kernels.is_empty() => {}
         Ok(report) if json => terminal::print(serde_json::json!(report)),
         Ok(report) => terminal::print(report.text()),
-        Err(error) => {
-            terminal::print_diagnostic(error);
-            if json {
-                terminal::print(
-                    serde_json::json!({"file": checked.file.to_string_lossy(), "error": error.message()}),
-                );
-            }
-        }
+        Err(error) => _ = terminal::reject(&checked.file, error.clone(), json),
     }
 }
 

@@ -52,7 +52,9 @@ impl Arguments {
             ..self.judging.options()
         };
         let mut drawn = HashSet::new();
+        let progress = terminal::working("");
         for batch in files.chunks(BATCH) {
+            progress.set_message(format!("checking {}", batch[0].display()));
             let reports: Vec<_> = match batch {
                 [only] => vec![self.report(only, &options)],
                 _ => batch.par_iter().map(|file| self.report(file, &options)).collect(),

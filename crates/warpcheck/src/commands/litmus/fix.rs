@@ -25,7 +25,9 @@ impl Arguments {
     pub fn run(self) -> anyhow::Result<Status> {
         let (files, status) = self.judging.files(&self.paths);
         anyhow::ensure!(self.output.is_none() || files.len() <= 1, "--output needs a single file");
+        let progress = terminal::working("");
         let each = files.iter().map(|file| {
+            progress.set_message(format!("fixing {}", file.display()));
             self.advise(file).unwrap_or_else(|fault| self.judging.reject(file, &fault))
         });
         Ok(each.fold(status, Status::max))

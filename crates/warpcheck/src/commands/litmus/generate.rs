@@ -68,6 +68,7 @@ fn cycle(text: &str) -> Result<Cycle, Diagnostic> {
 
 impl Arguments {
     pub fn run(self) -> anyhow::Result<Status> {
+        let _progress = terminal::working("generating");
         let (cycles, usual) = match self.threads {
             Some(threads) => (Cycle::critical(threads.into()), Sweep::family()),
             None if self.family == ["all"] => {

@@ -14,7 +14,7 @@ use litmus::{Model, Test};
 use report::{Diagnostic, Source, Status};
 
 pub use self::legacy::without_litmus7_flags;
-use crate::terminal;
+use crate::{terminal, values};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -60,8 +60,8 @@ struct Judging {
     /// Ask this instead of the test's own condition, as in '1:r0=1 /\ 1:r1=0'
     #[arg(long)]
     condition: Option<String>,
-    /// The time that the model may take over each test
-    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
+    /// The time that the model may take over each test; 0 is no limit
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = values::timeout)]
     timeout: Duration,
     /// How often a loop with side effects may go round [default: up to 16, while that is cheap]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=2048))]
@@ -98,12 +98,7 @@ impl Judging {
 
     /// Reports a file that could not be used, so that the rest of the batch can go on.
     fn reject(&self, file: &Path, fault: &Diagnostic) -> Status {
-        terminal::print_diagnostic(fault);
-        if self.json {
-            let (file, error) = (file.display().to_string(), fault.message());
-            terminal::print(serde_json::json!({"file": file, "verdict": "error", "error": error}));
-        }
-        Status::Error
+        terminal::reject(file, fault.clone(), self.json)
     }
 
     /// The files that `paths` name or hold, and whether all could be listed.
@@ -117,11 +112,6 @@ impl Judging {
         }
         (files, status)
     }
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("expected a positive number of seconds")
 }
 
 fn write(path: &Path, text: &str) -> Result<(), Diagnostic> {

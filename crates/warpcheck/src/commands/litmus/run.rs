@@ -17,8 +17,8 @@ use rayon::prelude::*;
 use report::{Diagnostic, Severity, Status};
 use serde_json::{Value, json};
 
-use super::{Judging, legacy, seconds};
-use crate::terminal;
+use super::{Judging, legacy};
+use crate::{terminal, values};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,7 +27,7 @@ pub struct Arguments {
     #[arg(value_name = "FILE", required = true)]
     paths: Vec<PathBuf>,
     /// The time on the card for each test [default: 1, unless -s or -r is given]
-    #[arg(long, value_name = "S", value_parser = seconds)]
+    #[arg(long, value_name = "S", value_parser = values::positive_seconds)]
     seconds: Option<Duration>,
     /// The instances in a run, as in litmus7 [default with -r: 100k]
     #[arg(short, long, value_name = "N", value_parser = legacy::count)]
