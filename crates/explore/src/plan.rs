@@ -19,6 +19,9 @@ use crate::{Error, Options, Reduction, Watcher};
 const TRIAL_STATES: usize = 20_000;
 /// In a search that is larger than that, one must save at least this share of them to be used.
 const LEAST_GAIN: f64 = 0.02;
+/// Stubborn sets cost a CPU up to 20 times as much for each state. Where Warpcheck has the choice,
+/// they must be on course to save this share.
+const LEAST_STUBBORN_GAIN: f64 = 0.15;
 /// A costlier reduction must leave this much less than a cheaper one to be preferred.
 const MARGIN: f64 = 0.97;
 
@@ -97,9 +100,11 @@ impl<'a> Plan<'a> {
             return Ok(());
         }
         let full = self.quick_code()?;
-        let (mut trial, mut levels) = (Enumeration::new(&full, &self.model.initial), 0);
+        let mut trial = Enumeration::new(&full, &self.model.initial);
+        // How many states each level and those before it hold.
+        let mut totals = Vec::new();
         while trial.states.len() < TRIAL_STATES && trial.finish_level() {
-            levels += 1;
+            totals.push(trial.states.len());
         }
         let is_whole = trial.expanded == trial.states.len();
         let (mut best, mut to_beat) =
@@ -107,19 +112,36 @@ impl<'a> Plan<'a> {
         for &kind in &options.reductions {
             self.set_reduction(Some(kind), options);
             let code = self.quick_code()?;
-            let mut trial = Enumeration::new(&code, &self.model.initial);
-            let mut rounds = 0..if is_whole { usize::MAX } else { levels };
-            while rounds.next().is_some() && trial.finish_level() {}
-            if (trial.states.len() as f64) < to_beat {
+            let (mut trial, mut reduced) =
+                (Enumeration::new(&code, &self.model.initial), Vec::new());
+            while (is_whole || reduced.len() < totals.len()) && trial.finish_level() {
+                reduced.push(trial.states.len());
+            }
+            let is_dear = kind == Reduction::Stubborn && options.reductions.len() > 1 && !is_whole;
+            if (trial.states.len() as f64) < to_beat
+                && !(is_dear && likely_gain(&totals, &reduced) < LEAST_STUBBORN_GAIN)
+            {
                 (best, to_beat) = (self.reducer.take(), trial.states.len() as f64 * MARGIN);
             }
         }
         self.reducer = best;
         if self.reducer.is_none() {
-            watcher.note("partial-order reduction is off: it removes next to no states from the first levels");
+            watcher.note("partial-order reduction is off: it removes too few states from the first levels to pay for itself");
         }
         Ok(())
     }
+}
+
+/// The share of states that a reduction will save in a search a hundred times the trial's size, if
+/// its gain goes on growing as it did over the trial's last tenfold. Both lists have a total for each level.
+fn likely_gain(full: &[usize], reduced: &[usize]) -> f64 {
+    let gain = |level: usize| {
+        1.0 - reduced.get(level).or(reduced.last()).map_or(0.0, |&kept| kept as f64)
+            / full[level] as f64
+    };
+    let last = full.len() - 1;
+    let (early, late) = (gain(full.partition_point(|&total| total < full[last] / 10)), gain(last));
+    late + 2.0 * (late - early).max(0.0)
 }
 
 /// The widest key that narrow slots hold in the largest table that a search is likely to have.

@@ -248,17 +248,19 @@ impl<'a> Resolver<'a> {
 
     fn find(&mut self, path: AstId) -> Result<Symbol> {
         let text = self.text(path);
-        let as_variable = text.rsplit_once('.').map(|(owner, name)| format!("{owner}->{name}"));
-        for spelling in [Some(text), as_variable.as_deref()].into_iter().flatten() {
-            for scope in &self.scopes {
+        let mut look_up = |spelling: &str| {
+            self.scopes.iter().find_map(|scope| {
                 self.key.clone_from(scope);
-                self.key.extend(spelling.split_whitespace());
-                if let Some(&symbol) = self.model.names.get(&self.key) {
-                    return Ok(symbol);
-                }
-            }
-        }
-        Err(self.error(path, format!("`{text}` is not declared")))
+                self.key.push_str(spelling);
+                self.model.names.get(&self.key).copied()
+            })
+        };
+        let found = look_up(text).or_else(|| {
+            let compact: String = text.split_whitespace().collect();
+            let as_variable = |(owner, name)| format!("{owner}->{name}");
+            look_up(&compact).or_else(|| look_up(&compact.rsplit_once('.').map(as_variable)?))
+        });
+        found.ok_or_else(|| self.error(path, format!("`{text}` is not declared")))
     }
 
     fn as_received(&mut self, place: ExprId) -> ExprId {

@@ -61,6 +61,7 @@ impl Source {
     }
 
     /// The whole text.
+    #[inline]
     pub fn text(&self) -> &str {
         &self.text
     }

@@ -58,6 +58,7 @@ impl<'a> Parser<'a> {
         })
     }
 
+    #[inline]
     fn token(&self, ahead: usize) -> (Kind, Span) {
         let (kind, start, end) = self.tokens[(self.position + ahead).min(self.tokens.len() - 1)];
         (kind, start as usize..end as usize)
@@ -76,10 +77,12 @@ impl<'a> Parser<'a> {
         start..self.tokens[self.position - 1].2 as usize
     }
 
+    #[inline]
     pub fn peek(&self) -> &'a str {
         self.peek_ahead(0)
     }
 
+    #[inline]
     pub fn peek_ahead(&self, ahead: usize) -> &'a str {
         &self.source.text()[self.token(ahead).1]
     }
@@ -90,6 +93,7 @@ impl<'a> Parser<'a> {
         name
     }
 
+    #[inline]
     pub fn eat(&mut self, text: &str) -> bool {
         let found = self.peek() == text;
         self.position += usize::from(found);
