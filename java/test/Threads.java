@@ -165,6 +165,26 @@ public final class Threads {
                 new Object[] {ints, longs, floats, doubles[0]});
     }
 
+    public static void contendedRetries() {
+        java.util.Random shared = new java.util.Random(7);
+        AtomicInteger product = new AtomicInteger(1);
+        int[] drawn = new int[COUNT];
+        Gpu.forEach(COUNT, index -> {
+            drawn[index] = shared.nextInt();
+            product.updateAndGet(old -> old * (2 * index + 1));
+        });
+        java.util.Random alone = new java.util.Random(7);
+        int[] expected = new int[COUNT];
+        int expectedProduct = 1;
+        for (int index = 0; index < COUNT; index++) {
+            expected[index] = alone.nextInt();
+            expectedProduct *= 2 * index + 1;
+        }
+        Arrays.sort(drawn);
+        Arrays.sort(expected);
+        Check.equal(new Object[] {expected, expectedProduct}, new Object[] {drawn, product.get()});
+    }
+
     public static void atomicsOfOneThread() throws Exception {
         Check.agree(4, index -> {
             java.util.Random random = new java.util.Random(index);

@@ -65,7 +65,9 @@ impl Device {
         self.bind()?;
         let terminated = [image, &[0]].concat();
         // SAFETY: the image outlives the call, and ends in the zero that PTX needs.
-        let handle = unsafe { result::module::load_data(terminated.as_ptr().cast()) }?;
+        let handle = unsafe { result::module::load_data(terminated.as_ptr().cast()) };
+        let handle =
+            handle.map_err(|cause| Device::check_compiler_fits().err().unwrap_or(cause.into()))?;
         Ok(Module(Arc::new(Loaded { device: self.clone(), handle })))
     }
 }

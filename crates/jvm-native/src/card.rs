@@ -42,8 +42,9 @@ pub fn compile(code: &Code, variant: Variant, arch: Arch) -> Result<Vec<u8>> {
     let registers = format!("--maxrregcount={}", ((1 << 16) / threads / 8 * 8).min(255));
     let mut options = vec!["--fmad=false", "--std=c++17", "--disable-warnings", &registers];
     if code.is_bulky && gpu::nvrtc_version()? >= (12, 9) {
-        options.push("--Ofast-compile=mid");
+        options.extend(["--Ofast-compile=mid", "--split-compile=0"]);
     }
+    let _compiling = crate::exit::Compiling::begin();
     // NVRTC recurses deeply, and a Java thread's stack is small.
     let compiler = thread::Builder::new().stack_size(256 << 20);
     thread::scope(|scope| {

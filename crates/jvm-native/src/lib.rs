@@ -5,6 +5,7 @@
 mod card;
 mod compiler;
 mod emulator;
+mod exit;
 mod host;
 mod machine;
 mod session;

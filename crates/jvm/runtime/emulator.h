@@ -35,6 +35,7 @@ static void __syncwarp() { yield(); }
 static unsigned __activemask() { return 1; }
 static bool __any_sync(unsigned, bool own) { return own; }
 static bool is_first_to_want(unsigned, unsigned *) { return true; }
+template <class T, class F> static bool try_for_warp(T *, T, T, T &, F) { return false; }
 static void __barrier_sync(int) { lane->state = Lane::AT_BARRIER; yield(); }
 [[noreturn]] static void leave() { lane->state = Lane::DONE; setcontext(&scheduler); abort(); }
 

@@ -71,6 +71,26 @@ INLINE bool is_first_to_want(u32 lanes, u32 *owner) {
     asm("mov.u32 %0, %%lanemask_lt;" : "=r"(earlier));
     return !(__match_any_sync(lanes, (u64)owner) & earlier);
 }
+// Lets the first of the lanes that expect one value at one place try for all of them. If it makes a
+// change, the others come just after it, and fail. Returns whether this lane has its answer in `old`.
+template <class T, class F> INLINE bool try_for_warp(T *place, T expected, T value, T &old, F attempt) {
+    u64 wanted = 0, found = 0;
+    memcpy(&wanted, &expected, sizeof(T));
+    u32 lanes = __activemask(), own;
+    lanes = __match_any_sync(lanes, (u64)place) & __match_any_sync(lanes, wanted);
+    asm("mov.u32 %0, %%laneid;" : "=r"(own));
+    const u32 first = __ffs(lanes) - 1;
+    __syncwarp(lanes);
+    if (own == first) {
+        old = attempt();
+        memcpy(&found, &old, sizeof(T));
+        if (found == wanted) memcpy(&found, &value, sizeof(T));
+    }
+    __syncwarp(lanes);
+    found = __shfl_sync(lanes, found, first);
+    if (own != first) memcpy(&old, &found, sizeof(T));
+    return own == first || found != wanted;
+}
 extern __shared__ __align__(16) char shared_memory[];
 #endif
 
@@ -274,11 +294,15 @@ template <class T> INLINE T compare_and_set(Thread *t, bool is_shared, T *place,
         if (identical(old, expected)) *place = value;
         return old;
     }
-    T old = update_volatile(true, place, [=] { return atomic_CompareAndSwap(place, expected, value); });
+    auto attempt = [=] { return atomic_CompareAndSwap(place, expected, value); };
+    T old = update_volatile(true, place, [=] {
+        T old;
+        return try_for_warp(place, expected, value, old, attempt) ? old : attempt();
+    });
     bool is_stuck = !__any_sync(__activemask(), identical(old, expected));
     t->delay = is_stuck && t->contended == place ? least(2 * t->delay + SHORTEST_REST, LONGEST_REST) : 0;
     t->contended = is_stuck ? place : nullptr;
-    if (t->delay) rest(t->delay);
+    if (t->delay) rest(t->delay / 2 + (u32)now() * 2654435761u % t->delay);
     return old;
 }
 #define UPDATE(name, fresh) \

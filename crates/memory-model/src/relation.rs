@@ -101,15 +101,27 @@ impl Relation {
 
     /// The transitive closure.
     pub fn closure(mut self) -> Relation {
-        let mut onward = vec![0; self.width];
-        for middle in 0..self.size {
-            onward.copy_from_slice(self.row(middle));
-            if onward.iter().all(|&word| word == 0) {
-                continue;
-            }
-            let (at, bit) = (middle / 64, 1 << (middle % 64));
-            for row in self.bits.chunks_exact_mut(self.width).filter(|row| row[at] & bit != 0) {
-                row.iter_mut().zip(&onward).for_each(|(word, more)| *word |= more);
+        let width = self.width;
+        // The events whose successors the row at hand has already.
+        let mut followed = vec![0u64; width];
+        // Later rows are closed first. Most edges lead to one, and it then brings all that it reaches.
+        for from in (0..self.size).rev() {
+            followed.fill(0);
+            let mut at = 0;
+            while at < width {
+                let open = self.bits[from * width + at] & !followed[at];
+                if open == 0 {
+                    at += 1;
+                    continue;
+                }
+                let middle = 64 * at + open.trailing_zeros() as usize;
+                followed[at] |= 1 << (middle % 64);
+                for (word, followed) in followed.iter_mut().enumerate() {
+                    let more = self.bits[middle * width + word];
+                    self.bits[from * width + word] |= more;
+                    *followed |= if middle > from { more } else { 0 };
+                }
+                at = if middle > from { at } else { 0 };
             }
         }
         self
@@ -218,6 +230,19 @@ wordwise!(Sub, sub, |a: u64, b: u64| a & !b);
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_closure_is_what_repeated_composition_gives() {
+        for (size, factor) in [(7, 3), (70, 11), (70, 29), (150, 37), (150, 64)] {
+            let scattered =
+                (0..size).flat_map(|n| [(n, (n * factor + 1) % size), (n * n % size, n)]);
+            for kept in [2, 3, 5] {
+                let relation = Relation::of(size, scattered.clone().step_by(kept));
+                let squared = (0..8).fold(relation.clone(), |all, _| all.then(&all) | &all);
+                assert_eq!(relation.closure(), squared);
+            }
+        }
+    }
 
     #[test]
     fn operations_cross_word_boundaries() {

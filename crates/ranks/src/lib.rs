@@ -30,8 +30,14 @@ impl World {
     /// Starts MPI. Only the calling thread may use the result.
     pub fn join() -> Result<World, Error> {
         let started = mpi::initialize_with_threading(Threading::Funneled);
-        let (universe, _) =
+        let (universe, threading) =
             started.ok_or_else(|| Error::Usage("MPI has been started already".into()))?;
+        // MPI may grant less than was asked, and then forbids even threads that never call it.
+        if threading < Threading::Funneled {
+            return Err(Error::Usage(
+                "this MPI library was built without support for threads".into(),
+            ));
+        }
         let all = universe.world();
         let local = all.split_shared(all.rank());
         let local_place = (local.rank() as usize, local.size() as usize);

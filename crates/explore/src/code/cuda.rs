@@ -5,6 +5,9 @@ use std::fmt::{self, Display, Write};
 use super::ir::{Binary, Block, Function, Memory, Op, Statement, Type, Value};
 use super::{Program, SKIPPED_SHIFT, flag};
 
+/// A wider state does not stay in registers anyway, and inlining its steps only slows NVRTC.
+const MAX_INLINED_WORDS: usize = 8;
+
 impl Program {
     /// The constants that the hand-written device code is specialised by.
     pub fn cuda_constants(&self) -> Vec<(&'static str, u64)> {
@@ -27,6 +30,9 @@ impl Program {
         for (name, function) in
             [("inspect", &self.inspect), ("apply", &self.apply), ("accepting", &self.accepting)]
         {
+            let is_apart = name == "apply" && self.layout.words > MAX_INLINED_WORDS;
+            text +=
+                if is_apart { "__device__ __noinline__ " } else { "__device__ __forceinline__ " };
             Printer { function, text: &mut text }.function(name).expect("a string takes any text");
         }
         let words = self.layout.words;
@@ -65,7 +71,7 @@ impl Printer<'_> {
     fn function(&mut self, name: &str) -> fmt::Result {
         writeln!(
             self.text,
-            "__device__ __forceinline__ u64 {name}(const u64 *state, u64 *output, u32 a0, u32 a1, u32 a2, \
+            "u64 {name}(const u64 *state, u64 *output, u32 a0, u32 a1, u32 a2, \
              const u32 *__restrict__ ints, const u64 *__restrict__ words) {{"
         )?;
         for (number, &ty) in self.function.vars.iter().enumerate() {

@@ -80,7 +80,9 @@ pub fn compile(program: &Program, arch: Arch) -> Result<Vec<u8>, Error> {
             "the packed state is over the GPU engine's limit of {bits} bits"
         )));
     }
-    Ok(::gpu::compile(&source(program), arch, &["--std=c++17", "--disable-warnings"])?)
+    let mut options = vec!["--std=c++17", "--disable-warnings"];
+    options.extend((::gpu::nvrtc_version()? >= (12, 4)).then_some("--split-compile=0"));
+    Ok(::gpu::compile(&source(program), arch, &options)?)
 }
 
 pub struct GpuEngine {
@@ -93,6 +95,9 @@ pub struct GpuEngine {
 
 impl GpuEngine {
     pub fn new(device: Device, program: &Program, image: &[u8]) -> Result<GpuEngine, Error> {
+        if !device.has_cooperative_launch()? {
+            return Err(Error::NoGpu("the card does not allow cooperative launches".into()));
+        }
         let module = device.load(image)?;
         let resident = |name| -> Result<_, Error> {
             let kernel = module.kernel(name)?;

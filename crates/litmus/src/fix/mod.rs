@@ -4,7 +4,7 @@ mod cheapest;
 mod edit;
 mod sites;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::time::Instant;
 
 use report::{Diagnostic, Source, Verdict};
@@ -78,10 +78,24 @@ pub fn fix(test: &Test, options: &Options) -> Result<Advice, Diagnostic> {
         Err(reason) => return Ok(Advice::Undecided(reason)),
     }
     let (stop, doubted) = (|| checker.must_stop(), Cell::new(false));
+    // Strengthening never allows more, so most questions have been answered by an earlier one.
+    let answers: RefCell<Vec<(Vec<u8>, bool)>> = RefCell::default();
+    let implies = |a: &[u8], b: &[u8]| {
+        (0..a.len()).all(|at| a[at] == b[at] || sites[at].implies(a[at], b[at]))
+    };
     let forbids = |picks: &[u8]| {
+        let settles = |(old, forbade): &&(Vec<u8>, bool)| {
+            if *forbade { implies(picks, old) } else { implies(old, picks) }
+        };
+        if let Some(&(_, forbade)) = answers.borrow().iter().rev().find(settles) {
+            return (!stop()).then_some(forbade);
+        }
         let (changed, _) = strengthened(test, &sites, picks).ok()?;
         let reached = Checker::new(&changed, &remaining()).ok()?.reach(&target);
         doubted.set(doubted.get() || reached.is_err());
+        answers
+            .borrow_mut()
+            .extend(reached.as_ref().map(|found| (picks.to_vec(), found.is_none())));
         (!stop()).then_some(matches!(reached, Ok(None)))
     };
     let search = Search { sites: &sites, forbids: &forbids, stop: &stop };

@@ -36,6 +36,9 @@ pub fn run(json: bool) -> Status {
 
 fn describe_card() -> gpu::Result<String> {
     let device = gpu::Device::open()?;
+    if gpu::check_compiler().is_ok() {
+        gpu::Device::check_compiler_fits()?;
+    }
     let (free, total) = device.memory()?;
     let (name, arch) = (device.name(), device.arch());
     Ok(format!("{name} ({arch}), {} of {} MiB free", free >> 20, total >> 20))

@@ -41,11 +41,18 @@ final class Native {
         for (String name : List.of("jdk.internal.misc", "jdk.internal.access", "jdk.internal.reflect")) {
             exportInternals(Object.class.getModule(), name, Native.class.getModule());
         }
+        try {
+            Runtime.getRuntime().addShutdownHook(new Thread(Native::prepareExit, "warpcheck exit"));
+        } catch (IllegalStateException alreadyExiting) {
+            // The JVM waits for the shutdown hook that is launching this kernel.
+        }
         loaded = true;
         return null;
     }
 
     private static native void exportInternals(Module module, String name, Module to);
+
+    private static native void prepareExit();
 
     static native long newProgram(Classes classes, boolean indexed);
 
