@@ -8,7 +8,7 @@ use crate::{Test, parse};
 
 /// Reads the tests of one file.
 pub fn read(path: &Path) -> Result<Vec<Test>, Diagnostic> {
-    parse(Source::read(path)?)
+    parse(Source::read_at_most(path, crate::parse::MAX_BYTES as u64)?)
 }
 
 /// The file itself, or the `.litmus` and `.test` files anywhere below a folder, in order of name.

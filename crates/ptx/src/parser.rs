@@ -9,6 +9,7 @@ use crate::syntax::*;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
+const DEEPEST_SCOPE: u32 = 1000;
 const DEEPEST_OPERAND: u32 = 64;
 
 /// Parses a module. An error points at its line and column.
@@ -220,6 +221,9 @@ impl<'a> Parser<'a> {
         let mut open = 0;
         loop {
             let statement = match (self.token.kind, self.token.text) {
+                (Kind::Mark(b'{'), _) if open == DEEPEST_SCOPE => {
+                    return Err(self.expected(&format!("at most {DEEPEST_SCOPE} nested scopes")));
+                }
                 (Kind::Mark(b'{'), _) => {
                     self.advance();
                     open += 1;

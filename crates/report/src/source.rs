@@ -30,24 +30,31 @@ impl Source {
     /// Reads a file. A byte-order mark picks the encoding, else it is UTF-8 with bad bytes replaced.
     /// Lines that end in a carriage return alone get a newline instead.
     pub fn read(path: &Path) -> Result<Source, Diagnostic> {
+        Source::read_at_most(path, Self::MAX_BYTES)
+    }
+
+    /// As [`Source::read`], for a format with a lower limit, in whole MiB.
+    pub fn read_at_most(path: &Path, limit: u64) -> Result<Source, Diagnostic> {
         let name = path.display().to_string();
-        let unreadable = |cause| Diagnostic::error(format!("cannot read {name}: {cause}"));
+        let unreadable =
+            |cause: std::io::Error| Diagnostic::error(format!("cannot read {name}: {cause}"));
         let file = File::open(path).map_err(unreadable)?;
         let size = file.metadata().map_err(unreadable)?.len();
         let mut text = String::new();
-        if size <= Self::MAX_BYTES {
-            text.reserve(size as usize);
+        if size <= limit {
+            text.try_reserve(size as usize).map_err(|cause| unreadable(cause.into()))?;
             let decoder = DecodeReaderBytesBuilder::new()
                 .encoding(Some(UTF_8))
                 .bom_override(true)
                 .build_with_buffer(file, vec![0; 1 << 16]);
             decoder
-                .and_then(|decoder| decoder.take(Self::MAX_BYTES + 1).read_to_string(&mut text))
+                .and_then(|decoder| decoder.take(limit + 1).read_to_string(&mut text))
                 .map_err(unreadable)?;
         }
-        if size.max(text.len() as u64) > Self::MAX_BYTES {
-            let limit = Self::MAX_BYTES >> 30;
-            return Err(Diagnostic::error(format!("{name} is over the limit of {limit} GiB")));
+        if size.max(text.len() as u64) > limit {
+            let (limit, unit) =
+                if limit < 1 << 30 { (limit >> 20, "MiB") } else { (limit >> 30, "GiB") };
+            return Err(Diagnostic::error(format!("{name} is over the limit of {limit} {unit}")));
         }
         if text.contains('\r') && !text.contains('\n') {
             text = text.replace('\r', "\n");

@@ -7,6 +7,7 @@ use crate::*;
 
 const DEEPEST_CALL: usize = 100;
 const MOST_INSTRUCTIONS: usize = 8_000_000;
+const MOST_BLOCKS: usize = 500_000;
 
 /// The memory that holds a call's arguments and takes its result.
 pub struct Call {
@@ -111,6 +112,7 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
             "is recursive"
         } else if self.lifter.calls.len() > DEEPEST_CALL
             || self.lifter.b.kernel.insts.len() > MOST_INSTRUCTIONS
+            || self.lifter.b.kernel.blocks.len() > MOST_BLOCKS
         {
             "is past the limit of inlining"
         } else {

@@ -55,7 +55,7 @@ fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
 fn cycle(text: &str) -> Result<Cycle, Diagnostic> {
     let families = || {
         format!(
-            "the families are {}, and N.MP, N.SB, N.LB and N.2W",
+            "the families are {}, and N.MP, N.SB, N.LB and N.2W for N up to 512",
             Vec::from_iter(Cycle::family_names()).join(", ")
         )
     };
