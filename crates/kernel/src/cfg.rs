@@ -218,6 +218,19 @@ impl Flow {
         self.innermost[block.index()]
     }
 
+    /// For each block, whether it can follow a block in the same iteration of the loops around both.
+    pub fn afterwards(&self, kernel: &Kernel, first: BlockId) -> Vec<bool> {
+        let mut reached = kernel.follows(first);
+        for natural in self.loops_of(first).map(|id| &self[id]) {
+            let beyond = reached
+                .iter_mut()
+                .zip(kernel.follows(natural.header))
+                .skip(natural.latch.index() + 1);
+            beyond.for_each(|(known, more)| *known |= more);
+        }
+        reached
+    }
+
     /// The loops around a block, innermost first.
     pub fn loops_of(&self, block: BlockId) -> impl Iterator<Item = LoopId> {
         std::iter::successors(self.loop_of(block), |inner| self[*inner].parent)

@@ -74,3 +74,11 @@ pub(crate) fn evaluate(kernel: &Kernel, inst: &Inst, arg: impl Fn(usize) -> u64)
         _ => return None,
     })
 }
+
+impl Kernel {
+    /// The result of an integer instruction, given its operands by position.
+    #[inline]
+    pub fn evaluate(&self, inst: &Inst, arg: impl Fn(usize) -> u64) -> Option<u64> {
+        evaluate(self, inst, arg)
+    }
+}

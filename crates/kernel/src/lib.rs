@@ -26,7 +26,7 @@ pub use lift::{Entry, Program};
 pub use place::{Location, Place, Places, Sources};
 pub use ptx::debug::{Kind, Type};
 pub use query::{Distance, Field};
-pub use signal::{BOX_BYTES, Queue, Signal, Tile, Transfer, WARPGROUP};
+pub use signal::{BOX_BYTES, LARGEST_CLUSTER, Queue, Signal, Tile, Transfer, WARPGROUP};
 pub use unroll::unroll;
 
 /// The names of the axes.

@@ -1,6 +1,6 @@
 //! The instructions of asynchronous copies, `mbarrier`s, named barriers and clusters.
 
-use crate::{Fences, Kernel, Op, Strength};
+use crate::{Fences, Kernel, Op, RegionId, Space, Strength, Value};
 
 /// What tells a thread that an asynchronous access is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -94,6 +94,9 @@ pub(crate) const READY: &str = "mbarrier.try_wait";
 /// The name of a register that `wgmma` writes, as a function of its [`Signal::Product`].
 pub(crate) const ACCUMULATOR: &str = "wgmma";
 
+/// No card has clusters of more blocks.
+pub const LARGEST_CLUSTER: u32 = 16;
+
 /// The threads of a warpgroup.
 pub const WARPGROUP: u32 = 128;
 
@@ -152,8 +155,33 @@ impl Op {
 
 impl Kernel {
     /// The first instruction of such a protocol.
-    pub fn protocol(&self) -> Option<crate::Value> {
+    pub fn protocol(&self) -> Option<Value> {
         self.values().find(|&value| self[value].op.is_protocol())
+    }
+
+    /// If it waits for the kernels that it depends on, the global arrays that it may use before that.
+    pub fn used_before_dependencies(&self) -> Vec<RegionId> {
+        let waits = |value: &Value| self[*value].op == Op::Signal(Signal::AwaitKernels);
+        let (mut early, mut regions) = (vec![false; self.blocks.len()], Vec::new());
+        early[0] = self.values().any(|value| waits(&value));
+        for block in self.block_ids() {
+            if !early[block.index()] {
+                continue;
+            }
+            let before = self[block].insts.iter().take_while(|value| !waits(value));
+            regions.extend(
+                before
+                    .filter(|&&value| self.is_effect(value))
+                    .flat_map(|&value| self.targets(value)),
+            );
+            if !self[block].insts.iter().any(waits) {
+                self[block].exit.successors().iter().for_each(|next| early[next.index()] = true);
+            }
+        }
+        regions.retain(|&region: &RegionId| self[region].space == Space::Global);
+        regions.sort_unstable();
+        regions.dedup();
+        regions
     }
 
     /// The blocks of a cluster, along each axis.

@@ -38,6 +38,45 @@ pub(crate) fn unroll_copies(kernel: Kernel) -> Kernel {
     })
 }
 
+/// Unrolls the short loops that index a private object which also holds a pointer, as CUB's do.
+/// Otherwise the object stays in memory, and that pointer could have been overwritten.
+pub(crate) fn unroll_objects(mut kernel: Kernel) -> Kernel {
+    const MOST_PASSES: usize = 65;
+    const MOST_INSTRUCTIONS: usize = 6000;
+    const DEEPEST: usize = 3;
+    for _ in 0..DEEPEST {
+        let mut holders = vec![false; kernel.regions.len()];
+        for value in kernel.values().filter(|&value| matches!(kernel[value].op, Op::Store(_))) {
+            let stored = kernel[value].args[1];
+            let points = kernel[stored].op.access().is_none() && !kernel.targets(stored).is_empty();
+            for &region in kernel.targets(value).iter().filter(|_| points) {
+                holders[region.index()] = kernel[region].space == Space::Private;
+            }
+        }
+        if !holders.contains(&true) {
+            break;
+        }
+        let (loops, homes) = (Flow::new(&kernel).loops.len(), kernel.homes());
+        kernel = unroll_innermost(kernel, |kernel, natural| {
+            let insts = || natural.blocks().flat_map(|block| &kernel[block].insts);
+            let indexes = |&value: &Value| {
+                kernel[value].op.access().is_some()
+                    && natural.contains(homes[kernel[value].args[0].index()])
+                    && kernel.targets(value).iter().any(|region| holders[region.index()])
+            };
+            if insts().any(indexes) {
+                MOST_PASSES.min(MOST_INSTRUCTIONS / insts().count() + 1)
+            } else {
+                0
+            }
+        });
+        if Flow::new(&kernel).loops.len() == loops {
+            break;
+        }
+    }
+    kernel
+}
+
 /// Unrolls each innermost loop whose header runs a fixed number of times, within its limit.
 fn unroll_innermost(kernel: Kernel, limit: impl Fn(&Kernel, &Loop) -> usize) -> Kernel {
     let flow = Flow::new(&kernel);

@@ -69,6 +69,7 @@ impl Planner<'_> {
                 launch.options.block = Some(own.block.map(Some));
                 launch.options.grid = Some(own.grid.map(Some));
                 launch.options.shared_bytes = Some(own.shared.into());
+                launch.options.cluster = own.cluster.or(Some([1; 3]));
                 launch.options.recorded = own.arguments.clone();
                 launches.push(Launch { place: Some(recorded.place(own)), ..launch });
             }

@@ -3,7 +3,7 @@
 use kernel::*;
 
 use crate::FindingKind;
-use crate::logic::{Effort, Range, Role, Term};
+use crate::logic::{Effort, Node, Range, Role, Term};
 use crate::proof::{Doubt, Proof};
 use crate::summary::{Assertion, Point, Taken, Touch, Tracked};
 
@@ -15,6 +15,10 @@ impl Proof<'_, '_> {
         for assertion in std::mem::take(&mut self.summary.assertions) {
             let Assertion { ref point, condition, ref questions, .. } = assertion;
             if self.kernel[point.inst].op == Op::Assert(Claim::Candidate) {
+                continue;
+            }
+            if self.is_about_alignment(point) {
+                self.inputs.state("pointers are aligned as the libraries assert".to_owned());
                 continue;
             }
             let terms = &mut self.prover.terms;
@@ -38,6 +42,14 @@ impl Proof<'_, '_> {
             let formula = self.prover.terms.and(&parts);
             self.question(Doubt::new(FindingKind::Assertion, point.inst, formula));
         }
+    }
+
+    /// Whether an assertion is a library's, and rests on the low bits of an array's address.
+    fn is_about_alignment(&self, point: &Point) -> bool {
+        let terms = &self.prover.terms;
+        let of_address = |term: &Term| matches!(terms[*term], Node::Mod(address, _) if terms.parts(address).0.iter().any(|part| matches!(terms.role(part.0), Some(Role::Base(_)))));
+        self.kernel.places.in_library(self.kernel[point.inst].place)
+            && terms.subterms(&[point.path]).iter().any(of_address)
     }
 
     /// Assumptions that no thread can meet would prove everything after them.
@@ -151,8 +163,9 @@ impl Proof<'_, '_> {
     pub fn check_bounds(&mut self) {
         let kernel = self.kernel;
         for touch in self.summary.touches.clone() {
-            let internal =
-                self.is_internal(touch.point.inst, touch.region) || touch.is_ghost(kernel);
+            let internal = self.is_internal(touch.point.inst, touch.region)
+                || touch.is_ghost(kernel)
+                || self.cleared.is_inside(touch.point.inst);
             let Some(size) = kernel[touch.region].bytes.filter(|_| !internal) else { continue };
             let terms = &mut self.prover.terms;
             let inside = terms

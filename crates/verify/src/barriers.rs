@@ -1,6 +1,7 @@
 //! Asks whether two threads can disagree about reaching a barrier.
 
 use kernel::*;
+use rustc_hash::FxHashSet;
 use uniformity::Variance;
 
 use crate::FindingKind;
@@ -10,16 +11,21 @@ use crate::summary::{Intervals, Meeting};
 
 impl Proof<'_, '_> {
     /// The ways in which the second thread can miss a meeting that the first comes to. Both are in
-    /// the same iterations, so the first point at which they part is among these.
-    fn partings(&mut self, meeting: &Meeting) -> Vec<Term> {
+    /// the same iterations, so the first point at which they part is among these. Failing only
+    /// excused tests does not count.
+    pub fn partings(&mut self, meeting: &Meeting, excused: &FxHashSet<Term>) -> Vec<Term> {
         let (terms, literals) = (&mut self.prover.terms, &meeting.literals);
         let mut other = terms.substitution(self.inputs.exchange());
         let mut ways = Vec::new();
-        let here = self.summary.guard(&meeting.point, &[], terms);
+        let here =
+            self.summary.guard(&meeting.point, meeting.mask.map(|mask| mask.0).as_slice(), terms);
         let mut part = |terms: &mut crate::logic::Terms, own: Term, prefix: usize, step: Term| {
-            let before = terms.and(&literals[..prefix]);
+            let mut tests = terms.conjuncts(step);
+            tests.retain(|test| !excused.contains(test));
+            let (before, step) = (terms.and(&literals[..prefix]), terms.and(&tests));
             let point = crate::summary::Point { path: before, ..meeting.point.clone() };
-            let (before, missed) = (self.summary.guard(&point, &[step], terms), terms.not(step));
+            let about = [step, meeting.mask.map_or(step, |mask| mask.0)];
+            let (before, missed) = (self.summary.guard(&point, &about, terms), terms.not(step));
             let theirs = terms.and(&[before, missed]);
             let theirs = terms.substitute(theirs, &mut other);
             ways.push(terms.and(&[own, theirs]));
@@ -59,7 +65,7 @@ impl Proof<'_, '_> {
             let axes =
                 if self.summary.race_free { control.possible } else { control.despite_races };
             if axes & Variance::THREADS != 0 {
-                for way in self.partings(meeting) {
+                for way in self.partings(meeting, &FxHashSet::default()) {
                     let formula = self.prover.terms.and(&[way, distinct, together]);
                     self.question(Doubt::new(
                         FindingKind::BarrierDivergence,
@@ -109,7 +115,7 @@ impl Proof<'_, '_> {
         let mut failures = vec![terms.not(same_warp)];
         for meeting in &meetings {
             let Some((_, named)) = meeting.mask else { continue };
-            for way in self.partings(meeting) {
+            for way in self.partings(meeting, &FxHashSet::default()) {
                 let way = self.prover.terms.and(&[way, named]);
                 let possible = self.prover.terms.and(&[way, same_warp, distinct]);
                 if !self.refutes(possible, Effort::Moderate) {

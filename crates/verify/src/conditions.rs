@@ -67,6 +67,15 @@ impl Proof<'_, '_> {
         let all = self.prover.terms.subterms(&roots.collect::<Vec<_>>());
         let mut conditions = Conditions::default();
         doubts.iter().for_each(|doubt| self.shape_conditions(doubt, &mut conditions));
+        let sizes = self.inputs.block.map(|size| self.prover.terms.constant(size).is_some());
+        if !sizes[0] && doubts.iter().any(|doubt| doubt.kind == FindingKind::AbsentLane) {
+            conditions.add(format!("blockDim.x % {WARP} == 0"));
+        }
+        if let (Some(most), Some(_), [false, true, true]) =
+            (self.kernel.most_threads, self.kernel.protocol(), sizes)
+        {
+            conditions.add(format!("blockDim.x == {most}"));
+        }
         // Halving loops are written for blocks of a power of two.
         let width = self.inputs.block[0];
         if self.prover.terms.constant(width).is_none()

@@ -251,6 +251,10 @@ impl Finding {
             (FindingKind::MissingProxyFence, false) => {
                 format!("a write to `{name}` may lack `fence.proxy.async`")
             }
+            (FindingKind::AbsentLane, false) => "a named lane may be absent".to_owned(),
+            (FindingKind::ExitedLane, false) => {
+                "a mask may name a lane that has returned".to_owned()
+            }
             // Their messages come from their details.
             _ => String::new(),
         };

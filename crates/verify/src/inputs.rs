@@ -77,7 +77,9 @@ impl<'k> Inputs<'k> {
         }
         let sizes =
             options.block.or(kernel.required_block.map(|sizes| sizes.map(Some))).unwrap_or(read);
-        let counts = options.grid.unwrap_or(asked([Special::Block, Special::GridSize]));
+        let used = asked([Special::Block, Special::GridSize]);
+        let least = [0, 1, 2].map(|axis| used[axis].map(|_| kernel.cluster_sizes()[axis]));
+        let counts = options.grid.unwrap_or(least);
         let most = kernel.most_threads.map_or(MOST_THREADS, i128::from);
         let mut size = |fixed: Option<u32>, limit| match fixed {
             Some(size) => terms.int(size.into()),
@@ -128,12 +130,16 @@ impl<'k> Inputs<'k> {
                 .map(|size| terms.constant(size).map_or("any".to_owned(), |size| size.to_string()));
             self.stated.push(format!("{name} is ({})", shown.join(", ")));
         }
+        self.stated
+            .extend(self.kernel.cluster.map(|[x, y, z]| format!("a cluster is ({x}, {y}, {z})")));
         let threads = self.block_threads(terms);
         if terms.constant(threads).is_none() {
             facts.push(terms.inside(threads, Range::new(1, most)));
             self.stated.push(format!("a block has at most {most} threads"));
         }
         for (axis, name) in AXES.iter().enumerate() {
+            let ragged = terms.mod_by(self.grid[axis], self.kernel.cluster_sizes()[axis].into());
+            facts.push(terms.zero(ragged));
             let length = terms.mul(self.block[axis], self.grid[axis]);
             let bounded =
                 terms.constant(length).is_none() && terms.range(length).high > LONGEST_AXIS;
@@ -171,6 +177,13 @@ impl<'k> Inputs<'k> {
 
     pub fn same_block(&self, terms: &mut Terms) -> Term {
         terms.all_equal(&self.thread[3..], &self.other[3..])
+    }
+
+    pub fn same_cluster(&self, terms: &mut Terms) -> Term {
+        let sizes = self.kernel.cluster_sizes();
+        let [a, b] = [&self.thread, &self.other]
+            .map(|who| [0, 1, 2].map(|axis| terms.div_by(who[3 + axis], sizes[axis].into())));
+        terms.all_equal(&a, &b)
     }
 
     pub fn distinct_threads(&self, terms: &mut Terms) -> Term {

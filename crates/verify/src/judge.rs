@@ -9,6 +9,7 @@ use uniformity::Uniformity;
 use crate::logic::Effort;
 use crate::proof::{Proof, Subject};
 use crate::replay::Evidence;
+use crate::simulation::with_box_sizes;
 use crate::{Finding, FindingKind, KernelReport, Options};
 
 /// The bits that products of sizes are first allowed, and then.
@@ -28,6 +29,11 @@ pub fn judge(
         deadline: started + options.timeout,
         effort: Effort::Brief,
     };
+    let clustered = kernel.in_clusters(options.cluster).map(Ok);
+    if let Some(sized) = clustered.or_else(|| with_box_sizes(subject).transpose()).transpose()? {
+        let timeout = options.timeout.saturating_sub(started.elapsed());
+        return judge(&sized, &Options { timeout, ..options.clone() }, solver);
+    }
     let mut proof = Proof::new(subject, &[])?;
     let mut evidence = proof.quick_search();
     proof.run();
@@ -122,6 +128,13 @@ pub fn judge(
 
 fn assumptions(proof: &Proof<'_, '_>) -> Vec<String> {
     let (kernel, mut stated) = (proof.kernel, proof.inputs.stated.clone());
+    stated.extend(kernel.presumptions.iter().cloned());
+    stated.extend(kernel.used_before_dependencies().into_iter().map(|region| {
+        format!(
+            "earlier kernels have finished with `{}`, which is used before `griddepcontrol.wait`",
+            kernel[region].name
+        )
+    }));
     let pointers = kernel
         .regions
         .iter()

@@ -12,6 +12,7 @@ mod in_place;
 mod inputs;
 mod instance;
 mod judge;
+mod lanes;
 mod logic;
 mod magic;
 mod mend;
@@ -21,6 +22,7 @@ mod races;
 mod render;
 mod replay;
 mod sarif;
+mod simulation;
 mod specialise;
 mod summary;
 

@@ -73,6 +73,10 @@ pub struct Options {
     pub block: Option<Sizes>,
     /// The grid size, likewise.
     pub grid: Option<Sizes>,
+    /// The blocks of a cluster, for kernels that do not fix it.
+    pub cluster: Option<[u32; 3]>,
+    /// The bytes in the box of each tensor map, by its name. Others are inferred.
+    pub boxes: Vec<(String, u32)>,
     /// OpenCL's global offset.
     pub offset: [u32; 3],
     /// OpenCL's number of dimensions, if known.
@@ -111,6 +115,8 @@ impl Default for Options {
             kernel: None,
             block: None,
             grid: None,
+            cluster: None,
+            boxes: Vec::new(),
             offset: [0; 3],
             dimensions: None,
             assumptions: Vec::new(),

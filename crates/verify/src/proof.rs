@@ -10,6 +10,7 @@ use uniformity::Uniformity;
 
 use crate::inputs::Inputs;
 use crate::logic::{Answer, Effort, FALSE, Model, Node, Prover, Range, Term};
+use crate::simulation::Cleared;
 use crate::summary::{Executor, Intervals, Summary};
 use crate::{FindingKind, Options, assumption};
 
@@ -48,6 +49,7 @@ pub struct Proof<'s, 'k> {
     pub summary: Summary,
     pub intervals: Intervals,
     pub doubts: Vec<Doubt>,
+    pub cleared: Cleared,
     /// Whether one doubt is enough to stop.
     pub hasty: bool,
     /// The assumptions beyond the user's.
@@ -130,6 +132,7 @@ impl<'s, 'k> Proof<'s, 'k> {
             summary,
             intervals: Intervals::BySite,
             doubts,
+            cleared: Cleared::default(),
             hasty: false,
             more: more.to_vec(),
             cut_short: Some("it has not run"),
@@ -274,6 +277,7 @@ impl<'s, 'k> Proof<'s, 'k> {
                 ..Doubt::new(FindingKind::Unsupported, inst, self.inputs.assumed)
             });
         }
+        self.simulate();
         // Barrier intervals mean nothing if barriers diverge, so races need that check too.
         self.summarise(Intervals::BySite);
         if checks.barriers || checks.shared || checks.global {
@@ -283,6 +287,7 @@ impl<'s, 'k> Proof<'s, 'k> {
                 self.try_counting(before);
             }
             self.hasty = hasty;
+            self.check_lanes();
         }
         for (point, detail) in std::mem::take(&mut self.summary.gaps) {
             let guard = self.summary.guard(&point, &[], &mut self.prover.terms);

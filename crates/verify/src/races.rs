@@ -22,6 +22,7 @@ struct Side {
 struct Threads {
     distinct: Term,
     same_block: Term,
+    same_cluster: Term,
     /// When `__syncwarp` cannot be relied on to order them; `None` if the kernel has none.
     unsynced: Option<Term>,
 }
@@ -41,6 +42,7 @@ impl Proof<'_, '_> {
         let threads = Threads {
             distinct: self.inputs.distinct_threads(terms),
             same_block: self.inputs.same_block(terms),
+            same_cluster: self.inputs.same_cluster(terms),
             unsynced,
         };
         let copies = kernel.insts.iter().any(|inst| inst.op == Op::StartCopy);
@@ -54,6 +56,7 @@ impl Proof<'_, '_> {
             let mut seen = FxHashSet::default();
             let novel = |touch: &&Touch| {
                 let (inst, line) = (&kernel[touch.point.inst], self.lines([touch.point.inst; 2]));
+                let judged = self.cleared.judges(declared.space).then_some(touch.point.inst);
                 let lockstep = (self.subject.options.lockstep.is_some() || copies)
                     .then_some(touch.point.order);
                 let kind = (
@@ -61,6 +64,7 @@ impl Proof<'_, '_> {
                     inst.op.access().map(|access| access.strength),
                     touch.bytes,
                     lockstep,
+                    judged,
                 );
                 seen.insert((
                     kind,
@@ -135,7 +139,7 @@ impl Proof<'_, '_> {
         let terms = &mut self.prover.terms;
         let gap = terms.sub(a.offset, b.offset);
         let (parts, constant) = terms.parts(gap);
-        let unit = parts.iter().fold(gcd(constant, 8), |unit, part| gcd(unit, part.1));
+        let unit = parts.iter().fold(gcd(constant, 128), |unit, part| gcd(unit, part.1));
         let slack = Range::new(1 - i128::from(bytes[0]), i128::from(bytes[1]) - 1).unscaled(unit);
         let symbol =
             self.inputs.symbol(Role::Counter, (slack.high * 16 - slack.low) as u32, slack, terms);
@@ -151,19 +155,40 @@ impl Proof<'_, '_> {
             .map(|touch| kernel[touch.point.inst].op.access().expect("a touch is an access"));
         let copying = accesses.map(|access| access.strength == Strength::Asynchronous);
         let global = kernel[touches[0].region].space == Space::Global;
-        let across = global
-            && options.checks.between_blocks
-            && threads.same_block != TRUE
-            && accesses.iter().any(|access| access.strength != Strength::Atomic);
-        let within = !accesses.iter().all(|access| access.is_atomic())
-            && (copying != [false; 2] || a.phases[0].may_share_a_site(&b.phases[0]));
+        let insts = touches.map(|touch| touch.point.inst);
+        let atomic = |distance| insts.iter().all(|&inst| kernel.is_atomic_across(inst, distance));
+        let cleared = self.cleared.pair(kernel[touches[0].region].space, insts)
+            && !touches.iter().any(|touch| touch.is_ghost(kernel));
+        let near = if cleared || atomic(Distance::Cluster) {
+            threads.same_cluster
+        } else {
+            threads.same_block
+        };
+        let across =
+            global && options.checks.between_blocks && near != TRUE && !atomic(Distance::Grid);
+        // Only a simulation knows how long such an access lasts.
+        let deferred = insts.iter().any(|&inst| kernel[inst].op.queue().is_some());
+        let within = !cleared
+            && !atomic(Distance::Block)
+            && (deferred || copying != [false; 2] || a.phases[0].may_share_a_site(&b.phases[0]));
         if !across && !within {
             return;
         }
-        let overlap = self.overlap(sides, accesses.map(|access| access.bytes));
+        let overlap = self.overlap(sides, touches.map(|touch| touch.bytes));
         let scope = if across { TRUE } else { threads.same_block };
         // A copy runs beside the thread that started it, too.
-        let distinct = if copying == [false; 2] { threads.distinct } else { TRUE };
+        let terms = &mut self.prover.terms;
+        let distinct = if deferred && touches[0].point.order == touches[1].point.order {
+            let same = terms.all_equal(&a.counters, &b.counters);
+            terms.implies(same, threads.distinct)
+        } else if accesses.iter().all(|access| access.strength == Strength::Collective) {
+            let together = self.inputs.same_warp(WARP, terms);
+            terms.not(together)
+        } else if deferred || copying != [false; 2] {
+            TRUE
+        } else {
+            threads.distinct
+        };
         let unguarded = self.prover.terms.and(&[overlap, distinct, scope]);
         if unguarded == FALSE || self.refutes(unguarded, Effort::Algebra) {
             return;
@@ -171,7 +196,9 @@ impl Proof<'_, '_> {
         let terms = &mut self.prover.terms;
         let meeting = terms.and(&[unguarded, a.guard, b.guard]);
         let mut cases = Vec::new();
-        if within && copying != [false; 2] {
+        if within && deferred {
+            cases.push(threads.same_block);
+        } else if within && copying != [false; 2] {
             let during = self.during_copy(touches, sides, copying);
             cases.push(self.prover.terms.and(&[threads.same_block, during]));
         } else if within {
@@ -206,7 +233,7 @@ impl Proof<'_, '_> {
                     .map(|case| terms.and(&[case, unordered])),
             );
         }
-        cases.extend(across.then(|| self.prover.terms.not(threads.same_block)));
+        cases.extend(across.then(|| self.prover.terms.not(near)));
         if cases.len() > 1 && self.refutes(meeting, Effort::Algebra) {
             return;
         }
@@ -214,7 +241,15 @@ impl Proof<'_, '_> {
             if self.is_doubted(FindingKind::Race, touches.map(|touch| touch.point.inst)) {
                 return;
             }
-            let formula = self.prover.terms.and(&[meeting, case]);
+            let mut formula = self.prover.terms.and(&[meeting, case]);
+            if global
+                && self.cleared.judges(Space::Global)
+                && !self.refutes(formula, Effort::Moderate)
+            {
+                let unordered = self.unordered_threads(insts);
+                let unordered = self.prover.terms.implies(threads.same_block, unordered);
+                formula = self.prover.terms.and(&[formula, unordered]);
+            }
             let doubt = |kind, formula| Doubt {
                 insts: touches.map(|touch| touch.point.inst),
                 region: Some(touches[0].region),

@@ -37,6 +37,15 @@ pub fn decode(opcode: &str) -> Option<Function> {
     let ty = *words.last()?;
     if words.iter().any(|word| matches!(*word, "rz" | "rm" | "rp" | "relu" | "NaN" | "satfinite")) {
         return None;
+    } else if let Some(single) = opcode.strip_suffix("x2").filter(|_| words[0] != "setp") {
+        let each = decode(single).filter(|_| single.ends_with("16") && words[0] != "cvt")?;
+        let half = move |args: &[u64], low: u32| {
+            each(&args.iter().map(|arg| arg >> low & 0xffff).collect::<Vec<_>>()) << low
+        };
+        return Some(Box::new(move |args| half(args, 0) | half(args, 16)));
+    } else if words[0] == "cvt" && opcode.ends_with("16x2.f32") {
+        let each = decode(&opcode.replace("x2", ""))?;
+        return Some(Box::new(move |args| each(&[arg(args, 0)]) << 16 | each(&[arg(args, 1)])));
     } else if words[0] == "cvt" {
         return convert(&words);
     }

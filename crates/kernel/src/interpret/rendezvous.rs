@@ -134,7 +134,8 @@ impl Machine<'_> {
         let depth = around(waiting.block);
         match iterations[..depth].cmp(&waiting.iterations[..depth]) {
             std::cmp::Ordering::Equal => {
-                self.kernel.follows(self.homes[at.index()])[last.index()] && *last != waiting.block
+                self.flow.afterwards(self.kernel, self.homes[at.index()])[last.index()]
+                    && *last != waiting.block
             }
             order => order.is_gt(),
         }

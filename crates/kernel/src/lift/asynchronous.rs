@@ -172,10 +172,13 @@ impl<'a> Frame<'_, '_, 'a> {
             return Some(());
         }
         let blocks = self.read(rest.get(1)?, "u16")?;
-        for rank in 0..self.cluster()?.iter().product::<u32>() {
+        let size = self.cluster_register("%cluster_nctarank", None)?;
+        for rank in 0..LARGEST_CLUSTER {
             let b = self.b();
             let bit = b.with(And, blocks, 1 << rank);
             let (named, rank) = (b.is_set(bit), b.constant(rank.into(), 32));
+            let exists = b.compare(Compare::Less(Sign::Unsigned), rank, size);
+            let named = b.binary(And, named, exists);
             b.when(named, |b| {
                 let [address, barrier] =
                     [to.address, barrier].map(|own| b.push(Op::Remote, &[own, rank], 64));
@@ -207,6 +210,8 @@ impl<'a> Frame<'_, '_, 'a> {
         let relaxed = has("relaxed");
         let b = self.b();
         match words[1] {
+            // libcu++ leaves this to whichever thread lets go of a pipeline last.
+            "inval" if b.kernel.places.in_library(b.place) => {}
             "init" | "inval" => {
                 touch_barrier(b, barrier, Transfer::Copy);
                 let count = if words[1] == "init" { number } else { b.constant(0, 32) };

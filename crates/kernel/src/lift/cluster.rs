@@ -6,41 +6,33 @@ use super::function::Frame;
 use crate::Binary::*;
 use crate::*;
 
-/// No card has clusters of more blocks.
-const LARGEST_CLUSTER: u64 = 16;
+/// The names of a cluster's sizes, until they are known.
+const SIZES: [&str; 3] = ["%cluster_nctaid.x", "%cluster_nctaid.y", "%cluster_nctaid.z"];
 
 impl<'a> Frame<'_, '_, 'a> {
-    /// The size of a cluster, if it is known.
-    pub fn cluster(&self) -> Option<[u32; 3]> {
-        let blocks = |sizes: &[u32; 3]| sizes.iter().map(|&size| u64::from(size)).product::<u64>();
-        self.lifter.b.kernel.cluster.filter(|sizes| (1..=LARGEST_CLUSTER).contains(&blocks(sizes)))
-    }
-
     pub fn cluster_register(&mut self, stem: &str, axis: Option<u8>) -> Option<Value> {
-        let sizes = self.cluster()?;
-        let mut scaled = |op, special: fn(u8) -> Special, axis: u8| {
-            let size = sizes[usize::from(axis)];
-            if size == 1 && op == Rem(Sign::Unsigned) {
-                return self.b().constant(0, 32);
+        let b = self.b();
+        let sizes = [0, 1, 2].map(|axis| match b.kernel.cluster {
+            Some(sizes) => b.constant(sizes[axis].into(), 32),
+            None => b.pure(SIZES[axis], &[], 32),
+        });
+        let within = [0, 1, 2].map(|axis| {
+            let block = b.push(Op::Special(Special::Block(axis)), &[], 32);
+            b.binary(Rem(Sign::Unsigned), block, sizes[usize::from(axis)])
+        });
+        Some(match (stem, axis.map(usize::from)) {
+            ("%clusterid" | "%nclusterid", Some(index)) => {
+                let special = if stem == "%clusterid" { Special::Block } else { Special::GridSize };
+                let blocks = self.lifter.special(special(axis?));
+                self.b().binary(Div(Sign::Unsigned), blocks, sizes[index])
             }
-            let whole = self.lifter.special(special(axis));
-            self.b().with(op, whole, size.into())
-        };
-        Some(match stem {
-            "%clusterid" => scaled(Div(Sign::Unsigned), Special::Block, axis?),
-            "%nclusterid" => scaled(Div(Sign::Unsigned), Special::GridSize, axis?),
-            "%cluster_ctaid" => scaled(Rem(Sign::Unsigned), Special::Block, axis?),
-            "%cluster_ctarank" => {
-                let [x, y, z] =
-                    [0, 1, 2].map(|axis| scaled(Rem(Sign::Unsigned), Special::Block, axis));
-                [(y, sizes[1]), (x, sizes[0])].into_iter().fold(z, |rows, (within, size)| {
-                    let before = self.b().with(Mul, rows, size.into());
-                    self.b().binary(Add, before, within)
-                })
-            }
-            "%cluster_nctaid" => self.b().constant(sizes[usize::from(axis?)].into(), 32),
-            "%cluster_nctarank" => self.b().constant(sizes.iter().product::<u32>().into(), 32),
-            "%is_explicit_cluster" => self.b().constant(1, 1),
+            ("%cluster_ctaid", Some(axis)) => within[axis],
+            ("%cluster_nctaid", Some(axis)) => sizes[axis],
+            ("%cluster_ctarank", _) => [1, 0].into_iter().fold(within[2], |rows, axis| {
+                let before = b.binary(Mul, rows, sizes[axis]);
+                b.binary(Add, before, within[axis])
+            }),
+            ("%cluster_nctarank", _) => sizes.into_iter().reduce(|x, y| b.binary(Mul, x, y))?,
             _ => return None,
         })
     }
@@ -48,10 +40,44 @@ impl<'a> Frame<'_, '_, 'a> {
     /// `mapa`.
     pub fn map_address(&mut self, words: &[&str], operands: &[Operand<'a>]) -> Option<()> {
         let [result, address, rank] = operands else { return None };
-        self.cluster()?;
         let args = [self.read(address, words.last()?)?, self.read(rank, "u32")?];
         let width = self.b().width(args[0]);
         let remote = self.b().push(Op::Remote, &args, width);
         self.write(result, remote, Sign::Unsigned)
+    }
+}
+
+impl Kernel {
+    /// A copy for clusters of some size, if the kernel depends on that and does not fix it.
+    pub fn in_clusters(&self, sizes: Option<[u32; 3]>) -> Option<Kernel> {
+        let axis =
+            |op| SIZES.iter().position(|&size| matches!(op, Op::Pure(name) if &self[name] == size));
+        let depends = |op| {
+            axis(op).is_some()
+                || matches!(
+                    op,
+                    Op::Remote | Op::Signal(Signal::ClusterArrive { .. } | Signal::ClusterWait)
+                )
+        };
+        let blocks = |sizes: [u32; 3]| sizes.map(u128::from).into_iter().product::<u128>();
+        let fits = |sizes: &[u32; 3]| (1..=LARGEST_CLUSTER.into()).contains(&blocks(*sizes));
+        if self.cluster.as_ref().map_or(!self.insts.iter().any(|inst| depends(inst.op)), fits) {
+            return None;
+        }
+        let sizes = self.cluster.or(sizes).filter(fits);
+        let cluster = Some(sizes.unwrap_or([1; 3]));
+        Some(Kernel { cluster, ..self.clone() }.rewritten(&|b, value, _| {
+            let Inst { op, width, .. } = self[value];
+            match sizes {
+                Some(sizes) => axis(op).map(|axis| b.constant(sizes[axis].into(), 32)),
+                None => depends(op).then(|| {
+                    b.opaque(
+                        "a cluster of unknown size; give at most 16 blocks with `--cluster`",
+                        &[],
+                    );
+                    b.arbitrary("cluster", width)
+                }),
+            }
+        }))
     }
 }

@@ -250,13 +250,7 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
     fn unsupported(&mut self, instruction: &Instruction<'a>) {
         let mut args = Vec::new();
         instruction.operands.iter().for_each(|operand| self.read_all(operand, &mut args));
-        let text = instruction.to_string();
-        let clustered = text.contains("cluster") || instruction.opcode.starts_with("mapa");
-        let description = match self.cluster() {
-            None if clustered => "a cluster of unknown size; give it with `--cluster`".to_owned(),
-            _ => format!("`{}`", instruction.opcode),
-        };
-        self.b().opaque(&description, &args);
+        self.b().opaque(&format!("`{}`", instruction.opcode), &args);
         if let Some(first) = instruction.operands.first() {
             self.write_each(first, &mut |b, _, width| b.arbitrary(instruction.opcode, width));
         }

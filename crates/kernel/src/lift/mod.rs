@@ -165,11 +165,6 @@ impl<'a> Program<'a> {
 
     /// Lifts one of [`Program::entries`]. What cannot be understood becomes [`Op::Opaque`].
     pub fn lift(&self, entry: &Entry) -> Kernel {
-        self.lift_in_clusters(entry, None)
-    }
-
-    /// The same, with the size of its clusters for a kernel that does not fix it.
-    pub fn lift_in_clusters(&self, entry: &Entry, cluster: Option<[u32; 3]>) -> Kernel {
         let function = self.function(&entry.symbol).expect("the entry is of this program");
         let sizes = |name: &str| {
             let directive = function.tuning.iter().find(|directive| directive.name == name)?;
@@ -183,7 +178,7 @@ impl<'a> Program<'a> {
             opencl,
             parameters: variables::parameters(self, function),
             required_block: sizes(".reqntid"),
-            cluster: sizes(".reqnctapercluster").or(cluster),
+            cluster: sizes(".reqnctapercluster"),
             most_threads: sizes(".maxntid").map(|[x, y, z]| x.saturating_mul(y).saturating_mul(z)),
             places: Places::new(self.files.clone()),
             ..Kernel::default()
@@ -200,7 +195,8 @@ impl<'a> Program<'a> {
             calls: Vec::new(),
         };
         lifter.lift_kernel(function);
-        let mut kernel = crate::unroll::unroll_copies(lifter.b.finish());
+        let mut kernel =
+            crate::unroll::unroll_objects(crate::unroll::unroll_copies(lifter.b.finish()));
         let read: Vec<Op> = kernel[BlockId(0)].insts.iter().map(|&leaf| kernel[leaf].op).collect();
         kernel.asked.retain(|&special| read.contains(&Op::Special(special)));
         kernel

@@ -100,7 +100,8 @@ impl<'a> Frame<'_, '_, 'a> {
             }
             "%clock" | "%smid" | "%warpid" => return Some(self.b().arbitrary(name, 32)),
             "%clock64" | "%globaltimer" | "%gridid" => return Some(self.b().arbitrary(name, 64)),
-            _ => return self.cluster_register(stem, axis),
+            _ if stem.contains("cluster") => return self.cluster_register(stem, axis),
+            _ => return None,
         };
         Some(self.lifter.special(special))
     }

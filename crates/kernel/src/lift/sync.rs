@@ -15,7 +15,6 @@ impl<'a> Frame<'_, '_, 'a> {
                 self.b().push(Op::WarpSync, &[mask], 0);
             }
             ("barrier", []) if has("cluster") => {
-                self.cluster()?;
                 let arrive = Signal::ClusterArrive { relaxed: has("relaxed") };
                 self.b().push(
                     Op::Signal(if has("wait") { Signal::ClusterWait } else { arrive }),

@@ -159,6 +159,11 @@ impl Order {
         }
     }
 
+    /// How many threads run together.
+    pub fn strands(&self) -> usize {
+        self.strands.len()
+    }
+
     /// The block that holds a shared address which a thread uses, given the rank in that address.
     pub fn home(&self, thread: usize, rank: Option<usize>) -> Option<usize> {
         let own = thread / self.threads;

@@ -64,7 +64,7 @@ impl Order {
         }
         for barrier in self.barriers.values() {
             let (phase, past) = (barrier.current_phase(), barrier.past.iter().flatten());
-            (barrier.done.max(barrier.start + 3) - 2..=phase.time)
+            (barrier.done.max(barrier.start + 2) - 1..=phase.time)
                 .for_each(|time| add(Stamp { time, ..phase }));
             let arrivals =
                 past.filter_map(|phase| phase.arrivals.as_ref()).chain([&barrier.arrivals]);
@@ -136,7 +136,7 @@ impl Order {
                 Key::Cluster(cluster) => (2, cluster, 0),
             };
             let phases = barrier.done - barrier.start;
-            shape.extend([kind, block as u32, place as u32, barrier.component, phases.min(3)]);
+            shape.extend([kind, block as u32, place as u32, barrier.component, phases.min(2)]);
             shape.extend([if kind == 1 { phases % 2 } else { 0 }, barrier.transacts.into()]);
             shape.extend(
                 [barrier.expected, barrier.pending, barrier.bytes].map(|count| count as u32),

@@ -1,5 +1,5 @@
 //! Recognises what takes several instructions to say: waiting for an `mbarrier`, a barrier of the
-//! whole grid, and using what `wgmma` computes.
+//! whole grid, a compare-and-swap loop, and using what `wgmma` computes.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -141,6 +141,34 @@ fn find_grid_barriers(kernel: &mut Kernel) -> bool {
 pub fn finish(kernel: &mut Kernel) {
     forget_failed_waits(kernel);
     share_first_barrier(kernel);
+    excuse_first_guesses(kernel);
+}
+
+/// A loop around `atomicCAS` starts from a plain load, and tries again if that was out of date.
+fn excuse_first_guesses(kernel: &mut Kernel) {
+    let swaps = kernel.values().filter_map(|value| match kernel[value].op {
+        Op::Atomic(access, name) if kernel[name].starts_with("cas") => Some((value, access)),
+        _ => None,
+    });
+    let swaps: Vec<(Value, Access)> = swaps.collect();
+    let users = if swaps.is_empty() { Vec::new() } else { kernel.users() };
+    for (swap, access) in swaps {
+        let (address, expected) = (kernel[swap].args[0], kernel[swap].args[1]);
+        let Inst { op: Op::Phi, ref args, .. } = kernel[expected] else { continue };
+        if let [first, again] = args[..]
+            && again == swap
+            && kernel[first].op == Op::Load(Access::plain(access.space, access.bytes))
+            && kernel[first].args[0] == address
+            && users[first.index()][..] == [expected]
+        {
+            let ordering =
+                if access.strength == Strength::Atomic { Name(0) } else { access.ordering };
+            if !["acq", "release"].iter().any(|order| kernel[ordering].contains(order)) {
+                kernel.insts[first.index()].op = Op::Load(Access { ordering, ..access });
+                kernel.presume("the first read of a compare-and-swap loop is atomic");
+            }
+        }
+    }
 }
 
 /// A lone `try_wait` may fail, so nothing can rest on the order that it gives when it succeeds.

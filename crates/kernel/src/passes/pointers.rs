@@ -125,6 +125,8 @@ impl Inference<'_> {
                 let (parameter, field) =
                     (&self.kernel.parameters[index as usize], self.field(index, offset));
                 let name = field.map_or(format!("{}+{offset}", parameter.name), |f| f.name.clone());
+                // A tensor goes by the name of its `CUtensorMap`.
+                let name = name.trim_end_matches(".opaque[0]").to_owned();
                 let ty = match field.map(|field| &field.ty.kind) {
                     Some(Kind::Pointer(target)) => target.clone(),
                     _ => Arc::default(),

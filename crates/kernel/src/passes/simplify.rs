@@ -27,6 +27,11 @@ fn has_effect(kernel: &Kernel, inst: &Inst) -> bool {
     }
 }
 
+fn is_undefined(kernel: &Kernel, value: Value) -> bool {
+    let inst = &kernel[value];
+    inst.op == Op::Undefined || inst.op == Op::ZeroExtend && is_undefined(kernel, inst.args[0])
+}
+
 fn sweep(kernel: &mut Kernel) {
     let mut pending: Vec<Value> =
         kernel.values().filter(|&value| has_effect(kernel, &kernel[value])).collect();
@@ -195,6 +200,12 @@ impl Folder<'_> {
             | (Binary::Mul | Binary::Div(_), 1) => return Some(a),
             (Binary::And | Binary::Mul, 0) => return Some(b),
             (Binary::And, _) if bits == mask(width) => return Some(a),
+            // A library sets its bit-fields one by one, and never reads the bits that it has not set.
+            (Binary::And, _)
+                if kernel.places.in_library(kernel[value].place) && is_undefined(kernel, a) =>
+            {
+                return Some(self.constant(0, width));
+            }
             (Binary::Sub, _) => {
                 let negated = self.constant(bits.wrapping_neg(), width);
                 return self.rewrite(value, Op::Binary(Binary::Add), &[a, negated]);

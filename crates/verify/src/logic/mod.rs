@@ -6,6 +6,7 @@
 mod algebra;
 mod arithmetic;
 mod lemmas;
+mod operations;
 mod prover;
 mod range;
 mod smt;

@@ -270,7 +270,9 @@ impl Executor<'_, '_> {
             Exit::Jump(next) => vec![(next, TRUE)],
             Exit::Branch(condition, yes, no) => {
                 let condition = self.prover.terms.decide(self.value(condition));
-                vec![(yes, condition), (no, self.terms().not(condition))]
+                let otherwise = self.terms().not(condition);
+                self.summary.turns.extend([(condition, block, no), (otherwise, block, yes)]);
+                vec![(yes, condition), (no, otherwise)]
             }
         };
         let edge = |(to, condition): (BlockId, Term)| {

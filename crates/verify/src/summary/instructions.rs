@@ -23,6 +23,9 @@ impl Executor<'_, '_> {
         let Inst { op, width, ref args, .. } = kernel[value];
         let operands: smallvec::SmallVec<[Term; 4]> =
             args.iter().map(|&arg| self.value(arg)).collect();
+        if op.is_warp_wide() {
+            self.gather(value, &operands);
+        }
         let terms = &mut self.prover.terms;
         Some(match op {
             Op::Const(bits) if width == 1 => {
@@ -36,35 +39,21 @@ impl Executor<'_, '_> {
             Op::Parameter(index, offset) => self.inputs.parameter(index, offset, width, terms),
             Op::Special(special) => self.special(special),
             Op::Address(region) => self.inputs.base(region, None, terms),
-            Op::Select => terms.ite(operands[0], operands[1], operands[2]),
-            Op::Binary(op) => {
-                let divides = matches!(op, Binary::Div(_) | Binary::Rem(_));
-                let undefined = divides.then(|| self.function(value, &operands));
-                self.terms().binary(op, operands[0], operands[1], width, undefined)
+            Op::Binary(Binary::Div(_) | Binary::Rem(_)) => {
+                let undefined = self.function(value, &operands);
+                self.terms().operation(kernel, value, &operands, Some(undefined))?
             }
-            Op::Compare(op) => terms.compare(op, operands[0], operands[1], kernel[args[0]].width),
-            Op::ZeroExtend => terms.read(operands[0], kernel[args[0]].width, Sign::Unsigned),
-            Op::SignExtend => terms.read(operands[0], kernel[args[0]].width, Sign::Signed),
-            Op::Extract(low) => {
-                let shifted =
-                    if low == 0 { operands[0] } else { terms.div_by(operands[0], 1 << low) };
-                self.as_word(shifted, width)
-            }
-            Op::Concat => {
-                let mut start = 0;
-                let piece = |(&arg, &word): (&Value, &Term)| {
-                    start += kernel[arg].width;
-                    (
-                        terms.read(word, kernel[arg].width, Sign::Unsigned),
-                        1 << (start - kernel[arg].width),
-                    )
-                };
-                let pieces: Vec<_> = args.iter().zip(&operands).map(piece).collect();
-                terms.combine(&pieces, 0)
-            }
+            _ if let Some(term) = terms.operation(kernel, value, &operands, None) => term,
+            // Which block's copy it is matters only to a simulation.
+            Op::Remote => operands[0],
+            Op::Span(..) => return self.span(value, operands[0], operands[1]),
+            Op::Signal(_) | Op::Tile(_) => return (width > 0).then(|| self.unknown(value)),
+            Op::Lanes(name) => self.across_lanes(value, name, operands[0], operands[1]),
             Op::Pure(_) => self.function(value, &operands),
             Op::Undefined | Op::Arbitrary(_) => self.unknown(value),
-            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => return self.access(value),
+            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => {
+                return self.access(value, operands[0], op.access()?.bytes);
+            }
             Op::Barrier(fences, vote) => {
                 self.barrier(value, fences);
                 return vote.map(|vote| self.block_vote(value, vote, operands[0]));
@@ -181,9 +170,14 @@ impl Executor<'_, '_> {
     }
 
     pub(super) fn meet(&mut self, inst: Value, mask: Option<(Term, Term)>) {
+        let meeting = self.meeting(inst, mask);
+        self.summary.meetings.push(meeting);
+    }
+
+    pub(super) fn meeting(&mut self, inst: Value, mask: Option<(Term, Term)>) -> Meeting {
         let (point, literals) = (self.point(inst), self.here.path.clone());
         let loops = self.levels.iter().map(|level| (level.position, level.number)).collect();
-        self.summary.meetings.push(Meeting { point, literals, loops, mask });
+        Meeting { point, literals, loops, mask }
     }
 
     /// A number that no other barrier or header has, in this execution or another.

@@ -204,6 +204,14 @@ impl Executor<'_, '_> {
             let pairs: Vec<_> = (0..forms.len()).map(number).collect();
             this.prover.terms.substitution(pairs)
         };
+        if self.tests_at_bottom(id) {
+            let (fitting, mark) = (self.terms().and(&guesses), self.terms().mark());
+            self.terms().assume(fitting);
+            let mut with = replacing(self);
+            let tests = self.terms().substitute(trial.plain_repeats, &mut with);
+            guesses.extend(self.passed_before(tests, counter));
+            self.terms().restore(mark);
+        }
         let indices: Vec<_> = open
             .iter()
             .copied()
@@ -310,6 +318,30 @@ impl Executor<'_, '_> {
             unknowns: indices.iter().map(|open| open.1).collect(),
             proved,
         }
+    }
+
+    /// Optimisers move a loop's test to its end, where it speaks of the next iteration.
+    fn tests_at_bottom(&self, id: LoopId) -> bool {
+        let latch = &self.kernel[self.uniformity.flow[id].latch];
+        matches!(latch.exit, Exit::Branch(..)) || latch.insts.is_empty()
+    }
+
+    /// Guesses that the tests of the previous iteration hold, and for `!=` from which side.
+    fn passed_before(&mut self, tests: Term, counter: Term) -> Vec<Term> {
+        let terms = self.terms();
+        let previous = terms.offset(counter, -1);
+        let (tests, mut guesses) = (terms.replace(tests, &[(counter, previous)]), Vec::new());
+        for test in terms.conjuncts(tests) {
+            match terms[test] {
+                _ if !terms.ends_by(test, counter) => {}
+                Node::Not(equal) if let Node::Zero(gap) = terms[equal] => {
+                    let zero = terms.int(0);
+                    guesses.extend([terms.less(gap, zero), terms.less(zero, gap)]);
+                }
+                _ => guesses.push(test),
+            }
+        }
+        guesses
     }
 
     /// The invariants about memory that hold at first and carry each other into the next iteration.

@@ -94,12 +94,12 @@ impl Executor<'_, '_> {
         }
     }
 
-    pub(super) fn access(&mut self, inst: Value) -> Option<Term> {
+    pub(super) fn access(&mut self, inst: Value, address: Term, bytes: u8) -> Option<Term> {
         let kernel = self.kernel;
         let (op, args) = (kernel[inst].op, &kernel[inst].args);
-        let access = op.access()?;
+        let access = Access { bytes, ..op.access()? };
         let mut targets = Vec::new();
-        self.resolve(inst, self.value(args[0]), TRUE, &mut targets);
+        self.resolve(inst, address, TRUE, &mut targets);
         // Where the address did not say which array it means, the conditions do not exclude each other.
         let exact =
             targets.iter().all(|a| targets.iter().filter(|b| a.when == b.when).count() == 1);
@@ -156,7 +156,7 @@ impl Executor<'_, '_> {
         }
         let conditions: Vec<Term> = targets.iter().map(|target| target.when).collect();
         let result = match loaded.into_iter().collect::<Option<Vec<Term>>>() {
-            _ if stored.is_some() => None,
+            _ if kernel[inst].width == 0 => None,
             Some(values) if exact && !values.is_empty() => Some(self.choose(&conditions, &values)),
             _ => Some(self.unknown(inst)),
         };

@@ -13,6 +13,7 @@ mod invariants;
 mod loops;
 mod memory;
 mod phase;
+mod transfers;
 mod warp;
 
 pub use ghosts::{Taken, Tracked};
@@ -74,6 +75,14 @@ pub struct Meeting {
     pub mask: Option<(Term, Term)>,
 }
 
+/// A warp operation, at which the lanes that its mask names must all be.
+pub struct Gathering {
+    pub meeting: Meeting,
+    pub names_itself: Term,
+    /// Whether it is a shuffle that reads the other thread's lane.
+    pub reads_other: Term,
+}
+
 /// Something true, which is only worth telling the solver when its subject is in the question.
 #[derive(Clone)]
 struct Fact {
@@ -88,6 +97,9 @@ pub struct Summary {
     pub touches: Vec<Touch>,
     pub assertions: Vec<Assertion>,
     pub meetings: Vec<Meeting>,
+    pub gatherings: Vec<Gathering>,
+    /// Each test that a thread may pass, with its block and the block that it leads away from.
+    pub turns: Vec<(Term, BlockId, BlockId)>,
     /// What is not modelled, and so must be unreachable.
     pub gaps: Vec<(Point, String)>,
     /// The paths that trap.
@@ -281,6 +293,7 @@ impl<'e, 'k> Executor<'e, 'k> {
             claims: claims::Claims::new(uniformity),
             intervals,
             race_free: checked
+                && kernel.protocol().is_none()
                 && intervals == Intervals::BySite
                 && !kernel.insts.iter().any(partial),
             values: kernel
@@ -422,11 +435,7 @@ impl<'e, 'k> Executor<'e, 'k> {
 
     /// A number as a word, which for one bit is a formula.
     fn as_word(&mut self, number: Term, width: u8) -> Term {
-        if width != 1 {
-            return number;
-        }
-        let low = self.terms().mod_by(number, 2);
-        self.terms().inside(low, Range::exactly(1))
+        self.terms().as_word(number, width)
     }
 }
 

@@ -2,8 +2,8 @@
 
 use kernel::*;
 
-use super::{Channel, Executor, Intervals, PER_THREAD, Phase};
-use crate::logic::{Range, Role, TRUE, Term};
+use super::{Channel, Executor, Gathering, Intervals, PER_THREAD, Phase};
+use crate::logic::{FALSE, Range, Role, TRUE, Term};
 
 impl Executor<'_, '_> {
     /// Whether a mask has a lane's bit set.
@@ -17,11 +17,26 @@ impl Executor<'_, '_> {
         self.as_word(shifted, 1)
     }
 
+    fn other_lane(&mut self) -> Term {
+        let lane = self.special(Special::Lane);
+        self.prover.terms.replace(lane, &self.inputs.exchange())
+    }
+
+    /// Records that the lanes which an operation names must come to it.
+    pub(super) fn gather(&mut self, inst: Value, operands: &[Term]) {
+        let (mask, lane, other) = (operands[0], self.special(Special::Lane), self.other_lane());
+        let (names_itself, named) = (self.names(mask, lane), self.names(mask, other));
+        let reads_other = operands
+            .get(2)
+            .map_or(FALSE, |&source| self.terms().compare(Compare::Equal, source, other, 32));
+        let meeting = self.meeting(inst, Some((mask, named)));
+        self.summary.gatherings.push(Gathering { meeting, names_itself, reads_other });
+    }
+
     /// Starts a new interval for the two threads, if the mask names the other one.
     pub(super) fn warp_sync(&mut self, inst: Value, mask: Term) {
-        let lane = self.special(Special::Lane);
-        let other_lane = self.prover.terms.replace(lane, &self.inputs.exchange());
-        let named = self.names(mask, other_lane);
+        let other = self.other_lane();
+        let named = self.names(mask, other);
         self.meet(inst, Some((mask, named)));
         self.clobber(None);
         if self.intervals == Intervals::BySite {
@@ -63,27 +78,41 @@ impl Executor<'_, '_> {
         self.terms().ite(valid, theirs, unknown)
     }
 
-    pub(super) fn warp_vote(&mut self, value: Value, vote: Vote, mask: Term, own: Term) -> Term {
+    /// Some outcome, which is the same for the lanes of a whole warp that give the same operands.
+    fn outcome(&mut self, value: Value, operands: &[Term]) -> Term {
         let range = Range::of_type(Sign::Unsigned, self.kernel[value].width);
-        let zero = self.terms().int(0);
-        // Lanes that give the same mask here, in a warp that is whole, get the same outcome.
-        let path = self.path();
+        let (zero, path) = (self.terms().int(0), self.path());
         let whole = self
             .neighbour(zero)
             .filter(|(first, _)| self.prover.terms.replace(path, first) == path);
-        let number = match whole {
-            Some((first, _)) => {
-                let mut args: Vec<Term> = self
-                    .instance(PER_THREAD)
-                    .into_iter()
-                    .map(|arg| self.terms().replace(arg, &first))
-                    .collect();
-                args.push(mask);
-                let symbol = self.terms().symbol(Role::Unknown, range);
-                self.terms().apply(symbol, &args)
-            }
-            None => self.fresh(Role::Unknown, range, PER_THREAD),
-        };
+        let Some((first, _)) = whole else { return self.fresh(Role::Unknown, range, PER_THREAD) };
+        let mut args: Vec<Term> = self
+            .instance(PER_THREAD)
+            .into_iter()
+            .map(|arg| self.terms().replace(arg, &first))
+            .collect();
+        args.extend(operands);
+        let symbol = self.terms().symbol(Role::Unknown, range);
+        self.terms().apply(symbol, &args)
+    }
+
+    pub(super) fn across_lanes(&mut self, value: Value, name: Name, mask: Term, own: Term) -> Term {
+        if !self.shape.steering[value.index()] {
+            return self.unknown(value);
+        } else if &self.kernel[name] != MATCH {
+            return self.outcome(value, &[mask]);
+        }
+        let width = self.kernel[self.kernel[value].args[1]].width;
+        let (key, lane) =
+            (self.terms().read(own, width, Sign::Signed), self.special(Special::Lane));
+        let alike = self.outcome(value, &[mask, key]);
+        let included = self.names(alike, lane);
+        self.learn(included, Some(alike));
+        alike
+    }
+
+    pub(super) fn warp_vote(&mut self, value: Value, vote: Vote, mask: Term, own: Term) -> Term {
+        let number = self.outcome(value, &[mask]);
         if vote != Vote::Ballot {
             return self.tally(number, vote, own);
         }

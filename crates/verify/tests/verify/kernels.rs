@@ -6,9 +6,10 @@ use report::Verdict;
 use verify::{Compiler, FileReport, Options};
 
 fn verify(file: &str, options: &Options) -> Result<FileReport, report::Diagnostic> {
+    let architecture = (file == "hopper.cu").then(|| "sm_90a".to_owned());
     verify::verify_file(
         &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/verify").join(file),
-        &Compiler::default(),
+        &Compiler { architecture, ..Compiler::default() },
         options,
     )
 }
@@ -32,13 +33,49 @@ fn check(file: &str, text: &str, options: &Options) {
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
 }
 
-#[test]
-fn with_a_fixed_launch() {
-    let options = Options {
-        block: Some([Some(64), Some(1), Some(1)]),
+fn four_blocks(threads: u32) -> Options {
+    Options {
+        block: Some([Some(threads), Some(1), Some(1)]),
         grid: Some([Some(4), Some(1), Some(1)]),
         ..Options::default()
-    };
+    }
+}
+
+#[test]
+fn warps_and_named_barriers() {
+    check("warps.cu", include_str!("warps.cu"), &four_blocks(128));
+}
+
+#[test]
+fn asynchronous_copies_and_matrix_loads() {
+    check("pipelines.cu", include_str!("pipelines.cu"), &four_blocks(128));
+}
+
+#[test]
+fn bulk_copies_products_and_clusters() {
+    check("hopper.cu", include_str!("hopper.cu"), &four_blocks(256));
+}
+
+#[test]
+fn library_code() {
+    check("library.cu", include_str!("library.cu"), &four_blocks(128));
+}
+
+#[test]
+fn the_user_can_give_cluster_and_box_sizes() {
+    let only = |kernel: &str| Options { kernel: Some(kernel.into()), ..four_blocks(256) };
+    let verdict = |options| verify("hopper.cu", &options).unwrap().verdict;
+    assert_eq!(
+        verdict(Options { cluster: Some([2, 1, 1]), ..only("unknown_cluster") }),
+        Verdict::Holds
+    );
+    let boxes = vec![("left".into(), 1024), ("right".into(), 1024)];
+    assert_eq!(verdict(Options { boxes, ..only("tensors<0>") }), Verdict::Violated);
+}
+
+#[test]
+fn with_a_fixed_launch() {
+    let options = four_blocks(64);
     check("fixed.cu", include_str!("fixed.cu"), &options);
     check("fixed.cl", include_str!("fixed.cl"), &options);
     check("annotated.cl", include_str!("annotated.cl"), &options);

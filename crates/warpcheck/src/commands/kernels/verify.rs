@@ -22,6 +22,12 @@ pub struct Arguments {
     /// The grid size; a star is any size
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = extent)]
     grid: Option<Extent>,
+    /// The blocks of a cluster, for kernels that do not fix it
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = cluster)]
+    cluster: Option<[u32; 3]>,
+    /// The size of a tensor map's box [default: inferred]
+    #[arg(long = "box", value_name = "MAP=BYTES", value_parser = box_size)]
+    boxes: Vec<(String, u32)>,
     /// The value of an integer parameter
     #[arg(long, value_name = "NAME=VALUE", value_parser = equation)]
     arg: Vec<(String, String)>,
@@ -108,6 +114,21 @@ enum Check {
     Bounds,
 }
 
+fn cluster(text: &str) -> Result<[u32; 3], String> {
+    let [Some(x), Some(y), Some(z)] = extent(text)?.0 else {
+        return Err("each size must be a number".into());
+    };
+    let fits = u128::from(x) * u128::from(y) * u128::from(z) <= kernel::LARGEST_CLUSTER.into();
+    fits.then_some([x, y, z])
+        .ok_or(format!("a cluster has at most {} blocks", kernel::LARGEST_CLUSTER))
+}
+
+fn box_size(text: &str) -> Result<(String, u32), String> {
+    let (map, bytes) = equation(text)?;
+    let bytes = bytes.trim().parse().ok().filter(|bytes| (1..=1 << 18).contains(bytes));
+    Ok((map, bytes.ok_or("a box has from 1 to 262,144 bytes")?))
+}
+
 fn equation(text: &str) -> Result<(String, String), String> {
     text.split_once('=')
         .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
@@ -126,6 +147,8 @@ impl Arguments {
             grid: self.grid.map(|extent| extent.0),
             assumptions: self.assume,
             aliases: self.alias,
+            cluster: self.cluster,
+            boxes: self.boxes,
             strict: self.strict,
             lockstep: self.warp_sync.map(u32::from),
             timeout: self.timeout,

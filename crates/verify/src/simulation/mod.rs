@@ -1,0 +1,189 @@
+//! Runs all threads of a block, or of a cluster, with real thread numbers and unknown inputs.
+//!
+//! Shared addresses are then nearly always numbers, however they are swizzled, and barriers can
+//! simply be counted. One schedule judges all, through [`Order`]. The invariant: any two accesses
+//! within a cluster that can race are among the suspects, unless the simulation stopped.
+
+mod boxes;
+mod doubts;
+mod induction;
+mod leap;
+mod liveness;
+mod memory;
+mod plan;
+mod rounds;
+mod search;
+mod shadow;
+mod snapshot;
+mod suspects;
+mod thread;
+mod words;
+
+pub use boxes::with_box_sizes;
+pub use doubts::Cleared;
+use kernel::interpret::{Launch, Layout};
+use kernel::order::{Breach, Order};
+use kernel::*;
+use plan::Plan;
+use rustc_hash::FxHashMap;
+use thread::Thread;
+
+use crate::inputs::Inputs;
+use crate::logic::{Prover, Term};
+
+/// The registers of all threads take at most 160 MB, the names 100 MB, and the accesses 120 MB.
+const MOST_REGISTERS: usize = 10_000_000;
+const MOST_NAMES: usize = 600_000;
+const MOST_RECORDS: usize = 1_500_000;
+/// The proof that follows needs room for its own terms.
+const MOST_TERMS: usize = 200_000;
+
+/// Why a simulation ended early.
+#[derive(Clone, Copy)]
+pub enum Stop {
+    Breach(Breach),
+    Unmodelled(Value, &'static str),
+    Limit(&'static str),
+}
+
+/// All that the future of a simulation depends on.
+#[derive(Clone)]
+struct State {
+    threads: Vec<Thread>,
+    order: Order,
+    shadow: shadow::Shadow,
+    contents: memory::Contents,
+    /// The decisions that led here.
+    path: Vec<Term>,
+    history: search::History,
+    accounts: boxes::Accounts,
+}
+
+struct Simulator<'s, 'k> {
+    plan: &'s Plan<'s>,
+    inputs: &'s mut Inputs<'k>,
+    prover: &'s mut Prover,
+    layout: Layout<'s>,
+    /// The threads of a block, and the coordinates of each that runs.
+    size: usize,
+    coordinates: Vec<[[u32; 3]; 2]>,
+    state: State,
+    words: words::Words,
+    found: suspects::Found,
+    /// In a run that only measures the boxes of tensor maps, what it has seen.
+    boxes: Option<boxes::Measures>,
+    liveness: Option<liveness::Liveness>,
+    /// For each loop, whether the inputs have been seen to decide when it ends, and its ways out.
+    open: Vec<bool>,
+    exits: Vec<usize>,
+    may_be_remote: Vec<bool>,
+    follows: FxHashMap<BlockId, Vec<bool>>,
+    /// The scope and the number of terms at the start.
+    mark: usize,
+    terms: usize,
+    excursions: u32,
+    steps: u64,
+    most_steps: u64,
+    /// When the limits were last looked at.
+    checked: u64,
+}
+
+impl<'s, 'k> Simulator<'s, 'k> {
+    fn new(
+        plan: &'s Plan<'s>,
+        inputs: &'s mut Inputs<'k>,
+        prover: &'s mut Prover,
+        block: [u32; 3],
+        most_steps: u64,
+    ) -> Self {
+        let (kernel, flow) = (plan.kernel, &plan.uniformity.flow);
+        let (size, coordinates) = (
+            block.iter().product::<u32>() as usize,
+            words::threads(kernel, Launch::new([1; 3], block)),
+        );
+        let exits = |natural: &Loop| {
+            natural
+                .blocks()
+                .flat_map(|own| plan.blocks[own.index()].exit.successors())
+                .filter(|&to| !natural.contains(to))
+                .count()
+        };
+        let (shadow, contents, path, history, accounts) = Default::default();
+        let (threads, order) = (Vec::new(), Order::new(kernel, size, coordinates.len() / size));
+        Simulator {
+            plan,
+            inputs,
+            layout: Layout::new(kernel),
+            size,
+            coordinates,
+            state: State { threads, order, shadow, contents, path, history, accounts },
+            words: Default::default(),
+            found: Default::default(),
+            boxes: None,
+            liveness: None,
+            open: vec![false; flow.loops.len()],
+            exits: flow.loops.iter().map(exits).collect(),
+            may_be_remote: may_be_remote(kernel),
+            follows: FxHashMap::default(),
+            mark: prover.terms.mark(),
+            terms: prover.terms.len(),
+            prover,
+            excursions: 0,
+            steps: 0,
+            most_steps,
+            checked: 0,
+        }
+    }
+
+    /// Explores the kernel, and leaves the scope as it found it.
+    fn explore(&mut self) -> Result<(), Stop> {
+        if self.coordinates.len() * self.plan.registers > MOST_REGISTERS {
+            return Err(Stop::Limit("the memory limit was reached"));
+        }
+        for strand in 0..self.coordinates.len() {
+            let mut thread = Thread::new(strand);
+            thread.registers = vec![words::Word::Known(0); self.plan.registers];
+            self.state.threads.push(thread);
+        }
+        let outcome = self.search();
+        self.prover.terms.restore(self.mark);
+        outcome
+    }
+
+    fn liveness(&mut self) -> &mut liveness::Liveness {
+        self.liveness.get_or_insert_with(|| liveness::Liveness::new(self.plan))
+    }
+
+    #[inline]
+    fn check_budget(&mut self) -> Result<(), Stop> {
+        if self.steps < self.checked + 20_000 {
+            return Ok(());
+        }
+        self.checked = self.steps;
+        let is_full = self.words.len() > MOST_NAMES
+            || self.state.shadow.records > MOST_RECORDS
+            || self.prover.terms.len() - self.terms > MOST_TERMS;
+        let cause = (self.steps > self.most_steps).then_some("the block has too many ways to run");
+        let cause = cause.or(is_full.then_some("the memory limit was reached"));
+        cause.or(self.prover.exhaustion()).map_or(Ok(()), |cause| Err(Stop::Limit(cause)))
+    }
+}
+
+/// For each value, whether it may be computed from another block's address.
+fn may_be_remote(kernel: &Kernel) -> Vec<bool> {
+    let mut remote = vec![false; kernel.insts.len()];
+    let mut pending: Vec<Value> =
+        kernel.values().filter(|&value| kernel[value].op == Op::Remote).collect();
+    let users = if pending.is_empty() { Vec::new() } else { kernel.users() };
+    while let Some(value) = pending.pop() {
+        if !std::mem::replace(&mut remote[value.index()], true) {
+            if matches!(kernel[value].op, Op::Store(_)) && remote[kernel[value].args[1].index()] {
+                return vec![true; remote.len()];
+            }
+            pending.extend(
+                users[value.index()].iter().filter(|_| kernel[value].op.access().is_none()),
+            );
+        }
+    }
+    remote
+}

@@ -1,0 +1,98 @@
+//! The pairs of accesses that a simulation found unordered.
+
+use kernel::order::Relation;
+use kernel::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::shadow::{Conflict, Record};
+use crate::FindingKind;
+use crate::logic::Term;
+
+/// What sets one suspect apart from another.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Charge {
+    pub insts: [Value; 2],
+    pub region: RegionId,
+    pub kind: FindingKind,
+    /// Whether both addresses are known and both accesses surely happen.
+    pub sure: bool,
+    /// Whether they are stores to the same bytes, so that their values matter.
+    pub twins: bool,
+}
+
+pub struct Suspect {
+    pub charge: Charge,
+    pub strands: [usize; 2],
+    pub path: Vec<Term>,
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub suspects: Vec<Suspect>,
+    charges: FxHashSet<Charge>,
+    /// The accesses whose address was unknown, or outside their array.
+    pub strays: FxHashSet<Value>,
+    pub pairings: FxHashMap<[Value; 2], Pairings>,
+}
+
+/// Which threads of a block make two accesses unordered.
+#[derive(Clone, Default)]
+pub struct Pairings {
+    /// Whether one thread makes both.
+    pub alone: bool,
+    /// For each warp, a bit for each other that two different threads may be in.
+    pub warps: [u32; WARP as usize],
+}
+
+impl Pairings {
+    pub fn add(&mut self, [a, b]: [usize; 2]) {
+        let [first, second] = [a, b].map(|rank| rank / WARP as usize);
+        self.alone |= a == b;
+        self.warps[first] |= u32::from(a != b) << second;
+        self.warps[second] |= u32::from(a != b) << first;
+    }
+}
+
+impl Found {
+    pub fn mark(&self) -> usize {
+        self.suspects.len()
+    }
+
+    /// Forgets the suspects since a mark.
+    pub fn restore(&mut self, mark: usize) {
+        for suspect in self.suspects.drain(mark..) {
+            self.charges.remove(&suspect.charge);
+        }
+    }
+
+    pub fn suspect(
+        &mut self,
+        kernel: &Kernel,
+        region: RegionId,
+        conflict: Conflict,
+        later: &Record,
+        path: &[Term],
+    ) {
+        let Conflict { earlier, relation, placed, coincide } = conflict;
+        let stores = |own: &&Record| match kernel[own.inst].op {
+            Op::Span(access, transfer) => {
+                transfer == Transfer::Copy && access.strength != Strength::Barrier
+            }
+            op => matches!(op, Op::Store(_)),
+        };
+        let twins = coincide && [&earlier, later].iter().all(stores);
+        let kind = match relation {
+            Relation::Unfenced => FindingKind::MissingProxyFence,
+            _ if twins && earlier.stored.is_some() && earlier.stored == later.stored => {
+                FindingKind::SameValueWrites
+            }
+            _ => FindingKind::Race,
+        };
+        let sure = placed && earlier.excursion == 0 && later.excursion == 0;
+        let charge = Charge { insts: [earlier.inst, later.inst], region, kind, sure, twins };
+        if self.charges.insert(charge) {
+            let strands = [earlier.strand as usize, later.strand as usize];
+            self.suspects.push(Suspect { charge, strands, path: path.to_vec() });
+        }
+    }
+}

@@ -1,0 +1,220 @@
+// Bulk and tensor copies, `wgmma` and clusters, for 4 blocks of 256 threads on sm_90a.
+#include <cooperative_groups.h>
+#include <cuda.h>
+namespace cg = cooperative_groups;
+#define T threadIdx.x
+#define G (blockIdx.x * 256 + threadIdx.x)
+#define PTX(text, ...) asm volatile(text ::__VA_ARGS__ : "memory")
+#define INSTANCE(name, number) template __global__ void name<number>(const int *, int *, int);
+
+__device__ unsigned at(const void *pointer) { return __cvta_generic_to_shared(pointer); }
+__device__ void init(long *barrier, int count) { PTX("mbarrier.init.shared.b64 [%0], %1;", "r"(at(barrier)), "r"(count)); }
+__device__ void arrive(long *barrier) { PTX("mbarrier.arrive.shared.b64 _, [%0];", "r"(at(barrier))); }
+__device__ void expect(long *barrier, int bytes) { PTX("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;", "r"(at(barrier)), "r"(bytes)); }
+__device__ void wait(long *barrier, int parity) {
+    PTX("{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1; @!done bra again; }", "r"(at(barrier)), "r"(parity));
+}
+__device__ void load(void *to, const void *from, int bytes, long *barrier) {
+    PTX("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];", "r"(at(to)), "l"(from), "r"(bytes), "r"(at(barrier)));
+}
+
+// Each template leaves out its synchronisation of that number; 0 leaves out none.
+
+// specialised<0>: holds
+// specialised<1>: violated
+// specialised<2>: violated
+// specialised<3>: violated, deadlock
+// specialised<4>: violated
+// specialised<5>: violated
+// specialised<6>: violated, race
+template <int Cut> __global__ void specialised(const int *in, int *a, int n) {
+    __shared__ alignas(128) int s[3][128];
+    __shared__ long full[3], empty[3];
+    if (T < 3) init(&full[T], 1), init(&empty[T], 128);
+    __syncthreads();
+    if (T == 0) {
+        for (int i = 0; i < n; i++) {
+            if (Cut != 1) wait(&empty[i % 3], i / 3 % 2 ^ 1);
+            expect(&full[i % 3], Cut == 3 ? 1024 : 512);
+            load(s[i % 3], in + i * 128, 512, &full[i % 3]);
+        }
+    } else if (T >= 128) {
+        for (int i = 0, stage = 0, parity = 0; i < n; i++) {
+            if (Cut == 5) PTX("{ .reg .pred done; mbarrier.try_wait.parity.shared.b64 done, [%0], %1; }", "r"(at(&full[stage])), "r"(parity));
+            else if (Cut != 2) wait(&full[stage], Cut == 4 ? 0 : parity);
+            if (Cut == 6) arrive(&empty[stage]);
+            a[G] += s[stage][255 - T];
+            if (Cut != 6) arrive(&empty[stage]);
+            if (++stage == 3) stage = 0, parity ^= 1;
+        }
+    }
+}
+INSTANCE(specialised, 0) INSTANCE(specialised, 1) INSTANCE(specialised, 2) INSTANCE(specialised, 3)
+INSTANCE(specialised, 4) INSTANCE(specialised, 5) INSTANCE(specialised, 6)
+
+// persistent<0>: holds
+// persistent<1>: violated
+template <int Cut> __global__ void persistent(const int *in, int *a, int n) {
+    __shared__ alignas(128) int s[2][128];
+    __shared__ long full[2], empty[2];
+    if (T < 2) init(&full[T], 1), init(&empty[T], 128);
+    __syncthreads();
+    int stage = 0, parity = 0;
+    for (int tile = 0; tile < n / 64; tile++) {
+        if (Cut == 1) stage = 0;
+        for (int i = 0; i < n % 64; i++) {
+            if (T == 0) {
+                wait(&empty[stage], parity ^ 1);
+                expect(&full[stage], 512);
+                load(s[stage], in, 512, &full[stage]);
+            } else if (T >= 128) {
+                wait(&full[stage], parity);
+                a[G] += s[stage][255 - T];
+                arrive(&empty[stage]);
+            }
+            if (++stage == 2) stage = 0, parity ^= 1;
+        }
+    }
+}
+INSTANCE(persistent, 0) INSTANCE(persistent, 1)
+
+// bulk_store<0>: holds
+// bulk_store<1>: violated, missing-proxy-fence
+// bulk_store<2>: violated, asynchronously reads
+// bulk_store<3>: violated, asynchronously writes
+template <int Cut> __global__ void bulk_store(const int *in, int *a, int) {
+    __shared__ alignas(128) int s[256];
+    for (int i = 0; i < 8; i++) {
+        s[T] = in[T] + i;
+        if (Cut != 1) PTX("fence.proxy.async;");
+        __syncthreads();
+        if (T == 0) {
+            int *to = a + (blockIdx.x * (Cut == 3 ? 7 : 8) + i) * 256;
+            PTX("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 1024;", "l"(to), "r"(at(s)));
+            PTX("cp.async.bulk.commit_group;");
+            if (Cut != 2) PTX("cp.async.bulk.wait_group.read 0;");
+        }
+        __syncthreads();
+    }
+}
+INSTANCE(bulk_store, 0) INSTANCE(bulk_store, 1) INSTANCE(bulk_store, 2) INSTANCE(bulk_store, 3)
+
+// tensors<0>: holds, a box of `left` has 2048 bytes, a box of `right` has 1024 bytes, a box of `out` has 1024 bytes
+// tensors<1>: violated, race
+// tensors<2>: violated, data race on `out`
+template <int Cut>
+__global__ void tensors(const __grid_constant__ CUtensorMap left, const __grid_constant__ CUtensorMap right, const __grid_constant__ CUtensorMap out) {
+    __shared__ alignas(128) int x[512], y[256], z[256];
+    __shared__ long full;
+    if (T == 0) {
+        init(&full, 1);
+        expect(&full, sizeof(x) + sizeof(y));
+        PTX("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {0, %2}], [%3];", "r"(at(x)), "l"(&left), "r"(blockIdx.x), "r"(at(&full)));
+        PTX("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {0, %2}], [%3];", "r"(at(y)), "l"(&right), "r"(blockIdx.x), "r"(at(&full)));
+    }
+    __syncthreads();
+    if (Cut != 1) wait(&full, 0);
+    z[T] = x[2 * T] + y[T];
+    PTX("fence.proxy.async.shared::cta;");
+    __syncthreads();
+    if (T == 0) {
+        PTX("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {0, %1}], [%2];", "l"(&out), "r"(Cut == 2 ? blockIdx.x / 2 : blockIdx.x), "r"(at(z)));
+        PTX("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;");
+    }
+}
+void *instances[] = {(void *)tensors<0>, (void *)tensors<1>, (void *)tensors<2>};
+
+__device__ unsigned long descriptor(const void *tile) { return (at(tile) & 0x3ffff) >> 4 | 8ul << 16 | 16ul << 32; }
+
+// products<0>: holds
+// products<1>: violated, missing-proxy-fence
+// products<2>: violated, asynchronously reads
+// products<3>: violated, missing-wait
+// products<4>: violated, race
+template <int Cut> __global__ void products(const int *in, int *a, int n) {
+    __shared__ alignas(128) int2 left[256];
+    __shared__ alignas(128) int right[64];
+    float w = 0, x = 0, y = 0, z = 0;
+    for (int i = 0; i < (Cut == 3 ? 1 : n); i++) {
+        left[T] = make_int2(in[T], i);
+        if (T < 64) right[T] = in[i];
+        if (Cut != 1) PTX("fence.proxy.async;");
+        __syncthreads();
+        PTX("wgmma.fence.sync.aligned;");
+        asm volatile("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, %4, %5, 1, 1, 1, 0, 0;"
+                     : "+f"(w), "+f"(x), "+f"(y), "+f"(z) : "l"(descriptor(left)), "l"(descriptor(right)));
+        PTX("wgmma.commit_group.sync.aligned;");
+        if (Cut != 2 && Cut != 3) PTX("wgmma.wait_group.sync.aligned 0;");
+        if (Cut != 4) __syncthreads();
+    }
+    if (Cut == 2) PTX("wgmma.wait_group.sync.aligned 0;");
+    a[G] = w + x + y + z;
+}
+INSTANCE(products, 0) INSTANCE(products, 1) INSTANCE(products, 2) INSTANCE(products, 3) INSTANCE(products, 4)
+
+// neighbours<0>: holds, a cluster is
+// neighbours<1>: violated
+// neighbours<2>: violated, block-not-running
+template <int Cut> __global__ void __cluster_dims__(2, 1, 1) neighbours(const int *in, int *a, int) {
+    __shared__ int s[256];
+    auto cluster = cg::this_cluster();
+    s[T] = in[G];
+    if (Cut == 1) __syncthreads(); else cluster.sync();
+    a[G] = cluster.map_shared_rank(s, cluster.block_rank() ^ 1)[255 - T];
+    if (Cut != 2) cluster.sync();
+}
+INSTANCE(neighbours, 0) INSTANCE(neighbours, 1) INSTANCE(neighbours, 2)
+
+// histogram<0>: holds
+// histogram<1>: violated
+template <int Cut> __global__ void __cluster_dims__(2, 1, 1) histogram(const int *in, int *a, int n) {
+    __shared__ int bins[256];
+    auto cluster = cg::this_cluster();
+    bins[T] = 0;
+    cluster.sync();
+    for (int i = 0; i < n; i++) {
+        unsigned bin = (unsigned)in[G + i] * 77 % 512;
+        atomicAdd(cluster.map_shared_rank(bins, bin / 256) + bin % 256, 1);
+    }
+    if (Cut == 1) __syncthreads(); else cluster.sync();
+    a[G] = bins[T];
+}
+INSTANCE(histogram, 0) INSTANCE(histogram, 1)
+
+// through_global<256>: holds
+// through_global<512>: violated, race
+template <int Distance> __global__ void __cluster_dims__(2, 1, 1) through_global(const int *, int *a, int) {
+    a[G] = T;
+    cg::this_cluster().sync();
+    a[1024 + G] = a[G ^ Distance];
+}
+INSTANCE(through_global, 256) INSTANCE(through_global, 512)
+
+// multicast<0>: holds
+// multicast<1>: violated
+template <int Cut> __global__ void __cluster_dims__(2, 1, 1) multicast(const int *in, int *a, int) {
+    __shared__ alignas(128) int s[2][128];
+    __shared__ long full;
+    auto cluster = cg::this_cluster();
+    if (T == 0) init(&full, 1), expect(&full, sizeof(s));
+    if (Cut == 1) __syncthreads(); else cluster.sync();
+    if (T == 0) {
+        PTX("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1], 512, [%2], 3;",
+            "r"(at(s[cluster.block_rank()])), "l"(in), "r"(at(&full)));
+    }
+    wait(&full, 0);
+    a[G] = s[T % 2][T / 2];
+    cluster.sync();
+}
+INSTANCE(multicast, 0) INSTANCE(multicast, 1)
+
+// unknown_cluster: unknown, --cluster
+__global__ void unknown_cluster(int *a) { cg::this_cluster().sync(); a[G] = 1; }
+
+// dependent: holds, finished with `early`
+__global__ void dependent(const int *early, const int *late, int *a) {
+    int first = early[G];
+    PTX("griddepcontrol.wait;");
+    a[G] = first + late[G];
+    PTX("griddepcontrol.launch_dependents;");
+}

@@ -1,0 +1,92 @@
+// CUB, libcu++, half types and vectors, for 4 blocks of 128 threads.
+#include <cub/block/block_histogram.cuh>
+#include <cub/block/block_load.cuh>
+#include <cub/block/block_radix_sort.cuh>
+#include <cub/block/block_reduce.cuh>
+#include <cub/block/block_scan.cuh>
+#include <cub/block/block_store.cuh>
+#include <cub/warp/warp_reduce.cuh>
+#include <cub/warp/warp_scan.cuh>
+#include <cuda/atomic>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#define T threadIdx.x
+#define G (blockIdx.x * 128 + threadIdx.x)
+#define INSTANCE(name, number) template __global__ void name<number>(const int *, int *);
+
+// two_sums<0>: holds
+// two_sums<1>: violated, library.cu
+template <int Cut> __global__ void two_sums(const int *in, int *a) {
+    using Reduce = cub::BlockReduce<int, 128>;
+    __shared__ Reduce::TempStorage storage;
+    int first = Reduce(storage).Sum(in[G]);
+    if (Cut != 1) __syncthreads();
+    int second = Reduce(storage).Sum(in[G] * in[G]);
+    if (T == 0) a[blockIdx.x] = first + second;
+}
+INSTANCE(two_sums, 0) INSTANCE(two_sums, 1)
+
+// scan<0>: holds
+// scan<1>: violated, library.cu
+// scan<2>: violated, library.cu
+template <int Cut> __global__ void scan(const int *in, int *a) {
+    using Load = cub::BlockLoad<int, 128, 4, cub::BLOCK_LOAD_WARP_TRANSPOSE>;
+    using Scan = cub::BlockScan<int, 128>;
+    using Store = cub::BlockStore<int, 128, 4, cub::BLOCK_STORE_TRANSPOSE>;
+    __shared__ union { Load::TempStorage load; Scan::TempStorage scan; Store::TempStorage store; } storage;
+    int items[4];
+    Load(storage.load).Load(in + blockIdx.x * 512, items);
+    if (Cut != 1) __syncthreads();
+    Scan(storage.scan).ExclusiveSum(items, items);
+    if (Cut != 2) __syncthreads();
+    Store(storage.store).Store(a + blockIdx.x * 512, items);
+}
+INSTANCE(scan, 0) INSTANCE(scan, 1) INSTANCE(scan, 2)
+
+// warp_sums<0>: holds
+// warp_sums<1>: violated, race
+template <int Shares> __global__ void warp_sums(const int *in, int *a) {
+    using Reduce = cub::WarpReduce<int, 24>;
+    __shared__ Reduce::TempStorage storage[4];
+    __shared__ cub::WarpScan<int>::TempStorage scans[4];
+    int sum;
+    cub::WarpScan<int>(scans[T / 32]).InclusiveSum(in[G], sum);
+    if (T % 32 < 24) sum = Reduce(storage[Shares ? 0 : T / 32]).Sum(sum);
+    a[G] = sum;
+}
+INSTANCE(warp_sums, 0) INSTANCE(warp_sums, 1)
+
+// histogram: holds
+__global__ void histogram(const unsigned char *in, unsigned *a) {
+    using Histogram = cub::BlockHistogram<unsigned char, 128, 2, 256, cub::BLOCK_HISTO_ATOMIC>;
+    __shared__ Histogram::TempStorage storage;
+    __shared__ unsigned bins[256];
+    unsigned char items[2] = {in[2 * G], in[2 * G + 1]};
+    Histogram(storage).Histogram(items, bins);
+    __syncthreads();
+    a[G] = bins[T] + bins[T + 128];
+}
+
+// counter<(cuda::std::__4::thread_scope)1>: holds
+// counter<(cuda::std::__4::thread_scope)2>: violated
+template <cuda::thread_scope Scope> __global__ void counter(int *a) {
+    cuda::atomic_ref<int, Scope>(*a).fetch_add(1, cuda::memory_order_relaxed);
+}
+template __global__ void counter<cuda::thread_scope_device>(int *);
+template __global__ void counter<cuda::thread_scope_block>(int *);
+
+// halves<0>: holds
+// halves<1>: violated, race
+template <int Shift> __global__ void halves(const int *in, int *a) {
+    __shared__ half2 pairs[129];
+    pairs[T] = __hfma2(((half2 *)in)[G], __float2half2_rn(2), __floats2half2_rn(0, 1));
+    ((half *)a)[G] = hexp(((half *)pairs)[2 * T + 1 + Shift]);
+    atomicAdd((__nv_bfloat16 *)(a + 512), __float2bfloat16(1));
+    atomicAdd((half2 *)(a + 513), pairs[T]);
+}
+INSTANCE(halves, 0) INSTANCE(halves, 1)
+
+// vectors<4>: holds
+// vectors<2>: violated, race
+template <int Step> __global__ void vectors(const int *in, int *a) { *(int4 *)(a + Step * G) = __ldg((int4 *)in + G); }
+INSTANCE(vectors, 4) INSTANCE(vectors, 2)
