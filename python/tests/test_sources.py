@@ -91,3 +91,9 @@ def test_example_arguments_give_values_and_overlaps():
         ((a[32:], a[:32], 1), "holds"),
     ]:
         assert warpcheck.verify(COPY, *arguments, block=32, grid=1).verdict == verdict
+
+
+def test_a_configuration_nearby_is_not_about_a_string(tmp_path, monkeypatch):
+    (tmp_path / "warpcheck.toml").write_text("[kernels.other]\nblock = 1\n")
+    monkeypatch.chdir(tmp_path)
+    assert warpcheck.verify(PTX, block=1, grid=1)

@@ -117,6 +117,11 @@ def _run(job: Job, common: list[str], flags: list[str]) -> list[KernelResult]:
             path = Path(scratch, "kernel").with_suffix(job.suffix)
             path.write_text(job.source, encoding="utf-8")
             renamed = {str(path.relative_to(path.parent.parent)): _STRING}
+            if not any(word.startswith("--config") for word in common):
+                # A `warpcheck.toml` above the working folder is about that project's own files.
+                empty = Path(scratch, "warpcheck.toml")
+                empty.touch()
+                common = [*common, f"--config={empty}"]
         # An absolute path cannot be taken for an option.
         words = [os.path.abspath(path), *grid, *job.options, *common, "--", *job.flags, *flags]
         files = _program.verify(words)

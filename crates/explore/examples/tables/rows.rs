@@ -26,16 +26,12 @@ pub struct Row {
 
 /// The columns say which kind of table it is. Rows without a file or an answer are left out.
 pub fn read(table: &Path, folder: &Path, extension: &str) -> Result<Vec<Row>> {
-    let mut reader = csv::ReaderBuilder::new()
-        .delimiter(b'\t')
-        .flexible(true)
-        .quoting(false)
-        .from_path(table)?;
-    let mut rows = Vec::new();
-    for record in reader.deserialize() {
-        let cells: HashMap<String, String> = record?;
-        let text =
-            |column: &str| cells.get(column).map(String::as_str).filter(|text| !text.is_empty());
+    let source = report::Source::read(table)?;
+    let mut lines = source.text().lines().filter(|line| !line.is_empty());
+    let (columns, mut rows) = (lines.next().unwrap_or_default().split('\t'), Vec::new());
+    for line in lines {
+        let cells: HashMap<&str, &str> = columns.clone().zip(line.split('\t')).collect();
+        let text = |column: &str| cells.get(column).copied().filter(|text| !text.is_empty());
         let number = |column: &str| text(column).and_then(|text| text.parse::<u64>().ok());
         let name = text("model").or(text("network")).unwrap_or_default();
         let file = |name: &str| folder.join(format!("{name}.{extension}"));
