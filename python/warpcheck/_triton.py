@@ -84,6 +84,8 @@ def _compile(kernel: Any, request: Request) -> Job:
     grid = request.grid(bound | given) if callable(request.grid) else request.grid
     job = Job(ptx, ".ptx", grid)
     ctas = compiled.metadata.num_ctas
+    if ctas > 1:
+        job.options.append(f"--cluster={ctas}")
     if ctas > 1 and grid is not None:
         # Triton's grid counts clusters.
         x, *rest = [grid] if isinstance(grid, int) else grid

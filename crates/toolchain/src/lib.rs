@@ -20,6 +20,12 @@ pub enum Error {
         /// The command that installs it.
         remedy: String,
     },
+    /// The copy in the cache folder has lost files.
+    #[error("{tool} is damaged; run `warpcheck setup`")]
+    Damaged {
+        /// The tool's name.
+        tool: &'static str,
+    },
     /// Installing it failed.
     #[error("cannot install {tool}: {cause}")]
     Install {

@@ -13,7 +13,7 @@ pub fn run(json: bool) -> Status {
     };
     let mut status = Status::Success;
     for tool in toolchain::TOOLS {
-        match tool.find() {
+        match tool.check() {
             Ok(path) => row("found", tool.name, path.display().to_string()),
             Err(missing) => {
                 row("missing", tool.name, format!("{}. {missing}", tool.purpose));
