@@ -34,9 +34,11 @@ class Site(Location):
 
 @dataclass(frozen=True)
 class Fix(Location):
-    """The line before or after which a barrier mends the kernel."""
+    """A change at a line that mends the kernel, together with those in `also`."""
 
     after: bool
+    change: str = ""
+    also: "tuple[Fix, ...]" = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Finding:
     locations: tuple[Site, ...]
     witness: Witness | None
     fix: Fix | None
+    litmus: str | None = None
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,8 @@ class Result:
                 launch = (f"block = {witness.block}", f"grid = {witness.grid}", *witness.inputs)
                 yield f"    replayed with {', '.join(launch)}"
             if fix := finding.fix:
-                yield f"    a barrier {'after' if fix.after else 'before'} {fix} mends the kernel"
+                changes = " and ".join(f"{each.change} {each}" for each in (fix, *fix.also))
+                yield f"    {changes} {'mend' if fix.also else 'mends'} the kernel"
         if kernel.assumptions:
             yield f"  assuming {'; '.join(kernel.assumptions)}"
 
@@ -149,6 +153,9 @@ def read_kernel(
         thread, block = (tuple(at[key]) if at.get(key) else None for key in ("thread", "block"))
         return Site(*place(at), at["label"], thread, block)
 
+    def change(fix: Mapping[str, Any]) -> Fix:
+        return Fix(*place(fix), fix["after"], fix["change"], tuple(map(change, fix["also"])))
+
     def finding(found: Mapping[str, Any]) -> Finding:
         seen, fix = found["witness"], found["fix"]
         return Finding(
@@ -158,7 +165,8 @@ def read_kernel(
             found["array"],
             tuple(map(site, found["locations"])),
             seen and Witness(tuple(seen["block"]), tuple(seen["grid"]), tuple(seen["inputs"])),
-            fix and Fix(*place(fix), fix["after"]),
+            fix and change(fix),
+            found["litmus"],
         )
 
     return KernelResult(

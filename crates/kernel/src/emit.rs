@@ -265,7 +265,7 @@ impl<'k> Emitter<'k> {
             first.args[0],
         );
         let (ordering, vector) = (
-            &kernel[access.ordering],
+            kernel[access.ordering].replace(".nc", ""),
             if lanes.len() > 1 { format!(".v{}", lanes.len()) } else { String::new() },
         );
         let list = |values: Vec<Value>| {

@@ -66,6 +66,8 @@ pub struct Kernel {
     pub cluster: Option<[u32; 3]>,
     /// What its lifted form takes for granted.
     pub presumptions: Vec<String>,
+    /// The regions that threads may hand to one another by signals, and not just by barriers.
+    pub handed_over: Vec<RegionId>,
     /// The thread and block coordinates that the user's own code asks about.
     pub asked: Vec<Special>,
     /// All instructions.

@@ -20,7 +20,7 @@ pub struct Field {
 }
 
 /// The least that two threads share.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(missing_docs)]
 pub enum Distance {
     Block,

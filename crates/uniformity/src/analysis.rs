@@ -52,6 +52,8 @@ pub struct Uniformity<'k> {
     pub kernel: &'k Kernel,
     /// Its dominators and loops.
     pub flow: Flow,
+    /// Its polls.
+    pub polling: Polling,
     /// Its post-dominators.
     pub post_dominators: Tree,
     pub(crate) homes: Vec<BlockId>,
@@ -76,6 +78,7 @@ impl<'k> Uniformity<'k> {
         let (flow, blocks) = (Flow::new(kernel), kernel.blocks.len());
         let mut this = Uniformity {
             kernel,
+            polling: Polling::new(kernel, &flow),
             post_dominators: Tree::post_dominators(kernel),
             homes: kernel.homes(),
             values: none(kernel.insts.len()),
@@ -195,7 +198,7 @@ impl<'k> Uniformity<'k> {
                         Space::Shared if !self.written[region.index()] => Variance::maybe(BLOCKS),
                         _ if !self.written[region.index()] => continue,
                         Space::Generic => anything,
-                        _ if access.is_atomic() => anything,
+                        _ if access.is_atomic() || self.polling.is_unsteady(value) => anything,
                         _ => Variance { possible: BLOCKS, ..anything },
                     });
                 }

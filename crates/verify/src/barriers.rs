@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use uniformity::Variance;
 
 use crate::FindingKind;
-use crate::logic::{Effort, Range, Role, Term};
+use crate::logic::{Effort, Range, Role, TRUE, Term};
 use crate::proof::{Doubt, Proof};
 use crate::summary::{Intervals, Meeting};
 
@@ -64,7 +64,10 @@ impl Proof<'_, '_> {
             let control = self.subject.uniformity.control(homes[meeting.point.inst.index()]);
             let axes =
                 if self.summary.race_free { control.possible } else { control.despite_races };
-            if axes & Variance::THREADS != 0 {
+            let grid =
+                matches!(self.kernel[meeting.point.inst].op, Op::Barrier(fences, _) if fences.grid);
+            let together = if grid { TRUE } else { together };
+            if axes & Variance::THREADS != 0 || grid && axes != 0 {
                 for way in self.partings(meeting, &FxHashSet::default()) {
                     let formula = self.prover.terms.and(&[way, distinct, together]);
                     self.question(Doubt::new(
@@ -99,8 +102,8 @@ impl Proof<'_, '_> {
     /// When `__syncwarp` may fail to order the two threads: they are in different warps, or do not
     /// pass the same ones. `None` if the kernel has none.
     pub fn warp_sync_failure(&mut self) -> Option<Term> {
+        self.summary.meetings.iter().find(|meeting| meeting.mask.is_some())?;
         let meetings = std::mem::take(&mut self.summary.meetings);
-        meetings.iter().find(|meeting| meeting.mask.is_some())?;
         let terms = &mut self.prover.terms;
         let (same_warp, distinct) =
             (self.inputs.same_warp(WARP, terms), self.inputs.distinct_threads(terms));
@@ -124,6 +127,7 @@ impl Proof<'_, '_> {
                 }
             }
         }
+        self.summary.meetings = meetings;
         Some(self.prover.terms.or(&failures))
     }
 }

@@ -106,6 +106,10 @@ pub enum FindingKind {
     AbsentLane,
     /// A mask names a lane that has returned, and nothing is read from it. A note.
     ExitedLane,
+    /// A signal between two accesses does not release the first, or its poll does not acquire.
+    MissingFence,
+    /// An atomic operation or a fence has a scope that leaves out the other thread.
+    NarrowScope,
     /// The asynchronous proxy may not see an earlier write.
     MissingProxyFence,
     /// Accumulators are used before their `wgmma` is waited for.
@@ -131,7 +135,11 @@ impl FindingKind {
     pub(crate) fn is_collision(self) -> bool {
         matches!(
             self,
-            FindingKind::Race | FindingKind::SameValueWrites | FindingKind::MissingProxyFence
+            FindingKind::Race
+                | FindingKind::SameValueWrites
+                | FindingKind::MissingFence
+                | FindingKind::NarrowScope
+                | FindingKind::MissingProxyFence
         )
     }
 }
@@ -151,8 +159,10 @@ pub struct Finding {
     pub locations: Vec<Site>,
     /// The launch in which it happened.
     pub witness: Option<Witness>,
-    /// Where one barrier mends the kernel.
+    /// A change that mends the kernel.
     pub fix: Option<Fix>,
+    /// For a missing fence or a narrow scope, a litmus test whose outcome is the fault.
+    pub litmus: Option<String>,
     /// Whether a baseline accepts it.
     pub accepted: bool,
 }
@@ -181,7 +191,7 @@ pub struct Witness {
     pub inputs: Vec<String>,
 }
 
-/// Where a barrier belongs.
+/// A change that mends a kernel, which has been checked by proving the mended kernel.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fix {
     /// The line.
@@ -189,6 +199,10 @@ pub struct Fix {
     pub location: Location,
     /// Whether it goes after the line, not before.
     pub after: bool,
+    /// What to do there, in words that the line completes, such as "a barrier before".
+    pub change: String,
+    /// The changes that are needed along with it.
+    pub also: Vec<Fix>,
 }
 
 /// Coordinates or sizes, without the trailing ones that say nothing.
@@ -200,7 +214,7 @@ pub(crate) fn tuple(values: [u32; 3], neutral: u32) -> String {
     }
 }
 
-fn site(kernel: &Kernel, inst: Value, thread: Option<ThreadId>, what: &str) -> Site {
+pub(crate) fn site(kernel: &Kernel, inst: Value, thread: Option<ThreadId>, what: &str) -> Site {
     let who = thread.map_or(String::new(), |id| {
         format!("thread {} of block {} ", tuple(id.thread, 0), tuple(id.block, 0))
     });
@@ -266,6 +280,7 @@ impl Finding {
             locations,
             witness: None,
             fix: None,
+            litmus: None,
             accepted: false,
         }
     }

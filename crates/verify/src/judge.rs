@@ -8,7 +8,7 @@ use uniformity::Uniformity;
 
 use crate::logic::Effort;
 use crate::proof::{Proof, Subject};
-use crate::replay::Evidence;
+use crate::replay::{Event, Evidence};
 use crate::simulation::with_box_sizes;
 use crate::{Finding, FindingKind, KernelReport, Options};
 
@@ -38,6 +38,12 @@ pub fn judge(
     let mut evidence = proof.quick_search();
     proof.run();
     let mut proof = proof.retried(Effort::Moderate).unwrap_or(proof);
+    if let Some(signalling) = proof.with_handovers().filter(|_| proof.cut_short.is_none()) {
+        drop(proof);
+        let timeout = options.timeout.saturating_sub(started.elapsed());
+        let report = judge(&signalling, &Options { timeout, ..options.clone() }, solver)?;
+        return Ok(KernelReport { seconds: started.elapsed().as_secs_f64(), ..report });
+    }
     let (mut holds_if, mut plausible) = (None, None);
     if !proof.succeeded() && evidence.iter().all(|seen| seen.event.kind().is_note()) {
         match restrict(&mut proof) {
@@ -88,25 +94,9 @@ pub fn judge(
     } else {
         Verdict::Unknown
     };
-    if let Some(race) = evidence
-        .iter()
-        .find(|seen| seen.event.kind() == FindingKind::Race)
-        .filter(|_| holds_if.is_none())
-    {
+    if holds_if.is_none() {
         let more = plausible.as_ref().map_or(&[][..], |narrower| &narrower.more);
-        let fix = crate::mend::find_barrier(
-            Subject {
-                deadline: subject.deadline.min(Instant::now() + Duration::from_secs(2)),
-                ..subject
-            },
-            more,
-            &race.event,
-        );
-        findings
-            .iter_mut()
-            .find(|finding| finding.kind == FindingKind::Race && finding.confirmed)
-            .into_iter()
-            .for_each(|finding| finding.fix = fix.clone());
+        suggest_fix(subject, more, &evidence, &mut findings);
     }
     let (name, symbol, seconds) =
         (kernel.name.clone(), kernel.symbol.clone(), started.elapsed().as_secs_f64());
@@ -124,6 +114,35 @@ pub fn judge(
         launch: None,
         in_place: Vec::new(),
     })
+}
+
+/// Gives the first finding about a fence, or else the first race, a change that mends the kernel.
+fn suggest_fix(
+    subject: Subject<'_, '_>,
+    more: &[String],
+    evidence: &[Evidence],
+    findings: &mut [Finding],
+) {
+    let within = |seconds| Subject {
+        deadline: subject.deadline.min(Instant::now() + Duration::from_secs(seconds)),
+        ..subject
+    };
+    let about_fence = |finding: &&mut Finding| {
+        matches!(finding.kind, FindingKind::MissingFence | FindingKind::NarrowScope)
+    };
+    if let Some(finding) = findings.iter_mut().find(about_fence) {
+        let chains = evidence.iter().filter_map(|seen| seen.chain.as_ref());
+        let linked = chains
+            .flat_map(|chain| [&[chain.signal.inst, chain.poll.inst], &chain.fences[..]].concat());
+        let suspects: Vec<Value> =
+            evidence.iter().flat_map(|seen| seen.event.insts()).chain(linked).collect();
+        finding.fix = crate::sync::find_fences(within(20), more, &suspects);
+    } else if let Some(race) = evidence.iter().find(|seen| seen.event.kind() == FindingKind::Race)
+        && let Some(finding) =
+            findings.iter_mut().find(|own| own.kind == FindingKind::Race && own.confirmed)
+    {
+        finding.fix = crate::mend::find_barrier(within(2), more, &race.event);
+    }
 }
 
 fn assumptions(proof: &Proof<'_, '_>) -> Vec<String> {
@@ -255,7 +274,9 @@ fn replay_all(proof: &mut Proof<'_, '_>, evidence: &mut Vec<Evidence>) {
         let lines = proof.lines(doubt.insts);
         let shown = |proof: &Proof<'_, '_>, evidence: &[Evidence]| {
             evidence.iter().any(|seen| {
-                seen.event.kind() == doubt.kind && proof.lines(seen.event.insts()) == lines
+                let array = doubt.region.is_none()
+                    || seen.event.region().is_none_or(|own| Some(own) == doubt.region);
+                seen.event.kind() == doubt.kind && proof.lines(seen.event.insts()) == lines && array
             })
         };
         if !shown(proof, evidence)
@@ -268,36 +289,44 @@ fn replay_all(proof: &mut Proof<'_, '_>, evidence: &mut Vec<Evidence>) {
     }
 }
 
-/// One finding for each kind and pair of lines, the replayed ones first.
+/// One finding for each kind, array and pair of lines, the replayed ones first.
 fn findings(proof: &Proof<'_, '_>, evidence: &[Evidence]) -> Vec<Finding> {
     let kernel = proof.kernel;
-    let confirmed =
-        evidence.iter().map(|seen| (seen.event.insts(), Finding::confirmed(kernel, seen)));
+    let confirmed = evidence
+        .iter()
+        .map(|seen| (seen.event.insts(), Some(seen), Finding::confirmed(kernel, seen)));
     let suspected =
-        proof.doubts.iter().map(|doubt| (doubt.insts, Finding::suspected(kernel, doubt)));
-    let mut all: Vec<([Location; 2], Finding)> =
-        confirmed.chain(suspected).map(|(insts, finding)| (proof.lines(insts), finding)).collect();
-    all.sort_by_key(|(lines, finding)| {
+        proof.doubts.iter().map(|doubt| (doubt.insts, None, Finding::suspected(kernel, doubt)));
+    let mut all: Vec<_> = confirmed.chain(suspected).collect();
+    all.sort_by_cached_key(|(insts, seen, finding)| {
+        // Of the races past a signal, a stale read is the one that a card can show.
+        let stale_read = insts.map(|inst| kernel[inst].op.writes()) == [true, false];
         (
             finding.kind.is_note() && !finding.confirmed,
             !finding.confirmed,
             finding.kind.is_note(),
-            lines.clone(),
+            proof.lines(*insts),
+            seen.and_then(|seen| seen.chain.as_ref()).map_or(2, |_| u8::from(!stale_read)),
         )
     });
     let diverges = all
         .iter()
-        .any(|(_, finding)| finding.confirmed && finding.kind == FindingKind::BarrierDivergence);
-    let mut seen = std::collections::HashSet::new();
-    all.retain(|(lines, finding)| {
-        let kind = match finding.kind {
-            FindingKind::SameValueWrites if seen.contains(&(FindingKind::Race, lines.clone())) => {
-                return false;
-            }
-            FindingKind::BarrierDivergence if diverges && !finding.confirmed => return false,
-            kind => kind,
-        };
-        seen.insert((kind, lines.clone()))
+        .any(|(.., finding)| finding.confirmed && finding.kind == FindingKind::BarrierDivergence);
+    let mut listed = std::collections::HashSet::new();
+    all.retain(|(insts, _, finding)| {
+        let key = |kind| (kind, proof.lines(*insts), finding.array.clone());
+        match finding.kind {
+            FindingKind::SameValueWrites if listed.contains(&key(FindingKind::Race)) => false,
+            FindingKind::BarrierDivergence if diverges && !finding.confirmed => false,
+            kind => listed.insert(key(kind)),
+        }
     });
-    all.into_iter().map(|(_, finding)| finding).collect()
+    for (insts, seen, finding) in all.iter_mut().filter(|own| own.2.kind == FindingKind::Race) {
+        let replayed = seen.and_then(|seen| match &seen.event {
+            Event::Collision(collision) => Some((collision, seen.chain.as_ref())),
+            Event::Fault(_) => None,
+        });
+        crate::sync::explain(proof, finding, *insts, replayed);
+    }
+    all.into_iter().map(|(.., finding)| finding).collect()
 }

@@ -25,6 +25,7 @@ mod sarif;
 mod simulation;
 mod specialise;
 mod summary;
+mod sync;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -40,6 +41,7 @@ pub use proof::CONTRADICTION;
 use rayon::prelude::*;
 use report::{Diagnostic, Source, Verdict};
 pub use sarif::sarif;
+pub use sync::save_litmus_tests;
 
 /// Verifies the kernels of a CUDA, OpenCL or PTX file, in parallel.
 pub fn verify_file(

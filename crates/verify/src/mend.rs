@@ -46,6 +46,8 @@ pub fn find_barrier(subject: Subject<'_, '_>, assumptions: &[String], race: &Eve
                     Fix {
                         location: if after { previous.clone() } else { location.clone() },
                         after,
+                        change: format!("a barrier {}", if after { "after" } else { "before" }),
+                        also: Vec::new(),
                     },
                 ));
             }

@@ -12,6 +12,7 @@ use crate::inputs::Inputs;
 use crate::logic::{Answer, Effort, FALSE, Model, Node, Prover, Range, Term};
 use crate::simulation::Cleared;
 use crate::summary::{Executor, Intervals, Summary};
+use crate::sync::Signals;
 use crate::{FindingKind, Options, assumption};
 
 /// A fault that was not ruled out.
@@ -50,6 +51,7 @@ pub struct Proof<'s, 'k> {
     pub intervals: Intervals,
     pub doubts: Vec<Doubt>,
     pub cleared: Cleared,
+    pub signals: Signals,
     /// Whether one doubt is enough to stop.
     pub hasty: bool,
     /// The assumptions beyond the user's.
@@ -133,6 +135,7 @@ impl<'s, 'k> Proof<'s, 'k> {
             intervals: Intervals::BySite,
             doubts,
             cleared: Cleared::default(),
+            signals: Signals::default(),
             hasty: false,
             more: more.to_vec(),
             cut_short: Some("it has not run"),

@@ -14,7 +14,7 @@ struct Side {
     cell: Option<Term>,
     offset: Term,
     stored: Option<Term>,
-    phases: [Phase; 2],
+    phases: [Phase; 3],
     counters: Vec<Term>,
 }
 
@@ -39,6 +39,8 @@ impl Proof<'_, '_> {
         let (kernel, checks) = (self.kernel, self.subject.options.checks);
         let unsynced = self.warp_sync_failure();
         let terms = &mut self.prover.terms;
+        let same_warp = self.inputs.same_warp(WARP, terms);
+        self.signals.warps_agree = unsynced == Some(terms.not(same_warp));
         let threads = Threads {
             distinct: self.inputs.distinct_threads(terms),
             same_block: self.inputs.same_block(terms),
@@ -57,8 +59,10 @@ impl Proof<'_, '_> {
             let novel = |touch: &&Touch| {
                 let (inst, line) = (&kernel[touch.point.inst], self.lines([touch.point.inst; 2]));
                 let judged = self.cleared.judges(declared.space).then_some(touch.point.inst);
-                let lockstep = (self.subject.options.lockstep.is_some() || copies)
-                    .then_some(touch.point.order);
+                let lockstep = (self.subject.options.lockstep.is_some()
+                    || copies
+                    || !kernel.handed_over.is_empty())
+                .then_some(touch.point.order);
                 let kind = (
                     inst.op.writes(),
                     inst.op.access().map(|access| access.strength),
@@ -105,7 +109,13 @@ impl Proof<'_, '_> {
 
     fn sides(&mut self, touch: &Touch, rename: &mut Substitution) -> [Side; 2] {
         let terms = &mut self.prover.terms;
-        let roots = [touch.phases[0].roots(), touch.phases[1].roots(), vec![touch.offset]].concat();
+        let roots = [
+            touch.phases[0].roots(),
+            touch.phases[1].roots(),
+            touch.phases[2].roots(),
+            vec![touch.offset],
+        ]
+        .concat();
         let guard = self.summary.guard(&touch.point, &roots, terms);
         let Touch { cell, offset, stored, .. } = *touch;
         let second = Side {
@@ -113,7 +123,7 @@ impl Proof<'_, '_> {
             cell: cell.map(|cell| terms.substitute(cell, rename)),
             offset: terms.substitute(offset, rename),
             stored: stored.map(|stored| terms.substitute(stored, rename)),
-            phases: [0, 1].map(|index| touch.phases[index].substitute(rename, terms)),
+            phases: [0, 1, 2].map(|index| touch.phases[index].substitute(rename, terms)),
             counters: touch
                 .point
                 .counters
@@ -156,7 +166,8 @@ impl Proof<'_, '_> {
         let copying = accesses.map(|access| access.strength == Strength::Asynchronous);
         let global = kernel[touches[0].region].space == Space::Global;
         let insts = touches.map(|touch| touch.point.inst);
-        let atomic = |distance| insts.iter().all(|&inst| kernel.is_atomic_across(inst, distance));
+        let polling = &self.subject.uniformity.polling;
+        let atomic = |distance| polling.tolerates(kernel, insts, distance);
         let cleared = self.cleared.pair(kernel[touches[0].region].space, insts)
             && !touches.iter().any(|touch| touch.is_ghost(kernel));
         let near = if cleared || atomic(Distance::Cluster) {
@@ -164,10 +175,13 @@ impl Proof<'_, '_> {
         } else {
             threads.same_block
         };
-        let across =
-            global && options.checks.between_blocks && near != TRUE && !atomic(Distance::Grid);
         // Only a simulation knows how long such an access lasts.
         let deferred = insts.iter().any(|&inst| kernel[inst].op.queue().is_some());
+        let across = global
+            && options.checks.between_blocks
+            && near != TRUE
+            && !atomic(Distance::Grid)
+            && (deferred || a.phases[2].may_share_a_site(&b.phases[2]));
         let within = !cleared
             && !atomic(Distance::Block)
             && (deferred || copying != [false; 2] || a.phases[0].may_share_a_site(&b.phases[0]));
@@ -233,7 +247,13 @@ impl Proof<'_, '_> {
                     .map(|case| terms.and(&[case, unordered])),
             );
         }
-        cases.extend(across.then(|| self.prover.terms.not(near)));
+        if across {
+            let terms = &mut self.prover.terms;
+            let ways =
+                if deferred { vec![TRUE] } else { a.phases[2].coincidences(&b.phases[2], terms) };
+            let apart = terms.not(near);
+            cases.extend(ways.into_iter().map(|way| terms.and(&[way, apart])));
+        }
         if cases.len() > 1 && self.refutes(meeting, Effort::Algebra) {
             return;
         }
@@ -258,7 +278,9 @@ impl Proof<'_, '_> {
             };
             if self.refutes(formula, Effort::Brief) {
                 continue;
-            } else if let Some(ghost) = touches.iter().find(|touch| touch.is_ghost(kernel)) {
+            }
+            let Some(formula) = self.unsynchronised(touches, formula) else { continue };
+            if let Some(ghost) = touches.iter().find(|touch| touch.is_ghost(kernel)) {
                 // A claim about an element means nothing while another thread may be writing it.
                 self.question(Doubt::new(FindingKind::Assertion, ghost.point.inst, formula));
                 continue;

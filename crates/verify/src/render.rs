@@ -28,11 +28,11 @@ impl Finding {
 
     pub(crate) fn advice(&self) -> Option<String> {
         if let Some(fix) = &self.fix {
-            return Some(format!(
-                "a barrier {} {} mends the kernel",
-                if fix.after { "after" } else { "before" },
-                fix.location
-            ));
+            let changes = [fix].into_iter().chain(&fix.also);
+            let changes: Vec<_> =
+                changes.map(|fix| format!("{} {}", fix.change, fix.location)).collect();
+            let verb = if fix.also.is_empty() { "mends" } else { "mend" };
+            return Some(format!("{} {verb} the kernel", changes.join(" and ")));
         }
         match self.kind {
             FindingKind::Limit if self.message.contains("limit") => Some("fix the launch and the sizes with `--block`, `--grid` and `--arg`, or raise `--timeout`"),
@@ -55,9 +55,13 @@ impl Finding {
             diagnostic = sources.mark(diagnostic, &site.location, &site.label);
         }
         let advice = self.advice().filter(|_| kernel.holds_if.is_none());
-        advice
-            .into_iter()
-            .fold(self.launch().into_iter().fold(diagnostic, Diagnostic::note), Diagnostic::help)
+        let test = self.litmus.as_ref().map(|test| {
+            format!("as a litmus test, which `--litmus FOLDER` saves:\n{}", test.trim_end())
+        });
+        advice.into_iter().fold(
+            self.launch().into_iter().chain(test).fold(diagnostic, Diagnostic::note),
+            Diagnostic::help,
+        )
     }
 }
 

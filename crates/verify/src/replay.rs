@@ -12,13 +12,16 @@ use rustc_hash::FxHashMap;
 
 use crate::logic::{Answer, Effort, Model, Node, Range, Role, Term};
 use crate::proof::{Doubt, Proof};
+use crate::sync::{Chain, Log};
 use crate::{FindingKind, Witness};
 
 /// Instructions for one block in the first search, and in a replay.
 const STEPS: [u64; 2] = [60_000, 6_000_000];
 
-/// A grid with barriers of its own is run whole if it has at most this many blocks.
+/// A grid whose blocks wait for each other is run whole if it has at most this many blocks.
 const MOST_BLOCKS: u128 = 8;
+/// Of a larger grid whose blocks signal, the others run first: at most so many, in so many steps.
+const MOST_BYSTANDERS: (u128, u64) = (8192, 40_000_000);
 
 /// Something that happened in a run.
 #[derive(Clone, Copy)]
@@ -32,6 +35,8 @@ pub enum Event {
 pub struct Evidence {
     pub event: Event,
     pub witness: Witness,
+    /// For a race, a signal that passed between its accesses.
+    pub chain: Option<Chain>,
 }
 
 impl Event {
@@ -45,6 +50,15 @@ impl Event {
             Event::Fault(Fault::Bounds(_)) => FindingKind::OutOfBounds,
             Event::Fault(Fault::Divergence { whole_warps: true, .. }) => FindingKind::SplitBarrier,
             Event::Fault(Fault::Divergence { .. }) => FindingKind::BarrierDivergence,
+        }
+    }
+
+    /// The array that it is about.
+    pub fn region(&self) -> Option<RegionId> {
+        match *self {
+            Event::Collision(Collision { first: touch, .. })
+            | Event::Fault(Fault::Bounds(touch)) => Some(touch.region),
+            Event::Fault(_) => None,
         }
     }
 
@@ -73,6 +87,8 @@ struct Watcher<'k> {
     excluded: bool,
     /// The first few elements read from arrays that steer the run.
     inputs: Vec<Touch>,
+    /// All that happens, in a kernel that polls.
+    log: Option<Log>,
 }
 
 impl Observer for Watcher<'_> {
@@ -99,6 +115,7 @@ impl Observer for Watcher<'_> {
             }
             self.inputs.extend((self.inputs.len() < 1 << 16).then_some(touch));
         }
+        self.log.iter_mut().for_each(|log| log.touch(touch));
         self.races.touch(touch, order);
     }
 
@@ -106,11 +123,12 @@ impl Observer for Watcher<'_> {
         self.races.copy(thread, waited);
     }
 
-    fn fence(&mut self, thread: ThreadId) {
-        self.races.fence(thread);
+    fn fence(&mut self, thread: ThreadId, inst: Value) {
+        self.log.iter_mut().for_each(|log| log.fence(thread, inst));
     }
 
     fn barrier(&mut self, block: [u32; 3], fences: Fences) {
+        self.log.iter_mut().for_each(|log| log.barrier(block));
         self.races.barrier(block, fences);
     }
 
@@ -267,7 +285,15 @@ impl Proof<'_, '_> {
     ) -> Vec<Evidence> {
         let (kernel, inputs, options) = (self.kernel, &self.inputs, self.subject.options);
         let (terms, mut model) = (&self.prover.terms, model.clone());
-        let mut memory = Memory::new(fill);
+        let (mut memory, polling) = (Memory::new(fill), &self.subject.uniformity.polling);
+        // Unless more is known, a word that is polled starts as hosts usually leave it.
+        for region in (0..kernel.regions.len() as u32).map(RegionId) {
+            if polling.is_polled(region) && kernel[region].space == Space::Global {
+                let start = self.signals.starts.iter().find(|start| start.0 == region);
+                let (bits, bytes) = start.map_or((0, 1), |start| (start.1 as u64, start.2));
+                memory.fill_region(region, bits, bytes);
+            }
+        }
         let mut known: Vec<(Term, i128)> =
             model.iter().map(|(&term, &value)| (term, value)).collect();
         known.sort_by_key(|&(term, _)| (terms[term].children().len(), term));
@@ -355,20 +381,48 @@ impl Proof<'_, '_> {
             bounded,
             excluded: false,
             inputs: Vec::new(),
+            log: polling.any().then(Log::default),
         };
         (watcher.races.lockstep, watcher.races.within_blocks, watcher.races.wanted) =
             (options.lockstep, !options.checks.between_blocks, wanted);
         let mut machine = Machine::new(kernel, launch, parameters, memory);
         machine.steps = steps;
-        machine.schedule = options
-            .lockstep
-            .map_or(Schedule::First(pair.map(|who| who.thread).into()), Schedule::Lockstep);
-        let blocks = pair.map(|who| who.block);
-        let together = kernel.has_grid_barrier() || kernel.cluster.is_some();
-        let few = launch.grid.iter().map(|&size| u128::from(size)).product::<u128>() <= MOST_BLOCKS;
+        machine.schedule = match (options.lockstep, fill) {
+            (Some(size), _) => Schedule::Lockstep(size),
+            // Which accesses a signal or a fence orders depends on the schedule.
+            (_, Fill::Random(1)) if polling.any() => Schedule::ToAndFro,
+            (_, Fill::Zeros) if polling.any() => Schedule::Backwards,
+            (_, Fill::Random(seed)) if polling.any() => Schedule::Random(seed),
+            _ => Schedule::First(pair.map(|who| who.thread).into()),
+        };
+        let (blocks, waits) =
+            (pair.map(|who| who.block), kernel.has_grid_barrier() || polling.any());
+        let count = launch.grid.iter().map(|&size| u128::from(size)).product::<u128>();
+        let threads = count * launch.block.iter().map(|&size| u128::from(size)).product::<u128>();
+        let few = count <= MOST_BLOCKS && (threads <= 2048 || !polling.any());
+        if polling.any() && !few && matches!(fill, Fill::Random(_)) && count <= MOST_BYSTANDERS.0 {
+            let follows = std::mem::take(&mut machine.follows_signals);
+            machine.steps = steps.min(MOST_BYSTANDERS.1 / count as u64);
+            let mut others = coordinates(launch.grid).filter(|&block| {
+                blocks.iter().all(|&own| kernel.distance([own, block]) == Distance::Grid)
+            });
+            if kernel.cluster.is_none()
+                && others.any(|block| {
+                    matches!(
+                        machine.run_blocks(&[block], &mut ()),
+                        Outcome::Excluded | Outcome::Trapped
+                    )
+                })
+            {
+                return Vec::new();
+            }
+            (machine.follows_signals, machine.steps) = (follows, steps);
+        }
         let runs: Vec<Vec<[u32; 3]>> = match blocks {
-            _ if kernel.has_grid_barrier() && few => vec![coordinates(launch.grid).collect()],
-            [first, second] if together || first == second => vec![blocks.into()],
+            _ if waits && few => vec![coordinates(launch.grid).collect()],
+            [first, second] if waits || kernel.cluster.is_some() || first == second => {
+                vec![blocks.into()]
+            }
             [first, second] => vec![vec![first], vec![second]],
         };
         for blocks in runs {
@@ -419,8 +473,13 @@ impl Proof<'_, '_> {
                 })
                 .collect();
             elements.dedup();
+            let chain = match (&event, &watcher.log) {
+                (Event::Collision(collision), Some(log)) => log.chain(kernel, polling, collision),
+                _ => None,
+            };
             Evidence {
                 event,
+                chain,
                 witness: Witness {
                     block: launch.block,
                     grid: launch.grid,

@@ -41,6 +41,8 @@ fn place(location: &Location, label: &str) -> Value {
 fn rule(kind: FindingKind) -> Value {
     let text = match kind {
         FindingKind::Race => "Two threads access one byte, one writes, and nothing orders them",
+        FindingKind::MissingFence => "A signal through memory lacks its release or its acquire",
+        FindingKind::NarrowScope => "A scope leaves out the other thread",
         FindingKind::SameValueWrites => "Threads write the same value to one place",
         FindingKind::BarrierDivergence => "Not all threads reach a barrier together",
         FindingKind::SplitBarrier => "Whole warps meet at different barriers",

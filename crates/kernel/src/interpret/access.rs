@@ -58,7 +58,7 @@ impl Machine<'_> {
 
     pub(super) fn access(
         &mut self,
-        thread: &Thread,
+        thread: &mut Thread,
         inst: Value,
         operands: &[u64],
         observer: &mut impl Observer,
@@ -76,13 +76,44 @@ impl Machine<'_> {
             None => operands.get(1).copied().unwrap_or(old),
         };
         let old = self.memory.exchange(kernel, cell, access.bytes, change);
+        let changed = change(old) & mask(access.bytes * 8) != old;
         if access.strength != Strength::Ghost {
             self.report(thread, (inst, spot), (access.bytes.into(), change(old)), observer)?;
+            self.note_signal(thread, inst, cell, changed);
         }
         let pointee = self.pointees[inst.index()];
         Some(pointee.map_or(old, |pointee| {
             self.layout.base(pointee).wrapping_add((spot.offset as u64) << 30)
         }))
+    }
+
+    /// Passes on what an access releases or acquires, and lets other threads react to a signal.
+    fn note_signal(&mut self, thread: &mut Thread, inst: Value, cell: Cell, changed: bool) {
+        let (kernel, op) = (self.kernel, self.kernel[inst].op);
+        if !self.polling.is_polled(cell.0) {
+            return;
+        }
+        let ordering = kernel.ordering(inst);
+        if self.follows_signals {
+            self.order.exchange(
+                thread.strand,
+                cell,
+                ordering,
+                [!matches!(op, Op::Store(_)), op.writes()],
+            );
+            self.toll += self.order.strands() as u64 / 64;
+        }
+        if ordering.is_strong() {
+            let again = !changed && thread.polls.contains(&inst);
+            thread.pauses = again || self.interleaves();
+            if changed {
+                (thread.has_fenced, thread.polls) = Default::default();
+            } else if !again && self.polling.polls(inst) {
+                thread.polls.push(inst);
+            }
+            self.polled |= self.polling.polls(inst);
+            self.signalled |= changed;
+        }
     }
 
     /// An asynchronous transfer moves its data at once, which is one of the times that it may.

@@ -11,10 +11,21 @@ use crate::*;
 /// Blocks whose registers would take more words than this are not run.
 const MOST_REGISTERS: usize = 24 << 20;
 
+/// A run ends after this many rounds in which threads only poll words that do not change.
+const MOST_IDLE_ROUNDS: u32 = 40;
+
 /// A launch in progress.
 pub struct Machine<'k> {
     pub(super) kernel: &'k Kernel,
     pub(super) flow: Flow,
+    pub(super) polling: Polling,
+    /// Whether to follow what threads learn through memory, which the order then includes.
+    pub follows_signals: bool,
+    /// Whether the thread that runs has changed a polled word, and whether it has polled one.
+    pub(super) signalled: bool,
+    pub(super) polled: bool,
+    /// The steps that following signals has cost.
+    pub(super) toll: u64,
     pub(super) functions: Vec<Option<Function>>,
     /// Values that must be exact, since they decide where a thread goes or what it touches.
     pub(super) steering: Vec<bool>,
@@ -63,7 +74,11 @@ pub(super) struct Thread {
     /// The bytes that its latest transfer read.
     pub(super) carried: Option<(Cell, u32)>,
     /// Whether its turn is over. Threads take their signals in turn, as a warp's lanes nearly do.
-    pauses: bool,
+    pub(super) pauses: bool,
+    /// Whether it has made a fence since it last changed a polled word.
+    pub(super) has_fenced: bool,
+    /// The polls that it has made since then.
+    pub(super) polls: SmallVec<[Value; 2]>,
 }
 
 type Iterations = SmallVec<[u64; 4]>;
@@ -107,9 +122,15 @@ impl<'k> Machine<'k> {
             }
         }
         let (schedule, steps) = (Schedule::InOrder, u64::MAX);
+        let polling = Polling::new(kernel, &flow);
         Machine {
             kernel,
             flow,
+            follows_signals: polling.any() && kernel.has_fences(),
+            polling,
+            signalled: false,
+            polled: false,
+            toll: 0,
             functions,
             steering,
             pointees,
@@ -130,7 +151,7 @@ impl<'k> Machine<'k> {
     /// Runs every block, and stops at the first that does not finish.
     pub fn run(&mut self, observer: &mut impl Observer) -> Outcome {
         let (grid, cluster) = (self.launch.grid, self.kernel.cluster_sizes());
-        if self.kernel.has_grid_barrier() {
+        if self.kernel.has_grid_barrier() || self.polling.any() {
             return self.run_blocks(&coordinates(grid).collect::<Vec<_>>(), observer);
         }
         let firsts =
@@ -170,6 +191,8 @@ impl<'k> Machine<'k> {
             last_effect: None,
             carried: None,
             pauses: false,
+            has_fenced: false,
+            polls: SmallVec::new(),
         };
         Some(ids.enumerate().map(start).collect())
     }
@@ -183,7 +206,9 @@ impl<'k> Machine<'k> {
             (self.next_block, self.next_block + (count / size) as u64);
         observer.block();
         let mut order: Vec<usize> = (0..count).collect();
-        if let Schedule::First(first) = &self.schedule
+        if matches!(self.schedule, Schedule::Backwards) {
+            order.reverse();
+        } else if let Schedule::First(first) = &self.schedule
             && self.kernel.protocol().is_none()
         {
             order.sort_by_key(|&strand| {
@@ -197,6 +222,7 @@ impl<'k> Machine<'k> {
             || !self.kernel.has_grid_barrier()
             || !self.is_steered_by_global_writes();
         let mut left = self.steps.saturating_mul((count / size) as u64);
+        let mut idle_rounds = 0;
         loop {
             // A slice of time, so that a thread which spins lets the others go on.
             let mut burst = (self.steps / 8).clamp(1, 1 << 16);
@@ -209,15 +235,17 @@ impl<'k> Machine<'k> {
                     order = laggards(&threads, size as usize);
                     burst = 1;
                 }
+                Schedule::ToAndFro => order.reverse(),
                 _ => {}
             }
-            let before = left;
+            let (before, mut idle) = (left, true);
             for &strand in &order {
                 let thread = &mut threads[strand];
                 if let State::Blocked(at) = thread.state {
                     self.signal(thread, at, observer);
                     left -= u64::from(thread.state == State::Ready).min(left);
                 }
+                let running = thread.state == State::Ready;
                 for _ in 0..burst.min(left) {
                     if std::mem::take(&mut thread.pauses) || thread.state != State::Ready {
                         break;
@@ -227,12 +255,15 @@ impl<'k> Machine<'k> {
                         return outcome;
                     }
                 }
+                let waits = std::mem::take(&mut self.polled) && thread.state == State::Ready;
+                idle &= !std::mem::take(&mut self.signalled) && (waits || !running);
+                left = left.saturating_sub(std::mem::take(&mut self.toll));
             }
             for (misuse, deed, other) in std::mem::take(&mut self.order.breaches) {
                 let other = other.map(|(strand, inst)| (threads[strand].id, Some(inst)));
                 observer.fault(Fault::Misuse(misuse, (threads[deed.0].id, deed.1), other));
             }
-            if left == 0 || observer.satisfied() {
+            if left == 0 || observer.satisfied() || idle_rounds > MOST_IDLE_ROUNDS {
                 return Outcome::Unfinished;
             }
             let mut released = false;
@@ -243,6 +274,7 @@ impl<'k> Machine<'k> {
                 released |= self.release_block(block, false, observer);
             }
             let ready = threads.iter().any(|thread| thread.state == State::Ready);
+            idle_rounds = if idle && ready && !released { idle_rounds + 1 } else { 0 };
             if released
                 || ready
                 || left < before
@@ -256,6 +288,11 @@ impl<'k> Machine<'k> {
             }
             return Outcome::Unfinished;
         }
+    }
+
+    /// Whether threads take turns at each signal, and not only when they must wait.
+    pub(super) fn interleaves(&self) -> bool {
+        matches!(self.schedule, Schedule::ToAndFro | Schedule::Random(_) | Schedule::Lockstep(_))
     }
 
     fn is_steered_by_global_writes(&self) -> bool {
@@ -363,7 +400,14 @@ impl<'k> Machine<'k> {
             }
             Op::Fence(_) => {
                 self.order.fence(thread.strand);
-                observer.fence(thread.id);
+                if self.follows_signals {
+                    self.order.synchronise(thread.strand, kernel.ordering(value));
+                    self.toll += self.order.strands() as u64 / 16;
+                    // A loop that fences and polls gets its turn's end from the poll.
+                    thread.pauses =
+                        !std::mem::replace(&mut thread.has_fenced, true) && self.interleaves();
+                }
+                observer.fence(thread.id, value);
                 return None;
             }
             Op::Assert(claim) => {

@@ -32,6 +32,8 @@ pub struct Memory {
     fill: Fill,
     /// Bytes that are set before the launch, for every owner.
     preset: FxHashMap<(RegionId, i64), u8>,
+    /// Regions whose other elements all hold one value, with the size of an element.
+    uniform: FxHashMap<RegionId, (u64, u8)>,
     words: FxHashMap<Cell, u64>,
 }
 
@@ -48,12 +50,19 @@ impl Memory {
         }
     }
 
+    /// Gives every element of a region one value, unless it is preset or has an initialiser.
+    pub fn fill_region(&mut self, region: RegionId, bits: u64, bytes: u8) {
+        self.uniform.insert(region, (bits, bytes));
+    }
+
     fn initial_byte(&self, kernel: &Kernel, id: RegionId, offset: i64) -> u8 {
         let region = &kernel[id];
         if let Some(&byte) = self.preset.get(&(id, offset)) {
             return byte;
         } else if let Some(initial) = &region.initial {
             return initial.get(offset as usize).copied().unwrap_or(0);
+        } else if let Some(&(bits, bytes)) = self.uniform.get(&id) {
+            return (bits >> (8 * offset.rem_euclid(bytes.into()))) as u8;
         }
         let mut element = region.element();
         while let Kind::Struct(fields) = &element.kind

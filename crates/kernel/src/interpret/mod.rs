@@ -75,6 +75,10 @@ pub enum Schedule {
     InOrder,
     /// Likewise, with these threads first.
     First(Vec<[u32; 3]>),
+    /// Likewise, from the last thread to the first.
+    Backwards,
+    /// From signal to signal, forwards and backwards by turns, so that the first to come to a signal gives it last.
+    ToAndFro,
     /// Short bursts in a seeded random order.
     Random(u64),
     /// The threads of each warp of this size take each instruction together.
@@ -133,7 +137,7 @@ pub trait Observer {
     /// A thread accessed shared or global memory.
     fn touch(&mut self, touch: Touch, order: &Order) {}
     /// A thread executed a fence.
-    fn fence(&mut self, thread: ThreadId) {}
+    fn fence(&mut self, thread: ThreadId, inst: Value) {}
     /// A thread started an asynchronous copy, or waited for all that it has started.
     fn copy(&mut self, thread: ThreadId, waited: bool) {}
     /// A block passed a barrier.

@@ -52,8 +52,9 @@ pub struct Races<'k> {
     epochs: FxHashMap<[u32; 3], [u64; 2]>,
     run: u64,
     copies: FxHashMap<ThreadId, [u32; 2]>,
-    /// When each block last released, and last acquired, through memory.
-    signals: FxHashMap<[u32; 3], [u64; 2]>,
+    polling: Polling,
+    /// For each polled word, each thread's latest strong read.
+    observations: FxHashMap<(RegionId, u64, i64), FxHashMap<usize, Record>>,
     time: u64,
 }
 
@@ -72,7 +73,8 @@ impl<'k> Races<'k> {
             shadow: FxHashMap::default(),
             epochs: FxHashMap::default(),
             run: 0,
-            signals: FxHashMap::default(),
+            polling: Polling::new(kernel, &Flow::new(kernel)),
+            observations: FxHashMap::default(),
             copies: FxHashMap::default(),
             time: 0,
         }
@@ -96,6 +98,20 @@ impl<'k> Races<'k> {
         }
     }
 
+    /// Whether a strong write has been observed by a read that comes before an access.
+    fn is_observed(&self, write: &Record, later: &Touch, order: &Order) -> bool {
+        let Touch { region, owner, offset, inst, thread, .. } = write.touch;
+        let observes = |read: &Record| {
+            let distance = self.kernel.distance([thread.block, read.touch.thread.block]);
+            read.time > write.time
+                && distance
+                    .is_spanned(self.kernel.ordering(inst), self.kernel.ordering(read.touch.inst))
+                && self.relate(read, later, order) == Relation::Before
+        };
+        let reads = self.observations.get(&(region, owner, offset));
+        self.kernel[inst].op.writes() && reads.is_some_and(|reads| reads.values().any(observes))
+    }
+
     fn collide(&self, earlier: &Record, later: &Record, order: &Order) -> Option<Collision> {
         let (first, second) = (earlier.touch, later.touch);
         let ops = [first, second].map(|touch| self.kernel[touch.inst].op);
@@ -112,8 +128,10 @@ impl<'k> Races<'k> {
         let relation = self.relate(earlier, &second, order);
         let (p, q) =
             (self.launch.rank(first.thread.thread), self.launch.rank(second.thread.thread));
-        let atomic = |distance| {
-            [first, second].iter().all(|touch| self.kernel.is_atomic_across(touch.inst, distance))
+        let distance = self.kernel.distance([first.thread.block, second.thread.block]);
+        let tolerated = || {
+            self.polling.tolerates(self.kernel, [first.inst, second.inst], distance)
+                || self.is_observed(earlier, &second, order)
         };
         let together = |size: u32| p / size as usize == q / size as usize;
         let ordered = if first.thread.block == second.thread.block && copying != [false; 2] {
@@ -131,31 +149,16 @@ impl<'k> Races<'k> {
             relation == Relation::Before
         } else if first.thread.block == second.thread.block {
             self.kernel.opencl && earlier.epoch != later.epoch
-                || atomic(Distance::Block)
+                || tolerated()
                 || self.lockstep.is_some_and(together)
                     && ops.iter().all(|op| op.queue().is_none())
                     && (first.inst != second.inst || later.time - earlier.time >= 64)
         } else {
             let shared = self.kernel[first.region].space == Space::Shared;
-            let cluster = |touch: &Touch| {
-                [0, 1, 2].map(|axis| touch.thread.block[axis] / self.kernel.cluster_sizes()[axis])
-            };
-            self.within_blocks && !shared
-                || atomic(if cluster(&first) == cluster(&second) {
-                    Distance::Cluster
-                } else {
-                    Distance::Grid
-                })
+            // Blocks that ran apart could not signal to each other.
+            let apart = earlier.run != self.run && self.polling.any();
+            self.within_blocks && !shared || apart || tolerated()
         };
-        // A release and a later acquire may order them. That is not judged here, so nothing is claimed.
-        let signal = |touch: &Touch, which: usize| {
-            self.signals.get(&touch.thread.block).map_or(0, |times| times[which])
-        };
-        let volatile = strengths.iter().all(|own| {
-            matches!(own, Strength::Volatile | Strength::BlockAtomic | Strength::Atomic)
-        });
-        let signalled = signal(&first, 0) > 0 && volatile
-            || signal(&first, 0) > earlier.time && signal(&second, 1) > earlier.time;
         let stores = ops.iter().all(|op| matches!(op, Op::Store(_) | Op::Span(_, Transfer::Copy)));
         let unfenced = relation == Relation::Unfenced;
         let same_value = stores
@@ -163,7 +166,7 @@ impl<'k> Races<'k> {
             && !strengths.contains(&Strength::Barrier)
             && (first.offset, first.bytes, first.bits)
                 == (second.offset, second.bytes, second.bits);
-        (!ordered && !signalled).then_some(Collision { first, second, same_value, unfenced })
+        (!ordered).then_some(Collision { first, second, same_value, unfenced })
     }
 }
 
@@ -180,19 +183,9 @@ impl Observer for Races<'_> {
             time: self.time,
             copies: self.copies.get(&touch.thread).copied().unwrap_or_default(),
         };
-        if let Some(access) =
-            op.access().filter(|own| own.strength == Strength::Volatile || own.is_atomic())
-        {
-            let (times, ordering) = (
-                self.signals.entry(touch.thread.block).or_default(),
-                &self.kernel[access.ordering],
-            );
-            if op.writes() && (ordering.contains("rel") && !ordering.contains("relaxed")) {
-                times[0] = self.time;
-            }
-            if !matches!(self.kernel[touch.inst].op, Op::Store(_)) {
-                times[1] = self.time;
-            }
+        if !matches!(op, Op::Store(_)) && self.polling.is_signal(self.kernel, touch.inst) {
+            let word = (touch.region, touch.owner, touch.offset);
+            self.observations.entry(word).or_default().insert(touch.strand, record);
         }
         for word in touch.offset >> 2..=touch.offset.saturating_add(i64::from(touch.bytes) - 1) >> 2
         {
@@ -230,11 +223,6 @@ impl Observer for Races<'_> {
     fn copy(&mut self, thread: ThreadId, waited: bool) {
         let [started, awaited] = self.copies.entry(thread).or_default();
         if waited { *awaited = *started } else { *started += 1 }
-    }
-
-    fn fence(&mut self, thread: ThreadId) {
-        self.time += 1;
-        self.signals.entry(thread.block).or_default()[0] = self.time;
     }
 
     fn barrier(&mut self, block: [u32; 3], fences: Fences) {

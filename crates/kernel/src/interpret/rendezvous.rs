@@ -200,7 +200,10 @@ impl Machine<'_> {
         let bits =
             vote.map_or(0, |vote| tally(vote, threads.iter().filter(yes).count(), threads.len()));
         threads.iter_mut().for_each(|thread| self.resume(thread, bits, observer));
-        if fences.shared && fences.global {
+        // Signals are followed in one order for both spaces, which may hide a race but invents none.
+        if fences.shared && fences.global
+            || self.follows_signals && (fences.shared || fences.global)
+        {
             self.order.unite(threads.iter().map(|thread| thread.strand));
         }
         threads

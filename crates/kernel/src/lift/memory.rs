@@ -78,7 +78,8 @@ impl<'a> Frame<'_, '_, 'a> {
             false => Strength::Plain,
         };
         let kept = |word: &&&str| {
-            orders.contains(word) || ["cta", "cluster", "gpu", "sys", "volatile"].contains(word)
+            orders.contains(word)
+                || ["cta", "cluster", "gpu", "sys", "volatile", "nc"].contains(word)
         };
         let ordering: String = words.iter().filter(kept).map(|word| format!(".{word}")).collect();
         let bytes = Some(width_of(ty)? / 8).filter(|&bytes| bytes > 0)?;

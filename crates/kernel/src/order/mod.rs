@@ -6,6 +6,7 @@
 
 mod barriers;
 mod clock;
+mod memory;
 mod shape;
 
 use std::collections::BTreeMap;
@@ -119,6 +120,7 @@ pub struct Order {
     /// For each block, how many threads have ended, and what they knew.
     farewells: Vec<(usize, Gathering)>,
     joiner: Joiner,
+    signals: memory::Signals,
     /// What has gone wrong, for the caller to take.
     pub breaches: Vec<Breach>,
 }
@@ -155,6 +157,7 @@ impl Order {
             visits: BTreeMap::new(),
             farewells: vec![Default::default(); blocks],
             joiner: Joiner::default(),
+            signals: Default::default(),
             breaches: Vec::new(),
         }
     }

@@ -49,6 +49,17 @@ impl Terms {
                         lemmas.push(self.implies(earlier, smaller));
                     }
                 }
+                Some(Role::Ticket { step: 0, cell }) => {
+                    // The last argument is how many places the call reserves.
+                    let ends = [self.add(a, x[x.len() - 1]), self.add(b, y[y.len() - 1])];
+                    let overlap = [
+                        self.all_equal(&x[..cell.into()], &y),
+                        self.less(a, ends[1]),
+                        self.less(b, ends[0]),
+                    ];
+                    let overlap = self.and(&overlap);
+                    lemmas.push(self.implies(overlap, same));
+                }
                 Some(Role::Ticket { step, cell }) => {
                     let (gap, step) = (self.sub(a, b), i128::from(step));
                     let near = [

@@ -14,7 +14,8 @@ pub struct Claims {
     pub ghostly: Vec<bool>,
     /// Ghost loads that a claim rests on, which no other thread may write meanwhile.
     pub relied_on: Vec<bool>,
-    /// Regions whose contents a claim is about.
+    pub has_grid_barrier: bool,
+    /// Regions whose contents a claim is about, or that tell a block what one thread has polled.
     pub discussed: Vec<bool>,
     /// For each block, the global claims that its edges turn away from.
     turnings: Vec<Vec<(BlockId, Value)>>,
@@ -26,7 +27,7 @@ pub struct Claims {
 
 /// A barrier invariant, as it holds for any thread in the interval after its barrier.
 pub struct Promise {
-    phases: [Phase; 3],
+    phases: [Phase; 4],
     path: Term,
     condition: Term,
     /// The elements that it is about.
@@ -76,8 +77,17 @@ impl Claims {
                 kernel.targets(pointer).iter().for_each(|region| discussed[region.index()] = true);
             }
         }
+        for store in kernel.values().filter(|_| !kernel.handed_over.is_empty()) {
+            if let (Op::Store(_), &[region]) = (kernel[store].op, kernel.targets(store))
+                && kernel[region].space == Space::Shared
+                && kernel[region].bytes.is_some_and(|bytes| bytes <= 16)
+            {
+                discussed[region.index()] = true;
+            }
+        }
         let mut this = Claims {
             homes: kernel.homes(),
+            has_grid_barrier: kernel.has_grid_barrier(),
             ghostly,
             relied_on,
             discussed,
@@ -299,7 +309,8 @@ impl Executor<'_, '_> {
             about.map(|cell| (promise.path, promise.condition, cell.1))
         });
         for (path, condition, cell) in cells.collect::<Vec<_>>() {
-            let (thread, _) = self.solve_for_thread(TRUE, cell, offset);
+            let (thread, _) =
+                super::solve_for_thread(self.inputs, &mut self.prover.terms, TRUE, cell, offset);
             let premises = [self.exists(&thread), path];
             let terms = self.terms();
             let (premise, theirs) = (terms.and(&premises), terms.replace(condition, &thread));

@@ -7,12 +7,15 @@ use kernel::*;
 use uniformity::Variance;
 
 use super::{Channel, Executor, PER_THREAD, Phase};
+use crate::inputs::Inputs;
 use crate::logic::{Node, Range, Role, Term, Terms};
 
 /// A load looks back over at most this many stores.
 const LOOK_BACK: usize = 40;
 /// Other threads' stores are followed if an interval has at most this many.
 const MOST_FOLLOWED: usize = 4;
+/// They are followed only if each value has at most this many terms.
+const LARGEST_FOLLOWED: usize = 300;
 /// An array that a claim speaks of is followed through this many intervals that write it.
 const MOST_INTERVALS: usize = 8;
 
@@ -56,7 +59,7 @@ pub struct Write {
     /// `None` is every region.
     region: Option<RegionId>,
     /// The interval. `None` is some earlier one.
-    phases: Option<[Phase; 3]>,
+    phases: Option<[Phase; 4]>,
     change: Change,
     counters: Vec<Term>,
     /// A number that no other write has, even in a trial.
@@ -93,6 +96,41 @@ fn stores_in<'h>(history: &'h [Earlier], interval: &Phase) -> (Vec<Store>, &'h [
 /// Whether none of some writes lies in an interval.
 fn all_precede(history: &[Earlier], interval: &Phase) -> bool {
     history.iter().flat_map(|write| &write.phase).all(|phase| !phase.may_share_a_site(interval))
+}
+
+/// A thread of this block for which an offset under a path may come to `wanted`, as a
+/// replacement of `threadIdx`; and whether no other can.
+pub fn solve_for_thread(
+    inputs: &Inputs<'_>,
+    terms: &mut Terms,
+    path: Term,
+    offset: Term,
+    wanted: Term,
+) -> (Vec<(Term, Term)>, bool) {
+    let axes = inputs.thread[..3].iter().filter(|&&axis| terms.constant(axis).is_none());
+    let (axes, mut thread): (Vec<Term>, _) = (axes.copied().collect(), Vec::new());
+    for test in terms.conjuncts(path) {
+        if let Node::Zero(sum) = terms[test]
+            && let (parts, constant) = terms.parts(sum)
+            && let [(axis, by @ (1 | -1))] = parts[..]
+            && axes.contains(&axis)
+        {
+            thread.push((axis, terms.int(-constant * by)));
+        }
+    }
+    let x = inputs.thread[0];
+    let step = terms.parts(offset).0.iter().find(|part| part.0 == x).map(|part| part.1);
+    if let Some(step) = step.filter(|_| thread.iter().all(|pair| pair.0 != x)) {
+        let rest = terms.combine(&[(offset, 1), (x, -step)], 0);
+        let distance = terms.combine(&[(wanted, step.signum()), (rest, -step.signum())], 0);
+        let linear = terms.subterms(&[rest]).iter().all(|term| !axes.contains(term));
+        thread.push((x, terms.div_by(distance, step.abs())));
+        if !linear {
+            return (thread, false);
+        }
+    }
+    let only = axes.iter().all(|axis| thread.iter().any(|pair| pair.0 == *axis));
+    (thread, only)
 }
 
 impl Executor<'_, '_> {
@@ -140,7 +178,7 @@ impl Executor<'_, '_> {
     }
 
     /// What a load returns after the first `count` writes.
-    fn contents_after(&mut self, read: Read, count: usize, current: &[Phase; 3]) -> Term {
+    fn contents_after(&mut self, read: Read, count: usize, current: &[Phase; 4]) -> Term {
         let space = self.kernel[read.region].space;
         let channel = Channel::of(space) as usize;
         let now = &current[channel];
@@ -149,7 +187,7 @@ impl Executor<'_, '_> {
             if write.region.is_some_and(|own| own != read.region) {
                 continue;
             }
-            let own = |phases: &[Phase; 3]| phases[channel].clone();
+            let own = |phases: &[Phase; 4]| phases[channel].clone();
             let phase = write
                 .phases
                 .as_ref()
@@ -180,11 +218,17 @@ impl Executor<'_, '_> {
             None => self.version(read, rest.first().map(|write| write.index), now),
         };
         // Following data through every stage of a sort would help no proof.
-        if settled && space != Space::Private && matters {
+        if settled && space != Space::Private && matters && self.is_kept(read.region) {
             let carried = self.carried(read, rest, value, 1);
             value = self.with_source(read, value, carried);
         }
         self.overlay(read, &own, value)
+    }
+
+    /// Whether only the block's own threads can change a region between two of its barriers.
+    fn is_kept(&self, region: RegionId) -> bool {
+        !self.kernel.handed_over.contains(&region)
+            && (self.kernel[region].space == Space::Shared || !self.claims.has_grid_barrier)
     }
 
     fn matters(&self, read: Read) -> bool {
@@ -211,7 +255,10 @@ impl Executor<'_, '_> {
         }
         let (role, range) = (Role::Contents(region, bytes), self.inputs.contents(region, bytes).1);
         let symbol = self.inputs.symbol(role, site as u32 + 1, range, terms);
-        terms.apply(symbol, &[&self.inputs.thread[3..], counters, &[offset]].concat())
+        let whole_grid =
+            global && self.options.checks.between_blocks && self.grid_sites.contains(&site);
+        let block = if whole_grid { &[] } else { &self.inputs.thread[3..] };
+        terms.apply(symbol, &[block, counters, &[offset]].concat())
     }
 
     /// Any value. Where a claim speaks of the array, two loads with no write between them agree.
@@ -253,18 +300,28 @@ impl Executor<'_, '_> {
             let (parts, constant) = self.prover.terms.parts(offset);
             constant % size == 0 && parts.iter().all(|part| part.1 % size == 0)
         };
+        // A value is copied for its writer, so a cipher's rounds would grow without end.
+        let is_small = |value: Term| self.prover.terms.subterms(&[value]).len() <= LARGEST_FOLLOWED;
         // Another thread's stores can be followed only if all of that interval's are known.
         let whole = (1..=MOST_FOLLOWED).contains(&stores.len())
             && all_precede(rest, interval)
             && aligned(read.offset)
-            && stores.iter().all(|store| aligned(store.offset))
+            && stores.iter().all(|store| aligned(store.offset) && is_small(store.value))
             && (deep || self.levels.is_empty());
         if !whole {
             return self.overlay(read, &stores, unknown);
         }
         let writers: Vec<_> = stores
             .iter()
-            .map(|store| self.solve_for_thread(store.path, store.offset, read.offset))
+            .map(|store| {
+                solve_for_thread(
+                    self.inputs,
+                    &mut self.prover.terms,
+                    store.path,
+                    store.offset,
+                    read.offset,
+                )
+            })
             .collect();
         let otherwise = if deep && writers.iter().all(|writer| writer.1) {
             self.carried(read, rest, unknown, depth + 1)
@@ -295,41 +352,6 @@ impl Executor<'_, '_> {
             }
         }
         terms.and(&bounds)
-    }
-
-    /// A thread of this block for which an offset under a path may come to `wanted`, as a
-    /// replacement of `threadIdx`; and whether no other can.
-    pub(super) fn solve_for_thread(
-        &mut self,
-        path: Term,
-        offset: Term,
-        wanted: Term,
-    ) -> (Vec<(Term, Term)>, bool) {
-        let terms = &mut self.prover.terms;
-        let axes = self.inputs.thread[..3].iter().filter(|&&axis| terms.constant(axis).is_none());
-        let (axes, mut thread): (Vec<Term>, _) = (axes.copied().collect(), Vec::new());
-        for test in terms.conjuncts(path) {
-            if let Node::Zero(sum) = terms[test]
-                && let (parts, constant) = terms.parts(sum)
-                && let [(axis, by @ (1 | -1))] = parts[..]
-                && axes.contains(&axis)
-            {
-                thread.push((axis, terms.int(-constant * by)));
-            }
-        }
-        let x = self.inputs.thread[0];
-        let step = terms.parts(offset).0.iter().find(|part| part.0 == x).map(|part| part.1);
-        if let Some(step) = step.filter(|_| thread.iter().all(|pair| pair.0 != x)) {
-            let rest = terms.combine(&[(offset, 1), (x, -step)], 0);
-            let distance = terms.combine(&[(wanted, step.signum()), (rest, -step.signum())], 0);
-            let linear = terms.subterms(&[rest]).iter().all(|term| !axes.contains(term));
-            thread.push((x, terms.div_by(distance, step.abs())));
-            if !linear {
-                return (thread, false);
-            }
-        }
-        let only = axes.iter().all(|axis| thread.iter().any(|pair| pair.0 == *axis));
-        (thread, only)
     }
 
     /// What an element holds after this thread's stores, the latest of which comes first.

@@ -98,7 +98,11 @@ impl Executor<'_, '_> {
                     Phase::at(self.new_site(), self.counters());
                 self.clobber(None);
             }
-            Op::Fence(_) | Op::Print => {}
+            Op::Fence(_) => {
+                let point = self.point(value);
+                self.summary.fences.push(point);
+            }
+            Op::Print => {}
             op => self.gap(value, format!("{op:?}")),
         }
     }
@@ -189,6 +193,9 @@ impl Executor<'_, '_> {
     fn barrier(&mut self, inst: Value, fences: Fences) {
         self.meet(inst, None);
         let passed = match self.here.phases[0].only().cloned() {
+            _ if fences.grid && self.intervals == Intervals::ByCount => {
+                return self.gap(inst, "a barrier of the grid among barriers that are counted");
+            }
             Some(origin) if self.intervals == Intervals::ByCount => {
                 Phase::at(origin.site, vec![self.terms().offset(origin.counters[0], 1)])
             }
@@ -201,7 +208,9 @@ impl Executor<'_, '_> {
             (Channel::Shared, fences.shared),
             (Channel::Global, fences.global),
             (Channel::Warp, self.shape.has_warp_sync),
+            (Channel::Grid, fences.grid),
         ];
+        self.grid_sites.extend(passed.only().filter(|_| fences.grid).map(|origin| origin.site));
         channels
             .into_iter()
             .filter(|channel| channel.1)
@@ -216,7 +225,28 @@ impl Executor<'_, '_> {
             return self.fresh(Role::Unknown, range, self.uniformity.of(value));
         }
         let number = self.fresh(Role::Unknown, Range::new(0, 1), self.uniformity.of(value));
-        self.tally(number, vote, own)
+        let outcome = self.tally(number, vote, own);
+        if !self.kernel.handed_over.is_empty() && self.intervals == Intervals::BySite {
+            // Some thread decided it, and what that thread saw may order accesses.
+            let mut voter = Vec::new();
+            for axis in self.inputs.thread.into_iter().take(3) {
+                if self.prover.terms.constant(axis).is_none() {
+                    let range = Range::of_type(Sign::Unsigned, 16);
+                    voter.push((axis, self.fresh(Role::Unknown, range, self.uniformity.of(value))));
+                }
+            }
+            let (exists, terms) = (self.exists(&voter), self.terms());
+            let theirs = terms.replace(own, &voter);
+            let (decided, theirs) = if vote == Vote::All {
+                (terms.not(outcome), terms.not(theirs))
+            } else {
+                (outcome, theirs)
+            };
+            let found = terms.and(&[exists, theirs]);
+            let fact = terms.implies(decided, found);
+            self.learn(fact, Some(number));
+        }
+        outcome
     }
 
     /// The outcome of `All` or `Any`, which agrees with the thread's own vote.

@@ -6,7 +6,7 @@ use kernel::*;
 
 use super::blocks::Ends;
 use super::phase::Origin;
-use super::{Channel, Edge, Executor, Intervals, Level, PER_THREAD, Phase};
+use super::{Channel, Edge, Executor, Finish, Intervals, Level, PER_THREAD, Phase};
 use crate::logic::{FALSE, Node, Range, Role, Symbol, TRUE, Term};
 
 /// The most iterations that are unrolled: enough to shift out every bit of a word.
@@ -84,13 +84,15 @@ impl Executor<'_, '_> {
     }
 
     /// The channels that a barrier within a loop may advance.
-    fn advanced_channels(&self, id: LoopId) -> [bool; 3] {
-        let mut advanced = [false; 3];
+    fn advanced_channels(&self, id: LoopId) -> [bool; 4] {
+        let mut advanced = [false; 4];
         for &value in self.uniformity.flow[id].blocks().flat_map(|block| &self.kernel[block].insts)
         {
             let own = match self.kernel[value].op {
-                Op::Barrier(fences, _) => [fences.shared, fences.global, self.shape.has_warp_sync],
-                op => [false, false, matches!(op, Op::WarpSync | Op::AwaitCopies)],
+                Op::Barrier(fences, _) => {
+                    [fences.shared, fences.global, self.shape.has_warp_sync, fences.grid]
+                }
+                op => [false, false, matches!(op, Op::WarpSync | Op::AwaitCopies), false],
             };
             advanced = std::array::from_fn(|channel| advanced[channel] | own[channel]);
         }
@@ -306,7 +308,7 @@ impl Executor<'_, '_> {
                 .take_while(|&index| Some(index) != facts)
                 .map(|index| (self.summary.facts[index].formula, self.summary.facts[index].about))
                 .collect();
-        let meanings: [Option<Phase>; 3] = std::array::from_fn(|channel| {
+        let meanings: [Option<Phase>; 4] = std::array::from_fn(|channel| {
             let latch = ends.latch.as_ref().map(|latch| &latch.phases[channel]);
             advanced[channel].then(|| {
                 self.header_phase(id, &entry.phases[channel], latch, site, counter, &inner)
@@ -321,6 +323,7 @@ impl Executor<'_, '_> {
         for touch in &mut self.summary.touches[touches..] {
             expand(&mut touch.phases[0], Channel::of(self.kernel[touch.region].space) as usize);
             expand(&mut touch.phases[1], Channel::Warp as usize);
+            expand(&mut touch.phases[2], Channel::Grid as usize);
         }
         let mut exits = ends.exits;
         let assertions =
@@ -329,7 +332,7 @@ impl Executor<'_, '_> {
             phases.iter_mut().enumerate().for_each(|(channel, phase)| expand(phase, channel));
         }
 
-        let depth = entry.path.len();
+        let (depth, first_phis) = (entry.path.len(), entry.phis.clone());
         self.here = entry;
         let last = match iteration.last.filter(|_| exits.len() == 1) {
             Some(last) => last,
@@ -352,6 +355,8 @@ impl Executor<'_, '_> {
         for value in &self.shape.escaping[id.index()] {
             self.values[value.index()] = terms.substitute(self.values[value.index()], &mut at_last);
         }
+        let latch_facts: Vec<Term> =
+            inner.iter().filter(|fact| fact.1.is_some()).map(|fact| fact.0).collect();
         let inner: Vec<_> = inner
             .into_iter()
             .rev()
@@ -360,7 +365,15 @@ impl Executor<'_, '_> {
             .collect();
         let ended = [terms.substitute(iteration.reached, &mut at_last), terms.or(&ways)];
         let ended = terms.and(&ended);
-        if terms.role(last) == Some(Role::Counter) {
+        let counts = terms.role(last) == Some(Role::Counter);
+        if self.uniformity.polling.any() {
+            let edges = [Some(&first_phis[..]), ends.latch.as_ref().map(|latch| &latch.phis[..])];
+            let repeats =
+                ends.latch.as_ref().map_or(FALSE, |latch| self.prover.terms.and(&latch.path));
+            let finish = Finish { id, entered: self.path(), last, ended, repeats };
+            self.record_finish(finish, counter, &iteration.phis, edges, &latch_facts);
+        }
+        if counts {
             self.learn(ended, Some(last));
         }
         for &unknown in &iteration.unknowns {
@@ -384,6 +397,41 @@ impl Executor<'_, '_> {
             }
         }
         exits
+    }
+
+    /// Notes how a loop ends, and how the variables that steer it pass from each iteration to the next.
+    fn record_finish(
+        &mut self,
+        mut finish: Finish,
+        counter: Term,
+        phis: &[Term],
+        [entry, latch]: [Option<&[Term]>; 2],
+        facts: &[Term],
+    ) {
+        let (kernel, terms) = (self.kernel, &mut self.prover.terms);
+        let header = self.uniformity.flow[finish.id].header;
+        let passed = |values: Option<&[Term]>, iteration: Term, terms: &mut crate::logic::Terms| {
+            let mut links = Vec::new();
+            for ((phi, &form), &value) in
+                kernel.phis(header).zip(phis).zip(values.unwrap_or_default())
+            {
+                let open = terms.subterms(&[form]).iter().any(|&part| {
+                    terms.role(part) == Some(Role::Unknown) && !terms.predates(part, counter)
+                });
+                if open && self.shape.steering[phi.index()] {
+                    let form = terms.replace(form, &[(counter, iteration)]);
+                    links.push(terms.compare(Compare::Equal, form, value, kernel[phi].width));
+                }
+            }
+            terms.and(&links)
+        };
+        let (zero, next) = (terms.int(0), terms.offset(counter, 1));
+        let ended = [finish.ended, passed(entry, zero, terms)];
+        let ended = terms.and(&ended);
+        finish.ended = terms.implies(finish.entered, ended);
+        let repeats = [finish.repeats, passed(latch, next, terms), terms.and(facts)];
+        finish.repeats = terms.and(&repeats);
+        self.summary.finishes.insert(counter, finish);
     }
 
     /// Whether a loop's last iteration leaves memory and the interval as it found them.

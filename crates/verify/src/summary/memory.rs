@@ -3,7 +3,7 @@
 use kernel::*;
 
 use super::contents::{Change, Read, Store};
-use super::{Channel, Executor, PER_THREAD, Touch, Tracked};
+use super::{Channel, Executor, Touch, Tracked};
 use crate::logic::{FALSE, Node, Range, Role, TRUE, Term};
 
 /// An initialised table of up to this many elements is known exactly at any index.
@@ -140,7 +140,7 @@ impl Executor<'_, '_> {
             }
             let relied_on = self.claims.relied_on[inst.index()] && self.race_free;
             if (!ghost || relied_on) && !self.probing {
-                let phases = [Channel::of(kernel[region].space), Channel::Warp]
+                let phases = [Channel::of(kernel[region].space), Channel::Warp, Channel::Grid]
                     .map(|channel| self.here.phases[channel as usize].clone());
                 self.summary.touches.push(Touch {
                     point,
@@ -149,6 +149,7 @@ impl Executor<'_, '_> {
                     offset,
                     bytes: access.bytes,
                     stored,
+                    operands: args[1..].iter().map(|&arg| self.value(arg)).collect(),
                     loaded: None,
                     phases,
                 });
@@ -206,7 +207,10 @@ impl Executor<'_, '_> {
         {
             return Some(self.unwritten(inst, region, offset, access.bytes));
         } else if cell.is_some()
-            || space != Space::Private && (access.is_atomic() || !self.race_free)
+            || space != Space::Private
+                && (access.is_atomic()
+                    || self.uniformity.polling.is_unsteady(inst)
+                    || !self.race_free)
         {
             return None;
         }
@@ -275,64 +279,5 @@ impl Executor<'_, '_> {
             value = if index == 0 { held } else { terms.ite(reached, held, value) };
         }
         terms.ite(inside, value, outside)
-    }
-
-    /// The result of adding to a counter that the kernel only ever adds one constant to.
-    fn ticket(&mut self, inst: Value, region: RegionId, offset: Term) -> Option<Term> {
-        let kernel = self.kernel;
-        let step = |value: Value| match kernel[value].op {
-            Op::Atomic(access, name)
-                if matches!(&kernel[name], "add.u32" | "add.s32" | "add.u64") =>
-            {
-                let scoped =
-                    access.strength == Strength::Atomic || kernel[region].space == Space::Shared;
-                kernel
-                    .constant(kernel[value].args[1])
-                    .filter(|step| scoped && (1..1 << 16).contains(step))
-                    .zip(Some(access.bytes))
-            }
-            _ => None,
-        };
-        let own = step(inst).filter(|_| self.shape.indexing[inst.index()])?;
-        // A counter that is reset before the first ticket is taken still gives each once.
-        let first = kernel
-            .values()
-            .find(|&value| step(value).is_some() && kernel.targets(value).contains(&region))?;
-        let outermost = self.uniformity.flow.loops_of(kernel.homes()[first.index()]).last();
-        let start = outermost
-            .and_then(|id| {
-                self.uniformity.flow[id]
-                    .blocks()
-                    .find_map(|block| kernel[block].insts.first().copied())
-            })
-            .unwrap_or(first);
-        let mut writers = kernel
-            .values()
-            .filter(|&value| kernel[value].op.writes() && kernel.targets(value).contains(&region));
-        let reset = |value: Value| {
-            value < start
-                && self.race_free
-                && kernel[value].op.access().is_some_and(|access| !access.is_atomic())
-        };
-        writers.all(|value| step(value) == Some(own) || reset(value)).then_some(())?;
-        self.inputs.state(format!("the counter `{}` does not wrap around", kernel[region].name));
-        let block =
-            if kernel[region].space == Space::Shared { &self.inputs.thread[3..] } else { &[] };
-        let mut args = [block, &[offset]].concat();
-        let role = Role::Ticket { step: own.0 as u32, cell: args.len() as u8 };
-        let site = self.new_site();
-        args.push(self.terms().int(site as i128));
-        args.extend(self.instance(PER_THREAD));
-        let (range, zero) =
-            (Range::of_type(self.shape.signs[inst.index()], own.1 * 8), self.terms().int(0));
-        (args.len() <= 20).then_some(())?;
-        args.resize(20, zero);
-        let symbol = self.inputs.symbol(
-            role,
-            region.0 * 2 + u32::from(range.low < 0),
-            range,
-            &mut self.prover.terms,
-        );
-        Some(self.terms().apply(symbol, &args))
     }
 }

@@ -13,9 +13,11 @@ mod invariants;
 mod loops;
 mod memory;
 mod phase;
+mod tickets;
 mod transfers;
 mod warp;
 
+pub use contents::solve_for_thread;
 pub use ghosts::{Taken, Tracked};
 use kernel::*;
 pub use phase::{Channel, Phase};
@@ -50,10 +52,12 @@ pub struct Touch {
     pub bytes: u8,
     /// What a store writes.
     pub stored: Option<Term>,
+    /// The operands after the address.
+    pub operands: smallvec::SmallVec<[Term; 2]>,
     /// What a load or an atomic operation returns.
     pub loaded: Option<Term>,
-    /// The last barrier that ordered this memory, and the last warp-level one.
-    pub phases: [Phase; 2],
+    /// The last barrier that ordered this memory, the last warp-level one, and the last of the grid.
+    pub phases: [Phase; 3],
 }
 
 /// An assertion.
@@ -61,7 +65,7 @@ pub struct Assertion {
     pub point: Point,
     pub condition: Term,
     pub questions: ghosts::Questions,
-    phases: [Phase; 3],
+    phases: [Phase; 4],
 }
 
 /// A barrier or a `__syncwarp`, which threads must reach together.
@@ -83,6 +87,19 @@ pub struct Gathering {
     pub reads_other: Term,
 }
 
+/// How a summarised loop goes on and ends.
+#[derive(Clone, Copy)]
+pub struct Finish {
+    pub id: LoopId,
+    /// The path to it.
+    pub entered: Term,
+    /// The iteration in which it is left, and what is true once it has been.
+    pub last: Term,
+    pub ended: Term,
+    /// What is true of an iteration that another follows.
+    pub repeats: Term,
+}
+
 /// Something true, which is only worth telling the solver when its subject is in the question.
 #[derive(Clone)]
 struct Fact {
@@ -100,6 +117,9 @@ pub struct Summary {
     pub gatherings: Vec<Gathering>,
     /// Each test that a thread may pass, with its block and the block that it leads away from.
     pub turns: Vec<(Term, BlockId, BlockId)>,
+    pub fences: Vec<Point>,
+    /// In a kernel that polls, each summarised loop by its counter.
+    pub finishes: rustc_hash::FxHashMap<Term, Finish>,
     /// What is not modelled, and so must be unreachable.
     pub gaps: Vec<(Point, String)>,
     /// The paths that trap.
@@ -201,7 +221,7 @@ pub enum Intervals {
 struct Edge {
     /// The conditions that lead along it, in order.
     path: Vec<Term>,
-    phases: [Phase; 3],
+    phases: [Phase; 4],
     /// The values of its target's phis.
     phis: Vec<Term>,
 }
@@ -266,6 +286,10 @@ pub struct Executor<'e, 'k> {
     /// The block to stop after.
     last_block: BlockId,
     executed: usize,
+    /// For an atomic operation that adds a computed amount, in a trial or not: whether it gives tickets.
+    reserving: rustc_hash::FxHashMap<(Value, bool), bool>,
+    /// The sites of the barriers of the grid.
+    grid_sites: Vec<usize>,
     /// When the latest asynchronous copy started, which is the order of all its accesses.
     latest_copy: usize,
 }
@@ -303,7 +327,7 @@ impl<'e, 'k> Executor<'e, 'k> {
                 .collect(),
             here: Edge {
                 path: Vec::new(),
-                phases: [(); 3].map(|()| Phase::start(intervals, zero)),
+                phases: [(); 4].map(|()| Phase::start(intervals, zero)),
                 phis: Vec::new(),
             },
             prover,
@@ -328,6 +352,8 @@ impl<'e, 'k> Executor<'e, 'k> {
             probing: false,
             last_block: BlockId(u32::MAX),
             executed: 0,
+            reserving: Default::default(),
+            grid_sites: Vec::new(),
             latest_copy: 0,
         }
     }

@@ -15,6 +15,8 @@ pub enum Channel {
     /// The lanes of a warp, which `__syncwarp` orders too. OpenCL has no warps, and this is its
     /// asynchronous copies, which only a wait orders.
     Warp,
+    /// The blocks of the grid.
+    Grid,
 }
 
 impl Channel {

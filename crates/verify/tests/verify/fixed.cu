@@ -134,7 +134,7 @@ __global__ void not_modelled(int *a) { asm volatile("discard.global.L2 [%0], 128
 // only_traps: unknown, trap
 __global__ void only_traps() { __trap(); }
 
-// last_block: unknown
+// last_block: violated, missing acquire fence, fence.sc.gpu
 __global__ void last_block(int *parts, unsigned *done, int *sum) {
     if (T != 0) return;
     parts[blockIdx.x] = 1;

@@ -1,6 +1,6 @@
 //! `warpcheck verify`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kernel::compile::{Compiler, Database, Unit};
@@ -52,6 +52,9 @@ pub struct Arguments {
     /// The time for each kernel; 0 is no limit
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = values::timeout)]
     timeout: Duration,
+    /// Save the litmus test of each missing fence or narrow scope in this folder
+    #[arg(long, value_name = "FOLDER")]
+    litmus: Option<PathBuf>,
     /// Print one JSON object for each file
     #[arg(long)]
     json: bool,
@@ -203,7 +206,7 @@ impl Arguments {
             recordings: &recordings,
             foreign: &foreign,
         };
-        self.whole.report(&run, self.json, self.sarif)
+        self.whole.report(&run, self.json, self.sarif, self.litmus.as_deref())
     }
 }
 
@@ -264,7 +267,13 @@ fn print_file(checked: &Checked, json: bool, sarif: bool) {
 }
 
 impl Whole {
-    fn report(&self, run: &Run<'_>, json: bool, sarif: bool) -> anyhow::Result<Status> {
+    fn report(
+        &self,
+        run: &Run<'_>,
+        json: bool,
+        sarif: bool,
+        litmus: Option<&Path>,
+    ) -> anyhow::Result<Status> {
         let implied = self.baseline.is_some() || self.write_baseline;
         let fail_on = self.fail_on.unwrap_or(if implied { FailOn::New } else { FailOn::Unknown });
         let named = self.baseline.clone().or(run.config.baseline.clone());
@@ -302,6 +311,11 @@ impl Whole {
             run.partial || !run.project || !errors.is_empty() || run.options.kernel.is_some();
         conclusion.note.iter().chain(&conclusion.errors).for_each(terminal::print_diagnostic);
         errors.extend(conclusion.errors.iter().map(Diagnostic::to_string));
+        if let Some(folder) = litmus {
+            for path in verify::save_litmus_tests(&reports, folder)? {
+                print_note(format!("wrote {}", path.display()));
+            }
+        }
         if self.suggest {
             let added = project::suggest(run.config, &reports)?;
             print_note(format!(

@@ -1,0 +1,136 @@
+//! Results of atomic operations that no two calls share.
+
+use kernel::*;
+
+use super::{Executor, PER_THREAD};
+use crate::logic::{Range, Role, Term};
+
+/// A ticket names its call by at most this many terms.
+const ARGUMENTS: usize = 20;
+
+/// How an atomic operation moves a counter.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    Constant(i128),
+    /// By an amount that is computed.
+    Reserve,
+}
+
+fn step(kernel: &Kernel, inst: Value, region: RegionId) -> Option<(Step, u8)> {
+    let Op::Atomic(access, name) = kernel[inst].op else { return None };
+    (access.strength == Strength::Atomic || kernel[region].space == Space::Shared).then_some(())?;
+    let operand = kernel.constant(kernel[inst].args[1]);
+    let step = match (&kernel[name], operand.map(|bits| Sign::Signed.read(bits, access.bytes * 8)))
+    {
+        ("add.u32" | "add.s32" | "add.u64", None) => Step::Reserve,
+        ("add.u32" | "add.s32" | "add.u64", Some(by)) if (1..1 << 16).contains(&by.abs()) => {
+            Step::Constant(by)
+        }
+        // A smaller limit is there to wrap at.
+        ("inc.u32", _) if operand >= Some(1 << 30) => Step::Constant(1),
+        _ => return None,
+    };
+    Some((step, access.bytes))
+}
+
+impl Executor<'_, '_> {
+    /// The result of moving a counter that the kernel only ever moves one way. Two results are at
+    /// least a step apart.
+    pub(super) fn ticket(&mut self, inst: Value, region: RegionId, offset: Term) -> Option<Term> {
+        let (kernel, handing_over) = (self.kernel, !self.kernel.handed_over.is_empty());
+        let matters = self.shape.indexing[inst.index()] || handing_over && self.is_awaited(inst);
+        let (own, bytes) = step(kernel, inst, region).filter(|_| matters)?;
+        let writers: Vec<Value> = kernel
+            .values()
+            .filter(|&value| kernel[value].op.writes() && kernel.targets(value).contains(&region))
+            .filter(|&value| !self.is_apart(inst, value))
+            .collect();
+        // A counter that is reset before the first ticket is taken still gives each once.
+        let first = *writers.iter().find(|&&value| step(kernel, value, region).is_some())?;
+        let flow = &self.uniformity.flow;
+        let outermost = flow.loops_of(self.claims.homes[first.index()]).last();
+        let start = outermost
+            .and_then(|id| flow[id].blocks().find_map(|block| kernel[block].insts.first().copied()))
+            .unwrap_or(first);
+        let reset = |value: Value| {
+            value < start
+                && self.race_free
+                && !kernel.handed_over.contains(&region)
+                && !self.uniformity.polling.tolerates(kernel, [value, inst], Distance::Block)
+                && kernel[value].op.access().is_some_and(|access| !access.is_atomic())
+        };
+        let alike = |value| {
+            step(kernel, value, region) == Some((own, bytes))
+                && (own != Step::Reserve || value == inst)
+        };
+        writers.iter().all(|&value| alike(value) || reset(value)).then_some(())?;
+        let amount = match own {
+            Step::Constant(_) => None,
+            Step::Reserve => Some(self.reserved(inst, region, bytes)?),
+        };
+        self.inputs.state(format!("the counter `{}` does not wrap around", kernel[region].name));
+        let block =
+            if kernel[region].space == Space::Shared { &self.inputs.thread[3..] } else { &[] };
+        let mut args = [block, &[offset]].concat();
+        let step = if let Step::Constant(by) = own { by.unsigned_abs() as u32 } else { 0 };
+        let role = Role::Ticket { step, cell: args.len() as u8 };
+        let site = self.new_site();
+        args.push(self.terms().int(site as i128));
+        args.extend(self.instance(PER_THREAD));
+        let (range, zero) =
+            (Range::of_type(self.shape.signs[inst.index()], bytes * 8), self.terms().int(0));
+        (args.len() < ARGUMENTS).then_some(())?;
+        args.resize(ARGUMENTS - 1, zero);
+        args.push(amount.unwrap_or(zero));
+        let variant = region.0 * 2 + u32::from(range.low < 0);
+        let symbol = self.inputs.symbol(role, variant, range, &mut self.prover.terms);
+        Some(self.terms().apply(symbol, &args))
+    }
+
+    /// How many places a call reserves. It must not give any back.
+    fn reserved(&mut self, inst: Value, region: RegionId, bytes: u8) -> Option<Term> {
+        let (word, sign) = (self.value(self.kernel[inst].args[1]), self.shape.signs[inst.index()]);
+        let unsigned = matches!(self.kernel[region].element().kind, Kind::Unsigned);
+        let terms = self.terms();
+        let amount = terms.read(word, bytes * 8, if unsigned { Sign::Unsigned } else { sign });
+        let natural = terms.range(amount).low >= 0;
+        // In an unrolled loop this is asked several times, and all must agree.
+        if *self.reserving.entry((inst, self.probing)).or_insert(natural) && !natural {
+            self.gap(inst, "a counter that may go down as well as up");
+        }
+        (natural && self.reserving[&(inst, self.probing)]).then_some(amount)
+    }
+
+    /// Whether a thread waits for another word to reach an operation's result, as in a ticket lock.
+    fn is_awaited(&self, inst: Value) -> bool {
+        let (kernel, polling) = (self.kernel, &self.uniformity.polling);
+        let waits = |poll: Value| {
+            polling.polls(poll) && Polling::spins(kernel, &self.uniformity.flow, poll).is_some()
+        };
+        self.shape.steering[inst.index()] && kernel.values().any(waits)
+    }
+
+    /// Whether two accesses are at different constant offsets from one address, as two fields are.
+    fn is_apart(&self, a: Value, b: Value) -> bool {
+        let kernel = self.kernel;
+        let place = |inst: Value| {
+            let (mut base, mut offset) = (kernel[inst].args[0], 0u64);
+            while let (Op::Binary(Binary::Add), &[left, right]) =
+                (kernel[base].op, &kernel[base].args[..])
+                && let Some(step) = kernel.constant(right)
+            {
+                (base, offset) = (left, offset.wrapping_add(step));
+            }
+            let fixed = matches!(kernel[base].op, Op::Address(_) | Op::Parameter(..));
+            let bytes = kernel[inst]
+                .op
+                .access()
+                .filter(|_| fixed && !matches!(kernel[inst].op, Op::Span(..)))?
+                .bytes;
+            Some((base, offset, u64::from(bytes)))
+        };
+        place(a).zip(place(b)).is_some_and(|((base, at, bytes), (other, from, size))| {
+            base == other && from.wrapping_sub(at) >= bytes && at.wrapping_sub(from) >= size
+        })
+    }
+}

@@ -1,0 +1,223 @@
+//! Locks: words that give threads turns, one after another.
+//!
+//! A ticket lock's turns are numbered by its value, which only the holder of a turn moves on by one.
+//! A spin lock's are numbered by the order of the successful attempts, which no thread sees. Either
+//! way, whoever has a later turn has observed the write that ended an earlier one.
+
+use std::rc::Rc;
+
+use super::causality::{Earlier, Sighting};
+use super::moments::Moment;
+use super::words::{Deed, Doers, Effect, Use, Word};
+use super::{Reach, Reasoner};
+use crate::logic::{FALSE, Range, Role, Symbol, TRUE, Term};
+
+/// How a word gives turns.
+pub struct Turns {
+    /// For a spin lock: its value when free, and what numbers its successful attempts.
+    free: Option<(Term, Symbol)>,
+    /// The polls that may start a turn, and the writes that end one.
+    entries: Vec<Rc<Use>>,
+    exits: Vec<Rc<Use>>,
+}
+
+/// A lock is not followed in loops nested more deeply than this.
+const DEEPEST: usize = 6;
+
+impl Reasoner<'_, '_, '_> {
+    /// Whether a poll started a turn, and that turn's number.
+    fn turn(&mut self, turns: &Turns, word: &Word, poll: &Deed) -> (Term, Term) {
+        let seen = self.seen(poll);
+        let Some((free, symbol)) = turns.free else { return (TRUE, seen) };
+        let Moment { point, thread, counters } = &poll.moment;
+        let [site, zero] = [point.order as i128, 0].map(|number| self.terms().int(number));
+        let mut args = [&[site], &thread[..], counters].concat();
+        args.resize(7 + DEEPEST, zero);
+        (self.equal(word, seen, free), self.terms().apply(symbol, &args))
+    }
+
+    /// The polls that may have started the turn which a write ends, the latest first. Each happens if
+    /// it did start a turn on that element.
+    fn starts(&mut self, turns: &Turns, word: &Word, exit: &Deed) -> Vec<(Deed, Term)> {
+        let mut starts = Vec::new();
+        for mut poll in self.past_deeds(&exit.moment, &turns.entries, Doers::Block) {
+            let (won, number) = self.turn(turns, word, &poll);
+            let held = [won, self.same_element(&poll, exit)];
+            let held = self.terms().and(&held);
+            let sure = [poll.happens, self.terms().implies(poll.known, held)];
+            poll.happens = self.terms().and(&sure);
+            starts.extend((poll.happens != FALSE).then_some((poll, number)));
+        }
+        starts
+    }
+
+    /// The number of the turn that a write ends, and what is known of it.
+    fn ended_turn(&mut self, turns: &Turns, word: &Word, exit: &Deed) -> (Term, Term) {
+        let (mut number, mut facts) = (self.terms().int(-1), Vec::new());
+        for (poll, own) in self.starts(turns, word, exit).into_iter().rev() {
+            number = self.terms().ite(poll.happens, own, number);
+            facts.push(self.terms().implies(poll.happens, poll.known));
+        }
+        (number, self.terms().and(&facts))
+    }
+
+    fn spin_lock(&mut self, word: &Word) -> Option<Turns> {
+        let writes = word.writes();
+        let expected = |own: &Rc<Use>| match own.effect {
+            Effect::Swap { expected, .. } if own.polls => Some(expected),
+            _ => None,
+        };
+        let unpolled = |own: &Rc<Use>| match own.effect {
+            Effect::Store(value) if !own.polls => Some(value),
+            _ => None,
+        };
+        let zero = self.terms().int(0);
+        let free =
+            writes.iter().find_map(expected).or(writes.iter().find_map(unpolled)).unwrap_or(zero);
+        self.terms().constant(free)?;
+        let taken = |own: &Use| match own.effect {
+            Effect::Swap { expected, new } if expected == free => Some(new),
+            Effect::Store(new) if new != free => Some(new),
+            Effect::SetBits(bits) if free == zero => Some(bits),
+            _ => None,
+        };
+        let (entries, exits): (Vec<_>, Vec<_>) =
+            writes.into_iter().partition(|own| own.atomic && own.polls && taken(own).is_some());
+        let one = self.terms().int(1);
+        let frees = |own: &Rc<Use>| match own.effect {
+            Effect::Store(value) | Effect::Swap { new: value, .. } => value == free,
+            Effect::Add(-1) => {
+                free == zero && entries.iter().all(|entry| taken(entry) == Some(one))
+            }
+            _ => false,
+        };
+        (!entries.is_empty() && exits.iter().all(frees)).then_some(())?;
+        let takes = self.always(&entries, |this, entry| {
+            let new = this.number(entry, taken(&entry.of).unwrap_or(free));
+            let stays_free = this.equal(word, new, free);
+            this.terms().not(stays_free)
+        });
+        let symbol =
+            self.terms().timeless_symbol(Role::Ticket { step: 1, cell: 0 }, Range::new(0, 1 << 60));
+        takes.then_some(Turns { free: Some((free, symbol)), entries, exits })
+    }
+
+    fn ticket_lock(&mut self, word: &Word) -> Option<Turns> {
+        let (entries, exits) =
+            (word.select(|own| own.spins && own.effect == Effect::Read), word.writes());
+        let turns = Turns { free: None, entries, exits };
+        let loads = word.select(|own| own.effect == Effect::Read);
+        let moves_on = !turns.entries.is_empty()
+            && self.always(&turns.exits, |this, exit| {
+                let Effect::Store(stored) = exit.of.effect else {
+                    return if exit.of.effect == Effect::Add(1) { TRUE } else { FALSE };
+                };
+                let ((number, known), stored) =
+                    (this.ended_turn(&turns, word, exit), this.number(exit, stored));
+                let before = this.terms().offset(stored, -1);
+                // The holder may read the word again, which nobody else changes.
+                let (starts, again) = (
+                    this.starts(&turns, word, exit),
+                    this.past_deeds(&exit.moment, &loads, Doers::Own),
+                );
+                let reread = this.some(&again, |this, load| {
+                    let during = starts.iter().map(|(poll, own)| {
+                        let current = [
+                            poll.happens,
+                            this.terms().equal(*own, number),
+                            this.is_before(&poll.moment, &load.moment),
+                        ];
+                        this.terms().and(&current)
+                    });
+                    let (during, seen) = (during.collect::<Vec<_>>(), this.seen(load));
+                    let all = [
+                        this.terms().or(&during),
+                        this.same_element(load, exit),
+                        this.equal(word, seen, before),
+                    ];
+                    this.terms().and(&all)
+                });
+                let ways = [this.equal(word, number, before), reread];
+                let ways = this.terms().or(&ways);
+                this.terms().implies(known, ways)
+            });
+        moves_on.then_some(turns)
+    }
+
+    /// Sees whether a word is a lock that every thread uses as it should.
+    pub(super) fn find_turns(&mut self, word: &Word) -> Option<Turns> {
+        word.uses.iter().all(|own| own.touch.point.counters.len() <= DEEPEST).then_some(())?;
+        let turns = self.spin_lock(word).or_else(|| self.ticket_lock(word))?;
+        let by_holders = self.always(&turns.exits, |this, exit| {
+            let (number, known) = this.ended_turn(&turns, word, exit);
+            let mut ways = Vec::new();
+            for (poll, own) in this.starts(&turns, word, exit) {
+                // An atomic operation passes on what earlier holders released. A store must do so itself.
+                let mut relays = Vec::from_iter(exit.of.atomic.then_some(TRUE));
+                for release in this.releases(exit, None).into_iter().filter(|_| !exit.of.atomic) {
+                    let acquisitions = this.acquisitions(&poll, &release.start);
+                    let answered = this.answers(&release.half, &acquisitions, word.distance);
+                    let relay =
+                        [release.when, answered, this.is_before(&poll.moment, &release.start)];
+                    relays.push(this.terms().and(&relay));
+                }
+                let way = [poll.happens, this.terms().equal(own, number), this.terms().or(&relays)];
+                ways.push(this.terms().and(&way));
+            }
+            let ways = this.terms().or(&ways);
+            this.terms().implies(known, ways)
+        });
+        let once_each = by_holders
+            && self.never([&turns.exits, &turns.exits], |this, a, b| {
+                let [(first, a_known), (second, b_known)] =
+                    [a, b].map(|exit| this.ended_turn(&turns, word, exit));
+                let same = this.same_moment(&a.moment, &b.moment);
+                let twice = [
+                    a_known,
+                    b_known,
+                    this.same_element(a, b),
+                    this.terms().equal(first, second),
+                    this.terms().not(same),
+                ];
+                this.terms().and(&twice)
+            });
+        once_each.then_some(turns)
+    }
+
+    /// If the earlier access's thread or block had an earlier turn, some write ended that turn.
+    pub(super) fn behind_turn(
+        &mut self,
+        turns: &Turns,
+        earlier: &Earlier<'_>,
+        sighting: &Sighting<'_>,
+        reach: Reach,
+    ) -> Term {
+        let (word, poll) = (sighting.word, &sighting.poll);
+        if !turns.entries.iter().any(|entry| Rc::ptr_eq(entry, &poll.of)) {
+            return TRUE;
+        } else if turns.free.is_none() {
+            self.assume_no_wrap(word);
+        }
+        let ((won, later), mut conditions) = (self.turn(turns, word, poll), Vec::new());
+        for theirs in self.past_deeds(earlier.moment, &turns.entries, Doers::Block) {
+            let (they_won, number) = self.turn(turns, word, &theirs);
+            let first =
+                [won, they_won, self.same_element(&theirs, poll), self.terms().less(number, later)];
+            let (first, mut exits) = (self.terms().and(&first), Vec::new());
+            for exit in self.any_deeds(&turns.exits).iter().filter(|_| first != FALSE) {
+                let (ended, known) = self.ended_turn(turns, word, exit);
+                let way = [
+                    known,
+                    self.terms().equal(ended, number),
+                    self.unreleased(earlier, exit, sighting, reach),
+                ];
+                exits.push(self.terms().and(&way));
+            }
+            let exits = self.terms().or(&exits);
+            let ended = [theirs.known, self.terms().implies(first, exits)];
+            let ended = self.terms().and(&ended);
+            conditions.push(self.terms().implies(theirs.happens, ended));
+        }
+        self.terms().and(&conditions)
+    }
+}
