@@ -22,6 +22,24 @@ pub fn key(parts: &impl Debug) -> Key {
     hasher.finalize().to_string()
 }
 
+/// A hash of what something writes, unless that is more than is worth reading.
+pub fn key_of(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Option<Key> {
+    /// Types that share their parts can be far longer as text than in memory.
+    const MOST_BYTES: u64 = 64 << 20;
+    struct Limited(blake3::Hasher);
+    impl Write for Limited {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            if self.0.count() < MOST_BYTES { self.0.write(bytes) } else { Ok(0) }
+        }
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut out = io::BufWriter::new(Limited(blake3::Hasher::new()));
+    write(&mut out).ok()?;
+    Some(out.into_inner().ok()?.0.finalize().to_string())
+}
+
 pub fn hash_file(path: &Path) -> Option<Key> {
     Some(blake3::Hasher::new().update_reader(File::open(path).ok()?).ok()?.finalize().to_string())
 }

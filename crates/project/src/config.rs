@@ -10,7 +10,7 @@ use crate::rule::{Argument, Extent, Item, Rule, Settings};
 type Result<T> = std::result::Result<T, Diagnostic>;
 
 const TOP_KEYS: &str = "kernels, project, launches, baseline";
-const LAUNCH_KEYS: &str = "block, grid, shared, args, assume, alias, when";
+const LAUNCH_KEYS: &str = "block, grid, cluster, shared, boxes, args, assume, alias, when";
 
 /// A project's description of its kernels' inputs.
 #[derive(Clone, Debug)]
@@ -214,6 +214,17 @@ impl Reader<'_> {
             "when" => settings.when = Some(self.text(entry)?),
             "block" => settings.block = Some(self.extent(entry)?),
             "grid" => settings.grid = Some(self.extent(entry)?),
+            "cluster" => settings.cluster = Some(self.cluster(entry)?),
+            "boxes" => {
+                for entry in entries(self.table(entry)?) {
+                    let bytes =
+                        entry.value.as_integer().filter(|bytes| (1..=1 << 18).contains(bytes));
+                    let bytes =
+                        bytes.ok_or_else(|| self.expected(&entry, "from 1 to 262,144 bytes"))?;
+                    let name = Item { text: entry.key.get().to_owned(), span: Some(entry.span()) };
+                    settings.boxes.push((name, bytes as u32));
+                }
+            }
             "shared" => {
                 let bytes = entry.value.as_integer().and_then(|bytes| bytes.try_into().ok());
                 settings.shared =
@@ -241,6 +252,18 @@ impl Reader<'_> {
         let valid =
             (1..=3).contains(&sizes.len()) && sizes.iter().all(|size| size.text.parse() != Ok(0));
         valid.then_some(Extent(sizes)).ok_or_else(|| self.expected(entry, WHAT))
+    }
+
+    fn cluster(&self, entry: &Entry<'_>) -> Result<[u32; 3]> {
+        let Extent(items) = self.extent(entry)?;
+        let sizes = [0, 1, 2]
+            .map(|axis| items.get(axis).map_or(1, |size| size.text.parse().unwrap_or(0u32)));
+        let blocks = sizes.iter().fold(1, |all: u32, &size| all.saturating_mul(size));
+        let what = format!("numbers whose product is at most {}", kernel::LARGEST_CLUSTER);
+        (1..=kernel::LARGEST_CLUSTER)
+            .contains(&blocks)
+            .then_some(sizes)
+            .ok_or_else(|| self.expected(entry, &what))
     }
 
     /// A nested table gives the fields of a struct.

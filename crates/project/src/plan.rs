@@ -142,6 +142,13 @@ impl Planner<'_> {
             self.note(item, lacking.map(|name| format!("unknown pointer `{name}`")));
             launch.options.aliases.extend(lacking.is_none().then(|| names.clone().into()));
         }
+        for (item, bytes) in layers.iter().rev().flat_map(|layer| &layer.boxes) {
+            let known = self.instance.has_array(&item.text);
+            self.note(item, (!known).then(|| format!("unknown tensor map `{}`", item.text)));
+            if known && launch.options.boxes.iter().all(|own| own.0 != item.text) {
+                launch.options.boxes.push((item.text.clone(), *bytes));
+            }
+        }
         // Only the numbers that are used are kept, so that the cache outlives edits of the others.
         let Options { names, assumptions, .. } = &mut launch.options;
         names
@@ -152,6 +159,8 @@ impl Planner<'_> {
 
     fn sizes(&mut self, layers: &[&Settings], launch: &mut Launch) -> Result<()> {
         launch.options.shared_bytes = layers.iter().rev().find_map(|layer| layer.shared);
+        let cluster = layers.iter().rev().find_map(|layer| layer.cluster);
+        launch.options.cluster = launch.options.cluster.or(cluster);
         for layer in layers.iter().rev() {
             let block =
                 self.extent("blockDim", layer.block.as_ref(), launch.options.block, launch)?;

@@ -8,6 +8,8 @@ use record::Recording;
 use report::{Diagnostic, Severity, Source};
 use verify::Instance;
 
+use crate::rule::without_build;
+
 /// The recordings that a run uses.
 #[derive(Debug, Default)]
 pub struct Recordings {
@@ -40,12 +42,6 @@ fn spelling(symbol: &str) -> String {
     without_build(&spelt.unwrap_or_else(|| symbol.to_owned()))
 }
 
-fn without_build(name: &str) -> String {
-    let before =
-        |part: &'_ str| part.find("_INTERNAL_").map_or(part.to_owned(), |at| part[..at].to_owned());
-    name.split_inclusive("::").map(before).collect()
-}
-
 impl Recordings {
     /// Reads some.
     pub fn read(paths: &[PathBuf]) -> Result<Recordings, Diagnostic> {
@@ -72,6 +68,15 @@ impl Recordings {
         files.sort();
         files.dedup();
         files
+    }
+
+    /// The architecture that the first recorded kernel ran as.
+    pub(crate) fn architecture(&self) -> Option<String> {
+        let named = self.kernels.iter().find_map(|own| own.kernel.architecture.clone());
+        named.filter(|name| {
+            name.strip_prefix("sm_")
+                .is_some_and(|rest| rest.chars().all(|c| c.is_ascii_alphanumeric()))
+        })
     }
 
     /// The recorded kernels of the same name as one in a file.

@@ -33,7 +33,10 @@ pub struct Settings {
     pub when: Option<Item>,
     pub block: Option<Extent>,
     pub grid: Option<Extent>,
+    pub cluster: Option<[u32; 3]>,
     pub shared: Option<u64>,
+    /// The names of tensor maps, each with the bytes of its box.
+    pub boxes: Vec<(Item, u32)>,
     pub arguments: Vec<Argument>,
     pub assumptions: Vec<Item>,
     /// Each is written `name=other`.
@@ -53,6 +56,24 @@ pub struct Rule {
     pub launches: Vec<Settings>,
 }
 
+/// A kernel's name without the namespaces that differ in each build.
+pub fn without_build(name: &str) -> String {
+    let before = |part: &str| part[..part.find("_INTERNAL_").unwrap_or(part.len())].to_owned();
+    name.split_inclusive("::").map(before).collect()
+}
+
+/// A kernel's name as people write it: also without the casts in `scan<(unsigned long)128>`.
+pub fn plain_name(name: &str) -> String {
+    let mut plain = String::new();
+    for c in without_build(name).chars() {
+        if (c.is_ascii_digit() || c == '-') && plain.ends_with(')') {
+            plain.truncate(plain.rfind('(').unwrap_or(plain.len()));
+        }
+        plain.push(c);
+    }
+    plain
+}
+
 impl Item {
     pub fn flag(text: &str) -> Item {
         Item { text: text.to_owned(), span: None }
@@ -64,7 +85,7 @@ impl Item {
 
     pub fn matches(&self, name: &str) -> bool {
         let squeeze = |text: &str| text.replace(' ', "");
-        self.text == name
+        squeeze(&self.text) == squeeze(name)
             || self.is_glob()
                 && Pattern::new(&squeeze(&self.text)).is_ok_and(|glob| glob.matches(&squeeze(name)))
     }
@@ -72,7 +93,8 @@ impl Item {
     pub fn matches_kernel(&self, entry: &Entry) -> bool {
         let template = verify::split_name(&entry.name).0;
         let bare = template.rsplit("::").next().unwrap_or(template);
-        let whole = self.text.contains('<').then_some(&*entry.name);
+        let plain = plain_name(&entry.name);
+        let whole = [&*entry.name, &plain].into_iter().filter(|_| self.text.contains('<'));
         entry.answers_to(&self.text)
             || [template, bare].into_iter().chain(whole).any(|name| self.matches(name))
     }
@@ -83,6 +105,7 @@ impl Settings {
     pub fn items(&self) -> impl Iterator<Item = &Item> {
         let sizes = self.block.iter().chain(&self.grid).flat_map(|extent| &extent.0);
         let names = self.arguments.iter().flat_map(|argument| &argument.names);
+        let names = names.chain(self.boxes.iter().map(|own| &own.0));
         self.when.iter().chain(sizes).chain(names).chain(&self.assumptions).chain(&self.aliases)
     }
 }
@@ -94,5 +117,23 @@ impl Rule {
             Pattern::new(&glob.text).is_ok_and(|glob| glob.matches_path(&file))
         };
         self.files.as_ref().is_none_or(matches)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_instance_is_named_as_its_source_would() {
+        let name = "ns::scan<(unsigned long)128, (Order)-1, &(_INTERNAL_6b8_a_cu_39::add(int))>";
+        let entry = Entry { name: name.to_owned(), symbol: "_Z".to_owned() };
+        let matches = |glob| Item::flag(glob).matches_kernel(&entry);
+        assert!(
+            ["scan", "sc*", "ns::*", "ns::scan<128, *", "ns::scan<128,-1,&(add(int))>"]
+                .into_iter()
+                .all(matches)
+        );
+        assert!(!["sca", "*add*", "ns::scan<12, *"].into_iter().any(matches));
     }
 }

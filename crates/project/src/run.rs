@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use kernel::compile::{HostLaunch, Language, Unit};
+use kernel::compile::{Compiler, HostLaunch, Language, Unit};
 use kernel::{Entry, Program};
 use rayon::prelude::*;
 use report::{Diagnostic, Verdict};
@@ -179,6 +179,9 @@ impl Session<'_> {
     }
 
     fn check(&self, unit: &Unit) -> Checked {
+        let usual_architecture = self.run.recordings.architecture();
+        let compiler = Compiler { usual_architecture, ..unit.compiler.clone() };
+        let unit = &Unit { file: unit.file.clone(), compiler };
         let file = if self.run.project { crate::short(&unit.file) } else { &unit.file };
         let (foreign, mut reused) = ((self.run.foreign)(unit), 0);
         let unseen = foreign.is_some();
@@ -296,9 +299,13 @@ impl Session<'_> {
             };
             let launches = planner.launches(&task.rules, &task.recorded)?;
             let mut outcome = Outcome { usage: planner.usage, ..Outcome::default() };
-            launches
-                .iter()
-                .try_for_each(|launch| self.prove_launch(instance, task, launch, &mut outcome))?;
+            let key = self.cache.as_ref().and_then(|cache| {
+                let own = cache::key_of(|out| instance.describe(out));
+                own.map(|own| cache::key(&(&cache.provers, own, task.host))).or(task.key.clone())
+            });
+            for launch in &launches {
+                self.prove_launch(instance, task.host, key.as_ref(), launch, &mut outcome)?;
+            }
             Ok(outcome)
         };
         let outcome = Instance::with(program, &task.entry, work).unwrap_or_else(|failure| {
@@ -313,23 +320,22 @@ impl Session<'_> {
         Ok(outcome)
     }
 
-    /// Each launch has its own entry too, which outlives edits that do not concern it.
+    /// Each launch has its own entry too, under a key for the kernel alone. That outlives edits
+    /// which do not concern it, and serves every file that has the same kernel.
     fn prove_launch(
         &self,
         instance: &Instance,
-        task: &Task<'_>,
+        host: &[HostLaunch],
+        key: Option<&Key>,
         launch: &Launch,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        let entry = self
-            .cache
-            .as_ref()
-            .zip(task.key.as_ref().map(|key| cache::key(&(key, &launch.options))));
+        let entry = self.cache.as_ref().zip(key.map(|key| cache::key(&(key, &launch.options))));
         let mut reports =
             entry.as_ref().and_then(|(cache, key)| cache.get::<Vec<KernelReport>>(key));
         if reports.is_none() {
             let proved = instance
-                .verify(&launch.options, task.host)
+                .verify(&launch.options, host)
                 .map_err(|error| self.blame(error, launch))?;
             let mut findings = proved.iter().flat_map(|report| &report.findings);
             let broken = findings.any(|finding| finding.message.contains("solver"));

@@ -7,6 +7,7 @@ use toml_edit::{Array, DocumentMut, Item, Table, Value};
 use verify::{FileReport, KernelReport};
 
 use crate::Config;
+use crate::rule::plain_name;
 
 const COMMENT: &str =
     "\n# Suggested: the proof needs this. Keep it only if it is true of every launch.\n";
@@ -22,9 +23,8 @@ fn conditions(reports: &[FileReport]) -> BTreeMap<String, Vec<&str>> {
         let alike = kernels.iter().all(|kernel| kernel.holds_if == kernels[0].holds_if);
         for kernel in kernels {
             let Some(condition) = &kernel.holds_if else { continue };
-            let own = all
-                .entry(glob::Pattern::escape(if alike { template } else { &kernel.name }))
-                .or_default();
+            let name = plain_name(if alike { template } else { &kernel.name });
+            let own = all.entry(glob::Pattern::escape(&name)).or_default();
             own.extend((!own.contains(&&**condition)).then_some(&**condition));
         }
     }

@@ -37,7 +37,7 @@ impl Proof<'_, '_> {
     }
 
     /// A polynomial over inputs, as text.
-    fn spell(&self, term: Term) -> Option<String> {
+    pub fn spell(&self, term: Term) -> Option<String> {
         let (parts, constant) = self.prover.terms.parts(term);
         let mut words = Vec::new();
         for (part, by) in parts {
@@ -75,6 +75,16 @@ impl Proof<'_, '_> {
             (self.kernel.most_threads, self.kernel.protocol(), sizes)
         {
             conditions.add(format!("blockDim.x == {most}"));
+        }
+        // A pointer that is used whether or not it is null is not meant to be.
+        let lost = doubts.iter().filter(|doubt| doubt.kind == FindingKind::Unsupported);
+        let lost = self.prover.terms.subterms(&lost.map(|doubt| doubt.formula).collect::<Vec<_>>());
+        for known in &self.inputs.arguments {
+            let terms = &self.prover.terms;
+            let tested = |&term: &Term| terms[term] == Node::Zero(known.term);
+            if matches!(terms.role(known.term), Some(Role::Base(_))) && lost.iter().any(tested) {
+                conditions.add(format!("{} != 0", known.field.name));
+            }
         }
         // Halving loops are written for blocks of a power of two.
         let width = self.inputs.block[0];
@@ -121,6 +131,7 @@ impl Proof<'_, '_> {
                 .0
                 .splice(..0, short.map(|length| format!("{length} <= {}", limit.max(2048))));
         }
+        limits.extend(self.volumes(&all, &parameters, 1 << bits));
         limits.into_iter().for_each(|limit| conditions.add(limit));
         conditions
     }
@@ -182,6 +193,11 @@ impl Proof<'_, '_> {
                 }
             }
         }
+        let bytes = kernel[doubt.insts[0]].op.access().map_or(1, |access| access.bytes);
+        let nested = self.nested_strides(offset, guard, bytes.into());
+        if !nested.is_empty() {
+            return nested.into_iter().for_each(|condition| conditions.add(condition));
+        }
         // A stride is at least as long as its row.
         for sum in sums {
             let terms = &self.prover.terms;
@@ -215,9 +231,18 @@ impl Proof<'_, '_> {
     }
 
     /// A term over inputs that a column is less than: from its guard, else from the launch.
-    fn row_length(&mut self, column: Term, guard: Term) -> Option<Term> {
+    pub fn row_length(&mut self, column: Term, guard: Term) -> Option<Term> {
         if let Node::Mod(_, divisor) = self.prover.terms[column] {
             return Some(divisor);
+        }
+        if let Node::Div(..) = self.prover.terms[column] {
+            let (mark, terms) = (self.prover.terms.mark(), &mut self.prover.terms);
+            terms.assume(guard);
+            let limits = terms.limits(column, true);
+            terms.restore(mark);
+            if let Some(last) = limits.into_iter().find(|&last| self.spell(last).is_some()) {
+                return Some(self.prover.terms.offset(last, 1));
+            }
         }
         for test in self.prover.terms.conjuncts(guard) {
             if let Node::NonNegative(gap) = self.prover.terms[test] {

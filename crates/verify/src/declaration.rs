@@ -3,7 +3,7 @@
 
 use kernel::{Kernel, Sources};
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Declaration {
     /// The template's parameters that are numbers, with their values in this instance.
     pub constants: Vec<(String, i128)>,

@@ -235,7 +235,14 @@ impl<'k> Inputs<'k> {
         if self.zeroed.contains(&region) {
             return terms.int(0);
         }
-        let (role, range) = self.contents(region, bytes);
+        let (role, mut range) = self.contents(region, bytes);
+        // Constant bounds show at once that an index made from the element does not wrap.
+        let whole = [0, bytes.into()].contains(&self.kernel[region].element().bytes);
+        for &(_, low, high) in self.bounded.iter().filter(|own| own.0 == region && whole) {
+            let both = terms.constant(low).zip(terms.constant(high));
+            let narrowed = both.map(|(low, high)| range.meet(Range::new(low, high - 1)));
+            range = narrowed.filter(|range| !range.is_empty()).unwrap_or(range);
+        }
         let symbol = self.symbol(role, 0, range, terms);
         terms.apply(symbol, &[offset])
     }

@@ -1,5 +1,7 @@
 //! One kernel, verified for any number of launches.
 
+use std::collections::BTreeSet;
+use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -57,6 +59,23 @@ impl Instance {
         })
     }
 
+    /// Writes out all that a verdict can depend on, and nothing of the rest of the file.
+    pub fn describe(&self, out: &mut dyn Write) -> std::io::Result<()> {
+        let Instance { kernel, declaration, dividers: _, lifting: _ } = self;
+        let used = kernel.insts.iter().map(|inst| inst.place);
+        let mut pending: BTreeSet<_> = used
+            .chain(kernel.blocks.iter().map(|block| block.place))
+            .chain([kernel.place])
+            .collect();
+        // A call is older than what was inlined at it.
+        while let Some(place) = pending.pop_last() {
+            let (places, caller) = (&kernel.places, kernel.places.caller(place));
+            write!(out, "{:?}", (place, places.locate(place), places.in_library(place), caller))?;
+            pending.extend((caller < place).then_some(caller));
+        }
+        write!(out, "{declaration:?}{:?}", Kernel { places: Default::default(), ..kernel.clone() })
+    }
+
     /// The size of each parameter in bytes.
     pub fn signature(&self) -> Vec<usize> {
         self.kernel.parameters.iter().map(|parameter| parameter.bytes as usize).collect()
@@ -77,6 +96,11 @@ impl Instance {
     /// Whether a parameter or a field of this name is a pointer. `+4` may follow the name.
     pub fn has_pointer(&self, name: &str) -> bool {
         specialise::address(&self.kernel, name).is_some()
+    }
+
+    /// Whether it uses an array, a variable or a tensor map of this name.
+    pub fn has_array(&self, name: &str) -> bool {
+        self.kernel.regions.iter().any(|region| region.name == name)
     }
 
     fn named(&self, options: &Options) -> Options {
@@ -127,7 +151,9 @@ impl Instance {
         let mut sizes: Vec<_> = launches.iter().map(sizes).collect();
         sizes.dedup();
         sizes.extend(launches.is_empty().then_some((options.block, options.grid)));
-        let timeout = options.timeout.saturating_sub(self.lifting);
+        // The margin is for what follows the deadline: ending the solver, and freeing the terms.
+        let margin = (options.timeout / 40).min(Duration::from_secs(2));
+        let timeout = options.timeout.saturating_sub(self.lifting + margin);
         let options = |(block, grid)| Options { block, grid, timeout, ..self.named(options) };
         sizes.into_iter().map(|sizes| self.with_magic(&options(sizes), &solver)).collect()
     }
@@ -185,7 +211,7 @@ impl Instance {
             witness.inputs.splice(..0, steering.iter().cloned());
         }
         if options.in_place && report.verdict == Verdict::Holds {
-            let patience = Duration::from_secs_f64(1.0 + 4.0 * report.seconds);
+            let patience = Duration::from_secs_f64(0.5 + report.seconds);
             let deadline = deadline.min(Instant::now() + patience);
             report.in_place =
                 in_place::notes(&kernel, &self.declaration, &options, solver, deadline);

@@ -239,8 +239,9 @@ fn restrict<'s, 'k>(proof: &mut Proof<'s, 'k>) -> Restriction<'s, 'k> {
                 }
                 // A limit that only keeps a counter from wrapping can be far wider than one on a factor.
                 for index in 0..conditions.len() {
-                    let limited = conditions[index].split_once(" <= ").filter(|(_, limit)| {
-                        limit.parse().is_ok_and(|limit: u64| (2048..1 << 30).contains(&limit))
+                    let limited = conditions[index].split_once(" <= ").filter(|(size, limit)| {
+                        let least = if size.starts_with("blockDim") { 2048 } else { 64 };
+                        limit.parse().is_ok_and(|limit: u64| (least..1 << 30).contains(&limit))
                     });
                     let Some((size, _)) = limited else { continue };
                     let mut wider = conditions.clone();

@@ -24,6 +24,7 @@ mod replay;
 mod sarif;
 mod simulation;
 mod specialise;
+mod strides;
 mod summary;
 mod sync;
 

@@ -1,5 +1,6 @@
 //! One attempt to prove a kernel: its inputs, its summary, and each question about them.
 
+use std::cell::Cell;
 use std::path::Path;
 use std::time::Instant;
 
@@ -58,6 +59,9 @@ pub struct Proof<'s, 'k> {
     pub more: Vec<String>,
     /// Why some questions were never asked.
     pub cut_short: Option<&'static str>,
+    /// After this, a race that has a solution ends the questions, to leave time for its replay.
+    patience: Instant,
+    hurried: Cell<bool>,
     answers: FxHashMap<(Term, Effort), Answer>,
 }
 
@@ -139,6 +143,9 @@ impl<'s, 'k> Proof<'s, 'k> {
             hasty: false,
             more: more.to_vec(),
             cut_short: Some("it has not run"),
+            patience: Instant::now()
+                + subject.deadline.saturating_duration_since(Instant::now()) / 3,
+            hurried: Cell::new(false),
             answers,
         };
         if !possible || proof.inputs.assumed != launch && proof.is_contradictory() {
@@ -177,11 +184,13 @@ impl<'s, 'k> Proof<'s, 'k> {
 
     /// Asks every question. Afterwards `doubts` holds what was not ruled out.
     pub fn run(&mut self) {
-        match self.cases() {
-            None => self.ask_all(),
-            Some(cases) => return self.run_cases(cases),
+        if let Some(cases) = self.cases() {
+            return self.run_cases(cases);
         }
-        self.cut_short = self.prover.exhaustion();
+        let ended = Prover::within_limits(self, |proof| &mut proof.prover, Proof::ask_all);
+        let hurried = ended.is_none() || self.hurried.get();
+        let hurried = hurried.then_some("not all was checked within the time limit");
+        self.cut_short = self.prover.exhaustion().or(hurried);
     }
 
     /// Conditions of which one holds, and under each of which the proof is easier.
@@ -340,7 +349,13 @@ impl<'s, 'k> Proof<'s, 'k> {
 
     /// Whether to ask no more.
     pub fn is_settled(&self) -> bool {
-        self.hasty && self.has_faults() || self.prover.exhaustion().is_some()
+        let showable = |doubt: &Doubt| doubt.kind == FindingKind::Race && doubt.model.is_some();
+        // Where threads poll, races are only the first step of a proof.
+        let late = Instant::now() > self.patience && !self.subject.uniformity.polling.any();
+        if late && self.doubts.iter().any(showable) {
+            self.hurried.set(true);
+        }
+        self.hasty && self.has_faults() || self.hurried.get() || self.prover.exhaustion().is_some()
     }
 
     fn has_faults(&self) -> bool {

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
 
 use report::{Diagnostic, Source};
 
@@ -67,6 +69,14 @@ const ALONE: [&str; 9] = [
     "--use_fast_math",
     "-cl-",
 ];
+
+/// The architectures that nvcc has, oldest first.
+static SUPPORTED: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let nvcc = toolchain::NVCC.find().ok();
+    let output = nvcc.and_then(|nvcc| Command::new(nvcc).arg("--list-gpu-arch").output().ok());
+    let list = output.map(|output| output.stdout).unwrap_or_default();
+    String::from_utf8_lossy(&list).lines().map(str::to_owned).collect()
+});
 
 /// The value of a flag that is written `name value` or `name=value`.
 fn value(word: &str, names: &[&str], rest: &mut impl Iterator<Item = String>) -> Option<String> {
@@ -195,6 +205,13 @@ pub(super) fn take_architectures(flags: &mut Vec<String>) -> Vec<String> {
     let mut words = std::mem::take(flags).into_iter();
     while let Some(word) = words.next() {
         match value(&word, &ARCHITECTURES, &mut words) {
+            Some(value) if ["all", "all-major"].contains(&&*value) => {
+                // The oldest counts as major, too.
+                let wanted = |&(at, name): &(usize, &String)| {
+                    value == "all" || at == 0 || name.ends_with('0')
+                };
+                named.extend(SUPPORTED.iter().enumerate().filter(wanted).map(|own| own.1.clone()));
+            }
             Some(value) => named.push(value),
             None => flags.push(word),
         }
@@ -235,6 +252,8 @@ mod tests {
         std::fs::write(&path, entry.to_string()).unwrap();
         let (_, mut flags) = Database::read(&path).unwrap().command_for(&file).unwrap();
         assert_eq!(take_architectures(&mut flags), ["sm_75", "sm_90a"]);
+        let major = take_architectures(&mut vec!["-arch=all-major".to_owned()]);
+        assert!(major.contains(&"sm_90".to_owned()) && !major.contains(&"sm_86".to_owned()));
         assert_eq!(flags, ["-DN=1 + 1", "-I", "inc", "-DHOST"]);
     }
 }

@@ -27,6 +27,8 @@ pub struct Compiler {
     pub language: Option<Language>,
     /// Such as `sm_90`. Else the flags decide, else [`DEFAULT_ARCHITECTURE`].
     pub architecture: Option<String>,
+    /// What takes the place of [`DEFAULT_ARCHITECTURE`].
+    pub usual_architecture: Option<String>,
     /// Flags for the compiler.
     pub flags: Vec<String>,
     /// A compilation database that has more flags for each file.
@@ -115,7 +117,8 @@ impl Compiler {
             None => (PathBuf::from("."), Vec::new()),
         };
         flags.extend(self.flags.iter().cloned());
-        let named = database::take_architectures(&mut flags).pop();
+        let named =
+            database::take_architectures(&mut flags).pop().or(self.usual_architecture.clone());
         let architecture =
             self.architecture.clone().or(named).unwrap_or(DEFAULT_ARCHITECTURE.into());
         flags.push("-D__WARPCHECK__".into());

@@ -5,7 +5,7 @@
 
 use super::arithmetic::gcd;
 use super::range::Range;
-use super::term::{FALSE, Node, TRUE, Term, Terms};
+use super::term::{FALSE, Node, Role, TRUE, Term, Terms};
 
 const ROUNDS: usize = 10;
 
@@ -163,13 +163,24 @@ impl Terms {
         for width in widths {
             let (high, low) = self.split(sum, width)?;
             let gaps = [self.sub(width, low), self.add(width, low)];
-            if gaps.iter().all(|&gap| self.range(gap).low > 0) {
+            let gaps = gaps.map(|gap| self.offset(gap, -1));
+            if gaps.iter().all(|&gap| self.is_natural(gap)) {
                 return self
                     .digit_equations(high, equations)
                     .and(self.digit_equations(low, equations));
             }
         }
         equations.push(sum);
+        // Equal elements of an array without repeats are one element.
+        if let ([(a, 1), (b, -1)], 0) = (&parts[..], constant)
+            && let (Node::Apply(f, x), Node::Apply(g, y)) = (&self[*a], &self[*b])
+            && let (&[x], &[y], true) = (&x[..], &y[..], f == g)
+            && let Some(Role::DistinctContents(..) | Role::SortedContents(_, _, true)) =
+                self.role(*a)
+        {
+            let gap = self.sub(x, y);
+            return self.digit_equations(gap, equations);
+        }
         // A remainder is its dividend less a multiple, which may split where the remainder did not.
         let mut opened = Vec::new();
         for &(part, by) in &parts {

@@ -108,7 +108,7 @@ impl Terms {
     pub fn mul(&mut self, a: Term, b: Term) -> Term {
         let ((left, left_constant), (right, right_constant)) = (self.parts(a), self.parts(b));
         let heavy = |parts: &Parts| {
-            parts.iter().any(|part| part.1.abs() > 1 << 40 || self.factors(part.0).len() > 3)
+            parts.iter().any(|part| part.1.abs() > 1 << 40 || self.factors(part.0).len() > 4)
         };
         let small = |term| self.constant(term).is_some_and(|value| value.abs() <= 1 << 40);
         if left.len() * right.len() > 64 || heavy(&left) && !small(b) || heavy(&right) && !small(a)
@@ -164,8 +164,8 @@ impl Terms {
         match self.constant(divisor) {
             Some(by) => Range::new(range.low.div_euclid(by), range.high.div_euclid(by)).single(),
             None => {
-                let gap = self.sub(divisor, term);
-                (range.low >= 0 && self.range(gap).low > 0).then_some(0)
+                let gap = self.combine(&[(divisor, 1), (term, -1)], -1);
+                (range.low >= 0 && self.is_natural(gap)).then_some(0)
             }
         }
     }
@@ -210,7 +210,7 @@ impl Terms {
             }
             (_, None)
                 if let Node::Div(inner, first) = self[rest]
-                    && self.fixed_range(first).high < 1 << 33
+                    && self.range(first).high < 1 << 63
                     && self.range(first).low > 0 =>
             {
                 let both = self.mul(first, divisor);
@@ -370,6 +370,9 @@ impl Terms {
     pub fn zero(&mut self, term: Term) -> Term {
         if let Some(cases) = self.test_leaves(term, Terms::zero) {
             return cases;
+        }
+        if let Some(remainder) = self.unsigned_remainder(term) {
+            return self.zero(remainder);
         }
         let (form, factor, constant) = self.form(term);
         if constant % factor != 0 {

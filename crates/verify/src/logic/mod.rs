@@ -5,6 +5,9 @@
 
 mod algebra;
 mod arithmetic;
+mod budget;
+mod digits;
+mod extremes;
 mod lemmas;
 mod operations;
 mod prover;
@@ -12,6 +15,8 @@ mod range;
 mod smt;
 mod solver;
 mod term;
+#[cfg(test)]
+mod tests;
 mod words;
 
 pub use arithmetic::gcd;

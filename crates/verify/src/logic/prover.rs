@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::budget;
 use super::range::Range;
 use super::smt::{self, Theory};
 use super::solver::Solver;
@@ -35,9 +36,6 @@ pub enum Effort {
     Full,
 }
 
-/// A proof stops at this many terms, which take about 150 MB.
-const MOST_TERMS: usize = 700_000;
-
 pub struct Prover {
     pub terms: Terms,
     program: PathBuf,
@@ -65,13 +63,31 @@ impl Prover {
     pub fn exhaustion(&self) -> Option<&'static str> {
         if Instant::now() >= self.deadline {
             Some("the time limit was reached")
-        } else if self.terms.len() > MOST_TERMS {
+        } else if self.terms.budget.is_full() {
             Some("the memory limit was reached")
         } else if self.terms.overflowed {
             Some("an index has coefficients beyond 112 bits")
         } else {
             (self.failures > 3).then_some("the solver keeps dying or hanging")
         }
+    }
+
+    /// Does some work, but abandons it at once when time or memory runs out, and puts the scope back.
+    pub fn within_limits<S, T>(
+        owner: &mut S,
+        prover: fn(&mut S) -> &mut Prover,
+        work: impl FnOnce(&mut S) -> T,
+    ) -> Option<T> {
+        let own = prover(owner);
+        let (mark, outer) = (own.terms.mark(), own.terms.budget.deadline.replace(own.deadline));
+        let outcome = budget::catch(|| work(owner));
+        let terms = &mut prover(owner).terms;
+        terms.budget.deadline = outer;
+        if outcome.is_none() {
+            terms.restore(mark);
+            terms.forget_ranges();
+        }
+        outcome
     }
 
     pub fn refutes(&mut self, formula: Term, effort: Effort) -> bool {
@@ -85,6 +101,11 @@ impl Prover {
         } else if self.exhaustion().is_some() {
             return Answer::Unknown;
         }
+        Prover::within_limits(self, |own| own, |own| own.decide(formula, effort))
+            .unwrap_or(Answer::Unknown)
+    }
+
+    fn decide(&mut self, formula: Term, effort: Effort) -> Answer {
         let mark = self.terms.mark();
         let derived = self.terms.consequences(formula);
         self.terms.restore(mark);
@@ -257,7 +278,8 @@ impl Prover {
             Some(solver) => (Some(solver), ""),
             None => (Solver::start(&self.program, lifetime).ok(), "(push)"),
         };
-        let grace = Duration::from_secs(2);
+        let grace =
+            Duration::from_secs(2).min(lifetime.saturating_sub(slice) + Duration::from_millis(200));
         let answered = solver.and_then(|mut solver| {
             Some((solver.ask(&format!("{opening}{commands}"), slice + grace)?, solver))
         });

@@ -170,7 +170,7 @@ impl Terms {
         }
     }
 
-    fn forget_ranges(&mut self) {
+    pub(super) fn forget_ranges(&mut self) {
         if self.scope.cache.capacity() > 256 {
             self.scope.cache = FxHashMap::default();
         }
@@ -267,6 +267,14 @@ impl Terms {
             Node::Product(parts)
                 if range.high < INFINITY && parts.iter().all(|&p| self.range(p).low >= 1) =>
             {
+                // Code multiplies sizes a few at a time, so each smaller product is bounded too.
+                let (all, few) = (1u32 << parts.len().min(31), parts.len() <= 5);
+                let subsets = (1..all - 1).take_while(|_| few).filter(|set| set.count_ones() > 1);
+                for set in subsets {
+                    let chosen = (0..parts.len()).filter(|index| set >> index & 1 == 1);
+                    let product = self.intern(Node::Product(chosen.map(|at| parts[at]).collect()));
+                    self.bound(product, Range::new(1, range.high));
+                }
                 parts.iter().all(|&part| self.confine(part, Range::new(1, range.high)))
             }
             _ => true,
@@ -386,6 +394,31 @@ impl Terms {
             }
         }
         best
+    }
+
+    /// Tries something that a proof can do without, so that an overflow in it spoils nothing else.
+    pub(super) fn tentatively<T>(
+        &mut self,
+        attempt: impl FnOnce(&mut Terms) -> Option<T>,
+    ) -> Option<T> {
+        let before = std::mem::take(&mut self.overflowed);
+        let outcome = attempt(self);
+        if std::mem::replace(&mut self.overflowed, before) {
+            self.forget_ranges();
+            return None;
+        }
+        outcome
+    }
+
+    /// The sums with this monomial that the scope bounds, oldest first. A side on which the scope
+    /// says nothing new is open.
+    pub(super) fn bounded_sums(&self, monomial: Term) -> Vec<(Term, Range)> {
+        let bounded = |&form: &Term| {
+            let (known, fixed) = (self.scope.bounds[&form], self.fixed_range(form));
+            let low = if known.low > fixed.low { known.low } else { -INFINITY };
+            (form, Range { low, high: if known.high < fixed.high { known.high } else { INFINITY } })
+        };
+        self.scope.sums.get(&monomial).into_iter().flatten().map(bounded).collect()
     }
 
     /// Interns a node, or the constant that it must be.

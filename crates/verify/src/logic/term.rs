@@ -5,6 +5,7 @@ use std::rc::Rc;
 use kernel::{Binary, RegionId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::budget::Budget;
 use super::range::{Range, Scope};
 
 /// An integer or a formula. Equal terms have equal handles.
@@ -99,6 +100,7 @@ pub struct Terms {
     pub(super) scope: Scope,
     /// Whether a coefficient ever outgrew 128 bits, after which nothing can be trusted.
     pub overflowed: bool,
+    pub(super) budget: Budget,
 }
 
 /// Replaces some terms with others, remembering its results.
@@ -142,8 +144,8 @@ impl std::ops::Index<Term> for Terms {
 
 impl Terms {
     pub fn new() -> Terms {
-        let (entries, handles, symbols, scope) = Default::default();
-        let mut terms = Terms { entries, handles, symbols, scope, overflowed: false };
+        let (entries, handles, symbols, scope, budget) = Default::default();
+        let mut terms = Terms { entries, handles, symbols, scope, overflowed: false, budget };
         terms.intern(Node::Truth(false));
         terms.intern(Node::Truth(true));
         terms
@@ -154,11 +156,14 @@ impl Terms {
     }
 
     pub(super) fn intern(&mut self, node: Node) -> Term {
+        self.budget.step();
         if let Some(&term) = self.handles.get(&node) {
             return term;
         }
         let (mut newest, mut depth) = (0, 0);
-        for child in node.children() {
+        let children = node.children();
+        self.budget.store(children.len());
+        for child in children {
             newest = newest.max(self.newest(child));
             depth = depth.max(self.depth(child) + 1);
         }

@@ -22,6 +22,10 @@ impl Terms {
             return self.distribute(word, &mut |terms, leaf| terms.read(leaf, width, sign));
         }
         let raised = self.offset(word, -limits.low);
+        let room = self.combine(&[(word, -1)], limits.high);
+        if self.is_natural(room) && self.is_natural(raised) {
+            return word;
+        }
         let wrapped = self.mod_by(raised, 1 << width);
         self.offset(wrapped, limits.low)
     }
@@ -92,8 +96,10 @@ impl Terms {
         let both =
             |terms: &mut Terms, sign| (terms.read(a, width, sign), terms.read(b, width, sign));
         let result = match op {
-            Binary::Add => self.add(a, b),
-            Binary::Sub => self.sub(a, b),
+            Binary::Add | Binary::Sub => {
+                let sum = if op == Binary::Add { self.add(a, b) } else { self.sub(a, b) };
+                self.pair_digits(sum)
+            }
             Binary::Mul => self.multiply(a, b, width),
             Binary::MulHigh(sign) => {
                 let (a, b) = both(self, sign);
@@ -146,8 +152,14 @@ impl Terms {
         if !huge {
             return self.mul(a, b);
         }
-        let [a, b] = [a, b].map(|word| self.plain(word, width));
-        let wide = self.range(a).times(self.range(b)).magnitude() > 1 << 104;
+        let words = [a, b];
+        let [a, b] = words.map(|word| self.plain(word, width));
+        // A polynomial that is known to fit its word is an index, and worth multiplying out.
+        let indices = words == [a, b]
+            && words
+                .iter()
+                .any(|&word| !self.range(word).within(Range::of_type(Sign::Signed, width + 1)));
+        let wide = !indices && self.range(a).times(self.range(b)).magnitude() > 1 << 104;
         let [a, b] = [a, b].map(|word| if wide { self.group(word) } else { word });
         match self.constant(a).zip(self.constant(b)) {
             Some((a, b)) => self.int(Sign::Signed.read(a.wrapping_mul(b) as u64, width)),

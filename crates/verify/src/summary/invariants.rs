@@ -413,6 +413,7 @@ impl Executor<'_, '_> {
         for &(other, its_start) in others {
             guesses.extend([
                 terms.at_most(unknown, other),
+                terms.less(unknown, other),
                 terms.at_most(unknown, its_start),
                 terms.at_most(its_start, unknown),
             ]);

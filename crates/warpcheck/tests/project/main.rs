@@ -6,7 +6,9 @@ mod assumptions;
 mod ci;
 mod configuration;
 mod database;
+mod faults;
 mod recordings;
+mod tensors;
 
 use std::process::Command;
 
