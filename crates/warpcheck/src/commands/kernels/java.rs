@@ -107,7 +107,8 @@ fn undecided(name: &str, refusal: &Refusal) -> KernelReport {
     let locations: Vec<_> = refusal.chain.iter().filter(|frame| frame.line > 0).map(site).collect();
     let (kind, message) = (FindingKind::Unsupported, refusal.reason.clone());
     let location = locations.last().map(|site| site.location.clone()).unwrap_or_default();
-    let (confirmed, array, witness, fix, accepted) = Default::default();
-    let finding = Finding { kind, confirmed, message, array, locations, witness, fix, accepted };
+    let (confirmed, array, witness, fix, accepted, litmus) = Default::default();
+    let finding =
+        Finding { kind, confirmed, message, array, locations, witness, fix, accepted, litmus };
     KernelReport { location, ..KernelReport::undecided(name, name, vec![finding]) }
 }
