@@ -141,7 +141,7 @@ fn likely_gain(full: &[usize], reduced: &[usize]) -> f64 {
     };
     let last = full.len() - 1;
     let (early, late) = (gain(full.partition_point(|&total| total < full[last] / 10)), gain(last));
-    late + 2.0 * (late - early).max(0.0)
+    (late + 2.0 * (late - early).max(0.0)).min(1.0)
 }
 
 /// The widest key that narrow slots hold in the largest table that a search is likely to have.
@@ -150,4 +150,17 @@ pub fn narrow_key_bits(options: &Options) -> u32 {
     Geometry::narrow_key_bits(
         options.memory.map_or(LIKELY_BYTES, |bytes| bytes.min(LIKELY_BYTES)) / 10 * 7,
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gain_is_projected_only_while_it_grows() {
+        let gain = |reduced: &[usize]| (100.0 * likely_gain(&[20, 2000, 20_000], reduced)).round();
+        assert_eq!(gain(&[20, 1600, 18_000]), 10.0);
+        assert_eq!(gain(&[20, 1900, 18_000]), 20.0);
+        assert_eq!(gain(&[20, 200]), 100.0);
+    }
 }

@@ -296,3 +296,13 @@ fn verify_reports_races_at_java_lines() {
          Races.transposed violated 24 24, Races.unknownFunction unknown"
     );
 }
+
+#[test]
+fn the_jvm_can_exit_during_a_first_launch() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut java = Command::new("java");
+    java.args(["-Dwarpcheck.device=emulator", "-Dwarpcheck.emulator.arch=90", "-cp"]);
+    java.arg(format!("{}:{CLASSES}/suites", JAR.display())).arg("Impatient");
+    let output = java.current_dir(&folder).output().unwrap();
+    assert_eq!(output.status.code(), Some(7), "{}", text(&output.stdout));
+}
