@@ -125,6 +125,7 @@ impl Known {
 
     fn bits(&self, (parameter, offset): Slot, bytes: u32) -> Option<u64> {
         let byte = |at| self.bytes.get(&(parameter, at)).map(|&byte| u64::from(byte));
+        (bytes > 0).then_some(())?;
         (offset..offset + bytes).rev().try_fold(0, |high, at| Some(high << 8 | byte(at)?))
     }
 
