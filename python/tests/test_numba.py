@@ -29,3 +29,15 @@ def test_a_signature_leaves_shapes_open():
     wide = "wait == 1 && rows.shape1 >= 64 && rows.shape1 < 1000000"
     warpcheck.verify(reverse_rows, assume=wide, **options).assert_holds()
     assert not warpcheck.verify(reverse_rows, assume="wait == 1", **options)
+
+
+def test_device_functions_need_no_card():
+    @cuda.jit(device=True)
+    def half(index):
+        return index // 2
+
+    @cuda.jit
+    def mark(out):
+        out[half(cuda.grid(1))] = cuda.grid(1)
+
+    assert warpcheck.verify(mark, np.empty(64), block=64, grid=2).verdict == "violated"

@@ -54,7 +54,7 @@ def test_ptx_and_paths():
 def test_bad_input_raises():
     for kernel, options, error, message in [
         (PTX, {"assume": "m > 0"}, warpcheck.Error, "`m`"),
-        (PTX.replace("ret;", "ret"), {}, warpcheck.Error, "expected"),
+        (PTX.replace("ret;", "ret"), {}, warpcheck.Error, "<string>:12"),
         (Path("missing.cu"), {}, warpcheck.Error, "missing.cu"),
         (PTX, {"blocks": 2}, TypeError, "blocks"),
         (print, {}, TypeError, "Triton, Numba or CuPy"),
@@ -91,6 +91,8 @@ def test_example_arguments_give_values_and_overlaps():
         ((a[32:], a[:32], 1), "holds"),
     ]:
         assert warpcheck.verify(COPY, *arguments, block=32, grid=1).verdict == verdict
+    (copy,) = warpcheck.verify(COPY, (a, b, 2), block=32, grid=1).kernels
+    assert (copy.verdict, copy.in_place) == ("holds", {("from", "to"): "violated"})
 
 
 def test_a_configuration_nearby_is_not_about_a_string(tmp_path, monkeypatch):

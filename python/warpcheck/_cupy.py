@@ -39,7 +39,7 @@ def jobs(kernel: Any, request: Request) -> Iterator[Job]:
         else:
             instances = kernel.name_expressions or []
         job.options += (f"--instantiate={name}" for name in instances if "<" in name)
-        job.bind({f"param{i}": value for i, value in enumerate(request.arguments)}, request.exact)
+        job.bind(request.by_position(), request.exact)
     elif hasattr(kernel, "_func"):
         job, options = _transpile(kernel, request)
     else:
@@ -54,7 +54,7 @@ def _transpile(kernel: Any, request: Request) -> tuple[Job, tuple[str, ...]]:
     from cupyx.jit import _compile, _cuda_typerules, _cuda_types
 
     types, values = [], {}
-    for name, value in zip(kernel._func.__code__.co_varnames, request.arguments, strict=False):
+    for name, value in zip(kernel._func.__code__.co_varnames, request.unpacked(), strict=False):
         if array := Array.of(value):
             small = array.high - array.low <= 1 << 31
             types.append(

@@ -32,6 +32,15 @@ class Request:
             raise ValueError(f"write the architecture like sm_90, not {self.architecture!r}")
         return int(number[1])
 
+    def by_position(self) -> dict[str, Any]:
+        """The arguments of a CUDA kernel, which may come in one tuple as they do for CuPy."""
+        return {f"param{index}": value for index, value in enumerate(self.unpacked())}
+
+    def unpacked(self) -> tuple[Any, ...]:
+        """The arguments, for a kernel that cannot take a tuple."""
+        is_packed = len(self.arguments) == 1 and isinstance(self.arguments[0], tuple)
+        return tuple(self.arguments[0]) if is_packed else self.arguments
+
     def refuse_triton_options(self) -> None:
         """Says so if something was given that only Triton understands, such as a misspelt option."""
         if self.keywords or callable(self.grid):

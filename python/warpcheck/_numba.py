@@ -5,8 +5,11 @@ import inspect
 import re
 import textwrap
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from math import prod
+from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import numba
 import numpy
@@ -50,7 +53,10 @@ def _compile(kernel: Any, types: tuple[Any, ...], request: Request) -> Job:
         )
     options = {key: kernel.targetoptions.get(key) for key in ("fastmath", "launch_bounds")}
     capability = divmod(request.capability, 10)
-    ptx, _ = cuda.compile_ptx(function, types, cc=capability, opt=False, lineinfo=True, **options)
+    with _any_card(capability):
+        ptx, _ = cuda.compile_ptx(
+            function, types, cc=capability, opt=False, lineinfo=True, **options
+        )
 
     examples = request.arguments or [None] * len(names)
     fields = [
@@ -64,6 +70,14 @@ def _compile(kernel: Any, types: tuple[Any, ...], request: Request) -> Job:
         if hasattr(kind, "layout") and name in values and not (request.arguments and request.exact):
             job.options += (f"--assume={fact}" for fact in _layout(name, kind))
     return job
+
+
+def _any_card(capability: tuple[int, int]) -> AbstractContextManager[object]:
+    """Numba asks the card for its architecture whenever a kernel calls a device function."""
+    if cuda.is_available():
+        return nullcontext()
+    card = SimpleNamespace(compute_capability=capability)
+    return patch.object(cuda.dispatcher, "get_current_device", lambda: card)
 
 
 def _flatten(name: str, kind: Any, value: Any) -> Iterator[tuple[str | None, Any]]:
@@ -95,12 +109,14 @@ def _layout(name: str, kind: Any) -> Iterator[str]:
     shape = [f"{name}.shape{axis}" for axis in range(kind.ndim)]
     yield from (f"{size} >= 0" for size in shape)
     yield f"{name}.size == {' * '.join(shape) or 1}"
-    if kind.layout in "CF":
-        item = numba.np.numpy_support.as_dtype(kind.dtype).itemsize
+    dtype = numba.np.numpy_support.as_dtype(kind.dtype)
+    if kind.layout == "A":
+        yield from (f"{name}.strides{axis} % {dtype.alignment} == 0" for axis in range(kind.ndim))
+    else:
         for axis in range(kind.ndim):
             inner = shape[axis + 1 :] if kind.layout == "C" else shape[:axis]
             # The stride of an axis with one element can be anything, but then it is never used.
-            yield f"{name}.strides{axis} == {' * '.join([str(item), *inner])}"
+            yield f"{name}.strides{axis} == {' * '.join([str(dtype.itemsize), *inner])}"
 
 
 def _with_source_names(ptx: str, function: Any) -> str:

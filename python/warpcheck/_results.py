@@ -76,6 +76,8 @@ class KernelResult:
     not_checked: tuple[str, ...]
     holds_if: str | None
     findings: tuple[Finding, ...]
+    in_place: Mapping[tuple[str, str], Verdict]
+    """The verdict if an input is also an output, for the pairs that were tried."""
     seconds: float
 
 
@@ -178,5 +180,6 @@ def read_kernel(
         tuple(kernel["not_checked"]),
         kernel["holds_if"],
         tuple(map(finding, kernel["findings"])),
+        {(pair["input"], pair["output"]): pair["verdict"] for pair in kernel["in_place"]},
         kernel["seconds"],
     )

@@ -82,7 +82,7 @@ def _jobs(kernel: object, request: Request) -> Iterable[Job]:
             raise TypeError("only Triton and Numba kernels take a signature")
         job = _source(kernel)
         job.grid = request.grid
-        job.bind({f"param{i}": value for i, value in enumerate(request.arguments)}, request.exact)
+        job.bind(request.by_position(), request.exact)
         return [job]
     for kind in type(kernel).__mro__:
         if front_end := _FRONT_ENDS.get(kind.__module__.partition(".")[0]):
@@ -124,6 +124,10 @@ def _run(job: Job, common: list[str], flags: list[str]) -> list[KernelResult]:
                 common = [*common, f"--config={empty}"]
         # An absolute path cannot be taken for an option.
         words = [os.path.abspath(path), *grid, *job.options, *common, "--", *job.flags, *flags]
-        files = _program.verify(words)
+        try:
+            files = _program.verify(words)
+        except _program.Error as error:
+            message = str(error).replace(str(path), _STRING) if renamed else str(error)
+            raise _program.Error(message) from None
     kernels = (kernel for file in files for kernel in file.get("kernels", ()))
     return [read_kernel(kernel, job.configuration, renamed) for kernel in kernels]
