@@ -119,6 +119,13 @@ pub fn compile_for_gpu(
     layouts.into_iter().map(|layout| crate::gpu::compile(&plan.program(layout), arch)).collect()
 }
 
+/// The CUDA source of the kernels that search a model, for its first layout.
+pub fn cuda_source(model: &Model, options: &Options) -> Result<String, Error> {
+    let plan = Plan::new(model, options.deadlock);
+    let layout = plan.layouts(&*plan.quick_code()?, options).swap_remove(0);
+    Ok(crate::gpu::source(&plan.program(layout)))
+}
+
 /// What is checked besides what the model's files say.
 pub(crate) fn describe_checks(model: &Model, deadlock: bool) -> Vec<String> {
     let flags = [(deadlock, "deadlock"), (model.overflow_is_fault, "overflow error")];

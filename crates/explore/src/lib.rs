@@ -27,7 +27,7 @@ mod search;
 mod store;
 mod trace;
 
-pub use check::{Outcome, Seconds, check, compile_for_gpu};
+pub use check::{Outcome, Seconds, check, compile_for_gpu, cuda_source};
 pub use export::{Graph, export};
 pub use options::*;
 pub use reduction::Reduction;

@@ -73,6 +73,16 @@ pub struct Polling {
 impl Polling {
     /// Finds them.
     pub fn new(kernel: &Kernel, flow: &Flow) -> Polling {
+        Polling::find(kernel, flow, false)
+    }
+
+    /// The same for a run, which must not call a signal a race: where there are fences, any volatile
+    /// read that decides something may be a poll.
+    pub fn liberal(kernel: &Kernel, flow: &Flow) -> Polling {
+        Polling::find(kernel, flow, kernel.has_fences())
+    }
+
+    fn find(kernel: &Kernel, flow: &Flow, liberal: bool) -> Polling {
         let none = vec![false; kernel.insts.len()];
         let regions = vec![false; kernel.regions.len()];
         let mut this = Polling { polls: none.clone(), regions, unsteady: none };
@@ -102,7 +112,7 @@ impl Polling {
         let decides = |&read: &Value| {
             deciding[read.index()]
                 && is_used(read)
-                && (!volatile(read) || is_watched(kernel, flow, &homes, read))
+                && (liberal || !volatile(read) || is_watched(kernel, flow, &homes, read))
         };
         let (polls, mut others): (Vec<Value>, Vec<Value>) = reads.into_iter().partition(decides);
         // A thread may read the word that it polls once more, to move it on.
@@ -268,11 +278,5 @@ fn is_watched(kernel: &Kernel, flow: &Flow, homes: &[BlockId], read: Value) -> b
                 && fences.iter().any(|&fence| flow.dominators.dominates(arm, fence))
         })
     };
-    let ends = |id: LoopId| {
-        tests().any(|block| {
-            flow[id].contains(block)
-                && kernel[block].exit.successors().iter().any(|&to| !flow[id].contains(to))
-        })
-    };
-    Polling::spins(kernel, flow, read).is_some_and(ends) || tests().any(guards)
+    Polling::spins(kernel, flow, read).is_some() || tests().any(guards)
 }

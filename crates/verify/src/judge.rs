@@ -29,8 +29,11 @@ pub fn judge(
         deadline: started + options.timeout,
         effort: Effort::Brief,
     };
-    let clustered = kernel.in_clusters(options.cluster).map(Ok);
-    if let Some(sized) = clustered.or_else(|| with_box_sizes(subject).transpose()).transpose()? {
+    let reshaped = kernel
+        .in_clusters(options.cluster)
+        .or_else(|| crate::sync::with_rivals(&uniformity))
+        .map(Ok);
+    if let Some(sized) = reshaped.or_else(|| with_box_sizes(subject).transpose()).transpose()? {
         let timeout = options.timeout.saturating_sub(started.elapsed());
         return judge(&sized, &Options { timeout, ..options.clone() }, solver);
     }
@@ -38,7 +41,9 @@ pub fn judge(
     let mut evidence = proof.quick_search();
     proof.run();
     let mut proof = proof.retried(Effort::Moderate).unwrap_or(proof);
-    if let Some(signalling) = proof.with_handovers().filter(|_| proof.cut_short.is_none()) {
+    if let Some(signalling) =
+        proof.with_handovers().filter(|signalling| proof.is_helped_by(signalling))
+    {
         drop(proof);
         let timeout = options.timeout.saturating_sub(started.elapsed());
         let report = judge(&signalling, &Options { timeout, ..options.clone() }, solver)?;

@@ -285,7 +285,8 @@ impl Proof<'_, '_> {
     ) -> Vec<Evidence> {
         let (kernel, inputs, options) = (self.kernel, &self.inputs, self.subject.options);
         let (terms, mut model) = (&self.prover.terms, model.clone());
-        let (mut memory, polling) = (Memory::new(fill), &self.subject.uniformity.polling);
+        let (mut memory, polling) =
+            (Memory::new(fill), &Polling::liberal(kernel, &self.subject.uniformity.flow));
         // Unless more is known, a word that is polled starts as hosts usually leave it.
         for region in (0..kernel.regions.len() as u32).map(RegionId) {
             if polling.is_polled(region) && kernel[region].space == Space::Global {
@@ -297,6 +298,7 @@ impl Proof<'_, '_> {
         let mut known: Vec<(Term, i128)> =
             model.iter().map(|(&term, &value)| (term, value)).collect();
         known.sort_by_key(|&(term, _)| (terms[term].children().len(), term));
+        let mut displaced = Vec::new();
         for (term, value) in known {
             if let (Some((region, bytes)), Node::Apply(_, args)) = (terms.role(term).and_then(Role::contents), &terms[term])
                 && let Some(offset) = args.last().and_then(|&offset| terms.evaluate(offset, &mut model))
@@ -306,7 +308,18 @@ impl Proof<'_, '_> {
                 && (!matches!(kernel[region].element().kind, Kind::Float) || fill == Fill::Zeros)
             {
                 memory.preset(region, offset as i64, &value.to_le_bytes()[..bytes.into()]);
+                displaced
+                    .extend(inputs.distinct.contains(&region).then_some((region, value, bytes)));
             }
+        }
+        // The element that the pattern gives the same value to moves out of the way.
+        for (region, value, bytes) in displaced.into_iter().filter(|_| fill == Fill::Indices) {
+            let spare = (value + (1 << 16)).to_le_bytes();
+            memory.preset(
+                region,
+                (value as i64).wrapping_mul(bytes.into()),
+                &spare[..bytes.into()],
+            );
         }
         let mut parameters: Vec<Vec<u8>> = kernel
             .parameters

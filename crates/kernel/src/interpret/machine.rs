@@ -122,7 +122,7 @@ impl<'k> Machine<'k> {
             }
         }
         let (schedule, steps) = (Schedule::InOrder, u64::MAX);
-        let polling = Polling::new(kernel, &flow);
+        let polling = Polling::liberal(kernel, &flow);
         Machine {
             kernel,
             flow,

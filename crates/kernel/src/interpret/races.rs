@@ -73,7 +73,7 @@ impl<'k> Races<'k> {
             shadow: FxHashMap::default(),
             epochs: FxHashMap::default(),
             run: 0,
-            polling: Polling::new(kernel, &Flow::new(kernel)),
+            polling: Polling::liberal(kernel, &Flow::new(kernel)),
             observations: FxHashMap::default(),
             copies: FxHashMap::default(),
             time: 0,

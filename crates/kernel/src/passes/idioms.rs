@@ -119,14 +119,22 @@ fn find_grid_barriers(kernel: &mut Kernel) -> bool {
     let mut changed = false;
     for four in effects.windows(4) {
         let &[before, add, spin, after] = four else { continue };
-        if let [Op::Barrier(_, None), Op::Atomic(..), Op::Load(_), Op::Barrier(_, None)] =
-            [before, add, spin, after].map(|value| kernel[value].op)
+        // A barrier whose number came through a variable is still a named one here.
+        let is_whole = |value: Value| {
+            let first = kernel[value].args.iter().all(|&arg| kernel.constant(arg) == Some(0));
+            matches!(kernel[value].op, Op::Barrier(_, None))
+                || kernel[value].op == Op::Signal(Signal::Meet { waits: true }) && first
+        };
+        if let [Op::Atomic(..), Op::Load(_)] = [add, spin].map(|value| kernel[value].op)
+            && is_whole(before)
+            && is_whole(after)
             && counts(kernel, add)
             && counts(kernel, spin)
         {
             set_constant(kernel, add, 0);
             set_constant(kernel, spin, 1 << 31);
-            kernel.insts[after.index()].op = Op::Barrier(Fences::GRID, None);
+            let inst = &mut kernel.insts[after.index()];
+            (inst.op, inst.args) = (Op::Barrier(Fences::GRID, None), Arguments::new());
             changed = true;
         }
     }

@@ -18,7 +18,17 @@ impl Terms {
         let mut lemmas = Vec::new();
         for &term in all {
             match self[term] {
-                Node::Apply(symbol, _) => uses.entry(symbol).or_default().push(term),
+                Node::Apply(symbol, _) => {
+                    uses.entry(symbol).or_default().push(term);
+                    // The places that a call reserves end before the counter would wrap.
+                    if let Some(Role::Ticket { step: 0, .. }) = self.role(term)
+                        && let Some(&amount) = self[term].children().last()
+                    {
+                        let (end, limit) =
+                            (self.add(term, amount), self.int(self.fixed_range(term).high));
+                        lemmas.push(self.at_most(end, limit));
+                    }
+                }
                 Node::Div(a, b) | Node::Mod(a, b) if self.constant(b).is_none() => {
                     let (quotient, rest) =
                         (self.intern(Node::Div(a, b)), self.intern(Node::Mod(a, b)));

@@ -246,7 +246,7 @@ impl Executor<'_, '_> {
     }
 
     /// What an element holds for a whole block when an interval starts.
-    fn at_barrier(&mut self, read: Read, site: usize, counters: &[Term]) -> Term {
+    pub(super) fn at_barrier(&mut self, read: Read, site: usize, counters: &[Term]) -> Term {
         let Read { region, offset, bytes, .. } = read;
         let terms = &mut self.prover.terms;
         let global = self.kernel[region].space == Space::Global;

@@ -216,6 +216,9 @@ impl Executor<'_, '_> {
             .filter(|channel| channel.1)
             .for_each(|(channel, _)| self.here.phases[channel as usize] = passed.clone());
         self.keep_promises(fences);
+        if fences.shared && self.levels.is_empty() {
+            self.bound_tickets();
+        }
     }
 
     fn block_vote(&mut self, value: Value, vote: Vote, own: Term) -> Term {

@@ -288,6 +288,7 @@ pub struct Executor<'e, 'k> {
     executed: usize,
     /// For an atomic operation that adds a computed amount, in a trial or not: whether it gives tickets.
     reserving: rustc_hash::FxHashMap<(Value, bool), bool>,
+    tickets: Vec<tickets::Held>,
     /// The sites of the barriers of the grid.
     grid_sites: Vec<usize>,
     /// When the latest asynchronous copy started, which is the order of all its accesses.
@@ -353,6 +354,7 @@ impl<'e, 'k> Executor<'e, 'k> {
             last_block: BlockId(u32::MAX),
             executed: 0,
             reserving: Default::default(),
+            tickets: Vec::new(),
             grid_sites: Vec::new(),
             latest_copy: 0,
         }

@@ -2,11 +2,22 @@
 
 use kernel::*;
 
-use super::{Executor, PER_THREAD};
+use super::contents::Read;
+use super::{Channel, Executor, PER_THREAD};
+use crate::inputs::sign_of;
 use crate::logic::{Range, Role, Term};
 
 /// A ticket names its call by at most this many terms.
 const ARGUMENTS: usize = 20;
+
+/// A ticket from a block's counter, taken since the last barrier.
+pub struct Held {
+    read: Read,
+    path: Term,
+    ticket: Term,
+    /// Where it left the counter.
+    end: Term,
+}
 
 /// How an atomic operation moves a counter.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,7 +95,41 @@ impl Executor<'_, '_> {
         args.push(amount.unwrap_or(zero));
         let variant = region.0 * 2 + u32::from(range.low < 0);
         let symbol = self.inputs.symbol(role, variant, range, &mut self.prover.terms);
-        Some(self.terms().apply(symbol, &args))
+        let ticket = self.terms().apply(symbol, &args);
+        if let Step::Constant(by @ 1..) = own
+            && kernel[region].space == Space::Shared
+            && self.race_free
+            && !kernel.handed_over.contains(&region)
+        {
+            self.bound_below(Read { inst, region, offset, bytes }, ticket, by);
+        }
+        Some(ticket)
+    }
+
+    /// A counter that only grows has passed what it held before, and will hold more than the ticket.
+    fn bound_below(&mut self, read: Read, ticket: Term, step: i128) {
+        let (sign, before) = (sign_of(self.kernel[read.region].element()), self.contents(read));
+        let terms = self.terms();
+        let [before, number] = [before, ticket].map(|word| terms.read(word, read.bytes * 8, sign));
+        let (passed, end) = (terms.at_most(before, number), terms.offset(number, step));
+        self.learn(passed, Some(ticket));
+        if self.levels.is_empty() {
+            let path = self.path();
+            self.tickets.push(Held { read, path, ticket, end });
+        }
+    }
+
+    /// Just after a barrier: each counter is beyond the tickets that were taken from it.
+    pub(super) fn bound_tickets(&mut self) {
+        let Some(origin) = self.here.phases[Channel::Shared as usize].only().cloned() else {
+            return;
+        };
+        for Held { read, path, ticket, end } in std::mem::take(&mut self.tickets) {
+            let total = self.at_barrier(read, origin.site, &origin.counters);
+            let counted = self.terms().at_most(end, total);
+            let fact = self.terms().implies(path, counted);
+            self.learn(fact, Some(ticket));
+        }
     }
 
     /// How many places a call reserves. It must not give any back.

@@ -17,6 +17,7 @@ mod words;
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Instant;
 
 use causality::Earlier;
 pub use chain::{Chain, Log};
@@ -24,11 +25,12 @@ pub use explain::{explain, save_litmus_tests};
 use kernel::*;
 pub use remedy::find_fences;
 use rustc_hash::{FxHashMap, FxHashSet};
+use uniformity::Uniformity;
 use words::{Start, Word};
 
 use crate::FindingKind;
 use crate::logic::{Effort, Term, Terms};
-use crate::proof::Proof;
+use crate::proof::{Proof, Subject};
 use crate::summary::{Intervals, Point, Touch};
 
 /// What a word is used as.
@@ -131,6 +133,12 @@ impl Reasoner<'_, '_, '_> {
                     (Protocol::Generation(found), Protocol::Counter(counter));
             }
         }
+        // What a claim has stored may tell those who come later about its thread.
+        let claimed = protocols
+            .iter()
+            .filter(|own| matches!(&own.1, Protocol::Turns(turns) if turns.is_final()));
+        let flags: Vec<_> = claimed.map(|own| (own.0.clone(), Protocol::Flag)).collect();
+        protocols.extend(flags);
         Rc::new(protocols)
     }
 
@@ -285,6 +293,24 @@ impl<'s, 'k> Proof<'s, 'k> {
         narrowed
     }
 
+    /// Whether following signals is worth its time. With no fence, it is only if it settles something.
+    pub fn is_helped_by(&self, signalling: &Kernel) -> bool {
+        if self.cut_short.is_some() || signalling.has_fences() {
+            return self.cut_short.is_none();
+        }
+        let (uniformity, Subject { options, solver, deadline, effort, .. }) =
+            (&Uniformity::new(signalling), self.subject);
+        let now = Instant::now();
+        let deadline = now + deadline.saturating_duration_since(now) / 5;
+        Proof::new(Subject { uniformity, options, solver, deadline, effort }, &self.more).is_ok_and(
+            |mut trial| {
+                trial.run();
+                let fewer = trial.cut_short.is_none() && trial.doubts.len() < self.doubts.len();
+                fewer || !trial.signals.unfenced.is_empty()
+            },
+        )
+    }
+
     /// The kernel again, with the regions that may race marked as ones that signals may hand over.
     /// Less is known of what loads from those return.
     pub fn with_handovers(&self) -> Option<Kernel> {
@@ -303,4 +329,31 @@ impl<'s, 'k> Proof<'s, 'k> {
             kernel
         })
     }
+}
+
+/// The kernel again, as if it asked for the coordinates that its rivals differ in. One that takes a
+/// lock in global memory is meant for many blocks, whether or not it reads `blockIdx`.
+pub fn with_rivals(uniformity: &Uniformity<'_>) -> Option<Kernel> {
+    let (kernel, polling) = (uniformity.kernel, &uniformity.polling);
+    let fenced = polling.any() && kernel.has_fences();
+    // A loop that retries `atomicCAS` with what it found is only an update.
+    let updates = |poll: Value| {
+        kernel[poll].args.get(1).is_some_and(|&operand| kernel.constant(operand).is_none())
+    };
+    let waits = |&poll: &Value| {
+        polling.polls(poll)
+            && (fenced
+                || !updates(poll) && Polling::spins(kernel, &uniformity.flow, poll).is_some())
+    };
+    let polls: Vec<Value> = kernel.values().filter(waits).collect();
+    let global = |&poll: &Value| {
+        kernel.targets(poll).iter().any(|&region| kernel[region].space == Space::Global)
+    };
+    let asks_block =
+        kernel.asked.iter().any(|asked| matches!(asked, Special::Block(_) | Special::GridSize(_)));
+    let mut more = Vec::new();
+    more.extend((!polls.is_empty() && kernel.asked.is_empty()).then_some(Special::Thread(0)));
+    more.extend((polls.iter().any(global) && !asks_block).then_some(Special::Block(0)));
+    (!more.is_empty())
+        .then(|| Kernel { asked: [&kernel.asked[..], &more].concat(), ..kernel.clone() })
 }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use super::causality::{Earlier, Sighting};
 use super::moments::Moment;
-use super::words::{Deed, Doers, Effect, Use, Word};
+use super::words::{Deed, Doers, Effect, Start, Use, Word};
 use super::{Reach, Reasoner};
 use crate::logic::{FALSE, Range, Role, Symbol, TRUE, Term};
 
@@ -16,6 +16,9 @@ use crate::logic::{FALSE, Range, Role, Symbol, TRUE, Term};
 pub struct Turns {
     /// For a spin lock: its value when free, and what numbers its successful attempts.
     free: Option<(Term, Symbol)>,
+    /// Where an attempt is taken to succeed unless it finds one of these values, the only others
+    /// that are ever stored. That rests on the lock's start.
+    busy: Vec<Term>,
     /// The polls that may start a turn, and the writes that end one.
     entries: Vec<Rc<Use>>,
     exits: Vec<Rc<Use>>,
@@ -23,6 +26,13 @@ pub struct Turns {
 
 /// A lock is not followed in loops nested more deeply than this.
 const DEEPEST: usize = 6;
+
+impl Turns {
+    /// Whether no turn ever ends, as when threads claim things.
+    pub fn is_final(&self) -> bool {
+        self.exits.is_empty()
+    }
+}
 
 impl Reasoner<'_, '_, '_> {
     /// Whether a poll started a turn, and that turn's number.
@@ -33,7 +43,16 @@ impl Reasoner<'_, '_, '_> {
         let [site, zero] = [point.order as i128, 0].map(|number| self.terms().int(number));
         let mut args = [&[site], &thread[..], counters].concat();
         args.resize(7 + DEEPEST, zero);
-        (self.equal(word, seen, free), self.terms().apply(symbol, &args))
+        let won = if turns.busy.is_empty() {
+            self.equal(word, seen, free)
+        } else {
+            let busy: Vec<Term> =
+                turns.busy.iter().map(|&busy| self.equal(word, seen, busy)).collect();
+            let busy = self.terms().or(&busy);
+            self.start(word, poll);
+            self.terms().not(busy)
+        };
+        (won, self.terms().apply(symbol, &args))
     }
 
     /// The polls that may have started the turn which a write ends, the latest first. Each happens if
@@ -61,7 +80,7 @@ impl Reasoner<'_, '_, '_> {
         (number, self.terms().and(&facts))
     }
 
-    fn spin_lock(&mut self, word: &Word) -> Option<Turns> {
+    fn spin_lock(&mut self, word: &Word, trusts_start: bool) -> Option<Turns> {
         let writes = word.writes();
         let expected = |own: &Rc<Use>| match own.effect {
             Effect::Swap { expected, .. } if own.polls => Some(expected),
@@ -99,13 +118,27 @@ impl Reasoner<'_, '_, '_> {
         });
         let symbol =
             self.terms().timeless_symbol(Role::Ticket { step: 1, cell: 0 }, Range::new(0, 1 << 60));
-        takes.then_some(Turns { free: Some((free, symbol)), entries, exits })
+        let mut busy = Vec::new();
+        if trusts_start {
+            busy.extend(entries.iter().filter_map(|entry| taken(entry)));
+            let start = match word.start {
+                Start::Stored(value) => value,
+                Start::Assumed(value) => self.terms().int(value),
+                Start::Input | Start::Unknown => return None,
+            };
+            let plain = entries.iter().all(|own| !matches!(own.effect, Effect::SetBits(_)));
+            (start == free
+                && plain
+                && busy.iter().all(|&own| self.terms().constant(own).is_some()))
+            .then_some(())?;
+        }
+        takes.then_some(Turns { free: Some((free, symbol)), busy, entries, exits })
     }
 
     fn ticket_lock(&mut self, word: &Word) -> Option<Turns> {
         let (entries, exits) =
             (word.select(|own| own.spins && own.effect == Effect::Read), word.writes());
-        let turns = Turns { free: None, entries, exits };
+        let turns = Turns { free: None, busy: Vec::new(), entries, exits };
         let loads = word.select(|own| own.effect == Effect::Read);
         let moves_on = !turns.entries.is_empty()
             && self.always(&turns.exits, |this, exit| {
@@ -147,11 +180,22 @@ impl Reasoner<'_, '_, '_> {
     /// Sees whether a word is a lock that every thread uses as it should.
     pub(super) fn find_turns(&mut self, word: &Word) -> Option<Turns> {
         word.uses.iter().all(|own| own.touch.point.counters.len() <= DEEPEST).then_some(())?;
-        let turns = self.spin_lock(word).or_else(|| self.ticket_lock(word))?;
+        let kinds: [fn(&mut Self, &Word) -> Option<Turns>; 3] = [
+            |this, word| this.spin_lock(word, false),
+            |this, word| this.spin_lock(word, true),
+            Self::ticket_lock,
+        ];
+        kinds
+            .into_iter()
+            .find_map(|kind| kind(self, word).filter(|turns| self.is_disciplined(turns, word)))
+    }
+
+    /// Whether only the holder of a turn ends it, and only once.
+    fn is_disciplined(&mut self, turns: &Turns, word: &Word) -> bool {
         let by_holders = self.always(&turns.exits, |this, exit| {
-            let (number, known) = this.ended_turn(&turns, word, exit);
+            let (number, known) = this.ended_turn(turns, word, exit);
             let mut ways = Vec::new();
-            for (poll, own) in this.starts(&turns, word, exit) {
+            for (poll, own) in this.starts(turns, word, exit) {
                 // An atomic operation passes on what earlier holders released. A store must do so itself.
                 let mut relays = Vec::from_iter(exit.of.atomic.then_some(TRUE));
                 for release in this.releases(exit, None).into_iter().filter(|_| !exit.of.atomic) {
@@ -167,10 +211,10 @@ impl Reasoner<'_, '_, '_> {
             let ways = this.terms().or(&ways);
             this.terms().implies(known, ways)
         });
-        let once_each = by_holders
+        by_holders
             && self.never([&turns.exits, &turns.exits], |this, a, b| {
                 let [(first, a_known), (second, b_known)] =
-                    [a, b].map(|exit| this.ended_turn(&turns, word, exit));
+                    [a, b].map(|exit| this.ended_turn(turns, word, exit));
                 let same = this.same_moment(&a.moment, &b.moment);
                 let twice = [
                     a_known,
@@ -180,8 +224,7 @@ impl Reasoner<'_, '_, '_> {
                     this.terms().not(same),
                 ];
                 this.terms().and(&twice)
-            });
-        once_each.then_some(turns)
+            })
     }
 
     /// If the earlier access's thread or block had an earlier turn, some write ended that turn.

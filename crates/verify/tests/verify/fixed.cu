@@ -1,8 +1,9 @@
+#include <cooperative_groups.h>
 #include <cassert>
 #define T threadIdx.x
 #define I (blockIdx.x * blockDim.x + threadIdx.x)
 
-// neighbour: violated, "line":9,"column":0,"after":false
+// neighbour: violated, "line":10,"column":0,"after":false
 __global__ void neighbour(int *a) {
     __shared__ int s[65];
     s[T] = a[I];
@@ -140,4 +141,84 @@ __global__ void last_block(int *parts, unsigned *done, int *sum) {
     parts[blockIdx.x] = 1;
     __threadfence();
     if (atomicAdd(done, 1) == gridDim.x - 1) *sum = parts[0] + parts[1];
+}
+
+// reserves_places: holds, does not wrap
+__global__ void reserves_places(unsigned *top, const unsigned char *counts, int *out) {
+    int count = counts[blockIdx.x * blockDim.x + T];
+    size_t first = atomicAdd(top, count);
+    for (int i = 0; i < count; i++) out[first + i] = T;
+}
+
+// overruns_its_places: violated, data race on `out`
+__global__ void overruns_its_places(unsigned *top, const unsigned char *counts, int *out) {
+    int count = counts[blockIdx.x * blockDim.x + T];
+    size_t first = atomicAdd(top, count);
+    for (int i = 0; i <= count; i++) out[first + i] = T;
+}
+
+// pops: holds
+__global__ void pops(int *top, int *out) { out[atomicSub(top, 1) - 1] = T; }
+
+// ring_of_places: violated, data race on `out`
+__global__ void ring_of_places(unsigned *top, int *out) { out[atomicInc(top, 7)] = T; }
+
+template <int SHORT> __device__ void compact(unsigned *top, const int *in, int *out) {
+    __shared__ unsigned kept, first;
+    if (T == 0) kept = 0;
+    __syncthreads();
+    bool keep = in[blockIdx.x * blockDim.x + T] > 0;
+    unsigned place = keep ? atomicAdd(&kept, 1) : 0;
+    __syncthreads();
+    if (T == 0) first = atomicAdd(top, kept / (1 + SHORT));
+    __syncthreads();
+    if (keep) out[first + place] = T;
+}
+
+// compacts: holds
+__global__ void compacts(unsigned *top, const int *in, int *out) { compact<0>(top, in, out); }
+
+// reserves_too_few: violated, data race on `out`
+__global__ void reserves_too_few(unsigned *top, const int *in, int *out) { compact<1>(top, in, out); }
+
+// claims_each_once: holds
+__global__ void claims_each_once(int *seen, const int *next, int *parent) {
+    int node = next[blockIdx.x * blockDim.x + T];
+    if (atomicExch(&seen[node], 1) == 0) parent[node] = T;
+}
+
+// peterson: unknown, possible data race on `total`
+__global__ void peterson(volatile int *wants, volatile int *turn, int *total) {
+    int own = blockIdx.x;
+    if (T || own > 1) return;
+    wants[own] = 1;
+    __threadfence();
+    *turn = 1 - own;
+    __threadfence();
+    while (wants[1 - own] && *turn == 1 - own);
+    __threadfence();
+    *total += 1;
+    __threadfence();
+    wants[own] = 0;
+}
+
+template <bool TWICE> __device__ void mirror(int *a, int n) {
+    auto grid = cooperative_groups::this_grid();
+    for (int i = 0; i < n; i++) {
+        int opposite = a[grid.size() - 1 - grid.thread_rank()];
+        grid.sync();
+        a[grid.thread_rank()] = opposite + 1;
+        if (TWICE) grid.sync();
+    }
+}
+
+// grid_barriers: holds, cooperative
+__global__ void grid_barriers(int *a, int n) { mirror<true>(a, n); }
+
+// one_grid_barrier_short: violated, data race on `a`
+__global__ void one_grid_barrier_short(int *a, int n) { mirror<false>(a, n); }
+
+// one_block_skips_the_grid_barrier: violated, barrier divergence
+__global__ void one_block_skips_the_grid_barrier() {
+    if (blockIdx.x) cooperative_groups::this_grid().sync();
 }

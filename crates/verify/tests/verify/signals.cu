@@ -313,3 +313,21 @@ KERNEL barrier_of_flags(int *data, int *out, volatile int *in, volatile int *go)
     __syncthreads();
     out[B * blockDim.x + T] = data[(gridDim.x - 1 - B) * blockDim.x + T];
 }
+
+KERNEL lock_with_backoff(int *total) {
+    unsigned pause = 8;
+    while (atomicCAS(&mutex, 0, 1) == 1) __nanosleep(pause < 256 ? pause *= 2 : pause);
+    __threadfence();
+    *total += 1;
+    __threadfence();
+    atomicExch(&mutex, 0);
+}
+
+KERNEL list_of_nodes(int *nodes, int *out, int *head) {
+    int own = B * blockDim.x + T + 1;
+    nodes[own] = own;
+    __threadfence();
+    int previous = atomicExch(head, own);
+    __threadfence();
+    if (previous) out[own] = nodes[previous];
+}

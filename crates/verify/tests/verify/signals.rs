@@ -40,7 +40,7 @@ const SLIPS: [(&str, &str); 14] = [
     ("(&mutex, 1)", "(&mutex, T)"),
     ("step + 1", "step"),
     ("<= i", "< i"),
-    ("while (", "if ("),
+    ("while (a", "if (a"),
     ("!= mine", "> mine"),
     ("&next_ticket, 1", "&next_ticket, B % 2"),
     ("B / 2]);", "B / 3]);"),

@@ -36,7 +36,9 @@ fn the_examples_print_what_is_shown() {
         for (line, shown) in sessions(&page) {
             let needs_a_card =
                 ["litmus run", "--tune", "warpcheck record"].iter().any(|it| line.contains(it));
-            if needs_a_card || !(line.contains("examples/") || line.contains("generate")) {
+            if needs_a_card
+                || !["examples/", "found/", "generate"].iter().any(|it| line.contains(it))
+            {
                 continue;
             }
             let script = format!("warpcheck() {{ \"$0\" \"$@\"; }}; {line} 2>&1");
