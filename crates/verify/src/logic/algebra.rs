@@ -102,14 +102,9 @@ impl Terms {
             };
             let simpler: Vec<Term> = facts.into_iter().map(&mut simplify).collect();
             let simpler = self.and(&simpler);
-            let choice =
-                self.subterms(&[simpler]).into_iter().rev().find_map(|term| match self[term] {
-                    Node::Ite(condition, ..) => Some(condition),
-                    _ => None,
-                });
-            match choice {
+            match self.cases(simpler) {
                 None => self.consequences(simpler).is_none(),
-                Some(condition) => [condition, self.not(condition)].into_iter().all(|case| {
+                Some(cases) => cases.into_iter().all(|case| {
                     *budget = budget.saturating_sub(1);
                     let narrower = self.and(&[simpler, case]);
                     *budget > 0 && self.refutes_by_cases(narrower, budget)
@@ -118,6 +113,32 @@ impl Terms {
         };
         self.restore(mark);
         refuted
+    }
+
+    /// Conditions of which one holds: the few values of a coordinate that is divided by an odd
+    /// number, which solvers find hard; else the two sides of the outermost choice.
+    fn cases(&mut self, formula: Term) -> Option<Vec<Term>> {
+        const FEW: i128 = 8;
+        let all = self.subterms(&[formula]);
+        let dividends = all.iter().filter_map(|&term| match self[term] {
+            Node::Div(dividend, by) | Node::Mod(dividend, by) => {
+                self.constant(by).filter(|by| by.count_ones() > 1).and(Some(dividend))
+            }
+            _ => None,
+        });
+        for term in self.subterms(&dividends.collect::<Vec<_>>()) {
+            let Range { low, high } = self.range(term);
+            if self.role(term) == Some(Role::Coordinate) && (1..FEW).contains(&(high - low)) {
+                return Some(
+                    (low..=high).map(|value| self.inside(term, Range::exactly(value))).collect(),
+                );
+            }
+        }
+        let condition = all.into_iter().rev().find_map(|term| match self[term] {
+            Node::Ite(condition, ..) => Some(condition),
+            _ => None,
+        })?;
+        Some(vec![condition, self.not(condition)])
     }
 
     /// Substitutes, keeping an equation even when the scope already knows it.

@@ -65,6 +65,12 @@ impl Terms {
             let (whole, by) = match self[atom] {
                 _ if atom == quotient => (dividend, divisor),
                 Node::Div(own, first) if own == dividend => (atom, self.exactly(divisor, first)?),
+                // Quotients by constants are reduced, which hides that one is taken of the other.
+                Node::Div(..) => {
+                    let own = self.parts(sum).0.into_iter().find(|part| part.0 == atom)?.1;
+                    let by = self.constant(weight).filter(|weight| weight % own == 0)? / -own;
+                    (by > 1 && self.div_by(atom, by) == quotient).then(|| (atom, self.int(by)))?
+                }
                 _ => return None,
             };
             let times = self.exactly(weight, by).map(|times| self.scale(times, -1))?;

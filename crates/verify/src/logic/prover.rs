@@ -139,6 +139,9 @@ impl Prover {
             Effort::Moderate => 500,
             _ => 200,
         });
+        if products && self.refutes_linear_part(exact, slice) {
+            return Answer::Impossible;
+        }
         let attempts = theories.iter().map(|&theory| match self.attempt(exact, theory, slice) {
             Answer::Unknown
                 if products && theory == Theory::Linear && effort == Effort::Moderate =>
@@ -151,6 +154,24 @@ impl Prover {
             .into_iter()
             .find(|answer| !matches!(answer, Answer::Unknown))
             .unwrap_or(Answer::Unknown)
+    }
+
+    /// Where no equation has a product, the conditions that do are seldom needed, and slow.
+    fn refutes_linear_part(&mut self, exact: Term, slice: Duration) -> bool {
+        let terms = &self.terms;
+        let linear = |&part: &Term| {
+            terms.subterms(&[part]).iter().all(|&term| !matches!(terms[term], Node::Product(_)))
+        };
+        let (kept, dropped): (Vec<Term>, Vec<Term>) =
+            terms.conjuncts(exact).into_iter().partition(linear);
+        let equation = |&part: &Term| matches!(terms[part], Node::Zero(_));
+        let divides = |&term: &Term| matches!(terms[term], Node::Div(..) | Node::Mod(..));
+        let equations: Vec<Term> = kept.iter().copied().filter(equation).collect();
+        if dropped.iter().any(equation) || !terms.subterms(&equations).iter().any(divides) {
+            return false;
+        }
+        let part = self.terms.and(&kept);
+        matches!(self.attempt(part, Theory::Linear, slice), Answer::Impossible)
     }
 
     /// Looks for a solution with the inputs in products fixed, which leaves a linear problem.

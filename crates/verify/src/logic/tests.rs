@@ -47,6 +47,7 @@ fn check(seed: u64) {
     let mut words: Vec<Word> = variables.iter().map(|&variable| leaf(variable, terms)).collect();
     let mut sizes = words[..3].to_vec();
     sizes.extend([leaf(terms.int(4), terms), apply(terms, Binary::Mul, &words[0], &words[1])]);
+    sizes.extend([3, 6].map(|size| leaf(terms.int(size), terms)));
     let mut alive: Vec<usize> = (0..inputs.len()).collect();
     let mut digits = Vec::new();
     for _ in 0..14 {
@@ -86,9 +87,7 @@ fn check(seed: u64) {
         let gap = terms.sub(b.0, word.0);
         let natural = terms.is_natural(gap);
         let equal = terms.compare(Compare::Equal, word.0, b.0, WIDTH);
-        let mark = terms.mark();
-        let refuted = terms.consequences(equal).is_none();
-        terms.restore(mark);
+        let refuted = terms.refutes_by_cases(equal, &mut 20);
         for &at in &alive {
             let input = &mut inputs[at].clone();
             let same = word.1[at] == b.1[at];

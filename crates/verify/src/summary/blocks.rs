@@ -39,6 +39,8 @@ impl Shape {
             .iter()
             .map(|inst| if inst.width < 32 { Sign::Unsigned } else { Sign::Signed })
             .collect();
+        let written = kernel.written();
+        let annotated = kernel.insts.iter().any(|inst| matches!(inst.op, Op::Ghost(_)));
         let (mut indices, mut curves) = (Vec::new(), Vec::new());
         for block in kernel.block_ids() {
             let condition = if let Exit::Branch(condition, ..) = kernel[block].exit {
@@ -90,7 +92,17 @@ impl Shape {
             let private =
                 kernel.targets[index].iter().all(|&region| kernel[region].space == Space::Private);
             let own = !kernel.places.in_library(inst.place);
-            if inst.op.access().is_some() && (own || !private) || matches!(inst.op, Op::Assert(_)) {
+            // No question is asked about where an input of unknown size is read.
+            let input = |&region: &RegionId| {
+                let Region { origin, bytes, .. } = &kernel[region];
+                matches!(origin, Origin::Argument(..))
+                    && bytes.is_none()
+                    && !written[region.index()]
+            };
+            let idle = !annotated && matches!(&kernel.targets[index][..], [only] if input(only));
+            if inst.op.access().is_some() && (own || !private) && !idle
+                || matches!(inst.op, Op::Assert(_))
+            {
                 indices.push(inst.args[0]);
             }
         }
@@ -101,7 +113,7 @@ impl Shape {
             indexing: kernel.slice(indices),
             curving: kernel.slice(curves),
             signs,
-            written: kernel.written(),
+            written,
             pointees: kernel.pointees(),
             has_warp_sync: kernel.insts.iter().any(|inst| inst.op == Op::WarpSync),
         }
