@@ -14,6 +14,9 @@ const MOST_UNROLLED: usize = 66;
 /// No loop is unrolled once this many instructions have been executed.
 const UNROLLING_BUDGET: usize = 400_000;
 
+/// Past this many terms, a trial no longer tries the loops two levels within it.
+const TRIAL_BUDGET: usize = 60_000;
+
 /// What one iteration does to arbitrary values of the header's phis.
 pub struct Trial {
     pub phis: Vec<Value>,
@@ -151,15 +154,36 @@ impl Executor<'_, '_> {
         let [other, counter] = [(); 2]
             .map(|()| self.terms().variable(Role::Counter, Range::of_type(Sign::Unsigned, 64)));
         self.summary.counters.push((counter, other));
-        let range = |phi: &Value| Range::of_type(self.shape.signs[phi.index()], kernel[*phi].width);
-        let before: Vec<Term> =
-            phis.iter().map(|phi| self.prover.terms.variable(Role::Unknown, range(phi))).collect();
+        let variables = |this: &mut Self| -> Vec<Term> {
+            let range =
+                |phi: &Value| Range::of_type(this.shape.signs[phi.index()], kernel[*phi].width);
+            phis.iter().map(|phi| this.prover.terms.variable(Role::Unknown, range(phi))).collect()
+        };
+        let before = variables(self);
         let words = before
             .iter()
             .zip(&phis)
             .map(|(&number, &phi)| self.as_word(number, kernel[phi].width))
             .collect();
         let newest = before.last().copied().unwrap_or(counter);
+        // Each level of a nest doubles the work, so a large kernel's trials guess nothing of deep loops.
+        if self.probing && self.levels.len() >= 2 && self.prover.terms.len() > TRIAL_BUDGET {
+            let after = variables(self);
+            let goes_on = self.terms().variable(Role::Unknown, Range::new(0, 1));
+            let (repeats, (claimed, about_contents)) =
+                (self.as_word(goes_on, 1), Default::default());
+            return Trial {
+                phis,
+                counter,
+                before,
+                after,
+                repeats,
+                plain_repeats: TRUE,
+                known: TRUE,
+                claimed,
+                about_contents,
+            };
+        }
 
         let mut scratch =
             super::Summary { facts: std::mem::take(&mut self.summary.facts), ..Default::default() };

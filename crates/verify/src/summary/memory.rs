@@ -121,7 +121,10 @@ impl Executor<'_, '_> {
                 self.gap(inst, "a write to read-only memory");
             }
             if op.writes() {
-                let plain = matches!(access.strength, Strength::Plain | Strength::Volatile);
+                // Several threads may signal on one word with no race, and any of them may come last.
+                let plain = access.strength == Strength::Plain
+                    || access.strength == Strength::Volatile
+                        && !self.uniformity.polling.is_polled(region);
                 let known = exact && cell.is_none() && specifying.is_none();
                 let change = match stored {
                     Some(value) if known && plain => Change::Store(Store {
@@ -148,6 +151,7 @@ impl Executor<'_, '_> {
                     cell,
                     offset,
                     bytes: access.bytes,
+                    exact,
                     stored,
                     operands: args[1..].iter().map(|&arg| self.value(arg)).collect(),
                     loaded: None,

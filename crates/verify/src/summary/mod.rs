@@ -50,6 +50,8 @@ pub struct Touch {
     pub cell: Option<Term>,
     pub offset: Term,
     pub bytes: u8,
+    /// Whether it surely happens where its path holds, and does not go to another array instead.
+    pub exact: bool,
     /// What a store writes.
     pub stored: Option<Term>,
     /// The operands after the address.

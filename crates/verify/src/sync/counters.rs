@@ -148,14 +148,11 @@ impl Reasoner<'_, '_, '_> {
         for test in terms.conjuncts(touch.point.path) {
             if let Node::NonNegative(gap) = terms[test] {
                 let count = terms.combine(&[(gap, 1), (whole.term, 1)], 1);
-                let varies =
-                    |&part: &Term| terms.role(part).is_some_and(|role| role != Role::Input);
-                found.extend(
-                    (!terms.subterms(&[count]).iter().any(varies))
-                        .then_some(Dimension { count, ..whole }),
-                );
+                found.push(Dimension { count, ..whole });
             }
         }
+        let varies = |&part: &Term| terms.role(part).is_some_and(|role| role != Role::Input);
+        found.retain(|part| !terms.subterms(&[part.count]).iter().any(varies));
         let (one, fewer) = (terms.int(1), terms.offset(whole.count, -1));
         found.extend([
             Dimension { least: one, count: fewer, ..whole },

@@ -245,7 +245,8 @@ impl Reasoner<'_, '_, '_> {
         for level in 0..shared {
             let previous = self.terms().offset(now.counters[level], -1);
             let binding = Binding { lap_behind: true, ..start(&now.counters[..level]) };
-            pending.extend(self.bind(binding, point, &thread, previous, TRUE));
+            // Only this thread is known to have gone on from that iteration.
+            pending.extend(self.bind(binding, point, &now.thread, previous, TRUE));
         }
         pending.extend((point.order < now.point.order).then(|| start(&now.counters[..shared])));
         let mut found = Vec::new();

@@ -270,7 +270,9 @@ impl Reasoner<'_, '_, '_> {
             .iter()
             .filter(|own| own.region == region && !own.is_ghost(kernel));
         let touches: Vec<Touch> = touches.cloned().collect();
-        if touches.len() > 4 * MOST_ACCESSES || touches.iter().any(|touch| touch.cell.is_some()) {
+        if touches.len() > 4 * MOST_ACCESSES
+            || touches.iter().any(|touch| touch.cell.is_some() || !touch.exact)
+        {
             return Vec::new();
         }
         let mut rest: Vec<Rc<Use>> =

@@ -222,3 +222,26 @@ __global__ void one_grid_barrier_short(int *a, int n) { mirror<false>(a, n); }
 __global__ void one_block_skips_the_grid_barrier() {
     if (blockIdx.x) cooperative_groups::this_grid().sync();
 }
+
+// any_signal_may_come_last: violated, data race on `out`
+__global__ void any_signal_may_come_last(int *out) {
+    __shared__ volatile int word;
+    word = threadIdx.x + 1;
+    while (!word);
+    __syncthreads();
+    out[blockIdx.x * 128 + word] = threadIdx.x;
+}
+
+// one_of_two_locks: violated
+__global__ void one_of_two_locks(int *total) {
+    __shared__ int first, second;
+    if (threadIdx.x == 0) first = second = 0;
+    __syncthreads();
+    int *volatile locks[2] = {&first, &second};
+    int *lock = locks[threadIdx.x % 2];
+    while (atomicCAS(lock, 0, 1));
+    __threadfence();
+    total[blockIdx.x] += 1;
+    __threadfence();
+    atomicExch(lock, 0);
+}
