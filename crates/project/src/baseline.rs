@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use report::{Diagnostic, Source, Verdict};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use toml::Spanned;
 use verify::{FileReport, Finding, FindingKind, KernelReport};
 
 const VERSION: u32 = 1;
@@ -27,21 +25,11 @@ struct Accepted {
 }
 
 #[derive(Deserialize)]
-struct Header {
-    version: Spanned<u32>,
-}
-
-#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Stored {
     #[serde(rename = "version")]
     _version: u32,
     accepted: BTreeSet<Accepted>,
-}
-
-fn deserialize<T: DeserializeOwned>(source: &Source) -> Result<T, Diagnostic> {
-    toml::from_str(source.text())
-        .map_err(|error| source.error(error.span().unwrap_or_default(), error.message()))
 }
 
 fn function(kernel: &KernelReport) -> &str {
@@ -87,13 +75,8 @@ impl Baseline {
 
     /// Reads one of any released version.
     pub fn read(path: &Path) -> Result<Baseline, Diagnostic> {
-        let source = Source::read(path)?;
-        let Header { version } = deserialize(&source)?;
-        if *version.get_ref() != VERSION {
-            let message = format!("this Warpcheck reads only version {VERSION} of baselines");
-            return Err(source.error(version.span(), message).help("upgrade"));
-        }
-        Ok(Baseline(deserialize::<Stored>(&source)?.accepted))
+        let stored: Stored = record::read_versioned(&Source::read(path)?, VERSION, "baselines")?;
+        Ok(Baseline(stored.accepted))
     }
 
     fn accepts(&self, finding: &Accepted) -> bool {

@@ -6,24 +6,19 @@ use std::path::PathBuf;
 
 use report::{Diagnostic, Source};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use toml::Spanned;
 
-use crate::{Kernel, Launch, Recording, arguments};
+use crate::{Kernel, Launch, Recording, arguments, read_versioned};
 
 const VERSION: u32 = 1;
 /// CUDA's limit on the size of all of a kernel's parameters.
 const PARAMETER_BYTES: usize = 32_764;
 
 #[derive(Deserialize)]
-struct Header {
-    version: Spanned<u32>,
-}
-
-#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Stored {
-    version: u32,
+    #[serde(rename = "version")]
+    _version: u32,
     #[serde(default)]
     kernel: Vec<StoredKernel>,
 }
@@ -59,23 +54,10 @@ impl Recording {
 
     /// Reads a recording of any released version. The spans in it are offsets into `source`.
     pub fn parse(source: &Source) -> Result<Recording, Diagnostic> {
-        let stored = deserialize::<Stored>(source);
-        // A later format may differ in any way, and then its version is the error to report.
-        if !stored.as_ref().is_ok_and(|stored| stored.version == VERSION) {
-            let Header { version } = deserialize(source)?;
-            if *version.get_ref() != VERSION {
-                let message = format!("this Warpcheck reads only version {VERSION} of recordings");
-                return Err(source.error(version.span(), message).help("upgrade, or record again"));
-            }
-        }
-        let kernels = stored?.kernel.into_iter().map(|kernel| kernel.read(source));
+        let stored: Stored = read_versioned(source, VERSION, "recordings")?;
+        let kernels = stored.kernel.into_iter().map(|kernel| kernel.read(source));
         Ok(Recording { kernels: kernels.collect::<Result<_, _>>()? })
     }
-}
-
-fn deserialize<T: DeserializeOwned>(source: &Source) -> Result<T, Diagnostic> {
-    toml::from_str(source.text())
-        .map_err(|error| source.error(error.span().unwrap_or_default(), error.message()))
 }
 
 impl StoredKernel {

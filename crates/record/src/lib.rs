@@ -12,8 +12,10 @@ mod recording;
 mod save;
 mod session;
 mod varying;
+mod versioned;
 
 pub use arguments::{Argument, Pointer};
 pub use logs::Captured;
 pub use recording::{Kernel, Launch, Recording};
 pub use session::Session;
+pub use versioned::read_versioned;

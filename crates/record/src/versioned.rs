@@ -1,0 +1,30 @@
+//! TOML files that people commit, and that start with the version of their format.
+
+use report::{Diagnostic, Source};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+
+#[derive(Deserialize)]
+struct Header {
+    version: Spanned<u32>,
+}
+
+/// Reads a file of this version. A later one may differ in any way, so its version is the error.
+pub fn read_versioned<T: DeserializeOwned>(
+    source: &Source,
+    known: u32,
+    kind: &str,
+) -> Result<T, Diagnostic> {
+    let Header { version } = deserialize(source)?;
+    if *version.get_ref() != known {
+        let message = format!("this Warpcheck reads only version {known} of {kind}");
+        return Err(source.error(version.span(), message).help("upgrade"));
+    }
+    deserialize(source)
+}
+
+fn deserialize<T: DeserializeOwned>(source: &Source) -> Result<T, Diagnostic> {
+    toml::from_str(source.text())
+        .map_err(|error| source.error(error.span().unwrap_or_default(), error.message()))
+}
