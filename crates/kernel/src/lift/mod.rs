@@ -52,7 +52,16 @@ pub struct Entry {
 impl Entry {
     /// Whether a user who writes `wanted` means this kernel. Template arguments are optional.
     pub fn answers_to(&self, wanted: &str) -> bool {
-        let squeeze = |text: &str| text.replace(' ', "");
+        // A demangled name has `(unsigned int)128` where the source has `128`.
+        let squeeze = |text: &str| -> String {
+            let parts = text.split('(').map(|part| match part.split_once(')') {
+                Some((_, rest)) if rest.starts_with(|c: char| c.is_ascii_digit() || c == '-') => {
+                    rest
+                }
+                _ => part,
+            });
+            parts.collect::<String>().replace(' ', "")
+        };
         let bare = self.name.split('<').next().unwrap_or_default();
         squeeze(&self.name) == squeeze(wanted)
             || [&self.symbol, bare, bare.rsplit("::").next().unwrap_or(bare)].contains(&wanted)

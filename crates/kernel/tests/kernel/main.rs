@@ -2,7 +2,7 @@
 mod support;
 
 use kernel::interpret::{Fill, Launch, Machine, Memory, Outcome, Schedule};
-use kernel::{Kernel, Op, Program, Space};
+use kernel::{Entry, Kernel, Op, Program, Space};
 use rand::prelude::*;
 use report::Source;
 
@@ -182,4 +182,11 @@ fn damaged_ptx_is_refused_or_lifted() {
             }
         }
     }
+}
+
+#[test]
+fn a_template_is_named_without_casts() {
+    let entry = Entry { name: "sum<(unsigned int)128, true>".into(), symbol: "_Z3sum".into() };
+    assert!(entry.answers_to("sum<128, true>") && entry.answers_to(&entry.name));
+    assert!(!entry.answers_to("sum<64, true>"));
 }
