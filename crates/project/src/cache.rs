@@ -17,9 +17,7 @@ const LIFETIME: Duration = DAY.saturating_mul(30);
 pub type Key = String;
 
 pub fn key(parts: &impl Debug) -> Key {
-    let mut hasher = blake3::Hasher::new();
-    let _ = write!(hasher, "{parts:?}");
-    hasher.finalize().to_string()
+    blake3::hash(format!("{parts:?}").as_bytes()).to_string()
 }
 
 /// A hash of what something writes, unless that is more than is worth reading.

@@ -83,20 +83,35 @@ impl Item {
         self.text.contains(['*', '?', '['])
     }
 
+    /// Whether it matches a name that has no spaces.
     pub fn matches(&self, name: &str) -> bool {
-        let squeeze = |text: &str| text.replace(' ', "");
-        squeeze(&self.text) == squeeze(name)
-            || self.is_glob()
-                && Pattern::new(&squeeze(&self.text)).is_ok_and(|glob| glob.matches(&squeeze(name)))
+        let text = self.text.replace(' ', "");
+        text == name || self.is_glob() && Pattern::new(&text).is_ok_and(|glob| glob.matches(name))
     }
 
-    pub fn matches_kernel(&self, entry: &Entry) -> bool {
+    pub fn matches_kernel(&self, names: &Spellings) -> bool {
+        let own = if self.text.contains('<') { &names.instance } else { &names.template };
+        self.text == names.symbol || own.iter().any(|name| self.matches(name))
+    }
+}
+
+/// The ways to name a kernel, without spaces.
+pub struct Spellings {
+    symbol: String,
+    template: [String; 2],
+    instance: [String; 2],
+}
+
+impl Spellings {
+    pub fn of(entry: &Entry) -> Spellings {
         let template = verify::split_name(&entry.name).0;
         let bare = template.rsplit("::").next().unwrap_or(template);
-        let plain = plain_name(&entry.name);
-        let whole = [&*entry.name, &plain].into_iter().filter(|_| self.text.contains('<'));
-        entry.answers_to(&self.text)
-            || [template, bare].into_iter().chain(whole).any(|name| self.matches(name))
+        let squeeze = |name: &str| name.replace(' ', "");
+        Spellings {
+            symbol: entry.symbol.clone(),
+            template: [template, bare].map(squeeze),
+            instance: [&*entry.name, &plain_name(&entry.name)].map(squeeze),
+        }
     }
 }
 
@@ -128,7 +143,7 @@ mod tests {
     fn an_instance_is_named_as_its_source_would() {
         let name = "ns::scan<(unsigned long)128, (Order)-1, &(_INTERNAL_6b8_a_cu_39::add(int))>";
         let entry = Entry { name: name.to_owned(), symbol: "_Z".to_owned() };
-        let matches = |glob| Item::flag(glob).matches_kernel(&entry);
+        let matches = |glob| Item::flag(glob).matches_kernel(&Spellings::of(&entry));
         assert!(
             ["scan", "sc*", "ns::*", "ns::scan<128, *", "ns::scan<128,-1,&(add(int))>"]
                 .into_iter()

@@ -16,7 +16,7 @@ use crate::compiled::{Compilation, Listing};
 use crate::headers::Headers;
 use crate::plan::{Launch, Planner, Usage};
 use crate::recordings::Recorded;
-use crate::rule::{Argument, Item, Rule, Settings};
+use crate::rule::{Argument, Item, Rule, Settings, Spellings};
 use crate::{Config, Recordings};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
@@ -253,10 +253,10 @@ impl Session<'_> {
         let task = |entry: Entry| {
             let (mut rules, mut recorded) =
                 (covering.clone(), self.run.recordings.of(&unit.file, &entry));
-            let mut ledger = self.ledger();
+            let (names, mut ledger) = (Spellings::of(&entry), self.ledger());
             rules.retain(|rule| {
                 let globs: Vec<&Item> =
-                    rule.kernels.iter().filter(|glob| glob.matches_kernel(&entry)).collect();
+                    rule.kernels.iter().filter(|glob| glob.matches_kernel(&names)).collect();
                 ledger.applied.extend(globs.iter().copied().cloned());
                 !globs.is_empty()
             });
