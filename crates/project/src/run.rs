@@ -16,7 +16,7 @@ use crate::compiled::{Compilation, Listing};
 use crate::headers::Headers;
 use crate::plan::{Launch, Planner, Usage};
 use crate::recordings::Recorded;
-use crate::rule::{Argument, Item, Rule, Settings, Spellings};
+use crate::rule::{Argument, Item, Rule, Settings, Spellings, without_build};
 use crate::{Config, Recordings};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
@@ -301,10 +301,15 @@ impl Session<'_> {
             let mut outcome = Outcome { usage: planner.usage, ..Outcome::default() };
             let key = self.cache.as_ref().and_then(|cache| {
                 let own = cache::key_of(|out| instance.describe(out));
+                let own = own.zip(Some(without_build(&task.entry.name)));
                 own.map(|own| cache::key(&(&cache.provers, own, task.host))).or(task.key.clone())
             });
             for launch in &launches {
                 self.prove_launch(instance, task.host, key.as_ref(), launch, &mut outcome)?;
+            }
+            // Names can hold a number that differs in each build.
+            for report in &mut outcome.reports {
+                Entry { name: report.name, symbol: report.symbol } = task.entry.clone();
             }
             Ok(outcome)
         };
@@ -321,7 +326,7 @@ impl Session<'_> {
     }
 
     /// Each launch has its own entry too, under a key for the kernel alone. That outlives edits
-    /// which do not concern it, and serves every file that has the same kernel.
+    /// which do not concern it.
     fn prove_launch(
         &self,
         instance: &Instance,

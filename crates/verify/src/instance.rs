@@ -59,7 +59,7 @@ impl Instance {
         })
     }
 
-    /// Writes out all that a verdict can depend on, and nothing of the rest of the file.
+    /// Writes out all that a verdict can depend on but its name, and nothing of the rest of the file.
     pub fn describe(&self, out: &mut dyn Write) -> std::io::Result<()> {
         let Instance { kernel, declaration, dividers: _, lifting: _ } = self;
         let used = kernel.insts.iter().map(|inst| inst.place);
@@ -73,7 +73,8 @@ impl Instance {
             write!(out, "{:?}", (place, places.locate(place), places.in_library(place), caller))?;
             pending.extend((caller < place).then_some(caller));
         }
-        write!(out, "{declaration:?}{:?}", Kernel { places: Default::default(), ..kernel.clone() })
+        let (name, symbol, places) = Default::default();
+        write!(out, "{declaration:?}{:?}", Kernel { name, symbol, places, ..kernel.clone() })
     }
 
     /// The size of each parameter in bytes.
