@@ -7,6 +7,9 @@ use super::{Fault, Launch, Observer, ThreadId, Touch};
 use crate::order::{Misuse, Order, Relation};
 use crate::*;
 
+/// Accesses to more words than this are compared with earlier ones, but not remembered.
+const MOST_WORDS: usize = 900_000;
+
 /// Two accesses to one byte that nothing orders, of which one writes.
 #[derive(Clone, Copy, Debug)]
 pub struct Collision {
@@ -216,7 +219,9 @@ impl Observer for Races<'_> {
                 records.remove(last);
             }
             records.push(record);
-            self.shadow.insert((touch.region, touch.owner, word), records);
+            if self.shadow.len() < MOST_WORDS {
+                self.shadow.insert((touch.region, touch.owner, word), records);
+            }
         }
     }
 

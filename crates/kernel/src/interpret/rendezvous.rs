@@ -115,10 +115,11 @@ impl Machine<'_> {
         leader: usize,
         observer: &mut impl Observer,
     ) -> bool {
-        let (state, iterations) = (warp[leader].state, warp[leader].iterations.clone());
+        let state = warp[leader].state;
         if !matches!(state, State::Waiting(at) if matches!(self.kernel[at].op, Op::Arbitrary(_))) {
             return false;
         }
+        let iterations = warp[leader].iterations.clone();
         let here = |&lane: &usize| warp[lane].state == state && warp[lane].iterations == iterations;
         let lanes: Vec<usize> = (0..warp.len()).filter(here).collect();
         let active = lanes.iter().map(|lane| 1 << lane).sum();
@@ -164,6 +165,10 @@ impl Machine<'_> {
         grid: bool,
         observer: &mut impl Observer,
     ) -> bool {
+        // Looking at every thread costs time, even if only one spins and the rest wait for it.
+        if threads.iter().any(|thread| thread.state == State::Ready) {
+            self.toll += threads.len() as u64 / 2;
+        }
         let kernel = self.kernel;
         let Some((first, (at, fences, vote))) =
             threads.iter().find_map(|thread| Some((thread, self.barrier(thread)?)))
