@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::clock::{Gathering, Knowledge, RAN, SEEN};
-use super::{Deed, Misuse, Order, Progress, Stamp, slot};
+use super::{Deed, Misuse, Order, Progress, Release, Stamp, slot};
 use crate::*;
 
 const NAMED_BARRIERS: u64 = 16;
@@ -90,13 +90,17 @@ impl Order {
         }
     }
 
+    fn publish_to(&mut self, thread: usize, release: Release, key: Key) {
+        let mut gathering = std::mem::take(&mut self.barrier(key).gathering);
+        self.publish(thread, release, &mut gathering);
+        self.barrier(key).gathering = gathering;
+    }
+
     fn arrive(&mut self, deed: Deed, key: Key, count: i64, relaxed: bool) {
         self.check_phase(deed, key);
         let stamp = self.now(deed.0, 0);
-        let mut gathering = std::mem::take(&mut self.barrier(key).gathering);
-        self.publish(deed.0, relaxed, &mut gathering);
+        self.publish_to(deed.0, if relaxed { Release::Fenced } else { Release::All }, key);
         let barrier = self.barrier(key);
-        barrier.gathering = gathering;
         barrier.arrivals.push(stamp);
         barrier.pending -= count;
         self.settle(Some(deed), key);
@@ -266,8 +270,7 @@ impl Order {
                 if count == 0 {
                     barrier.duties.push(Duty { deed, stamp: now, shared: false });
                 } else {
-                    barrier.gathering.raise(RAN, now);
-                    self.tick(thread);
+                    self.publish_to(thread, Release::Nothing, key);
                 }
                 let barrier = self.barrier(key);
                 (barrier.pending, barrier.transacts) = (barrier.pending - count, true);
@@ -279,6 +282,9 @@ impl Order {
                 barrier.transacts = true;
                 barrier.duties.extend(expects.then_some(Duty { deed, stamp: now, shared: false }));
                 self.check_phase(deed, key);
+                if !expects {
+                    self.publish_to(thread, Release::Nothing, key);
+                }
                 self.settle(Some(deed), key);
             }
         }

@@ -81,6 +81,14 @@ pub enum Progress {
     Unmodelled,
 }
 
+/// What a thread lets others see, beside that it has come so far.
+#[derive(Clone, Copy)]
+enum Release {
+    All,
+    Fenced,
+    Nothing,
+}
+
 #[derive(Clone, Default)]
 struct Strand {
     clocks: [Clock; LAYERS],
@@ -135,7 +143,14 @@ impl Order {
         let any = |test: &dyn Fn(Op) -> bool| kernel.insts.iter().any(|inst| test(inst.op));
         let layered = any(&|op| {
             op.queue().is_some_and(Queue::is_proxied)
-                || matches!(op, Op::Signal(Signal::Arrive { relaxed: true, .. }))
+                || matches!(
+                    op,
+                    Op::Signal(
+                        Signal::Arrive { relaxed: true, .. }
+                            | Signal::ArriveAfterCopies
+                            | Signal::Complete
+                    )
+                )
                 || op == Op::Signal(Signal::ClusterArrive { relaxed: true })
         });
         let left = |inst: &Inst| match inst.op {
@@ -242,14 +257,14 @@ impl Order {
     }
 
     /// Adds what a thread knows to a gathering.
-    fn publish(&mut self, thread: usize, relaxed: bool, gathering: &mut Gathering) {
+    fn publish(&mut self, thread: usize, release: Release, gathering: &mut Gathering) {
         let strand = &self.strands[thread];
         let components: [u32; SLOTS] = std::array::from_fn(|slot| self.component(thread, slot));
         for layer in 0..self.layers {
-            let clocks = if relaxed && layer != RAN {
-                strand.fenced.as_deref()
-            } else {
-                Some(&strand.clocks)
+            let clocks = match release {
+                Release::Fenced if layer != RAN => strand.fenced.as_deref(),
+                Release::Nothing if layer != RAN => None,
+                _ => Some(&strand.clocks),
             };
             if let Some(clocks) = clocks {
                 gathering.add(layer, &clocks[layer], &components[..self.slots]);
@@ -267,7 +282,7 @@ impl Order {
     /// Some threads pass a barrier together.
     pub fn unite(&mut self, threads: impl Iterator<Item = usize> + Clone) {
         let mut gathering = Gathering::default();
-        threads.clone().for_each(|thread| self.publish(thread, false, &mut gathering));
+        threads.clone().for_each(|thread| self.publish(thread, Release::All, &mut gathering));
         let known = gathering.finish();
         threads.for_each(|thread| self.acquire(thread, &known));
     }
@@ -289,7 +304,7 @@ impl Order {
         self.leave_cluster(thread);
         let block = thread / self.threads;
         let (count, mut known) = std::mem::take(&mut self.farewells[block]);
-        self.publish(thread, false, &mut known);
+        self.publish(thread, Release::All, &mut known);
         if count + 1 == self.threads {
             let late = self.visits.iter().find(|&(&(home, component), &(time, _))| {
                 home == block && !known.knows(Stamp { component, time })

@@ -59,6 +59,21 @@ struct State {
     accounts: boxes::Accounts,
 }
 
+impl State {
+    fn new(kernel: &Kernel, size: usize, strands: usize) -> State {
+        let (threads, shadow, contents, path, history, accounts) = Default::default();
+        State {
+            threads,
+            order: Order::new(kernel, size, strands / size),
+            shadow,
+            contents,
+            path,
+            history,
+            accounts,
+        }
+    }
+}
+
 struct Simulator<'s, 'k> {
     plan: &'s Plan<'s>,
     inputs: &'s mut Inputs<'k>,
@@ -108,15 +123,13 @@ impl<'s, 'k> Simulator<'s, 'k> {
                 .filter(|&to| !natural.contains(to))
                 .count()
         };
-        let (shadow, contents, path, history, accounts) = Default::default();
-        let (threads, order) = (Vec::new(), Order::new(kernel, size, coordinates.len() / size));
         Simulator {
             plan,
             inputs,
             layout: Layout::new(kernel),
             size,
+            state: State::new(kernel, size, size),
             coordinates,
-            state: State { threads, order, shadow, contents, path, history, accounts },
             words: Default::default(),
             found: Default::default(),
             boxes: None,
@@ -140,14 +153,19 @@ impl<'s, 'k> Simulator<'s, 'k> {
         if self.coordinates.len() * self.plan.registers > MOST_REGISTERS {
             return Err(Stop::Limit("the memory limit was reached"));
         }
-        for strand in 0..self.coordinates.len() {
-            let mut thread = Thread::new(strand);
-            thread.registers = vec![words::Word::Known(0); self.plan.registers];
-            self.state.threads.push(thread);
-        }
         let outcome = self.search();
         self.prover.terms.restore(self.mark);
         outcome
+    }
+
+    fn start(&mut self) {
+        self.enter_path(&[]);
+        let (strands, registers) =
+            (self.coordinates.len(), vec![words::Word::Known(0); self.plan.registers]);
+        self.state = State::new(self.plan.kernel, self.size, strands);
+        self.state
+            .threads
+            .extend((0..strands).map(|strand| Thread::new(strand, registers.clone())));
     }
 
     fn liveness(&mut self) -> &mut liveness::Liveness {

@@ -12,6 +12,8 @@ use super::words::Word;
 use super::{Simulator, Stop};
 use crate::logic::{Effort, Node, Role, Term};
 
+/// The laps in one place before a state is generalised, in each attempt.
+const PATIENCE: [usize; 3] = [0, 8, 36];
 /// After this many laps in one place, addresses are given up to make a loop repeat; and then the loop.
 const MOST_LAPS: [usize; 2] = [60, 120];
 /// So many decisions may rest on data that differs between threads.
@@ -23,6 +25,7 @@ const LONG_LOOP: (u32, u64) = (18, 400_000);
 pub struct Lap {
     snapshot: Snapshot,
     shape: Rc<[u32]>,
+    is_anchor: bool,
     previous: History,
 }
 
@@ -34,6 +37,7 @@ pub struct Search {
     pending: Vec<Snapshot>,
     anchors: Vec<Anchor>,
     guesses: u32,
+    patience: usize,
     /// For each place in a loop of known length: the laps that were looked at, and the steps before its first.
     counts: FxHashMap<Vec<u32>, (u32, u64)>,
 }
@@ -43,8 +47,22 @@ fn laps(history: &History) -> impl Iterator<Item = &Rc<Lap>> {
 }
 
 impl Simulator<'_, '_> {
+    /// A fault that only an anchor leads to may come from generalising before a loop has settled
+    /// down, so the search then starts again with more patience.
     pub fn search(&mut self) -> Result<(), Stop> {
-        let mut search = Search::default();
+        for patience in PATIENCE {
+            self.found = Default::default();
+            self.start();
+            if self.search_with(Search { patience, ..Search::default() })? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether it came to its end.
+    fn search_with(&mut self, mut search: Search) -> Result<bool, Stop> {
+        let mut is_faulty = search.patience == PATIENCE[PATIENCE.len() - 1];
         loop {
             let (suspects, outcome) = (self.found.mark(), self.advance());
             let troubled = outcome.is_err() || self.found.mark() != suspects;
@@ -58,6 +76,16 @@ impl Simulator<'_, '_> {
                     self.found.restore(suspects);
                     false
                 }
+                _ if !is_faulty
+                    && (outcome.is_err()
+                        || self.found.has_races_since(suspects, self.plan.kernel))
+                    && {
+                        is_faulty = true;
+                        laps(&self.state.history).any(|lap| lap.is_anchor)
+                    } =>
+                {
+                    return Ok(false);
+                }
                 Err(stop) => return Err(stop),
                 Ok(Pause::Over) => {
                     self.boxes.iter_mut().for_each(|boxes| boxes.finish(&self.state));
@@ -68,7 +96,7 @@ impl Simulator<'_, '_> {
             };
             if !goes_on && !std::iter::from_fn(|| search.pending.pop()).any(|next| self.thaw(next))
             {
-                return Ok(());
+                return Ok(true);
             }
             self.resume(|status| matches!(status, Status::Undecided(_)));
         }
@@ -167,7 +195,8 @@ impl Simulator<'_, '_> {
                 {
                     return Ok(false);
                 }
-                let mut alike = laps(&history).filter(|lap| lap.shape == shape);
+                let mut alike =
+                    laps(&history).filter(|lap| lap.shape == shape && visits >= search.patience);
                 anchor = alike.find_map(|lap| {
                     self.generalise(&lap.snapshot, &snapshot, shape.clone(), visits > MOST_LAPS[0])
                 });
@@ -180,8 +209,13 @@ impl Simulator<'_, '_> {
                 snapshot = later;
             }
             self.trace(&snapshot, header, anchor.is_some());
+            let lap = Lap {
+                snapshot: snapshot.clone(),
+                shape,
+                is_anchor: anchor.is_some(),
+                previous: history,
+            };
             search.anchors.extend(anchor);
-            let lap = Lap { snapshot: snapshot.clone(), shape, previous: history };
             snapshot.state.history = Some(Rc::new(lap));
             if !self.thaw(snapshot) {
                 return Ok(false);

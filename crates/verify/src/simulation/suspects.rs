@@ -58,6 +58,14 @@ impl Found {
         self.suspects.len()
     }
 
+    /// Whether a race on shared memory has been found since a mark.
+    pub fn has_races_since(&self, mark: usize, kernel: &Kernel) -> bool {
+        let races = |own: &Suspect| {
+            !own.charge.kind.is_note() && kernel[own.charge.region].space == Space::Shared
+        };
+        self.suspects[mark..].iter().any(races)
+    }
+
     /// Forgets the suspects since a mark.
     pub fn restore(&mut self, mark: usize) {
         for suspect in self.suspects.drain(mark..) {
