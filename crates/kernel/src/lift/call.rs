@@ -136,6 +136,8 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
                 let handle = call.argument(b, 0, 0, 64)?;
                 call.give(b, &[handle], Sign::Unsigned)?;
             }
+            // It tells a graph which node runs next, and touches no memory of the kernel's.
+            "cudaGraphSetConditional" => _ = b.push(Op::Print, &[], 0),
             "vprintf" | "printf" => {
                 b.push(Op::Print, &[], 0);
                 call.fill(b, |b, _| b.arbitrary("printf", 32));

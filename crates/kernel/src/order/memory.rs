@@ -81,7 +81,7 @@ impl Order {
 
     fn release(&mut self, thread: usize, ordering: Ordering) -> Release {
         let mut gathering = Gathering::default();
-        self.publish(thread, false, &mut gathering);
+        self.publish(thread, super::Release::All, &mut gathering);
         Release { block: thread / self.threads, ordering, known: Rc::new(gathering.finish()) }
     }
 

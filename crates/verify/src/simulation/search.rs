@@ -169,6 +169,10 @@ impl Simulator<'_, '_> {
         let open =
             lapping.filter_map(|thread| flow.loop_of(thread.block)).any(|id| self.open[id.index()]);
         let places = self.state.places();
+        let mut lapping = self.state.threads.iter().filter(|thread| thread.status == Status::Lap);
+        if lapping.all(|thread| thread.is_in_first_iteration()) {
+            search.counts.remove(&places);
+        }
         let (count, since) = search.counts.entry(places.clone()).or_insert((0, self.steps));
         *count += u32::from(self.steps - *since >= LONG_LOOP.1);
         let long = (2..LONG_LOOP.0).contains(count);

@@ -63,6 +63,10 @@ pub struct Thread {
 }
 
 impl Thread {
+    pub fn is_in_first_iteration(&self) -> bool {
+        self.loops.last().is_none_or(|visit| visit.iterations == 1)
+    }
+
     pub fn new(strand: usize, registers: Vec<Word>) -> Thread {
         let (pending, loops) = Default::default();
         let (status, block) = (Status::Ready, BlockId(0));
@@ -252,14 +256,14 @@ impl Simulator<'_, '_> {
     /// Whether a value is unknown, or known only because of what the path says of its operands.
     fn is_open(&self, thread: &Thread, value: Value, depth: u32) -> bool {
         let inst = &self.plan.kernel[value];
-// Two terms that are a known distance apart are as good as numbers.
-if let (Op::Compare(_), &[a, b]) = (inst.op, &inst.args[..])
-  && let [Word::Term(a), Word::Term(b)] = [a, b].map(|own| self.read(thread, own))
-  && self.read(thread, value).known().is_some()
-{
-  return self.prover.terms.parts(a).0 != self.prover.terms.parts(b).0;
-}
-self.read(thread, value).known().is_none()
+        // Two terms that are a known distance apart are as good as numbers.
+        if let (Op::Compare(_), &[a, b]) = (inst.op, &inst.args[..])
+            && let [Word::Term(a), Word::Term(b)] = [a, b].map(|own| self.read(thread, own))
+            && self.read(thread, value).known().is_some()
+        {
+            return self.prover.terms.parts(a).0 != self.prover.terms.parts(b).0;
+        }
+        self.read(thread, value).known().is_none()
             || depth > 0
                 && inst.op.is_pure()
                 && inst.args.iter().any(|&arg| self.is_open(thread, arg, depth - 1))
