@@ -136,10 +136,19 @@ fn convert(words: &[&str]) -> Option<Function> {
     })
 }
 
+/// The position of the highest bit that differs from the sign.
+fn highest_bit(number: i128) -> Option<u32> {
+    number.max(!number).checked_ilog2()
+}
+
 fn integer(words: &[&str]) -> Option<Function> {
-    let [name, ty] = *words else { return None };
+    let ([name, ty] | ["bfind", name @ "shiftamt", ty]) = *words else { return None };
     let (sign, width) = integer_type(ty)?;
     let compute: fn(u64, u64, u64, Sign, u8) -> u64 = match name {
+        "bfind" => |x, _, _, sign, w| highest_bit(sign.read(x, w)).unwrap_or(u32::MAX).into(),
+        "shiftamt" => |x, _, _, sign, w| {
+            highest_bit(sign.read(x, w)).map_or(u32::MAX, |bit| u32::from(w) - 1 - bit).into()
+        },
         "popc" => |x, _, _, _, _| x.count_ones().into(),
         "clz" => |x, _, _, _, width| u64::from(x.leading_zeros()) - (64 - u64::from(width)),
         "brev" => |x, _, _, _, width| x.reverse_bits() >> (64 - width),
@@ -170,7 +179,7 @@ fn integer(words: &[&str]) -> Option<Function> {
 
 /// The result of an opcode on constants, where every card gives exactly that.
 pub fn evaluate_exactly(opcode: &str, operands: &[u64]) -> Option<u64> {
-    let exact = ["cvt.", "setp.", "popc.", "clz.", "brev.", "div.rn", "sqrt.rn"];
+    let exact = ["cvt.", "setp.", "popc.", "clz.", "brev.", "bfind.", "div.rn", "sqrt.rn"];
     let plain = exact.iter().any(|prefix| opcode.starts_with(prefix)) && !opcode.contains("ftz");
     // A double holds every 32-bit integer, and a card's NaN has its own bits.
     let small = !opcode.ends_with("64")

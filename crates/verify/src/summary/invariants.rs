@@ -4,7 +4,7 @@ use kernel::*;
 
 use super::loops::Trial;
 use super::{Edge, Executor};
-use crate::logic::{Effort, Node, Range, Role, Substitution, TRUE, Term, gcd};
+use crate::logic::{Effort, FALSE, Node, Range, Role, Substitution, TRUE, Term, gcd};
 
 /// Variables that repeat after at most this many iterations have a closed form.
 const LONGEST_PERIOD: usize = 4;
@@ -212,6 +212,9 @@ impl Executor<'_, '_> {
             guesses.extend(self.passed_before(tests, counter));
             self.terms().restore(mark);
         }
+        let mut with = replacing(self);
+        let tests = self.terms().substitute(trial.plain_repeats, &mut with);
+        guesses.extend(self.ends_before_wrapping(tests, counter));
         let indices: Vec<_> = open
             .iter()
             .copied()
@@ -342,6 +345,19 @@ impl Executor<'_, '_> {
             }
         }
         guesses
+    }
+
+    /// Guesses a last iteration for a loop whose test would pass again once a product wraps around.
+    fn ends_before_wrapping(&mut self, tests: Term, counter: Term) -> Option<Term> {
+        let terms = self.terms();
+        let parts = terms.subterms(&[tests]);
+        let divides = |part: &&Term| matches!(terms[**part], Node::Div(..));
+        parts.iter().filter(divides).find(|&&part| !terms.predates(part, counter))?;
+        let last = (0..20).map(|power| 1 << power).find(|&last| {
+            let last = terms.int(last);
+            terms.replace(tests, &[(counter, last)]) == FALSE
+        })?;
+        Some(terms.inside(counter, Range::new(0, last)))
     }
 
     /// The invariants about memory that hold at first and carry each other into the next iteration.

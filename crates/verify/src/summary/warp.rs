@@ -17,9 +17,10 @@ impl Executor<'_, '_> {
         self.as_word(shifted, 1)
     }
 
+    /// Built afresh: this thread's lane is simplified by a path that the other need not be on.
     fn other_lane(&mut self) -> Term {
-        let lane = self.special(Special::Lane);
-        self.prover.terms.replace(lane, &self.inputs.exchange())
+        let rank = self.inputs.rank(&self.inputs.other, &mut self.prover.terms);
+        self.terms().mod_by(rank, WARP.into())
     }
 
     /// Records that the lanes which an operation names must come to it.

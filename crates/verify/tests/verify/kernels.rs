@@ -47,6 +47,12 @@ fn warps_and_named_barriers() {
 }
 
 #[test]
+fn a_warp_of_two_rows() {
+    let options = Options { block: Some([Some(16), Some(2), Some(1)]), ..four_blocks(32) };
+    check("rows.cu", include_str!("rows.cu"), &options);
+}
+
+#[test]
 fn asynchronous_copies_and_matrix_loads() {
     check("pipelines.cu", include_str!("pipelines.cu"), &four_blocks(128));
 }

@@ -90,3 +90,29 @@ INSTANCE(halves, 0) INSTANCE(halves, 1)
 // vectors<2>: violated, race
 template <int Step> __global__ void vectors(const int *in, int *a) { *(int4 *)(a + Step * G) = __ldg((int4 *)in + G); }
 INSTANCE(vectors, 4) INSTANCE(vectors, 2)
+
+// first_set_bit: holds
+__global__ void first_set_bit(const int *in, int *out) {
+    __shared__ int table[32];
+    if (threadIdx.x < 32) table[threadIdx.x] = in[threadIdx.x];
+    __syncthreads();
+    int rank = blockIdx.x * 128 + threadIdx.x;
+    if (in[rank]) out[rank << __ffs(blockDim.x)] = table[__ffs(in[rank]) - 1] + table[__clz(in[rank])];
+}
+
+// no_bit_set: violated, outside
+__global__ void no_bit_set(const int *in, int *out) {
+    __shared__ int table[32];
+    if (threadIdx.x < 32) table[threadIdx.x] = in[threadIdx.x];
+    __syncthreads();
+    out[blockIdx.x * 128 + threadIdx.x] = table[__ffs(in[0]) - 1];
+}
+
+// tiles_in_turn: holds
+__global__ void tiles_in_turn(int *out) {
+    for (unsigned tile = blockIdx.x;; tile += gridDim.x) {
+        unsigned row = tile * 8 / 256 * 8, column = tile * 8 % 256;
+        if (row >= 256) break;
+        out[(row * 256 + column) * 16 + threadIdx.x] = tile;
+    }
+}

@@ -135,3 +135,9 @@ template <int Distance> __global__ void halves(int *a, int *b) {
 }
 template __global__ void halves<1>(int *, int *);
 template __global__ void halves<64>(int *, int *);
+
+// lone_voter: holds
+__global__ void lone_voter(int *a) {
+    unsigned voters = __ballot_sync(~0u, T % 32 == 0);
+    if (T % 32 == 0) a[G] = __reduce_add_sync(voters, T);
+}
