@@ -73,6 +73,11 @@ pub fn judge(
             (holds_if, plausible) = (Some(patient.more.join(" && ")), None);
         }
     }
+    if holds_if.is_none() && evidence.iter().all(|seen| seen.event.kind().is_note()) {
+        let narrowest = plausible.as_deref_mut().unwrap_or(&mut proof);
+        let race = narrowest.doubts.iter().find(|doubt| doubt.kind == FindingKind::Race).cloned();
+        evidence.extend(race.into_iter().flat_map(|race| narrowest.replay_at_length(&race)));
+    }
     let assumptions = assumptions(&proof);
 
     // Where plausible inputs leave doubts, the others would only distract.

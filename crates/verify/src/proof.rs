@@ -55,6 +55,8 @@ pub struct Proof<'s, 'k> {
     pub signals: Signals,
     /// Whether one doubt is enough to stop.
     pub hasty: bool,
+    /// Whether the latest replay stopped before its threads had ended.
+    pub replay_unfinished: bool,
     /// The assumptions beyond the user's.
     pub more: Vec<String>,
     /// Why some questions were never asked.
@@ -141,6 +143,7 @@ impl<'s, 'k> Proof<'s, 'k> {
             cleared: Cleared::default(),
             signals: Signals::default(),
             hasty: false,
+            replay_unfinished: false,
             more: more.to_vec(),
             cut_short: Some("it has not run"),
             patience: Instant::now()

@@ -1,6 +1,7 @@
 //! Turns a solution into a launch, and runs it in the interpreter.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use kernel::interpret::{
     Collision, Fault, Fill, Launch, Machine, Memory, Observer, Outcome, Races, Schedule, ThreadId,
@@ -17,6 +18,9 @@ use crate::{FindingKind, Witness};
 
 /// Instructions for one block in the first search, and in a replay.
 const STEPS: [u64; 2] = [60_000, 6_000_000];
+/// A last replay takes this many for each second that is left, up to a limit: a fault that follows
+/// a long loop needs them.
+const LONG_STEPS: (u64, u64) = (6_000_000, 120_000_000);
 
 /// A grid whose blocks wait for each other is run whole if it has at most this many blocks.
 const MOST_BLOCKS: u128 = 8;
@@ -158,6 +162,30 @@ fn compared_with(kernel: &Kernel, field: &Field) -> Option<u64> {
     })
 }
 
+/// The arrays that steer nothing, and are not known to hold floats or doubles.
+fn data_regions(kernel: &Kernel) -> Vec<RegionId> {
+    let steering = kernel.steering();
+    let mut regions: Vec<RegionId> = (0..kernel.regions.len() as u32).map(RegionId).collect();
+    regions.retain(|&region| {
+        let element = kernel[region].element();
+        !matches!(element.kind, Kind::Float | Kind::Bool) || element.bytes == 2
+    });
+    for value in kernel.values().filter(|&value| steers_by_memory(kernel, &steering, value)) {
+        regions.retain(|region| !kernel.targets(value).contains(region));
+    }
+    regions
+}
+
+fn steers_by_memory(kernel: &Kernel, steering: &[bool], value: Value) -> bool {
+    steering[value.index()] && matches!(kernel[value].op, Op::Load(_) | Op::Atomic(..))
+}
+
+/// The instructions whose fault ends a doubt's replay.
+fn wanted(doubt: &Doubt) -> [Value; 2] {
+    let pair = matches!(doubt.kind, FindingKind::Race | FindingKind::MissingProxyFence);
+    if pair { doubt.insts } else { [doubt.insts[0], Value(u32::MAX)] }
+}
+
 impl Proof<'_, '_> {
     /// A short run of two blocks, where the launch and all that steers it are already fixed.
     pub fn quick_search(&mut self) -> Vec<Evidence> {
@@ -184,9 +212,8 @@ impl Proof<'_, '_> {
                 (self.inputs.other[3 + axis], (axis == 0 && blocks > 1).into()),
             ]);
         }
-        let loads_steer = self.kernel.values().any(|value| {
-            steering[value.index()] && matches!(self.kernel[value].op, Op::Load(_) | Op::Atomic(..))
-        });
+        let loads_steer =
+            self.kernel.values().any(|own| steers_by_memory(self.kernel, &steering, own));
         if loads_steer || terms.evaluate(self.inputs.assumed, &mut model) != Some(1) {
             return Vec::new();
         }
@@ -196,20 +223,12 @@ impl Proof<'_, '_> {
     /// Looks for a small solution of a doubt, and runs it in a few ways until the fault shows.
     pub fn replay(&mut self, doubt: &Doubt) -> Vec<Evidence> {
         let mut seen: Vec<Evidence> = Vec::new();
-        let small = [(64, 4), (2048, 64), (1 << 20, 4096)].into_iter().find_map(|(size, count)| {
-            let formula = self.small(doubt.formula, size, count);
-            if let Answer::Possible(model) = self.prover.solve(formula, Effort::Moderate) {
-                Some(model)
-            } else {
-                None
-            }
+        let Some(model) = self.small_solution(doubt) else { return seen };
+        let (wanted, steering) = (wanted(doubt), self.kernel.steering());
+        let contents_steer = self.kernel.values().any(|value| {
+            steers_by_memory(self.kernel, &steering, value)
+                || steering[value.index()] && matches!(self.kernel[value].op, Op::Pure(_))
         });
-        let Some(model) = small.or(doubt.model.clone()) else { return seen };
-        let wanted = if matches!(doubt.kind, FindingKind::Race | FindingKind::MissingProxyFence) {
-            doubt.insts
-        } else {
-            [doubt.insts[0], Value(u32::MAX)]
-        };
         for (fill, swapped) in [
             (Fill::Indices, false),
             (Fill::Random(1), true),
@@ -221,15 +240,43 @@ impl Proof<'_, '_> {
             }
             seen.extend(self.run_model(&model, fill, swapped, Some(wanted), STEPS[1]));
             let lines = self.lines(doubt.insts);
+            // Other contents cannot shorten a run that they do not steer.
+            let too_long = std::mem::take(&mut self.replay_unfinished)
+                && !contents_steer
+                && seen.iter().all(|evidence| self.lines(evidence.event.insts()) != lines);
             let shows = |evidence: &Evidence| {
                 evidence.event.kind() == doubt.kind
                     && (self.lines(evidence.event.insts()) == lines || doubt.region.is_none())
             };
-            if seen.iter().any(shows) || doubt.kind == FindingKind::Unsupported {
+            if seen.iter().any(shows) || doubt.kind == FindingKind::Unsupported || too_long {
                 break;
             }
         }
         seen
+    }
+
+    /// Runs a doubt's solution once, for as long as the time allows.
+    pub fn replay_at_length(&mut self, doubt: &Doubt) -> Vec<Evidence> {
+        let left = self.subject.deadline.saturating_duration_since(Instant::now());
+        let steps = (left.as_secs() * LONG_STEPS.0).min(LONG_STEPS.1);
+        match self.small_solution(doubt).filter(|_| steps > STEPS[1]) {
+            Some(model) => {
+                self.run_model(&model, Fill::Random(1), false, Some(wanted(doubt)), steps)
+            }
+            None => Vec::new(),
+        }
+    }
+
+    fn small_solution(&mut self, doubt: &Doubt) -> Option<Model> {
+        let small = [(64, 4), (2048, 64), (1 << 20, 4096)].into_iter().find_map(|(size, count)| {
+            let formula = self.small(doubt.formula, size, count);
+            if let Answer::Possible(model) = self.prover.solve(formula, Effort::Moderate) {
+                Some(model)
+            } else {
+                None
+            }
+        });
+        small.or(doubt.model.clone())
     }
 
     /// Whether a doubt stands for small inputs.
@@ -294,6 +341,9 @@ impl Proof<'_, '_> {
                 let (bits, bytes) = start.map_or((0, 1), |start| (start.1 as u64, start.2));
                 memory.fill_region(region, bits, bytes);
             }
+        }
+        if fill == Fill::Random(1) {
+            data_regions(kernel).into_iter().for_each(|region| memory.fill_with_fractions(region));
         }
         let mut known: Vec<(Term, i128)> =
             model.iter().map(|(&term, &value)| (term, value)).collect();
@@ -438,14 +488,16 @@ impl Proof<'_, '_> {
             }
             [first, second] => vec![vec![first], vec![second]],
         };
+        let mut unfinished = false;
         for blocks in runs {
             match machine.run_blocks(&blocks, &mut watcher) {
                 Outcome::Excluded => return Vec::new(),
                 Outcome::Trapped => break,
                 _ if watcher.satisfied() => break,
-                Outcome::Finished | Outcome::Unfinished => {}
+                outcome => unfinished |= outcome == Outcome::Unfinished,
             }
         }
+        self.replay_unfinished = unfinished;
         let events = watcher
             .races
             .collisions

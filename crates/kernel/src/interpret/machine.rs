@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::functions::{Function, decode};
-use super::memory::{Cell, mix};
+use super::memory::{Cell, fractions, mix};
 use super::*;
 use crate::order::Progress;
 use crate::*;
@@ -340,6 +340,16 @@ impl<'k> Machine<'k> {
         let arg = |position: usize| thread.registers[inst.args[position].index()];
         let operands = || (0..inst.args.len()).map(arg).collect::<SmallVec<[u64; 4]>>();
         let free = !self.steering[value.index()];
+        // What a matrix product gives, for one: a number of each thread's own.
+        let who = [thread.id.thread, thread.id.block];
+        let made_up = || {
+            let seed = || {
+                who.as_flattened()
+                    .iter()
+                    .fold(value.0.into(), |hash, &at| mix(hash) ^ u64::from(at))
+            };
+            free.then(|| fractions(seed()))
+        };
         let bits = match inst.op {
             Op::Const(bits) => Some(bits),
             Op::Undefined | Op::Print => Some(0),
@@ -354,6 +364,7 @@ impl<'k> Machine<'k> {
             }
             Op::Pure(name) => match &self.functions[name.index()] {
                 Some(function) => Some(function(&operands())),
+                None if kernel[name].starts_with(signal::ACCUMULATOR) => made_up(),
                 // A texture may hold anything.
                 None if free || kernel[name].starts_with("tex.") => Some(
                     operands().iter().fold(name.0.into(), |hash, &bits| mix(hash ^ bits)) & 0x3f,
@@ -375,7 +386,7 @@ impl<'k> Machine<'k> {
                 return None;
             }
             Op::Arbitrary(name) if &kernel[name] == signal::READY => Some(0),
-            Op::Arbitrary(_) => free.then(|| mix(self.launch.rank(thread.id.thread) as u64)),
+            Op::Arbitrary(_) => made_up(),
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Span(..) | Op::Tile(_) => {
                 let operands = operands();
                 if kernel.is_effect(value) {

@@ -23,6 +23,11 @@ pub(super) fn mix(mut x: u64) -> u64 {
     x ^ x >> 31
 }
 
+/// Scrambled bits that spell numbers of moderate size, in floats of any width.
+pub(super) fn fractions(seed: u64) -> u64 {
+    mix(seed) & 0x83ff_83ff_83ff_83ff | 0x3c00_3c00_3c00_3c00
+}
+
 /// A region, its owner (a thread's or a block's number, else 0), and the index of a word.
 pub(super) type Cell = (RegionId, u64, i64);
 
@@ -34,6 +39,8 @@ pub struct Memory {
     preset: FxHashMap<(RegionId, i64), u8>,
     /// Regions whose other elements all hold one value, with the size of an element.
     uniform: FxHashMap<RegionId, (u64, u8)>,
+    /// Regions whose other bytes are [`fractions`].
+    fractions: Vec<RegionId>,
     words: FxHashMap<Cell, u64>,
 }
 
@@ -55,6 +62,12 @@ impl Memory {
         self.uniform.insert(region, (bits, bytes));
     }
 
+    /// Fills a region of unknown type so that arithmetic on it gives varied results. Small integers
+    /// would be denormal as floats, and every thread would compute the same from them.
+    pub fn fill_with_fractions(&mut self, region: RegionId) {
+        self.fractions.push(region);
+    }
+
     fn initial_byte(&self, kernel: &Kernel, id: RegionId, offset: i64) -> u8 {
         let region = &kernel[id];
         if let Some(&byte) = self.preset.get(&(id, offset)) {
@@ -63,6 +76,9 @@ impl Memory {
             return initial.get(offset as usize).copied().unwrap_or(0);
         } else if let Some(&(bits, bytes)) = self.uniform.get(&id) {
             return (bits >> (8 * offset.rem_euclid(bytes.into()))) as u8;
+        } else if self.fractions.contains(&id) {
+            return (fractions(mix(id.0.into()) ^ (offset >> 3) as u64) >> (8 * (offset & 7)))
+                as u8;
         }
         let mut element = region.element();
         while let Kind::Struct(fields) = &element.kind

@@ -159,7 +159,7 @@ impl Executor<'_, '_> {
                 .collect();
         let range = match opcode.split('.').next() {
             Some("popc" | "clz") => Range::new(0, kernel[args[0]].width.into()),
-            Some("bfind") => Range::new(-1, 63),
+            Some("bfind") => Range::new(-1, i128::from(kernel[args[0]].width) - 1),
             _ => Range::of_type(if width == 1 { Sign::Unsigned } else { Sign::Signed }, width),
         };
         // One opcode can have several widths and numbers of operands, which must not share a symbol.
@@ -170,6 +170,13 @@ impl Executor<'_, '_> {
         } else {
             return self.unknown(value);
         };
+        if let Some(of_zero) = result_for_zero_alone(opcode) {
+            let terms = self.terms();
+            let operand = terms.read(operands[0], kernel[args[0]].width, Sign::Signed);
+            let sides = [terms.zero(operand), terms.inside(number, Range::exactly(of_zero))];
+            let fact = terms.equal(sides[0], sides[1]);
+            self.learn(fact, Some(number));
+        }
         self.as_word(number, width)
     }
 
@@ -262,5 +269,15 @@ impl Executor<'_, '_> {
         };
         self.learn(fact, Some(number));
         outcome
+    }
+}
+
+/// What a function of bits gives for zero and for nothing else, which keeps `__ffs(x) - 1` in range.
+fn result_for_zero_alone(opcode: &str) -> Option<i128> {
+    match opcode.split('.').collect::<Vec<_>>()[..] {
+        ["brev" | "popc", _] => Some(0),
+        ["clz", ty] => ty[1..].parse().ok(),
+        ["bfind", .., "u32" | "u64"] => Some(-1),
+        _ => None,
     }
 }
