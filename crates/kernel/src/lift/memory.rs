@@ -115,10 +115,7 @@ impl<'a> Frame<'_, '_, 'a> {
         };
         for (lane, register) in (0..).zip(lanes) {
             let access = Access { lane, ..access };
-            let address = match u64::from(lane) * u64::from(access.bytes) {
-                0 => base,
-                offset => self.b().with(Binary::Add, base, offset),
-            };
+            let address = self.element(base, lane.into(), access);
             if words[0].ends_with("st") {
                 let value = self.read(register, ty)?;
                 self.b().push(Op::Store(access), &[address, value], 0);
@@ -139,13 +136,29 @@ impl<'a> Frame<'_, '_, 'a> {
         result: &Operand<'a>,
     ) -> Option<()> {
         let operation = *words.iter().find(|word| ATOMICS.contains(word))?;
-        let (access, mut args) = (self.access(words, ty)?, vec![self.address(address)?]);
-        for source in sources.get(..if operation == "cas" { 2 } else { 1 })? {
-            args.push(self.read(source, ty).filter(|_| lanes(source).len() == 1)?);
-        }
+        let (access, base) = (self.access(words, ty)?, self.address(address)?);
+        let sources = sources.get(..if operation == "cas" { 2 } else { 1 })?;
+        // A vector's elements are each atomic on their own. Only addition has a scalar form for all types.
+        let count = Some(lanes(&sources[0]).len()).filter(|&count| count == 1 || operation == "add")?;
         let flush = if words.contains(&"noftz") { ".noftz" } else { "" };
         let name = self.b().name(&format!("{operation}{flush}.{ty}"));
-        let old = self.b().push(Op::Atomic(access, name), &args, access.bytes * 8);
-        self.write(result, old, sign_of(ty))
+        let mut olds = Vec::new();
+        for lane in 0..count {
+            let mut args = vec![self.element(base, lane as u64, access)];
+            for source in sources {
+                args.push(self.read(lanes(source).get(lane)?, ty)?);
+            }
+            olds.push(self.b().push(Op::Atomic(access, name), &args, access.bytes * 8));
+        }
+        let mut results = lanes(result).iter().zip(olds);
+        results.try_for_each(|(register, old)| self.write(register, old, sign_of(ty)))
+    }
+
+    /// The address of a vector's element.
+    fn element(&mut self, base: Value, lane: u64, access: Access) -> Value {
+        match lane * u64::from(access.bytes) {
+            0 => base,
+            offset => self.b().with(Binary::Add, base, offset),
+        }
     }
 }

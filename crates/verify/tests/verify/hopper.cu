@@ -218,3 +218,12 @@ __global__ void dependent(const int *early, const int *late, int *a) {
     a[G] = first + late[G];
     PTX("griddepcontrol.launch_dependents;");
 }
+
+// vector_atomics<0>: holds
+// vector_atomics<1>: violated, race
+template <int Peeks> __global__ void vector_atomics(float4 *sums, float *out) {
+    atomicAdd(sums, make_float4(1, 2, 3, 4));
+    out[blockIdx.x * blockDim.x + threadIdx.x] = Peeks ? sums->w : sums[1].x;
+}
+template __global__ void vector_atomics<0>(float4 *, float *);
+template __global__ void vector_atomics<1>(float4 *, float *);
