@@ -131,10 +131,21 @@ impl<'p> Parser<'p, '_> {
     fn binary(&mut self, level: usize) -> Result<Term> {
         let Some(operators) = LEVELS.get(level) else { return self.unary() };
         let mut left = self.binary(level + 1)?;
+        // A recorded struct gives a chain of thousands, which is joined at once.
+        if let [joint @ ("||" | "&&")] = **operators {
+            let mut sides = vec![left];
+            while self.eat(joint) {
+                sides.push(self.binary(level + 1)?);
+            }
+            if sides.len() == 1 {
+                return Ok(left);
+            }
+            sides.iter_mut().for_each(|side| *side = self.truth(*side));
+            return Ok(if joint == "||" { self.terms.or(&sides) } else { self.terms.and(&sides) });
+        }
         while let Some(&operator) = operators.iter().find(|operator| self.eat(operator)) {
             let right = self.binary(level + 1)?;
-            let [a, b] = [left, right]
-                .map(|side| if level < 2 { self.truth(side) } else { self.number(side) });
+            let [a, b] = [left, right].map(|side| self.number(side));
             let terms = &mut *self.terms;
             let mut word = |op| {
                 let bits = terms.binary(op, a, b, 64, None);
@@ -148,8 +159,6 @@ impl<'p> Parser<'p, '_> {
                 ">>" => word(Binary::Shr(Sign::Signed)),
                 "/" => word(Binary::Div(Sign::Signed)),
                 "%" => word(Binary::Rem(Sign::Signed)),
-                "||" => terms.or(&[a, b]),
-                "&&" => terms.and(&[a, b]),
                 "==" => terms.equal(a, b),
                 "!=" => {
                     let same = terms.equal(a, b);

@@ -139,7 +139,8 @@ impl<'a> Frame<'_, '_, 'a> {
         let (access, base) = (self.access(words, ty)?, self.address(address)?);
         let sources = sources.get(..if operation == "cas" { 2 } else { 1 })?;
         // A vector's elements are each atomic on their own. Only addition has a scalar form for all types.
-        let count = Some(lanes(&sources[0]).len()).filter(|&count| count == 1 || operation == "add")?;
+        let count =
+            Some(lanes(&sources[0]).len()).filter(|&count| count == 1 || operation == "add")?;
         let flush = if words.contains(&"noftz") { ".noftz" } else { "" };
         let name = self.b().name(&format!("{operation}{flush}.{ty}"));
         let mut olds = Vec::new();
