@@ -155,9 +155,11 @@ fn a_weaker_fence_is_shown_and_mended() {
             let about_fence =
                 matches!(finding.kind, FindingKind::MissingFence | FindingKind::NarrowScope);
             assert!(about_fence, "{text}\n{finding:?}");
-            if !finding.confirmed {
+            // Data that passes through a third block may get no replay, or no test.
+            if text.contains("*go") && finding.litmus.is_none() {
                 continue;
             }
+            assert!(finding.confirmed, "{text}\n{finding:?}");
             let test = finding.litmus.as_ref().unwrap_or_else(|| panic!("{text}\n{finding:?}"));
             let parsed = litmus::parse(Source::new("test", test.as_str()))
                 .unwrap_or_else(|fault| panic!("{fault}"));
