@@ -1,153 +1,29 @@
 //! Turns a solution into a launch, and runs it in the interpreter.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::Duration;
 
 use kernel::interpret::{
-    Collision, Fault, Fill, Launch, Machine, Memory, Observer, Outcome, Races, Schedule, ThreadId,
-    Touch, coordinates,
+    Fault, Fill, Launch, Machine, Memory, Observer, Outcome, Races, Schedule, ThreadId, Touch,
+    coordinates,
 };
-use kernel::order::Order;
 use kernel::*;
 use rustc_hash::FxHashMap;
 
-use crate::logic::{Answer, Effort, Model, Node, Range, Role, Term};
-use crate::proof::{Doubt, Proof};
-use crate::sync::{Chain, Log};
-use crate::{FindingKind, Witness};
+use super::watcher::Watcher;
+use super::{Event, Evidence, steers_by_memory};
+use crate::Witness;
+use crate::logic::{Model, Node, Range, Role, Term};
+use crate::proof::Proof;
+use crate::sync::Log;
 
-/// Instructions for one block in the first search, and in a replay.
-const STEPS: [u64; 2] = [60_000, 6_000_000];
-/// A last replay takes this many for each second that is left, up to a limit: a fault that follows
-/// a long loop needs them.
-const LONG_STEPS: (u64, u64) = (6_000_000, 120_000_000);
+/// A run that starts just before the time limit may go on for this long.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// A grid whose blocks wait for each other is run whole if it has at most this many blocks.
 const MOST_BLOCKS: u128 = 8;
 /// Of a larger grid whose blocks signal, the others run first: at most so many, in so many steps.
 const MOST_BYSTANDERS: (u128, u64) = (8192, 40_000_000);
-
-/// Something that happened in a run.
-#[derive(Clone, Copy)]
-pub enum Event {
-    Collision(Collision),
-    Fault(Fault),
-}
-
-/// An event, and the inputs that led to it.
-#[derive(Clone)]
-pub struct Evidence {
-    pub event: Event,
-    pub witness: Witness,
-    /// For a race, a signal that passed between its accesses.
-    pub chain: Option<Chain>,
-}
-
-impl Event {
-    pub fn kind(&self) -> FindingKind {
-        match self {
-            Event::Collision(collision) if collision.same_value => FindingKind::SameValueWrites,
-            Event::Collision(collision) if collision.unfenced => FindingKind::MissingProxyFence,
-            Event::Collision(_) => FindingKind::Race,
-            Event::Fault(Fault::Misuse(misuse, ..)) => crate::findings::misuse::words(*misuse).kind,
-            Event::Fault(Fault::Assertion(..)) => FindingKind::Assertion,
-            Event::Fault(Fault::Bounds(_)) => FindingKind::OutOfBounds,
-            Event::Fault(Fault::Divergence { whole_warps: true, .. }) => FindingKind::SplitBarrier,
-            Event::Fault(Fault::Divergence { .. }) => FindingKind::BarrierDivergence,
-        }
-    }
-
-    /// The array that it is about.
-    pub fn region(&self) -> Option<RegionId> {
-        match *self {
-            Event::Collision(Collision { first: touch, .. })
-            | Event::Fault(Fault::Bounds(touch)) => Some(touch.region),
-            Event::Fault(_) => None,
-        }
-    }
-
-    pub fn insts(&self) -> [Value; 2] {
-        match *self {
-            Event::Collision(collision) => [collision.first.inst, collision.second.inst],
-            Event::Fault(
-                Fault::Assertion(_, inst)
-                | Fault::Bounds(Touch { inst, .. })
-                | Fault::Misuse(_, (_, inst), _)
-                | Fault::Divergence { waiting: (_, inst), .. },
-            ) => [inst; 2],
-        }
-    }
-}
-
-/// Finds races, and notices when memory breaks an assumption about it.
-struct Watcher<'k> {
-    races: Races<'k>,
-    kernel: &'k Kernel,
-    /// For each distinct array, where each value was read.
-    distinct: FxHashMap<RegionId, FxHashMap<u64, i64>>,
-    /// For each sorted array, the values read so far.
-    sorted: FxHashMap<RegionId, BTreeMap<i64, i128>>,
-    bounded: Vec<(RegionId, Range)>,
-    excluded: bool,
-    /// The first few elements read from arrays that steer the run.
-    inputs: Vec<Touch>,
-    /// All that happens, in a kernel that polls.
-    log: Option<Log>,
-}
-
-impl Observer for Watcher<'_> {
-    fn touch(&mut self, touch: Touch, order: &Order) {
-        let (inst, element) = (&self.kernel[touch.inst], self.kernel[touch.region].element());
-        if matches!(inst.op, Op::Load(_)) {
-            let places = self.distinct.get_mut(&touch.region);
-            self.excluded |= places.is_some_and(|places| {
-                *places.entry(touch.bits).or_insert(touch.offset) != touch.offset
-            });
-            let value = crate::inputs::sign_of(element).read(touch.bits, inst.width);
-            self.excluded |= self
-                .bounded
-                .iter()
-                .any(|&(region, range)| region == touch.region && range.nearest(value) != value);
-            if let Some(read) = self.sorted.get_mut(&touch.region) {
-                let before = read
-                    .range(..touch.offset)
-                    .next_back()
-                    .is_some_and(|(_, &earlier)| earlier > value);
-                self.excluded |= before
-                    || read.range(touch.offset..).next().is_some_and(|(_, &later)| later < value);
-                read.insert(touch.offset, value);
-            }
-            self.inputs.extend((self.inputs.len() < 1 << 16).then_some(touch));
-        }
-        self.log.iter_mut().for_each(|log| log.touch(touch));
-        self.races.touch(touch, order);
-    }
-
-    fn copy(&mut self, thread: ThreadId, waited: bool) {
-        self.races.copy(thread, waited);
-    }
-
-    fn fence(&mut self, thread: ThreadId, inst: Value) {
-        self.log.iter_mut().for_each(|log| log.fence(thread, inst));
-    }
-
-    fn barrier(&mut self, block: [u32; 3], fences: Fences) {
-        self.log.iter_mut().for_each(|log| log.barrier(block));
-        self.races.barrier(block, fences);
-    }
-
-    fn block(&mut self) {
-        self.races.block();
-    }
-
-    fn fault(&mut self, fault: Fault) {
-        self.races.fault(fault);
-    }
-
-    fn satisfied(&self) -> bool {
-        self.excluded || self.races.satisfied()
-    }
-}
 
 /// A constant that a floating-point parameter is tested to equal, as in a precondition.
 fn compared_with(kernel: &Kernel, field: &Field) -> Option<u64> {
@@ -176,153 +52,8 @@ fn data_regions(kernel: &Kernel) -> Vec<RegionId> {
     regions
 }
 
-fn steers_by_memory(kernel: &Kernel, steering: &[bool], value: Value) -> bool {
-    steering[value.index()] && matches!(kernel[value].op, Op::Load(_) | Op::Atomic(..))
-}
-
-/// The instructions whose fault ends a doubt's replay.
-fn wanted(doubt: &Doubt) -> [Value; 2] {
-    let pair = matches!(doubt.kind, FindingKind::Race | FindingKind::MissingProxyFence);
-    if pair { doubt.insts } else { [doubt.insts[0], Value(u32::MAX)] }
-}
-
 impl Proof<'_, '_> {
-    /// A short run of two blocks, where the launch and all that steers it are already fixed.
-    pub fn quick_search(&mut self) -> Vec<Evidence> {
-        let (steering, terms) = (self.kernel.steering(), &mut self.prover.terms);
-        let read = |argument: &&crate::inputs::Argument| {
-            let names = |&leaf: &Value| matches!(self.kernel[leaf].op, Op::Parameter(index, _) if index == argument.field.parameter);
-            self.kernel[BlockId(0)].insts.iter().filter(|leaf| steering[leaf.index()]).any(names)
-        };
-        let integers = self
-            .inputs
-            .arguments
-            .iter()
-            .filter(read)
-            .filter(|argument| matches!(argument.field.ty.kind, Kind::Signed | Kind::Unsigned));
-        let fixed = integers
-            .map(|argument| argument.term)
-            .chain(self.inputs.block)
-            .map(|term| Some((term, terms.range(term).single()?)));
-        let Some(mut model) = fixed.collect::<Option<Model>>() else { return Vec::new() };
-        for (axis, &size) in self.inputs.grid.iter().enumerate() {
-            let blocks = terms.range(size).nearest(if axis == 0 { 2 } else { 1 });
-            model.extend([
-                (size, blocks),
-                (self.inputs.other[3 + axis], (axis == 0 && blocks > 1).into()),
-            ]);
-        }
-        let loads_steer =
-            self.kernel.values().any(|own| steers_by_memory(self.kernel, &steering, own));
-        if loads_steer || terms.evaluate(self.inputs.assumed, &mut model) != Some(1) {
-            return Vec::new();
-        }
-        self.run_model(&model, Fill::Indices, false, None, STEPS[0])
-    }
-
-    /// Looks for a small solution of a doubt, and runs it in a few ways until the fault shows.
-    pub fn replay(&mut self, doubt: &Doubt) -> Vec<Evidence> {
-        let mut seen: Vec<Evidence> = Vec::new();
-        let Some(model) = self.small_solution(doubt) else { return seen };
-        let (wanted, steering) = (wanted(doubt), self.kernel.steering());
-        let contents_steer = self.kernel.values().any(|value| {
-            steers_by_memory(self.kernel, &steering, value)
-                || steering[value.index()] && matches!(self.kernel[value].op, Op::Pure(_))
-        });
-        for (fill, swapped) in [
-            (Fill::Indices, false),
-            (Fill::Random(1), true),
-            (Fill::Zeros, false),
-            (Fill::Random(2), false),
-        ] {
-            if self.prover.exhaustion().is_some() {
-                break;
-            }
-            seen.extend(self.run_model(&model, fill, swapped, Some(wanted), STEPS[1]));
-            let lines = self.lines(doubt.insts);
-            // Other contents cannot shorten a run that they do not steer.
-            let too_long = std::mem::take(&mut self.replay_unfinished)
-                && !contents_steer
-                && seen.iter().all(|evidence| self.lines(evidence.event.insts()) != lines);
-            let shows = |evidence: &Evidence| {
-                evidence.event.kind() == doubt.kind
-                    && (self.lines(evidence.event.insts()) == lines || doubt.region.is_none())
-            };
-            if seen.iter().any(shows) || doubt.kind == FindingKind::Unsupported || too_long {
-                break;
-            }
-        }
-        seen
-    }
-
-    /// Runs a doubt's solution once, for as long as the time allows.
-    pub fn replay_at_length(&mut self, doubt: &Doubt) -> Vec<Evidence> {
-        let left = self.subject.deadline.saturating_duration_since(Instant::now());
-        let steps = (left.as_secs() * LONG_STEPS.0).min(LONG_STEPS.1);
-        match self.small_solution(doubt).filter(|_| steps > STEPS[1]) {
-            Some(model) => {
-                self.run_model(&model, Fill::Random(1), false, Some(wanted(doubt)), steps)
-            }
-            None => Vec::new(),
-        }
-    }
-
-    fn small_solution(&mut self, doubt: &Doubt) -> Option<Model> {
-        let small = [(64, 4), (2048, 64), (1 << 20, 4096)].into_iter().find_map(|(size, count)| {
-            let formula = self.small(doubt.formula, size, count);
-            if let Answer::Possible(model) = self.prover.solve(formula, Effort::Moderate) {
-                Some(model)
-            } else {
-                None
-            }
-        });
-        small.or(doubt.model.clone())
-    }
-
-    /// Whether a doubt stands for small inputs.
-    pub fn has_small_solution(&mut self, doubt: &Doubt) -> bool {
-        let formula = self.small(doubt.formula, 128, 64);
-        matches!(self.prover.solve(formula, Effort::Moderate), Answer::Possible(_))
-    }
-
-    /// The formula, with inputs of at most `size`, and blocks and iterations of at most `count`.
-    fn small(&mut self, formula: Term, size: i128, count: i128) -> Term {
-        let (inputs, terms) = (&self.inputs, &mut self.prover.terms);
-        let mut parts = vec![formula];
-        for term in terms.subterms(&[formula]) {
-            let counts = inputs.grid.contains(&term)
-                || inputs.thread[3..].contains(&term)
-                || inputs.other[3..].contains(&term);
-            let limit = match terms.role(term) {
-                Some(Role::Counter) => count,
-                Some(Role::Input | Role::Coordinate) if counts => count,
-                Some(Role::Input) => size,
-                Some(role)
-                    if let Some((region, _)) = role.contents()
-                        && !matches!(self.kernel[region].element().kind, Kind::Float) =>
-                {
-                    size
-                }
-                _ => continue,
-            };
-            let range = terms.range(term);
-            let least = if size == 64 { 0 } else { -limit };
-            parts.push(terms.inside(term, Range::new(range.nearest(least), range.nearest(limit))));
-        }
-        if size == 64
-            && terms.constant(inputs.block[0]).is_none()
-            && terms.range(inputs.block[0]).nearest(32) == 32
-        {
-            let ragged = terms.mod_by(
-                inputs.block[0],
-                if terms.constant(inputs.block[1]).is_some() { 32 } else { 2 },
-            );
-            parts.push(terms.zero(ragged));
-        }
-        terms.and(&parts)
-    }
-
-    fn run_model(
+    pub(super) fn run_model(
         &mut self,
         model: &Model,
         fill: Fill,
@@ -445,6 +176,7 @@ impl Proof<'_, '_> {
             excluded: false,
             inputs: Vec::new(),
             log: polling.any().then(Log::default),
+            deadline: self.subject.deadline + GRACE,
         };
         (watcher.races.lockstep, watcher.races.within_blocks, watcher.races.wanted) =
             (options.lockstep, !options.checks.between_blocks, wanted);
