@@ -1,12 +1,15 @@
 //! Stops a proof in the middle of a step, since one substitution can outgrow any limit.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Instant;
 
-/// The memory for one proof's terms.
-const MOST_BYTES: usize = 250 << 20;
+/// The memory for one proof's terms, and for those of all proofs that are open on a thread.
+const MOST_BYTES: [usize; 2] = [250 << 20, 320 << 20];
 /// What a term takes, with its share of the tables, and what each operand adds.
 const TERM_BYTES: [usize; 2] = [220, 32];
+
+thread_local!(static OPEN_BYTES: Cell<usize> = const { Cell::new(0) });
 
 /// What unwinds the stack.
 struct Spent;
@@ -16,16 +19,21 @@ pub struct Budget {
     /// Set only while someone waits in [`catch`].
     pub deadline: Option<Instant>,
     bytes: usize,
+    /// Stays set when another proof frees its share, since questions may have been skipped.
+    full: bool,
     steps: u32,
 }
 
 impl Budget {
     pub fn is_full(&self) -> bool {
-        self.bytes > MOST_BYTES
+        self.full
     }
 
     pub fn store(&mut self, operands: usize) {
-        self.bytes += TERM_BYTES[0] + operands * TERM_BYTES[1];
+        let more = TERM_BYTES[0] + operands * TERM_BYTES[1];
+        self.bytes += more;
+        OPEN_BYTES.set(OPEN_BYTES.get() + more);
+        self.full |= self.bytes > MOST_BYTES[0] || OPEN_BYTES.get() > MOST_BYTES[1];
     }
 
     pub fn step(&mut self) {
@@ -35,6 +43,12 @@ impl Budget {
         {
             resume_unwind(Box::new(Spent));
         }
+    }
+}
+
+impl Drop for Budget {
+    fn drop(&mut self) {
+        OPEN_BYTES.set(OPEN_BYTES.get().saturating_sub(self.bytes));
     }
 }
 

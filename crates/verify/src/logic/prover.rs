@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::budget;
 use super::range::Range;
 use super::smt::{self, Theory};
-use super::solver::Solver;
+use super::solver::{self, Solver};
 use super::term::{FALSE, Node, Role, Term, Terms};
 
 /// Values for the applications in a formula.
@@ -39,7 +39,7 @@ pub enum Effort {
 pub struct Prover {
     pub terms: Terms,
     program: PathBuf,
-    solver: Option<Solver>,
+    solver: solver::Shared,
     /// Attempts that gave no answer.
     fruitless: FxHashSet<(Term, Theory, Duration)>,
     pub deadline: Instant,
@@ -52,7 +52,7 @@ impl Prover {
         Prover {
             terms: Terms::new(),
             program,
-            solver: None,
+            solver: solver::shared(),
             fruitless: FxHashSet::default(),
             deadline,
             failures: 0,
@@ -295,9 +295,10 @@ impl Prover {
 
     fn ask(&mut self, commands: &str, slice: Duration) -> Option<String> {
         let lifetime = self.deadline.saturating_duration_since(Instant::now());
-        let (solver, opening) = match self.solver.take() {
+        let (solver, opening) = match self.solver.take().filter(|own| own.deadline >= self.deadline)
+        {
             Some(solver) => (Some(solver), ""),
-            None => (Solver::start(&self.program, lifetime).ok(), "(push)"),
+            None => (Solver::start(&self.program, self.deadline).ok(), "(push)"),
         };
         let grace =
             Duration::from_secs(2).min(lifetime.saturating_sub(slice) + Duration::from_millis(200));
@@ -307,7 +308,7 @@ impl Prover {
         self.failures += u32::from(answered.is_none());
         let (answer, solver) = answered?;
         // After an error, such as running out of memory, its state is not to be trusted.
-        self.solver = (!answer.contains("(error")).then_some(solver);
+        self.solver.set((!answer.contains("(error")).then_some(solver));
         Some(answer)
     }
 }

@@ -1,24 +1,42 @@
 //! Z3 as a child process, under limits on time and memory.
 
+use std::cell::{Cell, RefCell};
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::rc::{Rc, Weak};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 const MEGABYTES: u32 = 350;
 const END: &str = "end-of-answer";
 
+/// The place of a solver that proofs take turns with.
+pub type Shared = Rc<Cell<Option<Solver>>>;
+
+/// The one of all proofs that are open on this thread, so that their memory does not add up.
+pub fn shared() -> Shared {
+    thread_local!(static OPEN: RefCell<Weak<Cell<Option<Solver>>>> = RefCell::default());
+    OPEN.with_borrow_mut(|open| {
+        let shared = open.upgrade().unwrap_or_default();
+        *open = Rc::downgrade(&shared);
+        shared
+    })
+}
+
 /// A running solver, killed on drop.
 pub struct Solver {
+    /// It answers at least until then.
+    pub deadline: Instant,
     child: Child,
     questions: Sender<String>,
     lines: Receiver<String>,
 }
 
 impl Solver {
-    /// Starts one that ends itself after `lifetime`, even if this process is killed.
-    pub fn start(program: &Path, lifetime: Duration) -> std::io::Result<Solver> {
+    /// Starts one that ends itself after `deadline`, even if this process is killed.
+    pub fn start(program: &Path, deadline: Instant) -> std::io::Result<Solver> {
+        let lifetime = deadline.saturating_duration_since(Instant::now());
         let mut child = Command::new(program)
             .args([
                 "-in".into(),
@@ -44,7 +62,7 @@ impl Solver {
                 .map_while(Result::ok)
                 .try_for_each(|line| heard.send(line))
         });
-        Ok(Solver { child, questions, lines })
+        Ok(Solver { deadline, child, questions, lines })
     }
 
     /// What the solver prints for some commands. `None` if it died or overran, and must be dropped.
