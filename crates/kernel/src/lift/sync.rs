@@ -38,7 +38,7 @@ impl<'a> Frame<'_, '_, 'a> {
                 self.write(result, outcome, Sign::Unsigned)?;
             }
             ("fence", []) if has("proxy") && words.iter().any(|word| word.starts_with("async")) => {
-                let shared = words.iter().any(|word| word.starts_with("shared"));
+                let shared = words.iter().any(|word| word.contains("shared"));
                 let fences = Fences { shared: !has("global"), global: !shared, grid: false };
                 self.b().push(Op::Signal(Signal::ProxyFence(fences)), &[], 0);
             }

@@ -227,3 +227,21 @@ template <int Peeks> __global__ void vector_atomics(float4 *sums, float *out) {
 }
 template __global__ void vector_atomics<0>(float4 *, float *);
 template __global__ void vector_atomics<1>(float4 *, float *);
+
+// fenced_spaces<0>: holds
+// fenced_spaces<1>: violated, missing-proxy-fence
+// fenced_spaces<2>: violated, missing-proxy-fence
+template <int Narrow> __global__ void fenced_spaces(const int *in, int *a, int n) {
+    __shared__ alignas(128) int s[4];
+    __shared__ long full;
+    if (T != 0) return;
+    init(&full, 1);
+    a[G] = n;
+    if (Narrow == 0) asm volatile("fence.proxy.async;" ::: "memory");
+    if (Narrow == 1) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    if (Narrow == 2) asm volatile("fence.proxy.async::generic.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+    expect(&full, 16);
+    load(s, a + G, 16, &full);
+    wait(&full, 0);
+}
+INSTANCE(fenced_spaces, 0) INSTANCE(fenced_spaces, 1) INSTANCE(fenced_spaces, 2)
