@@ -223,7 +223,8 @@ impl<'a> Frame<'_, '_, 'a> {
                 if has("expect_tx") {
                     b.push(Op::Signal(Signal::Expect), &[barrier, number], 0);
                 }
-                if has("shared::cluster") && !has("cluster") && !relaxed {
+                // Even at cluster scope, since the wait that it meets may have block scope.
+                if has("shared::cluster") && !relaxed {
                     b.presume("an `mbarrier` of block scope also orders a cluster's blocks");
                 }
                 let arrive = Signal::Arrive { relaxed, drops: words[1] == "arrive_drop" };
