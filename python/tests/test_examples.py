@@ -75,3 +75,11 @@ def test_a_cut_from_the_ptx_is_violated(name, instruction, arch, monkeypatch):
 
     monkeypatch.setattr(_triton, "with_names", cut_the_first)
     assert verify(KERNELS[name], name, arch).verdict == "violated"
+
+
+def test_findings_name_this_copy_of_a_kernel(tmp_path):
+    source = "import triton\nimport triton.language as tl\n@triton.jit\n" + KERNELS["softmax"].src
+    for copy in (tmp_path / "first.py", tmp_path / "second.py"):
+        copy.write_text(source.replace(*OVERLAPS["softmax"]))
+        result = verify(runpy.run_path(str(copy))["softmax"], "softmax", 80)
+        assert Path(result.findings[0].locations[0].file).name == copy.name

@@ -75,8 +75,11 @@ def _compile(kernel: Any, request: Request) -> Job:
     options, types, constants, hints = kernel._pack_args(
         backend, keywords, bound, specialisation, {}
     )
-    source = _source_type(kernel)
-    compiled = triton.compile(source(kernel, types, constants, hints), target, options.__dict__)
+    source = _source_type(kernel)(kernel, types, constants, hints)
+    # Triton's cache ignores the file's path, so findings could name another copy of the kernel.
+    key = source.hash() + kernel.fn.__code__.co_filename
+    source.hash = lambda: key
+    compiled = triton.compile(source, target, options.__dict__)
 
     parameters = _parameters(types, bound, compiled.asm["ptx"])
     ptx, names = with_names(compiled.asm["ptx"], [name for name, *_ in parameters])
