@@ -42,6 +42,7 @@ fn signal(b: &mut Builder, signal: Signal, barrier: Value, number: Value) -> Val
 
 /// A copy whose end an `mbarrier` reports.
 fn signalled_copy(b: &mut Builder, from: Option<End>, to: End, transfer: Transfer, barrier: Value) {
+    b.presume("copies see an `mbarrier` as it was initialised");
     let strength = Strength::Deferred(Queue::Barrier);
     let read = |from: End| {
         span(b, (from.space, strength), Transfer::Read, [from.address, from.bytes], &[barrier])
@@ -223,8 +224,11 @@ impl<'a> Frame<'_, '_, 'a> {
                 if has("expect_tx") {
                     b.push(Op::Signal(Signal::Expect), &[barrier, number], 0);
                 }
+                // A generic address may be remote if no token comes back.
+                let generic = !words.iter().any(|word| word.starts_with("shared"))
+                    && matches!(operands[0], Operand::Name("_"));
                 // Even at cluster scope, since the wait that it meets may have block scope.
-                if has("shared::cluster") && !relaxed {
+                if (has("shared::cluster") || generic) && !relaxed {
                     b.presume("an `mbarrier` of block scope also orders a cluster's blocks");
                 }
                 let arrive = Signal::Arrive { relaxed, drops: words[1] == "arrive_drop" };

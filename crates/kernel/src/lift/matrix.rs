@@ -139,6 +139,9 @@ impl<'a> Frame<'_, '_, 'a> {
         let [results, a, b, _, scales @ ..] = &instruction.operands[..] else { return None };
         let [m, n, _] = shape(words).filter(|_| !words.contains(&"sp"))?;
         let in_memory = !matches!(a, Operand::Vector(_));
+        if !in_memory {
+            self.b().presume("`wgmma`'s operands in registers do not change while it runs");
+        }
         // The flags that transpose follow two scales, and A has one only if it is in memory.
         let flag = |position: usize| scales.get(2 + position) == Some(&Operand::Integer(1));
         let tiles = [(a, m, flag(0)), (b, n, flag(in_memory.into()))];

@@ -228,7 +228,7 @@ template <int Peeks> __global__ void vector_atomics(float4 *sums, float *out) {
 template __global__ void vector_atomics<0>(float4 *, float *);
 template __global__ void vector_atomics<1>(float4 *, float *);
 
-// fenced_spaces<0>: holds
+// fenced_spaces<0>: holds, as it was initialised
 // fenced_spaces<1>: violated, missing-proxy-fence
 // fenced_spaces<2>: violated, missing-proxy-fence
 template <int Narrow> __global__ void fenced_spaces(const int *in, int *a, int n) {
@@ -245,3 +245,24 @@ template <int Narrow> __global__ void fenced_spaces(const int *in, int *a, int n
     wait(&full, 0);
 }
 INSTANCE(fenced_spaces, 0) INSTANCE(fenced_spaces, 1) INSTANCE(fenced_spaces, 2)
+
+// generic_arrival: holds, of block scope also orders
+__global__ void generic_arrival() {
+    __shared__ long done;
+    if (T != 0) return;
+    init(&done, 1);
+    PTX("mbarrier.arrive.b64 _, [%0];", "l"(&done));
+    wait(&done, 0);
+}
+
+// product_of_registers: holds, operands in registers do not change
+__global__ void product_of_registers(float *out, int a) {
+    __shared__ alignas(1024) char tile[1024];
+    float d[4] = {};
+    unsigned long descriptor = at(tile) >> 4 & 0x3fff | 8ul << 16 | 16ul << 32;
+    asm volatile("wgmma.fence.sync.aligned;"
+                 "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, {%4, %4, %4, %4}, %5, 1, 1, 1, 0;"
+                 "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+                 : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"(a), "l"(descriptor) : "memory");
+    out[G] = d[0];
+}
