@@ -1,6 +1,7 @@
-//! What every command says in the same way: verdicts, source files and diagnostics.
+//! What every command says in the same way: verdicts, source files, diagnostics and outputs.
 
 mod diagnostic;
+pub mod output;
 mod source;
 mod verdict;
 

@@ -28,7 +28,8 @@ impl Source {
     }
 
     /// Reads a file. A byte-order mark picks the encoding, else it is UTF-8 with bad bytes replaced.
-    /// Lines that end in a carriage return alone get a newline instead.
+    /// Lines that end in a carriage return alone get a newline instead. The file becomes an input,
+    /// which no [`output`](crate::output) may overwrite.
     pub fn read(path: &Path) -> Result<Source, Diagnostic> {
         Source::read_at_most(path, Self::MAX_BYTES)
     }
@@ -39,6 +40,7 @@ impl Source {
         let unreadable =
             |cause: std::io::Error| Diagnostic::error(format!("cannot read {name}: {cause}"));
         let file = File::open(path).map_err(unreadable)?;
+        crate::output::protect(path);
         let size = file.metadata().map_err(unreadable)?.len();
         let mut text = String::new();
         if size <= limit {
