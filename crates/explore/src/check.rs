@@ -12,7 +12,7 @@ use crate::launch::{Machine, Started, check_gpu};
 use crate::layout::Layout;
 use crate::plan::{Plan, narrow_key_bits};
 use crate::search::{Checkpoint, Checkpointer, End, Search};
-use crate::{Counts, Device, Error, Options, Reduction, Team, Trace, Watcher};
+use crate::{Counts, Deadlock, Device, Error, Options, Reduction, Team, Trace, Watcher};
 
 /// A search with fewer states than the last of these ends on quickly made code.
 const QUICK_STATES: [u64; 3] = [100, 2500, 60_000];
@@ -50,6 +50,26 @@ pub struct Outcome {
     pub trace: Option<Trace>,
 }
 
+impl Outcome {
+    /// That of a check which has searched nothing.
+    pub fn unknown(device: Device, ranks: usize) -> Outcome {
+        Outcome {
+            verdict: Verdict::Unknown,
+            reason: None,
+            counts: Counts::default(),
+            device: if device == Device::Gpu { "gpu" } else { "cpu" },
+            hardware: String::new(),
+            seconds: Seconds::default(),
+            reduction: None,
+            memory_bytes: 0,
+            spilled: false,
+            ranks,
+            bytes_sent: 0,
+            trace: None,
+        }
+    }
+}
+
 /// Wall-clock time. Compiling for the GPU overlaps with opening it and with searching on the CPU.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Seconds {
@@ -72,23 +92,15 @@ pub fn check(
 ) -> Result<Outcome, Error> {
     let started = Instant::now();
     refuse_unsupported(model, options, team, watcher)?;
+    let _lock = options
+        .checkpoints
+        .as_ref()
+        .map(|it| Checkpointer::lock(it, model, options))
+        .transpose()?;
     let mut checker = Checker {
         machine: Machine::new(options, team, watcher),
         device: options.device,
-        outcome: Outcome {
-            verdict: Verdict::Unknown,
-            reason: None,
-            counts: Counts::default(),
-            device: if options.device == Device::Gpu { "gpu" } else { "cpu" },
-            hardware: String::new(),
-            seconds: Seconds::default(),
-            reduction: None,
-            memory_bytes: 0,
-            spilled: false,
-            ranks: team.size(),
-            bytes_sent: 0,
-            trace: None,
-        },
+        outcome: Outcome::unknown(options.device, team.size()),
     };
     let checked = checker.check(model);
     let mut outcome = checker.outcome;
@@ -127,9 +139,9 @@ pub fn cuda_source(model: &Model, options: &Options) -> Result<String, Error> {
 }
 
 /// What is checked besides what the model's files say.
-pub(crate) fn describe_checks(model: &Model, deadlock: bool) -> Vec<String> {
-    let flags = [(deadlock, "deadlock"), (model.overflow_is_fault, "overflow error")];
-    let flags = flags.into_iter().filter(|&(is_set, _)| is_set).map(|(_, name)| name.to_owned());
+pub(crate) fn describe_checks(model: &Model, deadlock: Deadlock) -> Vec<String> {
+    let flags = [deadlock.name(), model.overflow_is_fault.then_some("overflow error")];
+    let flags = flags.into_iter().flatten().map(str::to_owned);
     model.additions.iter().cloned().chain(flags).collect()
 }
 
@@ -205,7 +217,9 @@ impl Checker<'_> {
         }
         let deadlock = self.machine.options.deadlock;
         let plan = self.compiling(|| Plan::new(model, deadlock));
-        let checks_states = deadlock || !model.assertions.is_empty() || plan.analysis.may_fault();
+        let checks_states = deadlock != Deadlock::Unchecked
+            || !model.assertions.is_empty()
+            || plan.analysis.may_fault();
         // An observer that can get stuck hides the states beyond, so those need a search of their own.
         if model.observer.is_some() && checks_states && !model.observer_sees_all() {
             let mut system = model.clone();
@@ -235,6 +249,7 @@ impl Checker<'_> {
         let started = Instant::now();
         let result = work();
         self.outcome.seconds.compile += started.elapsed().as_secs_f64();
+        self.machine.watcher.progress("starting", self.outcome.counts);
         result
     }
 

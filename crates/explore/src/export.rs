@@ -1,16 +1,13 @@
 //! Writes a state space out. It is enumerated afresh on one thread, since the writing sets the pace.
 
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, Write};
 
 use model::Model;
 
 use crate::enumerate::Enumeration;
 use crate::plan::Plan;
 use crate::trace::is_shown;
-use crate::{Counts, Error, Options, Value, Watcher};
-
-/// Room for the header of an `.aut`, which is known last.
-const HEADER_WIDTH: usize = 48;
+use crate::{Counts, Deadlock, Error, Options, Value, Watcher};
 
 /// How a state space is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,27 +25,39 @@ pub fn export(
     model: &Model,
     options: &Options,
     graph: Graph,
-    out: impl Write + Seek,
+    out: impl Write,
     watcher: &dyn Watcher,
 ) -> Result<(), Error> {
-    let mut plan = Plan::new(model, false);
+    let mut plan = Plan::new(model, Deadlock::Unchecked);
     let code = plan.choose_reduction(options, &())?;
-    let (program, mut enumeration) = (code.program(), Enumeration::new(&code, &model.initial));
+    let program = code.program();
     let most_states = crate::cpu::available_bytes() as usize / (112 + 8 * program.layout.words);
-    let mut writer = Writer { model, graph, out: BufWriter::new(out), counts: Counts::default() };
+    let may_go_on = |enumeration: &Enumeration| {
+        if watcher.is_interrupted() {
+            Err(Error::Interrupted)
+        } else if enumeration.states.len() > most_states {
+            Err(Error::Limit(format!("there is memory to export only {most_states} states")))
+        } else {
+            Ok(())
+        }
+    };
+    let mut enumeration = Enumeration::new(&code, &model.initial);
+    // An `.aut` starts with its counts, and a pipe cannot be rewound.
+    let mut totals = Counts::default();
+    if graph == Graph::Aut {
+        while enumeration.step(|_, _| totals.transitions += 1).is_some() {
+            may_go_on(&enumeration)?;
+        }
+        totals.states = std::mem::take(&mut enumeration.expanded) as u64;
+    }
+    let mut writer = Writer { model, graph, out, counts: Counts::default() };
     let unwritable = |cause| Error::Disk(format!("cannot write the state space: {cause}"));
-    writer.begin().map_err(unwritable)?;
+    writer.begin(totals).map_err(unwritable)?;
     let mut steps = Vec::new();
     while let Some(source) =
         enumeration.step(|successor, to| steps.push((successor.position, successor.choice, to)))
     {
-        if watcher.is_interrupted() {
-            return Err(Error::Interrupted);
-        } else if enumeration.states.len() > most_states {
-            return Err(Error::Limit(format!(
-                "there is memory to export only {most_states} states"
-            )));
-        }
+        may_go_on(&enumeration)?;
         let values = program.layout.unpack(&source);
         let edge = |(position, choice, to): (usize, u32, usize)| {
             let label = program
@@ -69,14 +78,14 @@ pub fn export(
 struct Writer<'a, W: Write> {
     model: &'a Model,
     graph: Graph,
-    out: BufWriter<W>,
+    out: W,
     counts: Counts,
 }
 
-impl<W: Write + Seek> Writer<'_, W> {
-    fn begin(&mut self) -> io::Result<()> {
+impl<W: Write> Writer<'_, W> {
+    fn begin(&mut self, Counts { states, transitions, .. }: Counts) -> io::Result<()> {
         match self.graph {
-            Graph::Aut => writeln!(self.out, "{:HEADER_WIDTH$}", ""),
+            Graph::Aut => writeln!(self.out, "des (0, {transitions}, {states})"),
             Graph::Dot => {
                 writeln!(self.out, "digraph states {{\n  node [shape=box];\n  0 [peripheries=2];")
             }
@@ -87,7 +96,6 @@ impl<W: Write + Seek> Writer<'_, W> {
     fn state(&mut self, words: &[u64], values: &[i32], edges: &[(&str, usize)]) -> io::Result<()> {
         let (model, number) = (self.model, self.counts.states);
         self.counts.states += 1;
-        self.counts.transitions += edges.len() as u64;
         match self.graph {
             // The format has no way to escape a quote.
             Graph::Aut => edges.iter().try_for_each(|(label, to)| {
@@ -120,12 +128,9 @@ impl<W: Write + Seek> Writer<'_, W> {
     }
 
     fn end(mut self) -> io::Result<()> {
-        let Counts { states, transitions, .. } = self.counts;
+        let states = self.counts.states;
         match self.graph {
-            Graph::Aut => self
-                .out
-                .rewind()
-                .and_then(|()| write!(self.out, "des (0, {transitions}, {states})")),
+            Graph::Aut => Ok(()),
             Graph::Dot => writeln!(self.out, "}}"),
             Graph::Vectors => {
                 writeln!(self.out, "nr. of states in hash table: {states} (0 unexplored states)")

@@ -8,8 +8,8 @@ use crate::{Counts, Reduction};
 /// How to search. The model's assertions, faults and liveness property are always checked.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Whether a state with no successor is a violation.
-    pub deadlock: bool,
+    /// Which states with no successor are violations.
+    pub deadlock: Deadlock,
     /// The reductions to choose the best from. With none, every state is visited.
     pub reductions: Vec<Reduction>,
     /// Apply the cycle proviso even where the property does not need it.
@@ -24,6 +24,35 @@ pub struct Options {
     pub spill_folder: Option<PathBuf>,
     /// Where and when to save the search.
     pub checkpoints: Option<Checkpoints>,
+}
+
+/// Which states with no successor are violations.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Deadlock {
+    /// None.
+    #[default]
+    Unchecked,
+    /// Those that are not [an end](model::Model::end).
+    UnlessEnded,
+    /// All.
+    Any,
+}
+
+impl Deadlock {
+    /// What checkpoints and saved traces call the check.
+    pub fn name(self) -> Option<&'static str> {
+        match self {
+            Deadlock::Unchecked => None,
+            Deadlock::UnlessEnded => Some("deadlock short of an end"),
+            Deadlock::Any => Some("deadlock"),
+        }
+    }
+
+    /// The check that a stored list of checks has.
+    pub fn among(checks: &[String]) -> Deadlock {
+        let is_listed = |kind: &Deadlock| checks.iter().any(|check| kind.name() == Some(check));
+        [Deadlock::UnlessEnded, Deadlock::Any].into_iter().find(is_listed).unwrap_or_default()
+    }
 }
 
 /// Which engine searches.

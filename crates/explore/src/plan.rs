@@ -13,7 +13,7 @@ use crate::layout::Layout;
 use crate::reduction::{Reducer, obstacle};
 use crate::sample::Sample;
 use crate::store::Geometry;
-use crate::{Error, Options, Reduction, Watcher};
+use crate::{Deadlock, Error, Options, Reduction, Watcher};
 
 /// Reductions are judged by the levels that hold about this many states.
 const TRIAL_STATES: usize = 20_000;
@@ -30,12 +30,12 @@ const MARGIN: f64 = 0.97;
 pub struct Plan<'a> {
     pub model: &'a Model,
     pub analysis: Analysis,
-    deadlock: bool,
+    deadlock: Deadlock,
     reducer: Option<Reducer>,
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(model: &'a Model, deadlock: bool) -> Plan<'a> {
+    pub fn new(model: &'a Model, deadlock: Deadlock) -> Plan<'a> {
         Plan { model, analysis: Analysis::new(model), deadlock, reducer: None }
     }
 

@@ -4,11 +4,11 @@ use indexmap::IndexSet;
 use model::{Fault, Model};
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use crate::{Step, Trace};
+use crate::{Deadlock, Step, Trace};
 
 impl Trace {
     /// What the trace violates, if anything. It is an error if the model cannot take its steps.
-    pub fn replay(&self, model: &Model, deadlock: bool) -> Result<Option<String>, String> {
+    pub fn replay(&self, model: &Model, deadlock: Deadlock) -> Result<Option<String>, String> {
         let (mut state, mut cycle_state) = (model.initial.clone(), None);
         for (number, written) in self.steps.iter().enumerate() {
             if self.cycle_start == Some(number) {
@@ -86,7 +86,7 @@ impl Trace {
     }
 }
 
-fn broken_in(model: &Model, state: &[i32], deadlock: bool) -> Option<String> {
+fn broken_in(model: &Model, state: &[i32], deadlock: Deadlock) -> Option<String> {
     for assertion in &model.assertions {
         match model.evaluate(assertion.condition, state) {
             Ok(0) => return Some(assertion.message.clone()),
@@ -102,7 +102,14 @@ fn broken_in(model: &Model, state: &[i32], deadlock: bool) -> Option<String> {
     }
     match model.system_successors(state) {
         Err(fault) => Some(describe(model, state, &fault)),
-        Ok(steps) => (deadlock && steps.is_empty()).then(|| "deadlock".to_owned()),
+        Ok(steps) => {
+            let counts = match deadlock {
+                Deadlock::Unchecked => false,
+                Deadlock::UnlessEnded => !model.has_ended(state),
+                Deadlock::Any => true,
+            };
+            (counts && steps.is_empty()).then(|| "deadlock".to_owned())
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use model::{Model, Role};
 use report::{Diagnostic, Source};
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Deadlock, Error};
 
 const FORMAT: &str = "warpcheck trace";
 const VERSION: u32 = 1;
@@ -119,7 +119,7 @@ impl Trace {
     /// The trace through states that an engine found. Fails unless the interpreter agrees with it.
     pub(crate) fn through(
         model: &Model,
-        deadlock: bool,
+        deadlock: Deadlock,
         mut states: impl Iterator<Item = Vec<i32>>,
         mut cycle_start: Option<usize>,
     ) -> Result<Trace, Error> {

@@ -45,6 +45,11 @@ impl Model {
         self.value(expr, state, Context::default())
     }
 
+    /// Whether a state with no successor is an end, rather than a deadlock.
+    pub fn has_ended(&self, state: &[i32]) -> bool {
+        self.end.iter().all(|&condition| self.evaluate(condition, state).is_ok_and(|is| is != 0))
+    }
+
     /// The index of the label that a transition has in a state, for one of its choices.
     pub fn label_of(
         &self,

@@ -41,6 +41,8 @@ pub(crate) struct Resolver<'a> {
     scopes: Vec<String>,
     /// Places that read as other values: a receive's guard sees the message in them.
     pub received: Vec<(ExprId, ExprId)>,
+    /// Whether the expressions are those of a check, rather than of the system.
+    is_checking: bool,
     key: String,
     /// What short pieces of text have meant in these scopes. Generated models repeat them endlessly.
     recent: FxHashMap<&'a str, ExprId>,
@@ -48,10 +50,10 @@ pub(crate) struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     pub fn new(model: &'a mut Model, parser: &'a Parser) -> Resolver<'a> {
-        Resolver::with_ast(model, parser.source, &parser.ast)
+        Resolver { is_checking: false, ..Resolver::for_check(model, parser.source, &parser.ast) }
     }
 
-    pub fn with_ast(model: &'a mut Model, source: &'a Source, ast: &'a Ast) -> Resolver<'a> {
+    pub fn for_check(model: &'a mut Model, source: &'a Source, ast: &'a Ast) -> Resolver<'a> {
         let scopes = vec![String::new()];
         Resolver {
             model,
@@ -59,6 +61,7 @@ impl<'a> Resolver<'a> {
             ast,
             scopes,
             received: Vec::new(),
+            is_checking: true,
             key: String::new(),
             recent: FxHashMap::default(),
         }
@@ -67,6 +70,11 @@ impl<'a> Resolver<'a> {
     /// Sets what is put before a name to find it, the innermost scope first.
     pub fn enter(&mut self, scopes: Vec<String>) {
         self.scopes = scopes;
+        self.recent = FxHashMap::default();
+    }
+
+    pub fn set_checking(&mut self, is_checking: bool) {
+        self.is_checking = is_checking;
         self.recent = FxHashMap::default();
     }
 
@@ -101,14 +109,21 @@ impl<'a> Resolver<'a> {
         let mut values = Vec::new();
         for &value in initial {
             let number = self.constant(value)?;
-            values.push(if *domain == Domain::BOOLEAN { (number != 0).into() } else { number });
+            let number = if *domain == Domain::BOOLEAN { (number != 0).into() } else { number };
+            if domain.wrap(number) != number {
+                let (name, Domain { min, max }) = (name.text, domain);
+                let message = format!("{number} does not fit `{name}`, which holds {min} to {max}");
+                let advice = format!("use a wider type, or write {}", domain.wrap(number));
+                return Err(self.error(value, message).help(advice));
+            }
+            values.push(number);
         }
         values.resize(cells, 0);
         let key = format!("{}{}", self.scopes[0], name.text);
         let role = if length.is_some() { Role::Array } else { Role::Scalar };
         let mut add = || self.model.add_variable(key.clone(), *domain, role, &values);
         let symbol = match (constant, role) {
-            (true, Role::Scalar) => Symbol::Constant(domain.wrap(values[0])),
+            (true, Role::Scalar) => Symbol::Constant(values[0]),
             (true, _) => Symbol::ConstantArray(add()),
             (false, _) => Symbol::Variable(add()),
         };
@@ -266,6 +281,11 @@ impl<'a> Resolver<'a> {
             }
             (Symbol::Constant(value), None) => return Ok(self.model.exprs.constant(value)),
             (Symbol::Location(process, at), None) => return Ok(self.model.is_at(process, at)),
+            (Symbol::Variable(variable) | Symbol::ConstantArray(variable), None)
+                if self.is_checking && self.model.variables[variable].cells.len() > 1 =>
+            {
+                "is an array; a check must give the index of an element"
+            }
             (Symbol::Variable(variable) | Symbol::ConstantArray(variable), _)
                 if index.is_none() || self.model.variables[variable].role == Role::Array =>
             {
@@ -335,7 +355,7 @@ impl Model {
     /// Adds a condition that must be true in every reachable state.
     pub fn add_invariant(&mut self, source: &Source) -> Result<()> {
         let (ast, root) = self.parse_property(source)?;
-        let condition = Resolver::with_ast(self, source, &ast).condition(Some(root))?;
+        let condition = Resolver::for_check(self, source, &ast).condition(Some(root))?;
         let message = format!("the invariant `{}` is false", source.text().trim());
         self.assertions.push(Assertion { condition, message });
         self.additions.push(format!("invariant {}", source.text()));

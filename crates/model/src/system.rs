@@ -42,6 +42,8 @@ pub struct Model {
     pub labels: Vec<String>,
     /// What must be true in every reachable state.
     pub assertions: Vec<Assertion>,
+    /// Conditions that are all true where the system has ended, rather than deadlocked.
+    pub end: Vec<ExprId>,
     /// The automaton of a liveness property.
     pub observer: Option<Observer>,
     /// Whether a store outside a variable's type is a fault, rather than wrapping.
@@ -271,6 +273,15 @@ impl Model {
         }
         self.tables.push(values);
         self.exprs.add(Expr::Lookup(self.tables.len() - 1, index))
+    }
+
+    /// Makes it part of an end that the process is at none of the locations that its text leaves.
+    pub(crate) fn add_end(&mut self, process: usize, sources: impl IntoIterator<Item = i32>) {
+        let mut is_final = vec![1; self.processes[process].location_count];
+        sources.into_iter().for_each(|location| is_final[location as usize] = 0);
+        let here = self.location(process);
+        let has_ended = self.lookup(is_final, here);
+        self.end.push(has_ended);
     }
 
     pub(crate) fn label_id(&mut self, text: &str) -> i32 {

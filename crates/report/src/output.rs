@@ -160,6 +160,16 @@ impl Output {
         Ok(Output { path: path.to_owned(), writer: BufWriter::with_capacity(1 << 16, file), aside })
     }
 
+    /// As [`Output::finish`], for a file that must survive a loss of power.
+    pub fn finish_durably(mut self) -> Result<(), Diagnostic> {
+        let Some((_, target)) = &self.aside else { return self.finish() };
+        let (path, folder) = (self.path.clone(), target.with_file_name(""));
+        let failed = |cause| unwritable(&path, cause);
+        self.writer.flush().and_then(|()| self.writer.get_ref().sync_all()).map_err(failed)?;
+        self.finish()?;
+        File::open(folder).and_then(|folder| folder.sync_all()).map_err(failed)
+    }
+
     /// Flushes the output, and puts a regular file in its place.
     pub fn finish(mut self) -> Result<(), Diagnostic> {
         self.writer.flush().map_err(|cause| unwritable(&self.path, cause))?;

@@ -58,7 +58,11 @@ struct Arguments {
 impl Arguments {
     fn options(&self, row: &Row) -> Options {
         Options {
-            deadlock: row.deadlock,
+            deadlock: if row.deadlock {
+                explore::Deadlock::Any
+            } else {
+                explore::Deadlock::Unchecked
+            },
             reductions: self.por.clone(),
             device: if self.gpu { Device::Gpu } else { Device::Cpu },
             threads: self.threads,
@@ -95,7 +99,7 @@ impl Arguments {
             let verdict = |reductions| {
                 explore::check(
                     &model,
-                    &Options { deadlock: true, reductions, ..options.clone() },
+                    &Options { deadlock: explore::Deadlock::Any, reductions, ..options.clone() },
                     &Solo,
                     &(),
                 )

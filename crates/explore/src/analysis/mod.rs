@@ -136,7 +136,10 @@ impl<'a> Fixpoint<'a> {
                 });
             }
             let movers: Vec<usize> = transition.moves.iter().map(|part| part.process).collect();
-            for effect in &transition.effects {
+            let is_data = |effect: &&model::Effect| {
+                !model.variable_of(model.cells_of(effect.target).start).role.is_location()
+            };
+            for effect in transition.effects.iter().filter(is_data) {
                 for cell in model.cells_of(effect.target) {
                     owners[cell]
                         .get_or_insert_with(|| movers.clone())

@@ -5,6 +5,7 @@ use model::{Expr, ExprId, Model};
 use super::frame::{Context, Frame};
 use super::ir::{Binary, Builder, Function, Memory, Value, Var};
 use super::{Recipe, SKIPPED_SHIFT, Tables, flag, reduce, set_words};
+use crate::Deadlock;
 use crate::analysis::{Dependence, Live, only_source};
 
 /// A process with cheaper guards than this has them all computed, which beats a mispredicted jump.
@@ -47,8 +48,18 @@ pub(super) fn build(
     let enabled: Vec<Value> = indices.iter().map(|&index| b.load(Memory::Output, index)).collect();
     let moving = b.any(&enabled);
     let stuck = b.is_zero(moving);
-    if recipe.deadlock {
-        b.set_bits(inspector.violated, stuck);
+    match recipe.deadlock {
+        Deadlock::Unchecked => {}
+        Deadlock::Any => b.set_bits(inspector.violated, stuck),
+        Deadlock::UnlessEnded => b.when(stuck, |b| {
+            let (mut frame, mut ended) = (Frame::new(context), b.int(1));
+            for &condition in &model.end {
+                let holds = frame.truth(b, condition).value;
+                ended = b.and(ended, holds);
+            }
+            let unended = b.is_zero(ended);
+            b.set_bits(inspector.violated, unended);
+        }),
     }
     let (mut taken, mut skipped, mut edges) = (enabled.clone(), b.int(0), b.int(1));
     if let Some(reducer) = recipe.reducer {

@@ -14,6 +14,7 @@ use model::Model;
 
 pub use native::{Effort, Native, Scratch, Successor};
 
+use crate::Deadlock;
 use crate::analysis::Analysis;
 use crate::layout::Layout;
 use crate::reduction::Reducer;
@@ -95,7 +96,7 @@ fn set_words(members: impl IntoIterator<Item = usize>, words: usize) -> Vec<u64>
 pub struct Recipe<'a> {
     pub model: &'a Model,
     pub analysis: &'a Analysis,
-    pub deadlock: bool,
+    pub deadlock: Deadlock,
     pub reducer: Option<&'a Reducer>,
 }
 

@@ -1,20 +1,23 @@
-//! Saving a search and going on from it. docs/explore.md has the format.
+//! Saving a search and going on from it. docs/explore-large.md has the format.
 
-use std::fs::{self, File};
-use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use model::Model;
+use report::output::Output;
 use serde::{Deserialize, Serialize};
 
 use super::{Counts, Search};
 use crate::layout::Layout;
-use crate::{Checkpoints, Error, Options, Reduction};
+use crate::{Checkpoints, Deadlock, Error, Options, Reduction};
 
 const MAGIC: &[u8; 16] = b"warpcheck search";
 const VERSION: u64 = 1;
 const HASH_BYTES: u64 = blake3::OUT_LEN as u64;
+/// The searches that one check may make.
+const SEARCHES: [&str; 2] = ["system", "product"];
 /// The most states in one block.
 const BLOCK_STATES: usize = 1 << 16;
 
@@ -56,7 +59,75 @@ pub struct Checkpointer {
     reduction: Option<Reduction>,
 }
 
+fn unusable(path: &Path, cause: io::Error) -> Error {
+    Error::Usage(format!("cannot use {}: {cause}", path.display()))
+}
+
+impl Subject {
+    /// Why a search of this subject cannot go on from `saved`.
+    fn mismatch(&self, saved: &Subject) -> Option<String> {
+        if saved.files != self.files {
+            return Some("is from another model, or the model has been edited".into());
+        }
+        (saved.checks != self.checks)
+            .then(|| format!("is for other checks: {:?}, not {:?}", saved.checks, self.checks))
+    }
+}
+
+impl Checkpoints {
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("{name}.checkpoint"))
+    }
+
+    /// The header of each checkpoint in the folder. No checksum is tested.
+    fn headers(&self) -> impl Iterator<Item = (PathBuf, io::Result<Header>)> {
+        let read = |path: &Path| {
+            let (header, _) = read_header(&File::open(path)?)?.map_err(io::Error::other)?;
+            Ok(header)
+        };
+        let paths = SEARCHES.map(|name| self.path(name)).into_iter().filter(|path| path.exists());
+        paths.map(move |path| (path.clone(), read(&path)))
+    }
+
+    /// The deadlock check that the folder's checkpoint was made with, if it has one.
+    pub fn deadlock(&self) -> Option<Deadlock> {
+        self.headers().find_map(|(_, header)| Some(Deadlock::among(&header.ok()?.subject.checks)))
+    }
+}
+
 impl Checkpointer {
+    /// Takes the folder for as long as the file is open, unless it serves another run or search.
+    pub fn lock(settings: &Checkpoints, model: &Model, options: &Options) -> Result<File, Error> {
+        let (folder, path) = (&settings.folder, settings.folder.join("lock"));
+        let wanted = Checkpointer::new(settings, SEARCHES[0], model, options)?.subject;
+        fs::create_dir_all(folder).map_err(|cause| unusable(folder, cause))?;
+        let lock = File::options().append(true).create(true).open(&path);
+        let lock = lock.map_err(|cause| unusable(folder, cause))?;
+        lock.try_lock().map_err(|cause| match cause {
+            TryLockError::Error(cause) => unusable(&path, cause),
+            TryLockError::WouldBlock => Error::Usage(format!(
+                "another run is using the checkpoint folder {}; give each run its own",
+                folder.display()
+            )),
+        })?;
+        let paths = SEARCHES.map(|name| settings.path(name));
+        report::output::check(paths.iter().map(PathBuf::as_path))
+            .map_err(|error| Error::Usage(error.message().to_owned()))?;
+        for (path, header) in settings.headers() {
+            let problem = match header {
+                Ok(header) => wanted.mismatch(&header.subject),
+                Err(cause) => Some(format!("is damaged: {cause}")),
+            };
+            if let Some(problem) = problem {
+                return Err(Error::Usage(format!(
+                    "the checkpoint {} {problem}; delete it, or name another folder",
+                    path.display()
+                )));
+            }
+        }
+        Ok(lock)
+    }
+
     /// `name` tells apart the searches of one check.
     pub fn new(
         settings: &Checkpoints,
@@ -64,11 +135,6 @@ impl Checkpointer {
         model: &Model,
         options: &Options,
     ) -> Result<Checkpointer, Error> {
-        let unusable =
-            |path: &Path, cause| Error::Usage(format!("cannot use {}: {cause}", path.display()));
-        fs::create_dir_all(&settings.folder).map_err(|cause| unusable(&settings.folder, cause))?;
-        tempfile::tempfile_in(&settings.folder)
-            .map_err(|cause| unusable(&settings.folder, cause))?;
         let hash = |path: &PathBuf| {
             let hashed = File::open(path)
                 .and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
@@ -78,7 +144,7 @@ impl Checkpointer {
         checks.extend(options.reductions.iter().map(|kind| format!("reduction {kind}")));
         checks.extend(options.cycle_proviso.then(|| "cycle proviso".to_owned()));
         Ok(Checkpointer {
-            path: settings.folder.join(format!("{name}.checkpoint")),
+            path: settings.path(name),
             interval: settings.interval,
             last: Instant::now(),
             subject: Subject {
@@ -107,19 +173,14 @@ impl Checkpointer {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
             opened => opened.map_err(|cause| refused(format!("cannot be read: {cause}")))?,
         };
-        let (header, body) = read_header(&file)
+        let (header, body) = test_checksum(&file)
+            .and_then(|()| read_header(&file))
             .map_err(|cause| refused(format!("is damaged: {cause}")))?
             .map_err(refused)?;
-        let (saved, wanted) = (&header.subject, &self.subject);
-        if saved.files != wanted.files {
-            Err(refused("is from another model, or the model has been edited".into()))
-        } else if saved.checks != wanted.checks || header.cells != self.cells {
-            Err(refused(format!(
-                "is for other checks: {:?}, not {:?}",
-                saved.checks, wanted.checks
-            )))
-        } else {
-            Ok(Some(Checkpoint { path: self.path.clone(), file, body, header }))
+        let other_cells = || (header.cells != self.cells).then(|| "has other variables".to_owned());
+        match self.subject.mismatch(&header.subject).or_else(other_cells) {
+            Some(problem) => Err(refused(problem)),
+            None => Ok(Some(Checkpoint { path: self.path.clone(), file, body, header })),
         }
     }
 }
@@ -130,16 +191,22 @@ fn read_word(mut reader: impl Read) -> io::Result<u64> {
     Ok(u64::from_le_bytes(bytes))
 }
 
-/// The header and where the body starts, or why an intact file cannot be used.
-fn read_header(mut file: &File) -> io::Result<Result<(Header, u64), String>> {
-    let (mut hasher, mut stored, mut magic) =
-        (blake3::Hasher::new(), [0; HASH_BYTES as usize], [0; MAGIC.len()]);
+fn test_checksum(mut file: &File) -> io::Result<()> {
+    let (mut hasher, mut stored) = (blake3::Hasher::new(), [0; HASH_BYTES as usize]);
     hasher.update_reader(file.take(file.metadata()?.len().saturating_sub(HASH_BYTES)))?;
     file.read_exact(&mut stored)?;
-    file.rewind()?;
-    file.read_exact(&mut magic)?;
-    if hasher.finalize() != stored || &magic != MAGIC {
+    if hasher.finalize() != stored {
         return Err(io::Error::other("its checksum is wrong"));
+    }
+    file.rewind()
+}
+
+/// The header and where the body starts, or why an intact file cannot be used.
+fn read_header(mut file: &File) -> io::Result<Result<(Header, u64), String>> {
+    let mut magic = [0; MAGIC.len()];
+    file.read_exact(&mut magic)?;
+    if &magic != MAGIC {
+        return Err(io::Error::other("it does not start as a checkpoint does"));
     }
     let version = read_word(file)?;
     if version != VERSION {
@@ -183,7 +250,7 @@ impl Checkpoint {
 
 /// Hashes what it writes.
 struct Writer<'a> {
-    file: BufWriter<File>,
+    file: Output,
     hasher: blake3::Hasher,
     path: &'a Path,
     width: usize,
@@ -228,17 +295,7 @@ impl Search<'_> {
             spill.archive.settle(&mut spill.next, &())?;
             self.counts.states += spill.next.len() - unsettled;
         }
-        // Written aside and then renamed, so that the last good one survives any failure.
-        let (path, partial) = (&checkpointer.path, checkpointer.path.with_extension("partial"));
-        let saved = self.write_checkpoint(&checkpointer, &partial).and_then(|()| {
-            let folder = path.parent().unwrap_or(Path::new("."));
-            fs::rename(&partial, path)
-                .and_then(|()| File::open(folder)?.sync_all())
-                .map_err(|cause| unwritable(path, cause))
-        });
-        if saved.is_err() {
-            let _ = fs::remove_file(&partial);
-        }
+        let (path, saved) = (&checkpointer.path, self.write_checkpoint(&checkpointer));
         match saved {
             Err(error) if is_stopping => return Err(error),
             Err(error) => self.watcher.note(&format!("{error}; the search goes on")),
@@ -252,15 +309,11 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn write_checkpoint(
-        &mut self,
-        checkpointer: &Checkpointer,
-        partial: &Path,
-    ) -> Result<(), Error> {
+    fn write_checkpoint(&mut self, checkpointer: &Checkpointer) -> Result<(), Error> {
         let path = &checkpointer.path;
-        let file = File::create(partial).map_err(|cause| unwritable(path, cause))?;
+        let failed = |error: report::Diagnostic| Error::Disk(error.message().to_owned());
         let mut out = Writer {
-            file: BufWriter::new(file),
+            file: Output::create(path).map_err(failed)?,
             hasher: blake3::Hasher::new(),
             path,
             width: self.store.layout().words,
@@ -291,10 +344,7 @@ impl Search<'_> {
             .try_for_each(|spill| spill.next.read_all(|vectors| out.blocks(vectors)))?;
         out.end_section()?;
         out.bytes(out.hasher.finalize().as_bytes())?;
-        out.file
-            .flush()
-            .and_then(|()| out.file.get_ref().sync_all())
-            .map_err(|cause| unwritable(path, cause))
+        out.file.finish_durably().map_err(failed)
     }
 
     pub(super) fn resume(&mut self, saved: &Checkpoint) -> Result<(), Error> {

@@ -80,7 +80,9 @@ fn safety_case(seed: u64, device: Device) -> (Model, Options, String) {
         model.add_invariant(&Source::new("invariant", format!("!({a} && {b} && {c})"))).unwrap();
     }
     let threads = Some(if seed.is_multiple_of(2) && device == Device::Cpu { 1 } else { 2 });
-    (model, Options { deadlock: seed % 3 == 2, threads, ..on(device) }, text)
+    let kinds = [explore::Deadlock::Any, explore::Deadlock::UnlessEnded];
+    let deadlock = if seed % 3 == 2 { kinds[seed as usize % 2] } else { Default::default() };
+    (model, Options { deadlock, threads, ..on(device) }, text)
 }
 
 /// A model that cannot fault, with a random formula.

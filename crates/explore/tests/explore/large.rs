@@ -166,7 +166,8 @@ fn a_damaged_or_foreign_checkpoint_is_refused() {
     let refusal =
         |options: &Options| explore::check(&model, options, &Solo, &()).unwrap_err().to_string();
     assert!(
-        refusal(&Options { deadlock: true, ..options.clone() }).contains("is for other checks")
+        refusal(&Options { deadlock: explore::Deadlock::Any, ..options.clone() })
+            .contains("is for other checks")
     );
     let path = folder.path().join("system.checkpoint");
     let intact = std::fs::read(&path).unwrap();

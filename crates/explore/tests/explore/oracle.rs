@@ -1,6 +1,6 @@
 //! What a search must find, by the plainest means: the interpreter and a map of whole states.
 
-use explore::Counts;
+use explore::{Counts, Deadlock};
 use indexmap::IndexSet;
 use model::Model;
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -13,7 +13,7 @@ pub enum Expected {
 }
 
 /// `None` if the model has more states than `limit`.
-pub fn search(model: &Model, deadlock: bool, limit: usize) -> Option<Expected> {
+pub fn search(model: &Model, deadlock: Deadlock, limit: usize) -> Option<Expected> {
     let mut states = IndexSet::from([model.initial.clone()]);
     let (mut depths, mut edges) = (vec![0], Vec::new());
     for from in 0.. {
@@ -21,8 +21,10 @@ pub fn search(model: &Model, deadlock: bool, limit: usize) -> Option<Expected> {
         let fails = model.assertions.iter().any(|assertion| {
             !model.evaluate(assertion.condition, &state).is_ok_and(|value| value != 0)
         });
+        let must_move = deadlock == Deadlock::Any
+            || deadlock == Deadlock::UnlessEnded && !model.has_ended(&state);
         let Some(steps) =
-            model.successors(&state).ok().filter(|steps| !(fails || deadlock && steps.is_empty()))
+            model.successors(&state).ok().filter(|steps| !(fails || must_move && steps.is_empty()))
         else {
             return Some(Expected::Violation(depths[from]));
         };

@@ -100,7 +100,7 @@ fn labels_stay_text_and_an_export_reads_back() {
     )
     .unwrap();
     let model = Model::read(&path, &ReadOptions::default()).unwrap();
-    let page = check(&model, &Options { deadlock: true, ..on(Device::Cpu) })
+    let page = check(&model, &Options { deadlock: explore::Deadlock::Any, ..on(Device::Cpu) })
         .trace
         .unwrap()
         .to_html("<title>");

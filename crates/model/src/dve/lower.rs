@@ -57,15 +57,26 @@ pub fn lower(file: &parse::File, parser: &Parser) -> Result<Model> {
     let property = property.transpose()?;
     for (number, process) in file.processes.iter().enumerate() {
         lowering.enter(process);
+        lowering.resolver.set_checking(true);
         lowering.assertions(number, process)?;
         if property == Some(number) {
             lowering.observer(number, process)?;
-        } else {
-            process
-                .transitions
-                .iter()
-                .try_for_each(|written| lowering.transition(number, written))?;
+            continue;
         }
+        lowering.resolver.set_checking(false);
+        if let Some(state) = process.accepting.first() {
+            let name = process.name.text;
+            let message = format!("`{name}` has accepting states, but is not the property process");
+            return Err(parser.source.error(state.span.clone(), message).help(format!(
+                "nothing would check them; end the model with `system async property {name};`"
+            )));
+        }
+        let mut sources = Vec::new();
+        for written in &process.transitions {
+            lowering.transition(number, written)?;
+            sources.push(lowering.resolver.location(number, &written.from)?);
+        }
+        lowering.resolver.model.add_end(number, sources);
     }
     for channel in std::mem::take(&mut lowering.channels) {
         lowering.rendezvous(&channel)?;
@@ -149,6 +160,11 @@ impl<'a> Lowering<'a> {
     }
 
     fn observer(&mut self, number: usize, process: &parse::Process) -> Result<()> {
+        if process.accepting.is_empty() && process.assertions.is_empty() {
+            let message = "the property process has no accepting state, so it checks nothing";
+            let error = self.resolver.source.error(process.name.span.clone(), message);
+            return Err(error.help("list its accepting states after `accept`"));
+        }
         let mut edges = Vec::new();
         for written in &process.transitions {
             if written.sync.is_some() || !written.effects.is_empty() {

@@ -18,7 +18,7 @@ impl Model {
         }
         let (ast, root) = self.parse_property(source)?;
         let mut formulas = formula::Formulas::default();
-        let negation = formulas.read(&mut Resolver::with_ast(self, source, &ast), root)?.negative;
+        let negation = formulas.read(&mut Resolver::for_check(self, source, &ast), root)?.negative;
         let automaton =
             tableau::expand(&formulas, negation).and_then(|general| buchi::Buchi::new(&general));
         let automaton = automaton.ok_or_else(|| {

@@ -6,13 +6,11 @@ use std::sync::Arc;
 use report::{Diagnostic, Severity, Source};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::chain::Chain;
 use super::pattern::{Matching, Pattern, split_gate};
-use super::{INTERNAL, Lts, Network, Rule, aut, listed, plain_label};
+use super::{EXIT, INTERNAL, Lts, MAX_RULES, Network, Rule, aut, combine, listed, plain_label};
 use crate::syntax::{Comments, Dialect, Kind, Name, Parser};
-use crate::{MAX_CELLS, MAX_TRANSITIONS, ReadOptions, Result};
-
-/// LOTOS's successful termination, on which all its parallel operators synchronise.
-const EXIT: &str = "exit";
+use crate::{MAX_CELLS, ReadOptions, Result};
 
 struct Reader<'a> {
     parser: Parser<'a>,
@@ -49,12 +47,16 @@ impl Network {
 impl<'a> Reader<'a> {
     /// Directly inside `par`, `||` separates components; elsewhere it is LOTOS's operator.
     fn term(&mut self, full_sync: bool) -> Result<Vec<Rule>> {
-        let mut rules = self.operand(full_sync)?;
+        let first = self.operand(full_sync)?;
+        if !(matches!(self.parser.peek(), "|" | "|||") || full_sync && self.parser.peek() == "||") {
+            return Ok(first);
+        }
+        let mut chain = Chain::new(first);
         loop {
             let (mut gates, everything) = (Vec::new(), full_sync && self.parser.eat("||"));
             if !everything && !self.parser.eat("|||") {
                 if !self.parser.eat("|") {
-                    return Ok(rules);
+                    return Ok(chain.into_rules());
                 }
                 self.parser.expect("[")?;
                 if self.parser.peek() != "]" {
@@ -65,14 +67,8 @@ impl<'a> Reader<'a> {
                 self.parser.expect("]")?;
                 self.parser.expect("|")?;
             }
-            let mut components = vec![rules, self.operand(full_sync)?];
-            // Taken two at a time, a long run would copy its rules again and again.
-            while !everything && gates.is_empty() && self.parser.eat("|||") {
-                components.push(self.operand(full_sync)?);
-            }
-            rules = self.parallel(&components, |_, label| {
-                everything || gates.iter().any(|gate| gate.matches(label))
-            })?;
+            let operand = self.operand(full_sync)?;
+            chain.join((!everything).then_some(&gates), operand).ok_or_else(|| self.too_many())?;
         }
     }
 
@@ -358,20 +354,17 @@ impl<'a> Reader<'a> {
         label: &str,
         rules: &mut Vec<Rule>,
     ) -> Result<()> {
-        let mut combined = vec![Vec::new()];
+        let mut combined = vec![Rule { parts: Vec::new(), label: label.to_owned() }];
         for list in lists {
-            if rules.len() + combined.len() * list.len() > 10 * MAX_TRANSITIONS {
-                let message =
-                    format!("the network is over the limit of {} rules", 10 * MAX_TRANSITIONS);
-                return Err(self.parser.source.error(self.parser.span(), message));
-            }
-            let extend = |parts: &Vec<_>| {
-                list.iter().map(|rule| [&parts[..], &rule.parts].concat()).collect::<Vec<_>>()
-            };
-            combined = combined.iter().flat_map(extend).collect();
+            combined = combine(combined, &list, rules.len()).ok_or_else(|| self.too_many())?;
         }
-        rules.extend(combined.into_iter().map(|parts| Rule { parts, label: label.to_owned() }));
+        rules.append(&mut combined);
         Ok(())
+    }
+
+    fn too_many(&self) -> Diagnostic {
+        let message = format!("the network is over the limit of {MAX_RULES} rules");
+        self.parser.source.error(self.parser.span(), message)
     }
 }
 

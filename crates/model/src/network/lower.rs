@@ -57,6 +57,9 @@ pub(super) fn lower(network: Network, monitors: &[usize]) -> Result<Model> {
     let mut offers = FxHashMap::default();
     for (leaf, (_, lts)) in network.leaves.iter().enumerate() {
         add_local_steps(&mut model, leaf, lts, &results[leaf])?;
+        if !monitors.contains(&leaf) {
+            model.add_end(leaf, lts.edges.iter().map(|edge| edge.from));
+        }
         shared[leaf].sort_unstable();
         shared[leaf].dedup();
         let own = label_offers(&mut model, leaf, lts, &shared[leaf]);

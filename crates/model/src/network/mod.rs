@@ -1,6 +1,7 @@
 //! Networks of labelled transition systems: leaves, and rules that say which move together.
 
 mod aut;
+mod chain;
 mod exp;
 mod gpf;
 mod lower;
@@ -12,10 +13,14 @@ use std::sync::Arc;
 use report::{Diagnostic, Severity, Source};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Model, ReadOptions, Result};
+use crate::{MAX_TRANSITIONS, Model, ReadOptions, Result};
 
 /// The internal action, whichever way a file spells it.
 const INTERNAL: &str = "i";
+/// LOTOS's successful termination, on which all its parallel operators synchronise.
+const EXIT: &str = "exit";
+/// The most rules of a network or of a part of it.
+const MAX_RULES: usize = 10 * MAX_TRANSITIONS;
 /// The most states in one LTS.
 const MAX_STATES: usize = 1 << 28;
 
@@ -128,6 +133,23 @@ impl Network {
         self.rules.extend(internal);
         Ok(())
     }
+}
+
+/// Each of `rules` with each of `partners`. `None` if they and `others` more are over the limit.
+fn combine(mut rules: Vec<Rule>, partners: &[&Rule], others: usize) -> Option<Vec<Rule>> {
+    if others + rules.len() * partners.len() > MAX_RULES {
+        return None;
+    }
+    let joined = |rule: &Rule, partner: &Rule| Rule {
+        parts: [&rule.parts[..], &partner.parts].concat(),
+        label: rule.label.clone(),
+    };
+    // In place, so that a rule of many parts is not copied for each of them.
+    if let [partner] = partners {
+        rules.iter_mut().for_each(|rule| rule.parts.extend(&partner.parts));
+        return Some(rules);
+    }
+    Some(rules.iter().flat_map(|rule| partners.iter().map(|other| joined(rule, other))).collect())
 }
 
 /// The first few labels, quoted.

@@ -21,6 +21,8 @@ pub enum Matching {
 /// A bare name, or a quoted POSIX basic regular expression.
 pub struct Pattern {
     regex: Regex,
+    /// As it was written, with any quotes.
+    text: String,
     matching: Matching,
 }
 
@@ -31,7 +33,7 @@ pub fn split_gate(label: &str) -> (&str, &str) {
 
 impl Pattern {
     pub fn parse(parser: &mut Parser, matching: Matching) -> Result<Pattern> {
-        let span = parser.span();
+        let (span, text) = (parser.span(), parser.peek().to_owned());
         let body = match parser.kind() {
             Kind::Quoted => from_basic(parser.take().text.trim_matches('"')),
             _ => regex_lite::escape(parser.name()?.text),
@@ -39,7 +41,16 @@ impl Pattern {
         let whole = matches!(matching, Matching::Gate | Matching::Total);
         let regex = Regex::new(&if whole { format!("^(?:{body})$") } else { body });
         let invalid = |cause| parser.source.error(span, format!("bad regular expression: {cause}"));
-        Ok(Pattern { regex: regex.map_err(invalid)?, matching })
+        Ok(Pattern { regex: regex.map_err(invalid)?, text, matching })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The one text that it matches, if it was written bare.
+    pub fn name(&self) -> Option<&str> {
+        (!self.text.starts_with('"')).then_some(&self.text)
     }
 
     fn split<'a>(&self, label: &'a str) -> (&'a str, &'a str) {

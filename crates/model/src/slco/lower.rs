@@ -103,7 +103,7 @@ fn declare_machine<'a>(
     for variable in &machine.variables {
         resolver.declare_variable(variable, &variable.initial)?;
     }
-    let (mut sites, mut unused) = (Vec::new(), machine.states.len() as i32..);
+    let (mut sites, mut unused) = (Vec::<Site>::new(), machine.states.len() as i32..);
     for written in &machine.transitions {
         let mut path = vec![resolver.location(process, &written.from)?];
         path.extend(unused.by_ref().take(written.statements.len() - 1));
@@ -117,6 +117,7 @@ fn declare_machine<'a>(
             }
         }));
     }
+    resolver.model.add_end(process, sites.iter().map(|site| site.step.1));
     Ok(sites)
 }
 

@@ -1,6 +1,8 @@
 //! `warpcheck explore`, as users run it.
 #![cfg(feature = "explore")]
 
+mod checks;
+mod outputs;
 mod ranks;
 mod signals;
 
@@ -60,7 +62,7 @@ fn the_examples_have_their_verdicts() {
         ("peterson.dve", &["--ltl", "GF P0.critical", "--fair"], 0),
         ("insert.dve", &["--por"], 0),
         ("counter.dve", &[], 0),
-        ("relay.slco", &["--invariant", "last = 255 or last <= Send.number"], 0),
+        ("relay.slco", &["--no-deadlock", "--invariant", "last = 255 or last <= Send.number"], 0),
         ("relay.slco", &["--ltl", "F last = 2"], 1),
         ("dining/dining.exp", &["-d", "--por=stubborn"], 1),
         ("dining/dining.exp", &["--monitor", monitor.to_str().unwrap()], 0),
@@ -166,7 +168,8 @@ fn stored_checkpoints_and_traces_still_open() {
     let (status, out, err) = run(&stored.join("counters.dve"), &arguments);
     assert!(
         status == 0
-            && err.is_empty()
+            && err.contains("made without the check for deadlocks")
+            && out.contains(r#""not_checked":["deadlock"]"#)
             && out.contains(r#""states":1296,"transitions":5184,"levels":21"#),
         "{out}{err}"
     );

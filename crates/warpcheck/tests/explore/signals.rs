@@ -19,11 +19,18 @@ fn a_signal_gives_unknown_with_the_counts_so_far_and_a_checkpoint() {
         let (model, saves) = (counters(folder.path(), 8, 30), folder.path().join("saves"));
         let mut command = explore(
             &model,
-            &["--device", "cpu", "--json", "--checkpoint", saves.to_str().unwrap()],
+            &[
+                "--device",
+                "cpu",
+                "--json",
+                "--checkpoint",
+                saves.to_str().unwrap(),
+                "--checkpoint-interval",
+                "0",
+            ],
         );
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        // The folder is made after the handler is in place.
-        while !saves.exists() && child.try_wait().unwrap().is_none() {
+        while !saves.join("system.checkpoint").exists() && child.try_wait().unwrap().is_none() {
             sleep(Duration::from_millis(5));
         }
         signal(&child, number);

@@ -154,6 +154,7 @@ fn a_search_stops_at_its_timeout_and_says_what_it_left_out() {
     fs::write(folder.path().join("endless.dve"), endless).unwrap();
     let (status, said) = run(folder.path(), "explore endless.dve --timeout 0.05 --device cpu");
     assert!(status == 3 && said.starts_with("unknown: out of time"), "{said}");
-    let (status, said) = run(folder.path(), "explore examples/explore/peterson.dve --timeout 0");
+    let (status, said) =
+        run(folder.path(), "explore examples/explore/peterson.dve --timeout 0 --no-deadlock");
     assert!(status == 0 && said.contains("not checked: deadlock"), "{said}");
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use explore::{Checkpoints, Options, Reduction};
+use explore::{Checkpoints, Deadlock, Options, Reduction};
 use model::{Model, ReadOptions};
 use report::Source;
 
@@ -12,7 +12,7 @@ use crate::values;
 
 const MAX_THREADS: i64 = 4096;
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub struct Arguments {
     /// .dve, .slco, .exp, .aut or .gpf files; a name without an extension stands for a .gpf
     #[arg(required = true, value_name = "MODEL")]
@@ -21,9 +21,12 @@ pub struct Arguments {
     #[arg(long)]
     pub json: bool,
 
-    /// A state in which nothing can move is a violation
+    /// Any state in which nothing can move is a violation, even where every process has ended
     #[arg(short, long, help_heading = "Checks")]
     pub deadlock: bool,
+    /// Do not look for deadlocks
+    #[arg(long, conflicts_with = "deadlock", help_heading = "Checks")]
+    pub no_deadlock: bool,
     /// A condition that must be true in every state; may be repeated
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true, help_heading = "Checks")]
     pub invariant: Vec<String>,
@@ -98,7 +101,7 @@ pub struct Arguments {
 }
 
 /// The options that only GPUexplore's users know.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "As in GPUexplore")]
 pub struct Original {
     /// 1 numbers the rounds of the search, 2 counts the states after each, 3 also lists them at the end
@@ -175,7 +178,20 @@ impl Arguments {
         Ok(model)
     }
 
-    pub fn options(&self) -> Options {
+    /// The deadlock check, if the options name one.
+    pub fn named_deadlock(&self) -> Option<Deadlock> {
+        let any = self.deadlock.then_some(Deadlock::Any);
+        any.or(self.no_deadlock.then_some(Deadlock::Unchecked))
+    }
+
+    /// The files that a run may write, checkpoints aside.
+    pub fn outputs(&self) -> impl Iterator<Item = &std::path::Path> {
+        let outputs = [&self.export, &self.save_trace, &self.chart, &self.original.dump];
+        outputs.into_iter().filter_map(Option::as_deref)
+    }
+
+    /// The search, with the deadlock check that a model has by default unless the options name one.
+    pub fn options(&self, deadlock: Deadlock) -> Options {
         // /tmp is often memory itself.
         let lasting = PathBuf::from("/var/tmp");
         let temporary = if std::env::var_os("TMPDIR").is_none() && lasting.is_dir() {
@@ -184,7 +200,7 @@ impl Arguments {
             std::env::temp_dir()
         };
         Options {
-            deadlock: self.deadlock,
+            deadlock: self.named_deadlock().unwrap_or(deadlock),
             reductions: match self.por {
                 None => Vec::new(),
                 Some(Por::Best) => vec![Reduction::Ample, Reduction::Cluster, Reduction::Stubborn],

@@ -49,10 +49,18 @@ pub fn run() -> Result<Status> {
     let (started, Line { model: path, deadlock, property, por, cycle_proviso, original, .. }) =
         (Instant::now(), Line::parse());
     let por = por.then_some(Por::Best);
-    let arguments =
-        Arguments { deadlock, property, por, cycle_proviso, original, ..Arguments::default() };
-    let model = super::read(&arguments, &path, true)?;
-    let outcome = super::search(&arguments, &model, &explore::Solo)?;
+    let arguments = Arguments {
+        deadlock,
+        no_deadlock: !deadlock,
+        property,
+        por,
+        cycle_proviso,
+        original,
+        ..Arguments::default()
+    };
+    let job = super::Job::new(&arguments, &path, &explore::Solo);
+    let Some(model) = job.read()? else { return Ok(Status::Unknown) };
+    let outcome = job.search(&model, job.options(&model))?;
     terminal::print(format!("Run time: {:.6}", started.elapsed().as_secs_f64()));
     terminal::print(format!("Exploration time {:.6}", outcome.seconds.search));
     match (outcome.verdict, outcome.reason.as_deref().unwrap_or_default()) {
@@ -67,6 +75,6 @@ pub fn run() -> Result<Status> {
     if arguments.original.dump.is_some() {
         terminal::print("Dumping state space to file...");
     }
-    super::write_files(&arguments, &path, &model, &outcome)?;
+    job.write_files(&model, &outcome)?;
     Ok(if outcome.verdict == Verdict::Unknown { Status::Unknown } else { Status::Success })
 }

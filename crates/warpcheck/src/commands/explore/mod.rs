@@ -5,14 +5,15 @@ pub mod gpuexplore;
 mod progress;
 mod ranks;
 
-use std::fs::{self, File};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow, bail};
-use explore::{Graph, Outcome, Team, Trace};
+use anyhow::{Result, anyhow, bail};
+use explore::{Deadlock, Graph, Options, Outcome, Solo, Team, Trace, Watcher};
 use indicatif::{HumanBytes, HumanCount};
 use model::Model;
+use report::output::{self, Output};
 use report::{Status, Verdict};
 use serde_json::json;
 
@@ -38,10 +39,11 @@ pub fn run(arguments: &Arguments) -> Result<Status> {
         bail!("--spill needs a folder, and {} is not one", folder.display());
     }
     export.as_deref().map(graph_format).transpose()?;
+    replay.iter().for_each(|saved| output::protect(saved));
     ranks::with_team(|team| {
         let mut status = Status::Success;
         for path in models {
-            status = status.max(report(arguments, path, team).unwrap_or_else(|error| {
+            status = status.max(Job::new(arguments, path, team).run().unwrap_or_else(|error| {
                 terminal::reject(path, error, arguments.json && team.size() == 1)
             }));
             if status == Status::Error && team.size() > 1 {
@@ -52,48 +54,179 @@ pub fn run(arguments: &Arguments) -> Result<Status> {
     })
 }
 
-fn report(arguments: &Arguments, path: &Path, team: &dyn Team) -> Result<Status> {
-    let (started, speaks) = (Instant::now(), team.rank() == 0);
-    let model = read(arguments, path, speaks)?;
-    if let Some(saved) = &arguments.replay {
-        return replay(arguments, path, &model, saved);
+/// The check of one model.
+struct Job<'a> {
+    arguments: &'a Arguments,
+    path: &'a Path,
+    team: &'a dyn Team,
+    progress: Arc<Progress>,
+    started: Instant,
+}
+
+impl Drop for Job<'_> {
+    fn drop(&mut self) {
+        self.progress.finish();
     }
-    let mut outcome = search(arguments, &model, team)?;
-    outcome.seconds.total = started.elapsed().as_secs_f64();
-    if speaks {
-        let (mut value, mut summary) = (serde_json::to_value(&outcome)?, summary(&outcome));
-        value["not_checked"] = json!(Vec::from_iter((!arguments.deadlock).then_some("deadlock")));
-        if outcome.verdict == Verdict::Holds && !arguments.deadlock {
-            summary += "\nnot checked: deadlock, which --deadlock looks for";
+}
+
+impl<'a> Job<'a> {
+    fn new(arguments: &'a Arguments, path: &'a Path, team: &'a dyn Team) -> Job<'a> {
+        let progress =
+            Progress::new(team.rank() == 0, arguments.original.verbosity, arguments.timeout);
+        Job { arguments, path, team, progress: Arc::new(progress), started: Instant::now() }
+    }
+
+    fn run(&self) -> Result<Status> {
+        let Some(model) = self.read()? else {
+            let options = self.arguments.options(Deadlock::UnlessEnded);
+            return self.report(self.stopped(&options), options.deadlock);
+        };
+        let options = self.options(&model);
+        if let Some(saved) = &self.arguments.replay {
+            return self.replay(&model, saved, options.deadlock);
         }
-        print(arguments, path, value, outcome.trace.as_ref(), &summary)?;
-        write_files(arguments, path, &model, &outcome)?;
+        let deadlock = options.deadlock;
+        let outcome = self.search(&model, options)?;
+        let status = self.report(outcome.clone(), deadlock)?;
+        if self.team.rank() == 0 {
+            self.write_files(&model, &outcome)?;
+        }
+        Ok(status)
     }
-    Ok(outcome.verdict.into())
-}
 
-fn read(arguments: &Arguments, path: &Path, speaks: bool) -> Result<Model> {
-    let _progress = speaks.then(|| terminal::working(format!("reading {}", path.display())));
-    let model = arguments.read_model(path)?;
-    model.warnings.iter().filter(|_| speaks).for_each(terminal::print_diagnostic);
-    Ok(model)
-}
+    /// Nothing if the reading was stopped.
+    fn read(&self) -> Result<Option<Arc<Model>>> {
+        let (arguments, path) = (self.arguments.clone(), self.path.to_owned());
+        let Some(model) = self.progress.supervise(move |_| arguments.read_model(&path)) else {
+            return Ok(None);
+        };
+        let model = model?;
+        if self.team.rank() == 0 {
+            model.warnings.iter().for_each(terminal::print_diagnostic);
+            output::check(self.arguments.outputs())?;
+        }
+        Ok(Some(Arc::new(model)))
+    }
 
-fn search(arguments: &Arguments, model: &Model, team: &dyn Team) -> Result<Outcome> {
-    let progress = Progress::new(team.rank() == 0, arguments.original.verbosity);
-    let progress = progress.limited_to(arguments.timeout);
-    let mut outcome = explore::check(model, &arguments.options(), team, &progress)?;
-    if progress.is_out_of_time() && outcome.reason == Some(explore::Error::Interrupted.to_string())
-    {
-        outcome.reason = Some("out of time; try a larger --timeout, or --por".to_owned());
+    fn options(&self, model: &Model) -> Options {
+        let is_live = model.observer.is_some();
+        let usual = if is_live { Deadlock::Unchecked } else { Deadlock::UnlessEnded };
+        let mut options = self.arguments.options(usual);
+        let resumed = options.checkpoints.as_ref().filter(|checkpoints| checkpoints.resume);
+        if let (Some(saved), None) =
+            (resumed.and_then(|it| it.deadlock()), self.arguments.named_deadlock())
+            && std::mem::replace(&mut options.deadlock, saved) != saved
+        {
+            self.progress.note(&format!(
+                "the checkpoint was made {}, and the search goes on with the same checks",
+                match saved {
+                    Deadlock::Unchecked => "without the check for deadlocks",
+                    Deadlock::UnlessEnded => "with the check for deadlocks",
+                    Deadlock::Any => "with --deadlock",
+                }
+            ));
+        }
+        options
     }
-    // The first rank knows only that this one could not go on.
-    if let Some(reason) =
-        outcome.reason.as_ref().filter(|_| team.rank() > 0 && outcome.verdict == Verdict::Unknown)
-    {
-        terminal::print_error(&anyhow!("rank {}: {reason}", team.rank()));
+
+    /// The outcome of work that was left behind.
+    fn stopped(&self, options: &Options) -> Outcome {
+        let reason = Some(explore::Error::Interrupted.to_string());
+        Outcome { reason, ..Outcome::unknown(options.device, self.team.size()) }
     }
-    Ok(outcome)
+
+    fn search(&self, model: &Arc<Model>, options: Options) -> Result<Outcome> {
+        if self.team.size() == 1 {
+            let (model, stopped) = (model.clone(), self.stopped(&options));
+            let check = move |watcher: &Progress| explore::check(&model, &options, &Solo, watcher);
+            return Ok(self.progress.supervise(check).unwrap_or(Ok(stopped))?);
+        }
+        let outcome = explore::check(model, &options, self.team, &*self.progress)?;
+        // The first rank knows only that this one could not go on.
+        if let (Some(reason), 1.., Verdict::Unknown) =
+            (&outcome.reason, self.team.rank(), outcome.verdict)
+        {
+            terminal::print_error(&anyhow!("rank {}: {reason}", self.team.rank()));
+        }
+        Ok(outcome)
+    }
+
+    fn report(&self, mut outcome: Outcome, deadlock: Deadlock) -> Result<Status> {
+        outcome.seconds.total = self.started.elapsed().as_secs_f64();
+        if self.progress.is_out_of_time()
+            && outcome.reason == Some(explore::Error::Interrupted.to_string())
+        {
+            outcome.reason = Some("out of time; try a larger --timeout, or --por".to_owned());
+        }
+        if self.team.rank() == 0 {
+            let (mut value, mut summary) = (serde_json::to_value(&outcome)?, summary(&outcome));
+            let is_unchecked = deadlock == Deadlock::Unchecked;
+            value["not_checked"] = json!(Vec::from_iter(is_unchecked.then_some("deadlock")));
+            if outcome.verdict == Verdict::Holds && is_unchecked {
+                summary += "\nnot checked: deadlock, which --deadlock looks for";
+            }
+            print(self.arguments, self.path, value, outcome.trace.as_ref(), &summary)?;
+        }
+        Ok(outcome.verdict.into())
+    }
+
+    fn replay(&self, model: &Model, saved: &Path, deadlock: Deadlock) -> Result<Status> {
+        let mut trace = Trace::read(saved)?;
+        let broken = trace
+            .replay(model, deadlock)
+            .map_err(|cause| anyhow!("{} does not fit the model: {cause}", saved.display()))?;
+        let verdict = if broken.is_some() { Verdict::Violated } else { Verdict::Unknown };
+        trace.reason = broken.unwrap_or_else(|| {
+            format!("the model can take these steps, but they break none of these checks; they were saved for {:?}", trace.checks)
+        });
+        let value = json!({ "verdict": verdict, "reason": trace.reason });
+        let summary = format!("replayed from {}", saved.display());
+        print(self.arguments, self.path, value, Some(&trace), &summary)?;
+        if verdict == Verdict::Violated {
+            self.write_trace(&trace)?;
+        }
+        Ok(verdict.into())
+    }
+
+    fn write_files(&self, model: &Model, outcome: &Outcome) -> Result<()> {
+        let Arguments { export, original, .. } = self.arguments;
+        let options = self.arguments.options(Deadlock::Unchecked);
+        outcome.trace.iter().try_for_each(|trace| self.write_trace(trace))?;
+        let export = export
+            .as_deref()
+            .map(|file| graph_format(file).map(|graph| (file, graph)))
+            .transpose()?;
+        let dump = original.dump.as_deref().map(|file| (file, Graph::Vectors));
+        for (file, graph) in export.into_iter().chain(dump) {
+            if outcome.verdict == Verdict::Unknown {
+                terminal::print_error(&anyhow!(
+                    "{} is not written, since the search did not end",
+                    file.display()
+                ));
+                continue;
+            }
+            let mut out = Output::create(file)?;
+            explore::export(model, &options, graph, &mut out, &*self.progress)?;
+            out.finish()?;
+        }
+        if original.verbosity >= 3 && outcome.verdict != Verdict::Unknown {
+            let mut text = Vec::new();
+            explore::export(model, &options, Graph::Vectors, &mut text, &*self.progress)?;
+            terminal::print(String::from_utf8_lossy(&text).trim_end());
+        }
+        Ok(())
+    }
+
+    fn write_trace(&self, trace: &Trace) -> Result<()> {
+        if let Some(file) = &self.arguments.save_trace {
+            output::write(file, trace.to_json())?;
+        }
+        if let Some(file) = &self.arguments.chart {
+            let title = self.path.file_name().unwrap_or_default().to_string_lossy();
+            output::write(file, trace.to_html(&title))?;
+        }
+        Ok(())
+    }
 }
 
 fn summary(outcome: &Outcome) -> String {
@@ -138,23 +271,6 @@ fn print(
     Ok(())
 }
 
-fn replay(arguments: &Arguments, path: &Path, model: &Model, saved: &Path) -> Result<Status> {
-    let mut trace = Trace::read(saved)?;
-    let broken = trace
-        .replay(model, arguments.deadlock)
-        .map_err(|cause| anyhow!("{} does not fit the model: {cause}", saved.display()))?;
-    let verdict = if broken.is_some() { Verdict::Violated } else { Verdict::Unknown };
-    trace.reason = broken.unwrap_or_else(|| {
-        format!("the model can take these steps, but they break none of these checks; they were saved for {:?}", trace.checks)
-    });
-    let value = json!({ "verdict": verdict, "reason": trace.reason });
-    print(arguments, path, value, Some(&trace), &format!("replayed from {}", saved.display()))?;
-    if verdict == Verdict::Violated {
-        write_trace(arguments, path, &trace)?;
-    }
-    Ok(verdict.into())
-}
-
 fn graph_format(path: &Path) -> Result<Graph> {
     match path
         .extension()
@@ -166,49 +282,4 @@ fn graph_format(path: &Path) -> Result<Graph> {
         Some("dot" | "gv") => Ok(Graph::Dot),
         _ => bail!("--export needs a name that ends in .aut or .dot"),
     }
-}
-
-fn write_files(arguments: &Arguments, path: &Path, model: &Model, outcome: &Outcome) -> Result<()> {
-    outcome.trace.iter().try_for_each(|trace| write_trace(arguments, path, trace))?;
-    let export = arguments
-        .export
-        .as_deref()
-        .map(|file| graph_format(file).map(|graph| (file, graph)))
-        .transpose()?;
-    let dump = arguments.original.dump.as_deref().map(|file| (file, Graph::Vectors));
-    for (file, graph) in export.into_iter().chain(dump) {
-        if outcome.verdict == Verdict::Unknown {
-            terminal::print_error(&anyhow!(
-                "{} is not written, since the search did not end",
-                file.display()
-            ));
-            continue;
-        }
-        let out = File::create(file).with_context(|| format!("cannot write {}", file.display()))?;
-        let written =
-            explore::export(model, &arguments.options(), graph, out, &Progress::new(true, 0));
-        written.inspect_err(|_| _ = fs::remove_file(file))?;
-    }
-    if arguments.original.verbosity >= 3 && outcome.verdict != Verdict::Unknown {
-        let mut text = std::io::Cursor::new(Vec::new());
-        explore::export(
-            model,
-            &arguments.options(),
-            Graph::Vectors,
-            &mut text,
-            &Progress::new(false, 0),
-        )?;
-        terminal::print(String::from_utf8_lossy(text.get_ref()).trim_end());
-    }
-    Ok(())
-}
-
-fn write_trace(arguments: &Arguments, path: &Path, trace: &Trace) -> Result<()> {
-    let write = |file: &Path, text: String| {
-        fs::write(file, text).with_context(|| format!("cannot write {}", file.display()))
-    };
-    arguments.save_trace.iter().try_for_each(|file| write(file, trace.to_json()))?;
-    arguments.chart.iter().try_for_each(|file| {
-        write(file, trace.to_html(&path.file_name().unwrap_or_default().to_string_lossy()))
-    })
 }
