@@ -90,7 +90,9 @@ fn liveness_case(seed: u64) -> Option<(Model, String)> {
     let mut generator = Generator::new(seed);
     let text = generator.model();
     let mut model = dve(&text);
-    let Expected::Holds(_) = oracle::search(&model, false, 3000)? else { return None };
+    let Expected::Holds(_) = oracle::search(&model, explore::Deadlock::Unchecked, 3000)? else {
+        return None;
+    };
     model.add_ltl(&Source::new("formula", generator.formula(2))).unwrap();
     Some((model, text))
 }

@@ -59,7 +59,7 @@ fn fairness_rules_out_starving_an_enabled_process() {
     );
     model.assume_weak_fairness().unwrap();
     assert_eq!(check(&model, &on(Device::Cpu)).verdict, Verdict::Holds);
-    assert_eq!(trace.replay(&model, false), Ok(None));
+    assert_eq!(trace.replay(&model, explore::Deadlock::Unchecked), Ok(None));
 }
 
 #[test]
@@ -83,9 +83,9 @@ fn a_saved_trace_replays_only_on_a_model_that_can_take_it() {
     let (trace, path) = (violation(&model), folder.path().join("trace.json"));
     std::fs::write(&path, trace.to_json()).unwrap();
     let saved = Trace::read(&path).unwrap();
-    assert_eq!(saved.replay(&model, false), Ok(Some(trace.reason)));
+    assert_eq!(saved.replay(&model, explore::Deadlock::Unchecked), Ok(Some(trace.reason)));
     assert_eq!(
-        saved.replay(&counting("a[0] = 1, i = i + 1"), false),
+        saved.replay(&counting("a[0] = 1, i = i + 1"), explore::Deadlock::Unchecked),
         Err("the model cannot take step 2, `P: s -> s`".into())
     );
 }
@@ -146,7 +146,7 @@ fn large_leaves_with_many_outcomes_agree_with_the_interpreter() {
         std::fs::write(&path, r#""a.aut" |[p, q, r]| "b.aut""#).unwrap();
         let model = Model::read(&path, &ReadOptions::default()).unwrap();
         let Some(crate::oracle::Expected::Holds(counts)) =
-            crate::oracle::search(&model, false, 2000)
+            crate::oracle::search(&model, explore::Deadlock::Unchecked, 2000)
         else {
             panic!()
         };
