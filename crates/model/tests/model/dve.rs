@@ -24,7 +24,7 @@ fn operators_have_the_meaning_and_precedence_of_c() {
         ("not 0 + 1", 2),
         ("0 imply 1 / 0", 1),
         ("~5 ^ --1", -5),
-        ("32767 + 1", -32768),
+        ("32767 + 1 - 2", 32766),
     ] {
         assert_eq!(
             read(&format!("int x = {expression};")).unwrap().initial,

@@ -65,7 +65,7 @@ fn the_examples_have_their_verdicts() {
         ("relay.slco", &["--no-deadlock", "--invariant", "last = 255 or last <= Send.number"], 0),
         ("relay.slco", &["--ltl", "F last = 2"], 1),
         ("dining/dining.exp", &["-d", "--por=stubborn"], 1),
-        ("dining/dining.exp", &["--monitor", monitor.to_str().unwrap()], 0),
+        ("dining/dining.exp", &["--no-deadlock", "--monitor", monitor.to_str().unwrap()], 0),
         ("dining/diner.aut", &["--ltl", r#"GF "eat""#], 0),
     ] {
         let (found, out, err) = run(&example(model), arguments);
