@@ -39,7 +39,8 @@ pub(crate) enum Term {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Proposition {
-    Compare(Comparison, [Term; 2]),
+    /// Both terms are read in this type.
+    Compare(Comparison, Type, [Term; 2]),
     Not(Box<Proposition>),
     All(Vec<Proposition>),
     Any(Vec<Proposition>),
@@ -49,7 +50,11 @@ impl Proposition {
     pub const TRUE: Proposition = Proposition::All(Vec::new());
 
     pub fn equals(item: Item, value: i64) -> Proposition {
-        Proposition::Compare(Comparison::Equal, [Term::Item(item), Term::Constant(value)])
+        Proposition::Compare(
+            Comparison::Equal,
+            Type::Untyped,
+            [Term::Item(item), Term::Constant(value)],
+        )
     }
 
     /// The truth, if the items that are known already settle it.
@@ -66,12 +71,12 @@ impl Proposition {
             truth
         };
         match self {
-            Proposition::Compare(comparison, terms) => {
+            Proposition::Compare(comparison, ty, terms) => {
                 let [a, b] = terms.map(|term| match term {
                     Term::Item(item) => value(item),
                     Term::Constant(constant) => Some(constant),
                 });
-                Some(comparison.holds(Type::Untyped, a?, b?))
+                Some(comparison.holds(*ty, a?, b?))
             }
             Proposition::Not(inner) => inner.evaluate(value).map(|truth| !truth),
             Proposition::All(parts) => settle(parts, false),
@@ -95,7 +100,7 @@ impl Proposition {
 
     pub fn terms(&self) -> Vec<Term> {
         match self {
-            Proposition::Compare(_, terms) => terms.to_vec(),
+            Proposition::Compare(.., terms) => terms.to_vec(),
             Proposition::Not(inner) => inner.terms(),
             Proposition::All(parts) | Proposition::Any(parts) => {
                 parts.iter().flat_map(Proposition::terms).collect()
@@ -179,7 +184,7 @@ impl Test {
             parts.iter().map(spell).collect::<Vec<_>>().join(sign)
         };
         match proposition {
-            Proposition::Compare(comparison, terms) => {
+            Proposition::Compare(comparison, _, terms) => {
                 let [a, b] = terms.map(|term| match term {
                     Term::Item(item) => self.item_name(item),
                     Term::Constant(value) => self.value_text(value),

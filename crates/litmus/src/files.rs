@@ -12,6 +12,7 @@ pub fn read(path: &Path) -> Result<Vec<Test>, Diagnostic> {
 }
 
 /// The file itself, or the `.litmus` and `.test` files anywhere below a folder, in order of name.
+/// The endings may be in either case.
 pub fn files_under(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
@@ -22,8 +23,9 @@ pub fn files_under(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(visible) {
         let file = entry.map_err(|cause| Diagnostic::error(cause.to_string()))?.into_path();
-        if file.extension().is_some_and(|ending| ending == "litmus" || ending == "test")
-            && !file.is_dir()
+        if file.extension().is_some_and(|ending| {
+            ["litmus", "test"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+        }) && !file.is_dir()
         {
             files.push(file);
         }

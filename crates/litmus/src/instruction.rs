@@ -69,6 +69,8 @@ pub(crate) struct MemoryAccess {
     pub cache_operator: Option<&'static str>,
     /// The state space that the instruction names.
     pub space: Option<Space>,
+    /// `.shared` and `.shared::cta` reach only the memory of the thread's own block.
+    pub own_block: bool,
 }
 
 /// Arrivals meet when they are in one block, and agree on `instance` and `id`.

@@ -6,7 +6,7 @@ use memory_model::{Order, Place, Scope, Strength};
 use report::{Diagnostic, Source, Span};
 
 use crate::condition::{Item, Proposition, Quantifier};
-use crate::instruction::{Instruction, Op};
+use crate::instruction::{Instruction, Op, Type};
 
 /// The syntax that a test was written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +71,8 @@ pub struct Test {
     pub(crate) rows: Vec<Vec<Span>>,
     /// Whether `.cg` and its like are read as relaxed.
     pub(crate) relaxed_cache_operators: bool,
+    /// Dat3M's barriers wait, for ever, for a thread that has exited. PTX's do not.
+    pub(crate) barriers_await_exited: bool,
 }
 
 /// A name for a location.
@@ -88,6 +90,13 @@ pub(crate) struct Location {
     pub symbol: usize,
     pub initial: i64,
     pub space: Space,
+    /// The declaration or the instruction that gives its space.
+    pub placed_by: Option<Span>,
+    /// The type of its accesses, and signed if they differ.
+    pub ty: Type,
+    /// Whether the test gives it a value or a space, rather than only using it.
+    pub is_declared: bool,
+    pub first_use: Option<Span>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -117,10 +126,15 @@ impl Thread {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Register {
     pub name: String,
     pub initial: i64,
+    /// Whether the block in braces names it, and with which type.
+    pub is_declared: bool,
+    pub declared: Option<Type>,
+    /// The types that its value may have: the declared one, else those of the instructions that set it.
+    pub types: Vec<Type>,
 }
 
 /// Addresses are values too: symbols lie this many bits apart, far from ordinary numbers.

@@ -6,7 +6,6 @@ use memory_model::{Place, Set};
 
 use super::program::Program;
 use super::trace::{End, Id, Kind, Trace};
-use crate::Dialect;
 use crate::instruction::{Barrier, Op};
 
 /// Arrivals meet when these are equal. A thread's nth arrival meets the others' nth.
@@ -153,9 +152,9 @@ impl<'a> Barriers<'a> {
             .filter(move |&thread| !arrived.contains(thread) && self.is_expected(thread, meeting))
     }
 
-    /// PTX's barriers do not wait for a thread that has exited. Dat3M's do.
+    /// Whether a thread has exited, and no barrier waits for it on that account.
     fn has_exited(&self, thread: usize) -> bool {
-        self.program.test.dialect != Dialect::Dat3m && self.traces[thread].end == End::Finished
+        !self.program.test.barriers_await_exited && self.traces[thread].end == End::Finished
     }
 
     /// Whether a thread names the barrier, or has an id that is still unknown and might.

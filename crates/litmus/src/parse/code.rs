@@ -10,7 +10,7 @@ use crate::instruction::{
     Alu, Barrier, Comparison, Guard, Instruction, MemoryAccess, Op, Operand, Type, Update,
 };
 use crate::test::address_of;
-use crate::{Dialect, Test};
+use crate::{Dialect, Space, Test};
 
 /// The most instructions or labels that a thread may have, and the most instructions in all.
 const MAX_INSTRUCTIONS: usize = 4096;
@@ -272,8 +272,10 @@ impl<'a> CodeReader<'a, '_> {
             "cold" | "ldc" => Proxy::Constant,
             _ => Proxy::Surface,
         };
-        let space = qualifiers.space();
-        Ok(MemoryAccess { address: self.address()?, strength, proxy, cache_operator, space })
+        let own_block = qualifiers.one_of(&["shared", "shared::cta"]).is_some();
+        let space = if own_block { Some(Space::Shared) } else { qualifiers.space() };
+        let address = self.address()?;
+        Ok(MemoryAccess { address, strength, proxy, cache_operator, space, own_block })
     }
 
     fn address(&mut self) -> Parsed<Operand> {

@@ -7,8 +7,10 @@ mod nvidia;
 mod proposition;
 mod qualifiers;
 mod recovery;
+mod resolve;
 mod scope_tree;
 mod table;
+mod types;
 
 use std::sync::Arc;
 
@@ -107,7 +109,6 @@ impl Test {
         } else {
             crate::condition::Proposition::All(parts)
         };
-        self.ask(quantifier, all, Vec::new());
-        Ok(())
+        self.ask(quantifier, all, Vec::new())
     }
 }

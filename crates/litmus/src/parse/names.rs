@@ -6,6 +6,7 @@ use report::{Source, Span};
 
 use super::cursor::{Cursor, Parsed, Token, thread_number};
 use crate::condition::{Proposition, Quantifier};
+use crate::instruction::Type;
 use crate::test::{Location, Register, Symbol, Thread};
 use crate::{Dialect, Space, Test};
 
@@ -41,6 +42,7 @@ impl Test {
             extent,
             rows: Vec::new(),
             relaxed_cache_operators: false,
+            barriers_await_exited: false,
         }
     }
 
@@ -52,7 +54,15 @@ impl Test {
     pub(super) fn symbol_named(&mut self, name: &str) -> usize {
         self.find_symbol(name).unwrap_or_else(|| {
             let (symbol, location) = (self.symbols.len(), self.locations.len());
-            self.locations.push(Location { symbol, initial: 0, space: Space::Global });
+            self.locations.push(Location {
+                symbol,
+                initial: 0,
+                space: Space::Global,
+                placed_by: None,
+                ty: Type::Untyped,
+                is_declared: false,
+                first_use: None,
+            });
             self.symbols.push(Symbol { name: name.to_owned(), location, address: symbol });
             symbol
         })
@@ -60,12 +70,27 @@ impl Test {
 
     pub(super) fn symbol(&mut self, cursor: &Cursor, name: &Token) -> Parsed<usize> {
         within_limit(cursor, self.symbols.len().saturating_sub(1), &name.span, "locations")?;
-        Ok(self.symbol_named(name.text))
+        let symbol = self.symbol_named(name.text);
+        self.locations[self.symbols[symbol].location].first_use.get_or_insert(name.span.clone());
+        Ok(symbol)
     }
 
-    pub(super) fn location(&mut self, cursor: &Cursor, name: &Token) -> Parsed<&mut Location> {
+    pub(super) fn declare(&mut self, cursor: &Cursor, name: &Token) -> Parsed<&mut Location> {
         let symbol = self.symbol(cursor, name)?;
-        Ok(&mut self.locations[self.symbols[symbol].location])
+        let location = &mut self.locations[self.symbols[symbol].location];
+        location.is_declared = true;
+        Ok(location)
+    }
+
+    /// Declares a location in a state space.
+    pub(super) fn place(&mut self, cursor: &Cursor, name: &Token, space: Space) -> Parsed<()> {
+        let location = self.declare(cursor, name)?;
+        if location.placed_by.replace(name.span.clone()).is_some() && location.space != space {
+            let message = format!("`{}` cannot be both global and shared", name.text);
+            return Err(cursor.error(&name.span, message));
+        }
+        location.space = space;
+        Ok(())
     }
 
     /// Declares a second name for a location: a new virtual address, or the same one again.
@@ -114,7 +139,7 @@ impl Thread {
             return Ok(register);
         }
         within_limit(cursor, self.registers.len(), &name.span, "registers in a thread")?;
-        self.registers.push(Register { name: name.text.to_owned(), initial: 0 });
+        self.registers.push(Register { name: name.text.to_owned(), ..Register::default() });
         Ok(self.registers.len() - 1)
     }
 }

@@ -10,6 +10,7 @@ use super::MAX_BYTES;
 use super::code::{CodeReader, Labels};
 use super::cursor::{Cursor, Kind, Parsed};
 use super::proposition::proposition;
+use super::resolve::resolve;
 use crate::condition::{Item, Proposition, Quantifier};
 use crate::test::Thread;
 use crate::{Dialect, Space, Test};
@@ -82,6 +83,7 @@ fn instance(source: &Arc<Source>, extent: Span, name: &str) -> Parsed<Vec<Test>>
     }
     test.filter = Proposition::All(filters);
     check_registers(&test)?;
+    resolve(&mut test)?;
     let mut tests: Vec<Test> = Vec::new();
     while tests.is_empty() || cursor.peek().kind != Kind::End {
         let quantifier =
@@ -90,7 +92,7 @@ fn instance(source: &Arc<Source>, extent: Span, name: &str) -> Parsed<Vec<Test>>
             return Err(cursor.unexpected("`assert`, `permit` or `check`"));
         }
         let mut case = test.clone();
-        case.ask(quantifier, proposition(&mut cursor, &test)?, Vec::new());
+        case.ask(quantifier, proposition(&mut cursor, &test)?, Vec::new())?;
         case.name = match cursor.eat("as") {
             true => format!("{name}:{}", cursor.word("a name")?.text),
             false => name.to_owned(),
@@ -109,7 +111,7 @@ fn declaration(cursor: &mut Cursor, test: &mut Test) -> Parsed<()> {
     }
     let name = cursor.word("a name")?;
     match space {
-        Some(space) if !cursor.sees("physically") => test.location(cursor, &name)?.space = space,
+        Some(space) if !cursor.sees("physically") => test.place(cursor, &name, space)?,
         _ => {
             cursor.expect(if space.is_some() { "physically" } else { "virtually" })?;
             test.alias(cursor, &name, space.is_some())?;

@@ -2,7 +2,7 @@
 
 use super::cursor::{Cursor, Kind, Parsed, Token};
 use crate::condition::{Item, Proposition, Quantifier, Term};
-use crate::instruction::Comparison;
+use crate::instruction::{Comparison, Type};
 use crate::test::address_of;
 use crate::{Dialect, Test};
 
@@ -74,7 +74,7 @@ fn factor(cursor: &mut Cursor, test: &Test, depth: usize) -> Parsed<Proposition>
         }
         _ => term(cursor, test)?,
     };
-    Ok(Proposition::Compare(comparison, [left, right]))
+    Ok(Proposition::Compare(comparison, Type::Untyped, [left, right]))
 }
 
 fn term(cursor: &mut Cursor, test: &Test) -> Parsed<Term> {
@@ -132,7 +132,13 @@ fn symbol(cursor: &Cursor, test: &Test, name: &Token) -> Parsed<usize> {
 
 impl Test {
     /// Sets the condition, and observes what it names along with `more`.
-    pub(super) fn ask(&mut self, quantifier: Quantifier, condition: Proposition, more: Vec<Item>) {
+    pub(super) fn ask(
+        &mut self,
+        quantifier: Quantifier,
+        condition: Proposition,
+        more: Vec<Item>,
+    ) -> Parsed<()> {
+        let condition = self.typed(condition)?;
         let mut observed: Vec<Item> = condition.items().chain(more).collect();
         observed.sort_by_cached_key(|&item| {
             let thread = if let Item::Register { thread, .. } = item { thread } else { usize::MAX };
@@ -141,5 +147,6 @@ impl Test {
         });
         observed.dedup();
         (self.quantifier, self.condition, self.observed) = (quantifier, condition, observed);
+        Ok(())
     }
 }

@@ -74,7 +74,9 @@ pub(super) fn bind_addresses(test: &mut Test, cycle: Option<&str>, banner: &str)
     };
     let mut spelled = Vec::new();
     for ((thread, register), name) in bindings {
-        test.threads[thread].registers[register].initial = address_of(test.symbol_named(&name));
+        let symbol = test.symbol_named(&name);
+        test.locations[test.symbols[symbol].location].is_declared = true;
+        test.threads[thread].registers[register].initial = address_of(symbol);
         spelled.push(format!("{}={name}", test.item_name(Item::Register { thread, register })));
     }
     test.notes

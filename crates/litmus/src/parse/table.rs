@@ -9,8 +9,9 @@ use super::code::{CodeReader, Labels};
 use super::cursor::{Cursor, Kind, Parsed, thread_number};
 use super::proposition::{item, proposition, quantifier};
 use super::qualifiers::type_named;
+use super::resolve::resolve;
 use super::{recovery, scope_tree};
-use crate::condition::{Proposition, Quantifier};
+use crate::condition::{Item, Proposition, Quantifier};
 use crate::test::{Thread, address_of};
 use crate::{Dialect, Space, Test};
 
@@ -40,10 +41,15 @@ pub(super) fn read(
     if logged {
         recovery::declare_locations(&cursor, &mut test)?;
     }
-    trailer(&mut cursor, &mut test, placed)?;
+    let (quantifier, condition, shown) = trailer(&mut cursor, &mut test, placed)?;
+    test.observed = condition.items().chain(shown.clone()).collect();
+    test.observed.sort();
+    test.observed.dedup();
     if logged {
         recovery::bind_addresses(&mut test, cycle, banner.unwrap_or_default())?;
     }
+    resolve(&mut test)?;
+    test.ask(quantifier, condition, shown)?;
     Ok(test)
 }
 
@@ -124,7 +130,7 @@ fn initial_state(cursor: &mut Cursor, test: &mut Test) -> Parsed<()> {
             } else {
                 test.symbol(cursor, &name)?;
                 let initial = initial_value(cursor, test)?;
-                test.location(cursor, &name)?.initial = initial;
+                test.declare(cursor, &name)?.initial = initial;
             }
         }
         if !cursor.sees("}") {
@@ -138,8 +144,10 @@ fn registers(cursor: &mut Cursor, test: &mut Test) -> Parsed<()> {
     let thread = cursor.take();
     let thread = test.thread(cursor, &thread)?;
     cursor.take();
+    let mut declared = None;
     while cursor.peek().text.starts_with('.') {
         let words = cursor.take();
+        declared = words.text.split('.').find_map(type_named).or(declared);
         let known = |word: &&str| *word == "reg" || type_named(word).is_some();
         if let Some(word) = words.text.split('.').skip(1).find(|word| !known(word)) {
             let message = format!("`.{word}` is not a predicate or an integer of 32 or 64 bits");
@@ -149,7 +157,10 @@ fn registers(cursor: &mut Cursor, test: &mut Test) -> Parsed<()> {
     loop {
         let name = cursor.word("a register")?;
         let register = test.threads[thread].declare(cursor, &name)?;
-        test.threads[thread].registers[register].initial = initial_value(cursor, test)?;
+        let initial = initial_value(cursor, test)?;
+        let register = &mut test.threads[thread].registers[register];
+        (register.initial, register.is_declared) = (initial, true);
+        register.declared = declared.or(register.declared);
         if !cursor.eat(",") {
             return Ok(());
         }
@@ -206,8 +217,13 @@ fn rows(cursor: &mut Cursor, test: &mut Test, declared_only: bool) -> Parsed<()>
     threads.try_for_each(|(labels, thread)| labels.resolve(cursor, &mut thread.code))
 }
 
-/// Reads the scope tree, the memory map and the condition, in any order.
-fn trailer(cursor: &mut Cursor, test: &mut Test, mut placed: bool) -> Parsed<()> {
+/// Reads the scope tree, the memory map and the condition, in any order. Returns the condition,
+/// and what else is to be shown.
+fn trailer(
+    cursor: &mut Cursor,
+    test: &mut Test,
+    mut placed: bool,
+) -> Parsed<(Quantifier, Proposition, Vec<Item>)> {
     let (mut question, mut shown, mut filters) = (None, Vec::new(), Vec::new());
     while cursor.peek().kind != Kind::End {
         let start = cursor.peek().span;
@@ -228,7 +244,12 @@ fn trailer(cursor: &mut Cursor, test: &mut Test, mut placed: bool) -> Parsed<()>
             let name = cursor.take();
             cursor.take();
             let space = Space::from_name(cursor.take().text).unwrap_or_default();
-            test.location(cursor, &name)?.space = space;
+            // Global is the default, so only a misspelt shared location would change the test.
+            if space == Space::Shared && test.find_symbol(name.text).is_none() {
+                let message = format!("the test has no location `{}`", name.text);
+                return Err(cursor.error(&name.span, message));
+            }
+            test.place(cursor, &name, space)?;
         } else if !placed
             && !cursor.rest().starts_with("(*")
             && (cursor.eat_any(&["scopeTree", "ScopeTree"]) || cursor.sees("("))
@@ -256,6 +277,5 @@ fn trailer(cursor: &mut Cursor, test: &mut Test, mut placed: bool) -> Parsed<()>
             return Err(error.note("if only termination matters, write `exists true`"));
         }
     };
-    test.ask(quantifier, condition, shown);
-    Ok(())
+    Ok((quantifier, condition, shown))
 }

@@ -76,7 +76,7 @@ fn what_cannot_run_is_named() {
         (["0,gpu 0: st.weak x, 1", "0,gpu 1: st.weak x, 2"], HOPPER, true, "two GPUs"),
         (["0: fence.sc.cluster", "1: st.weak x, 2"], Arch(80), true, "no cluster scope"),
         (["0: fence.acquire.gpu", "1: st.weak x, 2"], Arch(80), true, "no `fence.acquire`"),
-        (["0: st.shared x, 1", "0: st.weak x, 2"], HOPPER, true, "its location is global"),
+        (["0: st.shared x, 1", "0: st.global x, 2"], HOPPER, true, "but `x` is shared"),
         (["0: sust.weak x, 1", "0: st.weak x, 2"], HOPPER, false, "surface"),
         (
             ["0: bar.cta.sync 0; bar.cta.sync 1", "0: bar.cta.sync 1; bar.cta.sync 0"],

@@ -6,6 +6,7 @@ mod control;
 mod fix;
 mod generate;
 mod interleavings;
+mod meaning;
 mod oracle;
 mod reading;
 

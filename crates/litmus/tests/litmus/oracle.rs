@@ -192,6 +192,12 @@ fn the_search_finds_exactly_the_allowed_outcomes() {
     }
 }
 
+/// Random steps may read registers that none has set.
+fn with_registers(threads: &[String], question: &str) -> litmus::Test {
+    let declared = (0..threads.len()).map(|n| format!("{n}:r0=0; {n}:r1=0; {n}:r2=0; "));
+    crate::read(&crate::table(&declared.collect::<String>(), threads, question))
+}
+
 #[test]
 fn a_spin_loop_has_the_outcomes_of_its_unrolling() {
     let mut random = SmallRng::seed_from_u64(2);
@@ -219,7 +225,7 @@ fn a_spin_loop_has_the_outcomes_of_its_unrolling() {
                 format!("1: {waiting}; add r1, r1, r2; {after}"),
                 format!("1: {third}"),
             ];
-            test(&threads, question)
+            with_registers(&threads, question)
         };
         let looped = check(
             &with(format!("L: {poll}; beq r0, 0, L")),
@@ -258,7 +264,7 @@ fn copies_of_a_thread_have_the_outcomes_of_threads_that_only_look_different() {
             threads.extend(
                 copies.map(|(n, at)| format!("{at}: add r6, r6, {}; {spin}{copied}", n * mark)),
             );
-            test(&threads, "locations [0:r7; 0:r8; x; y]")
+            with_registers(&threads, "locations [0:r7; 0:r8; x; y]")
         };
         assert_eq!(outcomes(&with(0), model), outcomes(&with(1), model), "{}", with(0).text());
     }

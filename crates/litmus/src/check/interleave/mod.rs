@@ -19,7 +19,7 @@ use super::program::Program;
 use super::search::{Aim, Doubt, Findings};
 use super::symmetry;
 use crate::instruction::Op;
-use crate::{Dialect, Item, Outcome};
+use crate::{Item, Outcome};
 
 /// The most bytes that the worlds may take.
 const MAX_BYTES: usize = 512 << 20;
@@ -186,7 +186,7 @@ impl<'a> Interleavings<'a> {
         };
         let party: Vec<usize> = (0..threads.len()).filter(belongs).collect();
         let has_exited = |&member: &usize| self.layout.is_finished(program, world, member);
-        (program.test.dialect == Dialect::Dat3m || !party.iter().any(has_exited)).then_some(())?;
+        (program.test.barriers_await_exited || !party.iter().any(has_exited)).then_some(())?;
         let waits = |&member: &usize| self.layout.barrier(program, world, member) == Some(barrier);
         Some(if party.iter().all(waits) { party } else { Vec::new() })
     }
