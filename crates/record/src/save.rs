@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use report::Diagnostic;
+use report::{Diagnostic, output};
 
 use crate::{Captured, Recording};
 
@@ -20,29 +19,25 @@ impl Captured {
         path: &Path,
         values: usize,
     ) -> Result<(), Diagnostic> {
-        let save = || {
-            let home = path.parent().filter(|home| *home != "").unwrap_or(Path::new("."));
-            let mut folder = path.file_stem().unwrap_or_default().to_owned();
-            folder.push("-ptx");
-            let folder = PathBuf::from(folder);
-            for (mut kernel, ptx) in self.kernels {
-                if let Some(ptx) = ptx {
-                    let name = folder.join(file_name(&kernel.name(), &ptx));
-                    fs::create_dir_all(home.join(&folder))?;
-                    fs::write(home.join(&name), ptx)?;
-                    kernel.ptx = Some(name);
-                }
-                recording.kernels.push(kernel);
-            }
-            recording.merge(values);
-            let ordinary = fs::Permissions::from_mode(0o666);
-            let mut file = tempfile::Builder::new().permissions(ordinary).tempfile_in(home)?;
-            file.write_all(recording.to_string().as_bytes())?;
-            file.persist(path)?;
-            remove_unused(recording, home, &folder)
+        let failed = |cause: io::Error| {
+            Diagnostic::error(format!("cannot write {}: {cause}", path.display()))
         };
-        save()
-            .map_err(|cause| Diagnostic::error(format!("cannot write {}: {cause}", path.display())))
+        let home = path.parent().filter(|home| *home != "").unwrap_or(Path::new("."));
+        let mut folder = path.file_stem().unwrap_or_default().to_owned();
+        folder.push("-ptx");
+        let folder = PathBuf::from(folder);
+        for (mut kernel, ptx) in self.kernels {
+            if let Some(ptx) = ptx {
+                let name = folder.join(file_name(&kernel.name(), &ptx));
+                fs::create_dir_all(home.join(&folder)).map_err(failed)?;
+                output::write(&home.join(&name), ptx)?;
+                kernel.ptx = Some(name);
+            }
+            recording.kernels.push(kernel);
+        }
+        recording.merge(values);
+        output::update(path, recording.to_string())?;
+        remove_unused(recording, home, &folder).map_err(failed)
     }
 }
 
@@ -62,6 +57,7 @@ fn remove_unused(recording: &Recording, home: &Path, folder: &Path) -> io::Resul
     for file in fs::read_dir(home.join(folder)).into_iter().flatten().flatten() {
         let name = file.file_name().to_string_lossy().into_owned();
         if !used.contains(&folder.join(&name))
+            && file.file_type()?.is_file()
             && fs::read_to_string(file.path()).is_ok_and(|ptx| file_name(&name, &ptx) == name)
         {
             fs::remove_file(file.path())?;

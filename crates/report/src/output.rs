@@ -55,9 +55,7 @@ pub fn check<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Result<(), Diagno
     let mut targets = Vec::new();
     for path in paths {
         refuse_input(path)?;
-        let failed = |cause| unwritable(path, cause);
-        if let Place::Regular(target, _) = Place::of(path).map_err(failed)? {
-            tempfile::tempfile_in(target.with_file_name("")).map_err(failed)?;
+        if let Some(target) = probe(path)? {
             if targets.contains(&target) {
                 return Err(unwritable(path, "it is named for two outputs"));
             }
@@ -65,6 +63,19 @@ pub fn check<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Result<(), Diagno
         }
     }
     Ok(())
+}
+
+/// As [`check`], for a file that is to be [updated](update).
+pub fn check_update(path: &Path) -> Result<(), Diagnostic> {
+    probe(path).map(drop)
+}
+
+/// The regular file that would be written, if its folder takes a new file.
+fn probe(path: &Path) -> Result<Option<PathBuf>, Diagnostic> {
+    let failed = |cause| unwritable(path, cause);
+    let Place::Regular(target, _) = Place::of(path).map_err(failed)? else { return Ok(None) };
+    tempfile::tempfile_in(target.with_file_name("")).map_err(failed)?;
+    Ok(Some(target))
 }
 
 /// Writes a whole file, unless it is an input.

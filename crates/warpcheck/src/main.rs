@@ -37,7 +37,7 @@ fn run() -> anyhow::Result<Status> {
     }
     #[cfg(feature = "litmus")]
     let words = commands::litmus::without_litmus7_flags(words);
-    Arguments::parse_from(words).command.run()
+    terminal::parse::<Arguments>(words).command.run()
 }
 
 fn main() {

@@ -1,20 +1,40 @@
 //! Printing, progress and Ctrl-C, done the same way for every command.
 //!
-//! Failed writes are dropped: a closed pipe must not change the exit status, which is the verdict.
+//! A result that cannot be written is an error. A closed pipe is not: its reader has all that it
+//! wants, and the exit status is still the verdict.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use anstream::AutoStream;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle, WeakProgressBar};
 use report::{Diagnostic, Status};
 
 /// Prints a result and a newline to standard output. Colours are stripped where unwanted.
 pub fn print(text: impl Display) {
-    aside(|| _ = anstream::stdout().write_all(format!("{text}\n").as_bytes()));
+    let mut written = Ok(());
+    aside(|| written = write_out(&format!("{text}\n")));
+    if let Some(cause) = written.err().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe)
+        && !OUTPUT_FAILED.swap(true, Ordering::Relaxed)
+    {
+        print_diagnostic(&Diagnostic::error(format!("cannot write to standard output: {cause}")));
+    }
+}
+
+static OUTPUT_FAILED: AtomicBool = AtomicBool::new(false);
+
+fn write_out(text: &str) -> io::Result<()> {
+    let stdout = io::stdout().lock();
+    let mut bytes = AutoStream::new(Vec::new(), AutoStream::choice(&stdout));
+    bytes.write_all(text.as_bytes())?;
+    // `Stdout` itself reports success for a descriptor that is not open for writing.
+    File::from(stdout.as_fd().try_clone_to_owned()?).write_all(&bytes.into_inner())
 }
 
 /// Prints one JSON object on one line of standard output.
@@ -26,6 +46,17 @@ pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 /// Prints a diagnostic to standard error.
 pub fn print_diagnostic(diagnostic: &Diagnostic) {
     aside(|| _ = writeln!(anstream::stderr(), "{}", diagnostic.styled()));
+}
+
+/// Reads a command line, or ends the process after printing the help, the version or the fault.
+pub fn parse<T: clap::Parser>(words: impl IntoIterator<Item = std::ffi::OsString>) -> T {
+    T::try_parse_from(words).unwrap_or_else(|said| {
+        if said.use_stderr() {
+            said.exit();
+        }
+        print(said.render().ansi().to_string().trim_end());
+        exit(Status::Success)
+    })
 }
 
 /// Prints any error to standard error, in the style of a diagnostic.
@@ -98,7 +129,7 @@ pub fn interrupt_flag() -> &'static AtomicBool {
 /// Ends the process without running exit handlers: a thread may still be starting a GPU that was
 /// not needed after all, and CUDA's handlers would wait for it or crash under it.
 pub fn exit(status: Status) -> ! {
-    let _ = std::io::stdout().flush();
-    // SAFETY: the output is flushed, and nothing else is owed at exit.
+    let status = if OUTPUT_FAILED.load(Ordering::Relaxed) { Status::Error } else { status };
+    // SAFETY: the output is not buffered, and nothing else is owed at exit.
     unsafe { libc::_exit(status.code().into()) }
 }

@@ -30,7 +30,8 @@ impl Arguments {
         for file in &files {
             let path = self.folder.join(file.path());
             ensure!(
-                !path.exists() || fs::read(&path).is_ok_and(|old| old == file.contents()),
+                !path.exists()
+                    || path.is_file() && fs::read(&path).is_ok_and(|old| old == file.contents()),
                 "{} would be overwritten; name another folder",
                 path.display()
             );
@@ -38,8 +39,8 @@ impl Arguments {
         for file in &files {
             let path = self.folder.join(file.path());
             fs::create_dir_all(path.with_file_name(""))
-                .and_then(|()| fs::write(&path, file.contents()))
                 .with_context(|| format!("cannot write {}", path.display()))?;
+            report::output::write(&path, file.contents())?;
         }
         let folder = self.folder.to_string_lossy();
         let folder = shlex::try_quote(&folder)?;

@@ -1,9 +1,9 @@
 //! `warpcheck java`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use jvm::inspect::Inspected;
 use jvm_native::inspect::{Request, inspect};
 use report::{Diagnostic, Status};
@@ -47,13 +47,14 @@ fn compile(arguments: Arguments) -> anyhow::Result<Status> {
     }
     let block = std::array::from_fn(|axis| block.get(axis).copied().unwrap_or(1));
     let request = Request { input, class_path, kernel, block, for_races: false };
+    if let Some(path) = &output {
+        protect_classes(&request, path);
+        report::output::check([path.as_path()])?;
+    }
     let kernels = inspect(&request).map_err(anyhow::Error::from_boxed)?;
     let names: Vec<_> = kernels.iter().map(|kernel| kernel.name.as_str()).collect();
     match (&output, &kernels[..]) {
-        (Some(path), [Inspected { outcome: Ok(cuda), .. }]) => {
-            std::fs::write(path, cuda)
-                .with_context(|| format!("cannot write {}", path.display()))?;
-        }
+        (Some(path), [Inspected { outcome: Ok(cuda), .. }]) => report::output::write(path, cuda)?,
         (None, _) | (_, [_]) => {}
         _ => bail!("--output takes one kernel; choose among {} with --kernel", names.join(", ")),
     }
@@ -81,6 +82,20 @@ fn compile(arguments: Arguments) -> anyhow::Result<Status> {
     } else {
         Status::Error
     })
+}
+
+/// The JVM reads the inputs, and may follow a folder or a manifest to any class file or jar.
+fn protect_classes(request: &Request, output: &Path) {
+    let is_code = |path: &PathBuf| {
+        let ending = path.extension().unwrap_or_default();
+        ["class", "jar"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+    };
+    let named = request.class_path.iter().flat_map(std::env::split_paths);
+    for input in
+        named.chain([request.input.clone()]).chain(output.canonicalize().ok().filter(is_code))
+    {
+        report::output::protect(&input);
+    }
 }
 
 fn to_json(kernel: &Inspected) -> serde_json::Value {

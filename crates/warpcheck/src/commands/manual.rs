@@ -17,8 +17,16 @@ pub fn completions(shell: clap_complete::Shell) -> Status {
 
 pub fn man(folder: &Path) -> anyhow::Result<Status> {
     std::fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(crate::Arguments::command(), folder))
         .with_context(|| format!("cannot write to {}", folder.display()))?;
+    let mut program = crate::Arguments::command().disable_help_subcommand(true);
+    program.build();
+    let mut commands = vec![&program];
+    while let Some(command) = commands.pop() {
+        commands.extend(command.get_subcommands().filter(|below| !below.is_hide_set()));
+        let (page, mut text) = (clap_mangen::Man::new(command.clone()), Vec::new());
+        page.render(&mut text)?;
+        report::output::write(&folder.join(page.get_filename()), text)?;
+    }
     terminal::print(format!(
         "wrote warpcheck.1, and a page for each command, to {}",
         folder.display()

@@ -37,10 +37,12 @@ impl Arguments {
     pub fn run(self) -> anyhow::Result<Status> {
         // What can be found wrong before a long run is found first.
         self.earlier()?;
-        let home = std::path::absolute(&self.output)?.with_file_name("");
-        anyhow::ensure!(!self.output.is_dir(), "{} is a folder", self.output.display());
-        tempfile::tempfile_in(home)
-            .with_context(|| format!("cannot write {}", self.output.display()))?;
+        if self.append {
+            report::output::check_update(&self.output)?;
+        } else {
+            self.command.iter().for_each(|word| report::output::protect(word.as_ref()));
+            report::output::check([self.output.as_path()])?;
+        }
         let session = Session::new(&toolchain::CUPTI.find()?)?;
 
         let mut command = Command::new(&self.command[0]);

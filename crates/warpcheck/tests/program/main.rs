@@ -6,6 +6,7 @@ mod conventions;
 mod driver;
 mod limits;
 mod manual;
+mod outputs;
 mod record;
 
 use std::path::Path;

@@ -81,10 +81,8 @@ impl Arguments {
     }
 
     fn coarsen(&self) -> anyhow::Result<Status> {
-        ensure!(
-            self.output.canonicalize().ok() != Some(self.file.canonicalize().unwrap_or_default()),
-            "the output would overwrite the input"
-        );
+        report::output::protect(&self.file);
+        report::output::check([self.output.as_path()])?;
         let device = self.tune.then(gpu::Device::open).transpose()?;
         let mut compiler = self.compiling.compiler()?;
         compiler.flags.extend(
@@ -140,8 +138,7 @@ impl Arguments {
             self.say(format!("{}: launch with {launch} and the same grid", kernel.name));
         }
         let text = emit(&kernels.iter().collect::<Vec<_>>(), program.architecture())?;
-        std::fs::write(&self.output, text)
-            .with_context(|| format!("cannot write {}", self.output.display()))?;
+        report::output::write(&self.output, text)?;
         if self.json {
             let (file, output) = (self.file.to_string_lossy(), self.output.to_string_lossy());
             terminal::print(json!({"file": file, "output": output, "kernels": launches}));

@@ -111,7 +111,8 @@ impl Arguments {
         drawn: &mut HashSet<PathBuf>,
     ) -> Result<(), Diagnostic> {
         let Some(place) = &self.picture else { return Ok(()) };
-        let (path, ending, text) = match place.extension().and_then(|ending| ending.to_str()) {
+        let given = place.extension().unwrap_or_default().to_ascii_lowercase();
+        let (path, ending, text) = match given.to_str() {
             Some("dot") => (place.clone(), "dot", picture.dot()),
             Some("svg") => (place.clone(), "svg", picture.svg()),
             _ => (

@@ -91,10 +91,9 @@ impl Arguments {
             accesses: self.accesses,
         };
         let tests = generate(&cycles, &sweep)?;
-        let folder = self
-            .output
-            .as_ref()
-            .filter(|path| path.extension().is_none_or(|ending| ending != "litmus"));
+        let folder = self.output.as_ref().filter(|path| {
+            path.extension().is_none_or(|ending| !ending.eq_ignore_ascii_case("litmus"))
+        });
         match (folder, &self.output, &tests[..]) {
             (Some(folder), ..) => {
                 tests.iter().try_for_each(|test| {

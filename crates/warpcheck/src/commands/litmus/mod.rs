@@ -110,12 +110,15 @@ impl Judging {
                 Err(fault) => status = self.reject(path, &fault),
             }
         }
+        // A later file must not be overwritten with an earlier one's result.
+        files.iter().for_each(|file| report::output::protect(file));
         (files, status)
     }
 }
 
 fn write(path: &Path, text: &str) -> Result<(), Diagnostic> {
     let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-    let written = folder.and_then(|()| std::fs::write(path, text));
-    written.map_err(|cause| Diagnostic::error(format!("cannot write {}: {cause}", path.display())))
+    folder
+        .map_err(|cause| Diagnostic::error(format!("cannot write {}: {cause}", path.display())))?;
+    report::output::write(path, text)
 }

@@ -99,6 +99,7 @@ impl Arguments {
         if self.build_only {
             return Ok(status.max(session.run(&files, None)?));
         }
+        report::output::check(self.journal.as_deref())?;
         if let Err(cause) = card_arch {
             files.iter().for_each(|file| session.name_faults(file));
             let error = Diagnostic::error(format!("`litmus run` needs a GPU: {cause}"));
