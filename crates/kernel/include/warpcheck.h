@@ -68,8 +68,13 @@ __WARPCHECK_CALL void __warpcheck_may_write_8(__WARPCHECK_WORD);
 #define __WARPCHECK_JOIN_(a, b) a##b
 #define __WARPCHECK_JOIN(a, b) __WARPCHECK_JOIN_(a, b)
 
+/* The C++ library uses two of these names with other numbers of arguments, which are left alone. */
+#define __WARPCHECK_SIXTH(a, b, c, d, e, chosen, ...) chosen
+#define __ite(...) __WARPCHECK_SIXTH(__VA_ARGS__, __ite, __ite, __WARPCHECK_ITE, __ite, __ite, )(__VA_ARGS__)
+#define __write(...) __WARPCHECK_SIXTH(__VA_ARGS__, __write, __write, __write, __write, __WARPCHECK_WRITE, )(__VA_ARGS__)
+
 #define __implies(a, b) (!(a) | !!(b))
-#define __ite(c, a, b) ((c) ? (a) : (b))
+#define __WARPCHECK_ITE(c, a, b) ((c) ? (a) : (b))
 #define __is_pow2(x) (((x) & ((x) - 1)) == 0)
 #define __mod_pow2(x, y) ((x) & ((y) - 1))
 #define __WARPCHECK_SUM(a, b, c, d, ...) ((unsigned long)(a) + (b) + (c) + (d))
@@ -92,7 +97,7 @@ __WARPCHECK_CALL void __warpcheck_may_write_8(__WARPCHECK_WORD);
 #define __same_group (__WARPCHECK_SAME(0) & __WARPCHECK_SAME(1) & __WARPCHECK_SAME(2))
 
 #define __read(a) __WARPCHECK_OF(has_read, a)
-#define __write(a) __WARPCHECK_OF(has_written, a)
+#define __WARPCHECK_WRITE(a) __WARPCHECK_OF(has_written, a)
 #define __no_read(a) (!__read(a))
 #define __no_write(a) (!__write(a))
 #define __read_implies(a, e) __implies(__read(a), e)

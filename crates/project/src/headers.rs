@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use kernel::compile::included;
+
 use crate::cache::{self, Key};
 
 const SYSTEM_FOLDERS: [&str; 2] = ["/usr/local/include", "/usr/include"];
@@ -34,19 +36,6 @@ pub fn listed(rules: &str) -> Vec<PathBuf> {
         rules.replace("\\\n", " ").replace("\\ ", "\0").replace("\\#", "#").replace("$$", "$");
     let lists = rules.lines().filter_map(|rule| Some(rule.split_once(": ")?.1));
     lists.flat_map(str::split_whitespace).map(|word| word.replace('\0', " ").into()).collect()
-}
-
-/// The names after each `include`, whether that is a directive, a test or only a comment.
-fn included(text: &str) -> Vec<String> {
-    let lower = text.to_ascii_lowercase();
-    let name = |(at, word): (usize, &str)| {
-        let rest = text[at + word.len()..]
-            .trim_start_matches("_next")
-            .trim_start_matches([' ', '\t', '(']);
-        let name = rest.strip_prefix(['<', '"'])?;
-        Some(name[..name.find(['>', '"', '\n'])?].to_owned())
-    };
-    lower.match_indices("include").filter_map(name).collect()
 }
 
 impl Headers {

@@ -12,6 +12,7 @@ mod rule;
 mod run;
 mod suggest;
 mod summary;
+mod variants;
 
 pub use baseline::Baseline;
 pub use config::Config;

@@ -17,7 +17,7 @@ use crate::headers::Headers;
 use crate::plan::{Launch, Planner, Usage};
 use crate::recordings::Recorded;
 use crate::rule::{Argument, Item, Rule, Settings, Spellings, without_build};
-use crate::{Config, Recordings};
+use crate::{Config, Recordings, variants};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
@@ -55,6 +55,19 @@ pub struct Checked {
     pub result: Result<FileReport>,
     /// How many of its kernels' reports came from the cache.
     pub reused: usize,
+    /// Whether the compiler took it.
+    pub(crate) compiled: bool,
+}
+
+impl Checked {
+    pub(crate) fn retain(&mut self, keep: impl FnMut(&KernelReport) -> bool) {
+        if let Ok(report) = &mut self.result {
+            report.kernels.retain(keep);
+            let verdicts = report.kernels.iter().map(|kernel| kernel.verdict);
+            report.verdict = verdicts.max().unwrap_or(Verdict::Unknown);
+            self.reused = self.reused.min(report.kernels.len());
+        }
+    }
 }
 
 /// What is known only once all files are checked.
@@ -72,9 +85,16 @@ struct Outcome {
     usage: Usage,
     #[serde(skip)]
     proved: usize,
-    /// Whether something broke that may work next time.
+    /// Whether something broke, or ran out of time, that may work next time.
     #[serde(skip)]
     fleeting: bool,
+}
+
+/// How far one compilation has come.
+#[derive(Default)]
+struct Progress {
+    compiled: bool,
+    reused: usize,
 }
 
 /// What has applied so far.
@@ -139,14 +159,16 @@ impl Run<'_> {
         std::thread::scope(|scope| {
             let session = &session;
             scope.spawn(move || {
-                let units = session.run.units.iter().enumerate().par_bridge();
-                units.for_each(|(index, unit)| _ = sender.send((index, session.check(unit))));
+                let files = session.run.units.chunk_by(|a, b| a.file == b.file).enumerate();
+                files
+                    .par_bridge()
+                    .for_each(|(at, units)| _ = sender.send((at, session.check(units))));
             });
             let (mut waiting, mut next) = (BTreeMap::new(), 0);
             for (index, checked) in results {
                 waiting.insert(index, checked);
                 while let Some(checked) = waiting.remove(&next) {
-                    each(checked);
+                    checked.into_iter().for_each(&mut each);
                     next += 1;
                 }
             }
@@ -178,23 +200,42 @@ impl Session<'_> {
         self.ledger.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 
-    fn check(&self, unit: &Unit) -> Checked {
-        let file = if self.run.project { crate::short(&unit.file) } else { &unit.file };
-        let (foreign, mut reused) = ((self.run.foreign)(unit), 0);
-        let unseen = foreign.is_some();
-        let result = foreign.unwrap_or_else(|| self.report(unit, file, &mut reused));
-        self.ledger().partial |= unseen || result.is_err();
-        Checked { file: file.to_owned(), result, reused }
+    /// All compilations of one file.
+    fn check(&self, units: &[Unit]) -> Vec<Checked> {
+        let with_variants = |unit: &Unit| {
+            let units = variants::of(unit).unwrap_or_else(|_| vec![unit.clone()]);
+            let mut checked = units.par_iter().map(|unit| self.check_unit(unit)).collect();
+            variants::drop_repeats(&mut checked);
+            checked
+        };
+        let mut all: Vec<Checked> = units.par_iter().flat_map(with_variants).collect();
+        variants::drop_stubs(&mut all);
+        self.ledger().partial |= all.iter().any(|checked| checked.result.is_err());
+        all
     }
 
-    fn report(&self, unit: &Unit, file: &Path, reused: &mut usize) -> Result<FileReport> {
+    fn check_unit(&self, unit: &Unit) -> Checked {
+        let file = if self.run.project { crate::short(&unit.file) } else { &unit.file };
+        let (foreign, mut progress) = ((self.run.foreign)(unit), Progress::default());
+        self.ledger().partial |= foreign.is_some();
+        let result = foreign.unwrap_or_else(|| self.report(unit, file, &mut progress));
+        Checked {
+            file: file.to_owned(),
+            result,
+            reused: progress.reused,
+            compiled: progress.compiled,
+        }
+    }
+
+    fn report(&self, unit: &Unit, file: &Path, progress: &mut Progress) -> Result<FileReport> {
         let about_ptx = unit.compiler.language(&unit.file)? == Language::Ptx;
-        let (architecture, outcomes) = self.outcomes(unit, &file.display().to_string())?;
+        let (architecture, outcomes) =
+            self.outcomes(unit, &file.display().to_string(), progress)?;
         let mut own = Ledger::default();
         for outcome in &outcomes {
             own.add(&outcome.usage);
             self.ledger().add(&outcome.usage);
-            *reused += outcome.reports.len() - outcome.proved;
+            progress.reused += outcome.reports.len() - outcome.proved;
         }
         self.ledger().kernels += outcomes.len();
         let mut flags = self.flags.items().filter(|_| !self.run.project);
@@ -213,10 +254,16 @@ impl Session<'_> {
         })
     }
 
-    fn outcomes(&self, unit: &Unit, name: &str) -> Result<(String, Vec<Outcome>)> {
+    fn outcomes(
+        &self,
+        unit: &Unit,
+        name: &str,
+        progress: &mut Progress,
+    ) -> Result<(String, Vec<Outcome>)> {
         let compilation =
             Compilation::new(unit, self.cache.as_ref().map(|cache| (cache, &self.headers)))?;
         let recalled = compilation.recall();
+        progress.compiled = recalled.is_some();
         if let Some(listing) = &recalled {
             let outcomes = self.tasks(unit, listing).iter().map(|task| self.recall(task)).collect();
             if let Some(outcomes) = outcomes {
@@ -232,12 +279,14 @@ impl Session<'_> {
         if !self.run.project {
             program.entries(name, self.run.options.kernel.as_deref())?;
         }
+        progress.compiled = true;
         if fresh {
             listing.describe(&program);
             compilation.remember(&ptx, &listing);
         }
-        let outcome =
-            |task: &Task<'_>| self.recall(task).map_or_else(|| self.prove(&program, task), Ok);
+        let outcome = |task: &Task<'_>| {
+            self.recall(task).map_or_else(|| self.prove(unit, &program, task), Ok)
+        };
         let outcomes: Vec<_> =
             self.tasks(unit, &listing).par_iter().with_max_len(1).map(outcome).collect();
         Ok((listing.architecture.clone(), outcomes.into_iter().collect::<Result<_>>()?))
@@ -283,7 +332,7 @@ impl Session<'_> {
         self.cache.as_ref()?.get(&self.outcome_key(task)?)
     }
 
-    fn prove(&self, program: &Program<'_>, task: &Task<'_>) -> Result<Outcome> {
+    fn prove(&self, unit: &Unit, program: &Program<'_>, task: &Task<'_>) -> Result<Outcome> {
         let work = |instance: &Instance| -> Result<Outcome> {
             let names = format!("`{}` has: {}", task.entry.name, instance.names().join(", "));
             let usage = Usage { names, ..Usage::default() };
@@ -303,6 +352,9 @@ impl Session<'_> {
             });
             for launch in &launches {
                 self.prove_launch(instance, task.host, key.as_ref(), launch, &mut outcome)?;
+            }
+            if instance.is_emptied() && unit.compiler.selects_by_architecture(&unit.file) {
+                outcome.reports.iter_mut().for_each(KernelReport::mark_empty);
             }
             // Names can hold a number that differs in each build.
             for report in &mut outcome.reports {
@@ -339,8 +391,7 @@ impl Session<'_> {
             let proved = instance
                 .verify(&launch.options, host)
                 .map_err(|error| self.blame(error, launch))?;
-            let mut findings = proved.iter().flat_map(|report| &report.findings);
-            let broken = findings.any(|finding| finding.message.contains("solver"));
+            let broken = proved.iter().any(|report| report.is_fleeting(launch.options.timeout));
             entry.iter().filter(|_| !broken).for_each(|(cache, key)| cache.put(key, &proved));
             (outcome.proved, outcome.fleeting) =
                 (outcome.proved + proved.len(), outcome.fleeting || broken);

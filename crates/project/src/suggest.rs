@@ -60,7 +60,7 @@ pub fn suggest(config: &Config, reports: &[FileReport]) -> Result<usize, Diagnos
     if added > 0 {
         let text = document.to_string();
         let text = if config.source.text().is_empty() { text.trim_start() } else { &text };
-        std::fs::write(&config.path, text).map_err(|cause| failed(&cause))?;
+        report::output::update(&config.path, text)?;
     }
     Ok(added)
 }

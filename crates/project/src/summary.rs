@@ -8,13 +8,15 @@ use verify::{FindingKind, KernelReport};
 
 use crate::Checked;
 
-const TRAPS: &str = "only traps on this architecture";
+const TRAPS: &str = "has no code for this architecture";
 
 /// Counts by verdict, and by cause of `unknown`.
 #[derive(Debug, Default)]
 pub struct Summary {
     files: usize,
     failed: usize,
+    /// The entries of the compilation database that are not CUDA.
+    others: usize,
     reused: usize,
     /// For each template, the verdict of each launch of each instance, with its cause.
     templates: BTreeMap<String, Vec<(Verdict, String)>>,
@@ -27,7 +29,7 @@ fn cause(kernel: &KernelReport) -> String {
     match of(FindingKind::Unsupported).or(of(FindingKind::Limit)) {
         _ if kernel.verdict != Verdict::Unknown => String::new(),
         _ if kernel.holds_if.is_some() => "holds if a condition does; see --suggest".to_owned(),
-        Some(finding) if finding.message.contains("nothing but trap") => TRAPS.to_owned(),
+        _ if kernel.is_stub() => TRAPS.to_owned(),
         Some(finding) => finding.message.clone(),
         None => match suspect.map(|finding| finding.kind) {
             Some(FindingKind::Race) => "a race was neither ruled out nor replayed",
@@ -40,6 +42,11 @@ fn cause(kernel: &KernelReport) -> String {
 }
 
 impl Summary {
+    /// One that has counted only the entries of a database that are not CUDA.
+    pub fn new(others: usize) -> Summary {
+        Summary { others, ..Summary::default() }
+    }
+
     /// Counts one file.
     pub fn add(&mut self, checked: &Checked) {
         self.files += 1;
@@ -54,13 +61,17 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Summary { files, failed, reused, templates } = self;
+        let Summary { files, failed, others, reused, templates } = self;
         let checks = || templates.values().flatten();
         writeln!(
             f,
-            "{files} compilations ({failed} failed), {} checks ({reused} from the cache)\n",
+            "{files} compilations ({failed} failed), {} checks ({reused} from the cache)",
             checks().count()
         )?;
+        if *others > 0 {
+            writeln!(f, "entries of the database that are not CUDA: {others}")?;
+        }
+        writeln!(f)?;
         writeln!(f, "templates   checks  verdict")?;
         // An instance that only traps is not meant to be launched, so it says nothing of its template.
         let worst = |own: &Vec<(Verdict, String)>| {

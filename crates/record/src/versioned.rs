@@ -10,15 +10,18 @@ struct Header {
     version: Spanned<u32>,
 }
 
-/// Reads a file of this version. A later one may differ in any way, so its version is the error.
+/// Reads a file of this version or an earlier one. A later one may differ in any way, so
+/// its version is the error.
 pub fn read_versioned<T: DeserializeOwned>(
     source: &Source,
     known: u32,
     kind: &str,
 ) -> Result<T, Diagnostic> {
     let Header { version } = deserialize(source)?;
-    if *version.get_ref() != known {
-        let message = format!("this Warpcheck reads only version {known} of {kind}");
+    if !(1..=known).contains(version.get_ref()) {
+        let versions =
+            if known == 1 { "version 1".into() } else { format!("versions 1 to {known}") };
+        let message = format!("this Warpcheck reads only {versions} of {kind}");
         return Err(source.error(version.span(), message).help("upgrade"));
     }
     deserialize(source)

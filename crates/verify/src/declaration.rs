@@ -9,6 +9,8 @@ pub struct Declaration {
     pub constants: Vec<(String, i128)>,
     /// The pointer parameters that are declared without `__restrict__`.
     pub unrestricted: Vec<String>,
+    /// Whether anything stands between its braces.
+    pub has_statements: bool,
 }
 
 /// A kernel's name without its template arguments, and those arguments.
@@ -27,7 +29,7 @@ impl Declaration {
         let source = sources.get(&location.file);
         source
             .and_then(|source| Declaration::read(source.text(), location.line, &kernel.name))
-            .unwrap_or_default()
+            .unwrap_or(Declaration { has_statements: true, ..Declaration::default() })
     }
 
     fn read(text: &str, line: u32, name: &str) -> Option<Declaration> {
@@ -35,7 +37,9 @@ impl Declaration {
         let (text, name) = (without_comments(text), template.rsplit("::").next()?);
         let end: usize = text.split_inclusive('\n').take(line as usize).map(str::len).sum();
         let start = words(&text[..end]).filter(|word| word.1 == name).last()?.0;
-        let (parameters, _) = list(text[start + name.len()..].trim_start())?;
+        let (parameters, rest) = list(text[start + name.len()..].trim_start())?;
+        let has_statements =
+            rest.split_once('{').is_some_and(|own| !own.1.trim_start().starts_with('}'));
         let unrestricted = parameters
             .into_iter()
             .filter(|own| own.contains('*') && !own.to_lowercase().contains("restrict"))
@@ -45,7 +49,11 @@ impl Declaration {
         let constants = constants
             .take_while(|(parameter, _)| !parameter.contains("..."))
             .filter_map(|(parameter, argument)| declared_name(parameter).zip(number(argument)));
-        Some(Declaration { constants: constants.collect(), unrestricted: unrestricted.collect() })
+        Some(Declaration {
+            constants: constants.collect(),
+            unrestricted: unrestricted.collect(),
+            has_statements,
+        })
     }
 }
 

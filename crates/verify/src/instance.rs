@@ -77,6 +77,15 @@ impl Instance {
         write!(out, "{declaration:?}{:?}", Kernel { name, symbol, places, ..kernel.clone() })
     }
 
+    /// Whether its source has a body, of which nothing with an effect was compiled.
+    pub fn is_emptied(&self) -> bool {
+        let kernel = &self.kernel;
+        let is_idle = |value: kernel::Value| {
+            matches!(kernel[value].op, Op::Phi | Op::Undefined) || kernel[value].op.is_pure()
+        };
+        self.declaration.has_statements && kernel.values().all(is_idle)
+    }
+
     /// The size of each parameter in bytes.
     pub fn signature(&self) -> Vec<usize> {
         self.kernel.parameters.iter().map(|parameter| parameter.bytes as usize).collect()
@@ -219,6 +228,30 @@ impl Instance {
         }
         report.seconds = (started.elapsed() + self.lifting).as_secs_f64();
         Ok(report)
+    }
+}
+
+const EMPTY: &str = "the kernel is empty on this architecture; try `--arch`";
+
+impl KernelReport {
+    /// Says that a kernel holds only because its code is for another architecture.
+    pub fn mark_empty(&mut self) {
+        self.verdict = self.verdict.max(Verdict::Unknown);
+        self.findings.push(Finding::limit(EMPTY));
+    }
+
+    /// Whether the kernel is empty, or only traps, on this architecture.
+    pub fn is_stub(&self) -> bool {
+        self.findings
+            .iter()
+            .any(|own| own.message == EMPTY || own.message.contains("nothing but trap"))
+    }
+
+    /// Whether the clock or a failing solver may have decided it, so that it must not be kept.
+    pub fn is_fleeting(&self, timeout: Duration) -> bool {
+        let blames =
+            |own: &Finding| ["solver", "time limit"].iter().any(|word| own.message.contains(word));
+        self.seconds >= timeout.as_secs_f64() * 0.9 || self.findings.iter().any(blames)
     }
 }
 

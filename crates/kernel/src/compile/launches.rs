@@ -43,7 +43,7 @@ impl Compiler {
             command.arg(&job.file);
             run(command).ok()
         };
-        read_launches(&String::from_utf8_lossy(&compile().unwrap_or_default()))
+        read_launches(&compile().unwrap_or_default())
     }
 }
 

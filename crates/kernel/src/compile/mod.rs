@@ -1,13 +1,21 @@
 //! Sources to PTX, unoptimised, since optimisers both hide and invent races.
 
+mod architectures;
 mod database;
+mod flags;
 mod headers;
+mod host;
+mod includes;
 mod launches;
+mod opencl;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use database::{Database, Unit};
+use flags::{Flags, Origin};
+pub use host::{HostCode, llvm_to_ptx};
+pub use includes::included;
 pub use launches::HostLaunch;
 use report::{Diagnostic, Source};
 
@@ -18,6 +26,8 @@ pub enum Language {
     Cuda,
     OpenCl,
     Ptx,
+    /// C or C++, which has only host code.
+    Host,
 }
 
 /// How to compile.
@@ -56,11 +66,19 @@ pub struct Recipe {
     pub description: String,
 }
 
+/// What the database and the user say of one file.
+#[derive(Debug)]
+struct Settings {
+    folder: PathBuf,
+    flags: Flags,
+    architecture: Option<String>,
+}
+
 /// What one run of a compiler needs to know.
 struct Job {
     file: PathBuf,
     folder: PathBuf,
-    flags: Vec<String>,
+    flags: Flags,
     architecture: String,
     headers: headers::Headers,
 }
@@ -70,12 +88,12 @@ fn failure(cause: impl std::fmt::Display) -> Diagnostic {
 }
 
 /// Runs a compiler and returns what it printed, or its own error.
-fn run(mut command: Command) -> Result<Vec<u8>, Diagnostic> {
+fn run(mut command: Command) -> Result<String, Diagnostic> {
     let program = command.get_program().to_string_lossy().into_owned();
     let output =
         command.output().map_err(|cause| failure(format!("cannot run {program}: {cause}")))?;
     if output.status.success() {
-        return Ok(output.stdout);
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
     let name = program.rsplit('/').next().unwrap_or_default();
     Err(failure(format!("{name} failed:\n{}", String::from_utf8_lossy(&output.stderr).trim_end())))
@@ -96,34 +114,35 @@ impl Compiler {
 
     /// How a file would be compiled.
     pub fn recipe(&self, path: &Path) -> Result<Recipe, Diagnostic> {
-        let (folder, flags, architecture) = self.settings(path)?;
+        let settings = self.settings(path)?;
         let header_folders =
-            database::header_folders(&flags).iter().map(|own| folder.join(own)).collect();
-        let all =
-            (path, &folder, &flags, architecture, self.language, &self.instantiate, headers::FILES);
-        Ok(Recipe { description: format!("{all:?}"), folder, header_folders })
+            settings.flags.header_folders().map(|own| settings.folder.join(own)).collect();
+        let all = (path, &settings, self.language, &self.instantiate, headers::FILES);
+        Ok(Recipe { description: format!("{all:?}"), folder: settings.folder, header_folders })
     }
 
     fn job(&self, path: &Path) -> Result<Job, Diagnostic> {
         let file = std::path::absolute(path).map_err(failure)?;
-        let (folder, flags, architecture) = self.settings(&file)?;
+        let Settings { folder, flags, architecture } = self.settings(&file)?;
+        let architecture = architecture.unwrap_or(DEFAULT_ARCHITECTURE.into());
         Ok(Job { file, folder, flags, architecture, headers: headers::unpack().map_err(failure)? })
     }
 
-    /// The folder, the flags and the architecture for a file.
-    fn settings(&self, file: &Path) -> Result<(PathBuf, Vec<String>, String), Diagnostic> {
+    fn settings(&self, file: &Path) -> Result<Settings, Diagnostic> {
         let (folder, mut flags) = match &self.database {
             Some(database) => database.command_for(file)?,
-            None => (PathBuf::from("."), Vec::new()),
+            None => (PathBuf::from("."), Flags::default()),
         };
-        flags.extend(self.flags.iter().cloned());
+        let for_nvcc = self.language(file)? == Language::Cuda;
+        flags.read(self.flags.clone(), Origin { folder: &folder, for_nvcc, explicit: true })?;
         let usual = self.usual_architecture.clone();
-        let named = database::take_architectures(&mut flags, usual.as_deref()).pop().or(usual);
-        let architecture =
-            self.architecture.clone().or(named).unwrap_or(DEFAULT_ARCHITECTURE.into());
-        flags.push("-D__WARPCHECK__".into());
-        flags.extend(self.gpuverify.then(|| "-D__WARPCHECK_GPUVERIFY__".into()));
-        Ok((folder, flags, architecture))
+        let values = std::mem::take(&mut flags.architectures);
+        let named = architectures::named(&values, usual.as_deref()).pop().or(usual);
+        flags.push("-D", "__WARPCHECK__");
+        if self.gpuverify {
+            flags.push("-D", "__WARPCHECK_GPUVERIFY__");
+        }
+        Ok(Settings { folder, flags, architecture: self.architecture.clone().or(named) })
     }
 
     /// The PTX of a file.
@@ -131,14 +150,34 @@ impl Compiler {
         let (language, source) = (self.language(path)?, Source::read(path)?);
         let ptx = match language {
             Language::Ptx => return Ok(source),
+            Language::Host => {
+                return Err(failure(format!("{} has no device code", path.display())));
+            }
             Language::OpenCl => {
                 let (mut job, scratch) = (self.job(path)?, tempfile::tempdir().map_err(failure)?);
                 self.stage(&mut job, source.text(), scratch.path())?;
-                run(job.opencl()?)?
+                job.opencl()?
             }
-            Language::Cuda => self.cuda(path, source.text(), &["-ptx", "-G"])?,
+            Language::Cuda => {
+                let ptx = self.cuda(path, source.text(), &["-ptx", "-G"])?;
+                let ptx = String::from_utf8_lossy(&ptx).into_owned();
+                let wanted =
+                    self.settings(path)?.architecture.unwrap_or(DEFAULT_ARCHITECTURE.into());
+                match architectures::stand_in(&wanted) {
+                    Some(other) => {
+                        ptx.replacen(&format!(".target {other}"), &format!(".target {wanted}"), 1)
+                    }
+                    None => ptx,
+                }
+            }
         };
-        Ok(Source::new(format!("{} as PTX", source.name()), String::from_utf8_lossy(&ptx)))
+        Ok(Source::new(format!("{} as PTX", source.name()), ptx))
+    }
+
+    /// A CUDA file's device code, preprocessed.
+    fn preprocessed(&self, path: &Path) -> Result<String, Diagnostic> {
+        let text = self.cuda(path, Source::read(path)?.text(), &["-E"])?;
+        Ok(String::from_utf8_lossy(&text).into_owned())
     }
 
     /// What `nvcc -O3` makes of a CUDA file, as a cubin.
@@ -150,7 +189,7 @@ impl Compiler {
         let mut job = self.job(path)?;
         let scratch = tempfile::TempDir::with_prefix(TEMPORARY).map_err(failure)?;
         self.stage(&mut job, text, scratch.path())?;
-        if let Some(flag) = job.flags.iter().find(|flag| flag.contains(['$', '`'])) {
+        if let Some(flag) = job.flags.for_nvcc().iter().find(|flag| flag.contains(['$', '`'])) {
             return Err(failure(format!(
                 "nvcc would hand `{flag}` to a shell, which would expand it"
             )));
@@ -180,9 +219,7 @@ impl Compiler {
             })?;
         } else {
             // Our headers take names that libraries may use, so a file gets them only if it must.
-            let annotated = ["__requires", "__assume", "__assert", "__ensures", "invariant("]
-                .iter()
-                .any(|word| text.contains(word));
+            let annotated = headers::is_annotated(text);
             attempt(&legacy[..annotated.into()]).or_else(|first| {
                 let lacks_a_name = ["is undefined", "is not a template"]
                     .iter()
@@ -207,7 +244,7 @@ impl Compiler {
             std::os::unix::fs::symlink(std::mem::replace(&mut folder, link.clone()), link)
                 .map_err(failure)?;
         }
-        job.flags.splice(..0, ["-I".into(), folder.display().to_string()]);
+        job.flags.search_first(&folder);
         let copy = scratch.join("source");
         std::fs::write(&copy, self.with_instances(&job.file, text)?).map_err(failure)?;
         job.file = copy;
@@ -232,46 +269,39 @@ impl Compiler {
 }
 
 impl Job {
-    fn command(&self, tool: &Path, understands: fn(&&String) -> bool) -> Command {
+    fn command(&self, tool: &Path, flags: Vec<String>) -> Command {
         let mut command = Command::new(tool);
         command.current_dir(&self.folder).stdin(std::process::Stdio::null());
-        command.arg("-w").args(self.flags.iter().filter(understands));
-        command.arg("-I").arg(self.headers.path(""));
+        command.arg("-w").args(flags).arg("-I").arg(self.headers.path(""));
         command
     }
 
-    fn clang(&self) -> Result<Command, Diagnostic> {
-        const NVCC_ONLY: [&str; 5] =
-            ["expt-", "extended-lambda", "use_fast_math", "rdc=", "relocatable-"];
-        let understands = |flag: &&String| {
-            !NVCC_ONLY.iter().any(|name| flag.trim_start_matches('-').starts_with(name))
-        };
-        Ok(self.command(&toolchain::CLANG.find().map_err(failure)?, understands))
+    fn clang(&self, cuda: bool) -> Result<Command, Diagnostic> {
+        Ok(self.command(&toolchain::CLANG.find().map_err(failure)?, self.flags.for_clang(cuda)))
     }
 
-    fn opencl(&self) -> Result<Command, Diagnostic> {
-        let mut command = self.clang()?;
-        if !self.flags.iter().any(|flag| flag.starts_with("-cl-std")) {
-            command.arg("-cl-std=CL1.2");
+    /// nvcc, for the job's architecture. One that it has dropped still selects the code.
+    fn nvcc(&self, nvcc: &Path) -> Command {
+        let mut command = self.command(nvcc, self.flags.for_nvcc());
+        let stand_in = architectures::stand_in(&self.architecture);
+        command.args(["-x", "cu", &format!("-arch={}", stand_in.unwrap_or(&self.architecture))]);
+        if stand_in.is_some() {
+            let number = architectures::number(&self.architecture) * 10;
+            command.arg(format!("-D__WARPCHECK_ARCHITECTURE__={number}"));
+            command.arg("-Xcompiler=-imacros").arg("-Xcompiler").arg(self.headers.path("arch.h"));
         }
-        command.arg("-include").arg(self.headers.path("warpcheck.h"));
-        command.args(["-x", "cl", "--target=nvptx64-nvidia-nvcl", "-Xclang", "-cl-ext=+all"]);
-        command.args(["-Xclang", "-target-feature", "-Xclang", "+ptx80", "-fgnu89-inline"]);
-        command.args(["-Wno-incompatible-pointer-types", "-Wno-int-conversion"]);
-        command.arg(format!("-march={}", self.architecture)).args(CLANG_UNOPTIMISED);
-        command.arg(&self.file).args(["-o", "-"]);
-        Ok(command)
+        command
     }
 
     /// clang for CUDA, with a toolkit's headers if there are any.
     fn clang_cuda(&self) -> Result<Command, Diagnostic> {
-        let mut command = self.clang()?;
+        let mut command = self.clang(true)?;
         command.args(["-x", "cuda", "-nocudalib", "-Xclang", "-target-sdk-version=12.8"]);
         command.args([
             format!("--cuda-gpu-arch={}", self.architecture),
             "--cuda-feature=+ptx80".into(),
         ]);
-        let is_named = self.flags.iter().any(|flag| flag.starts_with("--cuda-path"));
+        let is_named = self.flags.has("--cuda-path");
         if let Some(toolkit) = toolchain::cuda_toolkit().filter(|_| !is_named) {
             command.arg(format!("--cuda-path={}", toolkit.display()));
             command.arg("-isystem").arg(toolkit.join("include/cccl"));
@@ -280,14 +310,15 @@ impl Job {
     }
 
     fn cuda(&self, mode: &[&str]) -> Result<Command, Diagnostic> {
-        let has_headers = || {
-            toolchain::cuda_toolkit().is_some()
-                || self.flags.iter().any(|f| f.starts_with("--cuda-path"))
-        };
-        match toolchain::NVCC.find().and_then(|nvcc| toolchain::GXX.find().and(Ok(nvcc))) {
+        let has_headers = || toolchain::cuda_toolkit().is_some() || self.flags.has("--cuda-path");
+        let host = || self.flags.host_compiler.clone().map_or_else(|| toolchain::GXX.find(), Ok);
+        match toolchain::NVCC.find().and_then(|nvcc| host().and(Ok(nvcc))) {
             Ok(nvcc) => {
-                let mut command = self.command(&nvcc, |_| true);
-                command.args(["-x", "cu", &format!("-arch={}", self.architecture)]).args(mode);
+                let mut command = self.nvcc(&nvcc);
+                if let Some(host) = &self.flags.host_compiler {
+                    command.arg("-ccbin").arg(host);
+                }
+                command.args(mode);
                 Ok(command)
             }
             Err(_) if mode[0] == "-ptx" && has_headers() && toolchain::CLANG.find().is_ok() => {

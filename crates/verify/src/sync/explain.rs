@@ -116,11 +116,10 @@ pub fn save_litmus_tests(
                     format!("-{}", namesakes.len() + 1)
                 };
                 let path = folder.join(format!("{stem}{number}.litmus"));
-                std::fs::create_dir_all(folder)
-                    .and_then(|()| std::fs::write(&path, test))
-                    .map_err(|cause| {
-                        Diagnostic::error(format!("cannot write {}: {cause}", path.display()))
-                    })?;
+                std::fs::create_dir_all(folder).map_err(|cause| {
+                    Diagnostic::error(format!("cannot write {}: {cause}", path.display()))
+                })?;
+                report::output::write(&path, test)?;
                 saved.push((stem.clone(), test, path));
             }
         }

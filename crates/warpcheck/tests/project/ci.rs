@@ -9,6 +9,7 @@ const RACY: &str =
     "kernel void racy(global int *a, global int *b) {\n a[0] = get_local_id(0);\n}\n";
 const STRIDED: &str =
     "kernel void strided(global int *a, int n) { a[get_global_id(0) * n] = get_local_id(0); }\n";
+const VERSION_2: &str = include_str!("baseline-version-2.toml");
 const VERSION_1: &str = include_str!("baseline-version-1.toml");
 
 #[test]
@@ -24,16 +25,47 @@ fn a_baseline_survives_edits_and_admits_nothing_new() {
     run("--baseline none.toml", 2, &["cannot read none.toml"]);
     run("--write-baseline", 0, &[]);
     run("--write-baseline --kernel racy", 0, &[]);
-    assert_eq!(folder.read("warpcheck-baseline.toml"), VERSION_1);
+    assert_eq!(folder.read("warpcheck-baseline.toml"), VERSION_2);
 
     folder.write("old.toml", VERSION_1);
     folder.write("k.cl", &format!("\n\n{STRIDED}\n{RACY}"));
-    run("--baseline old.toml", 0, &["the baseline accepts this"]);
+    run("--baseline old.toml", 0, &["the baseline accepts this", "may hide new findings"]);
+    run("--baseline old.toml --write-baseline --kernel racy", 0, &[]);
+    let half = folder.read("old.toml");
+    assert!(
+        half.contains("{ function = \"strided\"") && half.contains("\"k.cl\", function = \"racy\"")
+    );
+    run("--baseline old.toml", 0, &["may hide new findings"]);
+    run("--baseline old.toml --write-baseline", 0, &[]);
+    assert_eq!(folder.read("old.toml"), VERSION_2);
     run("--fail-on new --arg n=0", 1, &[]);
     folder.write("k.cl", &RACY.replace("a[0] =", "b[0] = get_local_id(0);\n a[0] ="));
     run("--fail-on new", 1, &["error: data race on `b`", "note: data race on `a`"]);
-    folder.write("old.toml", "\nversion = 2\nfindings = 1");
-    run("--baseline old.toml", 2, &["old.toml:2:", "only version 1"]);
+    folder.write("old.toml", "\nversion = 3\nfindings = 1");
+    run("--baseline old.toml", 2, &["old.toml:2:", "only versions 1 to 2"]);
+}
+
+#[test]
+fn an_entry_stands_for_one_finding_in_one_file() {
+    let kernel = |lines: &[&str]| {
+        let lines = lines.join("\n barrier(CLK_GLOBAL_MEM_FENCE);\n");
+        format!("kernel void k(global int *a) {{\n int me = get_local_id(0);\n{lines}\n}}")
+    };
+    let (old, other) = ("a[get_group_id(0)] = me;", "a[70 + me / 2] = 3 * me + 1;");
+    let folder = Folder::new(&[("a.cl", &kernel(&[old])), ("b.cl", &kernel(&[old]))]);
+    folder.expect("a.cl --block 8 --grid 1 --write-baseline", 0, &[]);
+    let run = |file: &str, lines: &[&str], status| {
+        folder.write(file, &kernel(lines));
+        folder.expect(&format!("{file} --block 8 --grid 1 --fail-on new"), status, &[]);
+    };
+    run("a.cl", &["", "a[ get_group_id( 0 ) ]=me; // moved"], 0);
+    run("a.cl", &["a[get_group_id(0)] = me + 1;"], 0);
+    run("a.cl", &[old, other], 1);
+    run("a.cl", &[old, old], 1);
+    run("a.cl", &[other], 1);
+    run("b.cl", &[old], 1);
+    std::fs::remove_file(folder.0.path().join("a.cl")).unwrap();
+    run("renamed.cl", &[old], 0);
 }
 
 /// The standard's schema, from a crate that is downloaded for it and never built.

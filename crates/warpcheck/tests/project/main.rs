@@ -3,6 +3,7 @@
 #![cfg(feature = "kernels")]
 
 mod assumptions;
+mod builds;
 mod ci;
 mod configuration;
 mod database;

@@ -186,7 +186,7 @@ impl Arguments {
             Language::Ptx if !kernel.opencl => {
                 ("as given", bench.run(compiler.ptx(&self.file)?.text().as_bytes(), block)?)
             }
-            Language::OpenCl | Language::Ptx => ("unmerged", unmerged.clone()),
+            Language::OpenCl | Language::Ptx | Language::Host => ("unmerged", unmerged.clone()),
         };
         ensure!(
             unmerged.is_close_to(&original),

@@ -179,8 +179,9 @@ impl Arguments {
             .project
             .as_ref()
             .or(config.project.as_ref().filter(|_| self.files.is_empty()));
-        let mut units = match database {
-            Some(path) => project_units(&Database::read(path)?, &self.files, &compiler)?,
+        let database = database.map(|path| Database::read(path)).transpose()?;
+        let mut units = match &database {
+            Some(database) => project_units(database, &self.files, &compiler)?,
             None => self
                 .files
                 .iter()
@@ -209,7 +210,8 @@ impl Arguments {
             recordings: &recordings,
             foreign: &foreign,
         };
-        self.whole.report(&run, self.json, self.sarif, self.litmus.as_deref())
+        let others = database.filter(|_| self.files.is_empty()).map_or(0, |own| own.others());
+        self.whole.report(&run, Summary::new(others), self.json, self.sarif, self.litmus.as_deref())
     }
 }
 
@@ -273,6 +275,7 @@ impl Whole {
     fn report(
         &self,
         run: &Run<'_>,
+        mut summary: Summary,
         json: bool,
         sarif: bool,
         litmus: Option<&Path>,
@@ -283,9 +286,15 @@ impl Whole {
         let path = named.clone().unwrap_or(run.config.path.with_file_name(Baseline::FILE));
         let wanted = path.exists() || named.is_some() && !self.write_baseline;
         let used = wanted && (fail_on == FailOn::New || self.write_baseline);
-        let mut baseline = if used { Baseline::read(&path)? } else { Baseline::default() };
+        let mut baseline = if used { Baseline::read(&path)? } else { Baseline::empty(&path) };
+        if baseline.broad_entries() > 0 && !self.write_baseline {
+            print_note(format!(
+                "{} has entries that cover a whole array, and so may hide new findings; `--write-baseline` narrows them",
+                path.display()
+            ));
+        }
 
-        let (progress, mut summary) = (terminal::progress(), Summary::default());
+        let progress = terminal::progress();
         let (mut worst, mut reports, mut errors) = (Verdict::Holds, Vec::new(), Vec::new());
         let mut names = run.units.iter().map(|unit| format!("verifying {}", unit.file.display()));
         progress.set_message(names.next().unwrap_or_default());
