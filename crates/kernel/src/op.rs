@@ -105,7 +105,7 @@ pub enum Special {
 }
 
 /// Integer operations. A shift takes a 32-bit amount and saturates; division by zero is unspecified.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 pub enum Binary {
     Add,
@@ -124,7 +124,7 @@ pub enum Binary {
 }
 
 /// How bits are read as a number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 pub enum Sign {
     Unsigned,
@@ -132,7 +132,7 @@ pub enum Sign {
 }
 
 /// Integer comparisons.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 pub enum Compare {
     Equal,
