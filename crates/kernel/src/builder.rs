@@ -15,6 +15,7 @@ pub struct Builder {
     /// Each variable's width, and its value if the current block has read or written it.
     variables: Vec<(u8, Option<(BlockId, Value)>)>,
     names: FxHashMap<String, Name>,
+    functions: FxHashMap<String, FunctionId>,
     leaves: FxHashMap<(Op, u8), Value>,
 }
 
@@ -27,8 +28,11 @@ impl Builder {
         kernel.blocks = vec![Block::default(), Block::default()];
         kernel.blocks[0].exit = Exit::Jump(BlockId(1));
         let names = kernel.names.iter().cloned().zip((0..).map(Name)).collect();
+        let opcodes = kernel.functions.iter().map(|function| function.opcode.clone());
+        let functions = opcodes.zip((0..).map(FunctionId)).collect();
         let (place, variables, leaves) = (kernel.place, Vec::new(), FxHashMap::default());
-        let mut builder = Builder { kernel, block: BlockId(1), place, variables, names, leaves };
+        let mut builder =
+            Builder { kernel, block: BlockId(1), place, variables, names, functions, leaves };
         builder.name("");
         builder
     }
@@ -39,7 +43,18 @@ impl Builder {
         self.kernel
     }
 
-    /// Interns an opcode or a message.
+    /// Decodes an opcode, once.
+    pub fn function(&mut self, opcode: &str) -> FunctionId {
+        if let Some(&function) = self.functions.get(opcode) {
+            return function;
+        }
+        let function = FunctionId(self.kernel.functions.len() as u32);
+        self.kernel.functions.push(Function::decode(opcode));
+        self.functions.insert(opcode.to_owned(), function);
+        function
+    }
+
+    /// Interns a message.
     pub fn name(&mut self, text: &str) -> Name {
         if let Some(&name) = self.names.get(text) {
             return name;
@@ -182,19 +197,32 @@ impl Builder {
 
     /// A function of its operands alone.
     pub fn pure(&mut self, opcode: &str, args: &[Value], width: u8) -> Value {
-        let name = self.name(opcode);
-        self.push(Op::Pure(name), args, width)
+        let function = self.function(opcode);
+        self.push(Op::Pure(function), args, width)
     }
 
     /// A value that may differ each time.
     pub fn arbitrary(&mut self, opcode: &str, width: u8) -> Value {
         let name = self.name(opcode);
-        self.push(Op::Arbitrary(name), &[], width)
+        self.push(Op::Arbitrary(Source::Other, name), &[], width)
+    }
+
+    /// The same from a source that analyses know.
+    pub fn arbitrary_from(&mut self, source: Source, width: u8) -> Value {
+        let name = self.name(match source {
+            Source::ActiveLanes => "activemask",
+            Source::BarrierReady => "mbarrier.try_wait",
+            Source::AnyElement => "any element",
+            Source::Overhang => "overhang",
+            Source::Print => "printf",
+            Source::Clock | Source::Timer | Source::Register | Source::Other => "arbitrary",
+        });
+        self.push(Op::Arbitrary(source, name), &[], width)
     }
 
     /// Notes something that the lifted form takes for granted.
-    pub fn presume(&mut self, words: &str) {
-        self.kernel.presume(words);
+    pub fn presume(&mut self, presumption: Presumption) {
+        self.kernel.presume(presumption);
     }
 
     /// Something that is not modelled.

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use crate::function::Spelling;
 use crate::*;
 
 /// Something that cannot be done, and where.
@@ -17,33 +18,36 @@ pub struct Refusal {
 /// rounding of the rest. Results then do not depend on what ptxas would choose to contract.
 pub fn fix_rounding(kernel: &mut Kernel) {
     let (users, homes) = (kernel.users(), kernel.homes());
-    let opcode = |kernel: &Kernel, value: Value| match kernel[value].op {
-        Op::Pure(name) => kernel[name]
-            .split_once('.')
-            .filter(|(_, ty)| matches!(*ty, "f32" | "f64"))
-            .map(|(a, b)| (a.to_owned(), b.to_owned())),
-        _ => None,
-    };
     for value in kernel.values().collect::<Vec<_>>().into_iter().rev() {
-        let Some((operation, ty)) =
-            opcode(kernel, value).filter(|(name, _)| ["add", "sub", "mul"].contains(&&**name))
-        else {
+        let Some(FunctionKind::Unrounded(operation, width)) = kernel.function_kind(value) else {
             continue;
         };
         let mut args = kernel[value].args.clone();
         let product = args.iter().position(|&arg| {
             let alone = users[arg.index()].len() == 1 && homes[arg.index()] == homes[value.index()];
-            operation == "add" && alone && opcode(kernel, arg) == Some(("mul".into(), ty.clone()))
+            let multiplies = FunctionKind::Unrounded(FloatOperation::Mul, width);
+            operation == FloatOperation::Add
+                && alone
+                && kernel.function_kind(arg) == Some(multiplies)
         });
         if let Some(position) = product {
             args =
                 kernel[args[position]].args.iter().copied().chain([args[1 - position]]).collect();
         }
-        let text = format!("{}.rn.{ty}", if product.is_some() { "fma" } else { &operation });
-        let name = kernel.names.iter().position(|name| *name == text).unwrap_or(kernel.names.len());
-        kernel.names.extend((name == kernel.names.len()).then_some(text));
+        let stem = match operation {
+            _ if product.is_some() => "fma",
+            FloatOperation::Add => "add",
+            FloatOperation::Sub => "sub",
+            FloatOperation::Mul => "mul",
+        };
+        let opcode = format!("{stem}.rn.f{width}");
+        let known = kernel.functions.iter().position(|function| function.opcode == opcode);
+        let function = known.unwrap_or_else(|| {
+            kernel.functions.push(Function::decode(&opcode));
+            kernel.functions.len() - 1
+        });
         (kernel.insts[value.index()].op, kernel.insts[value.index()].args) =
-            (Op::Pure(Name(name as u32)), args);
+            (Op::Pure(FunctionId(function as u32)), args);
     }
 }
 
@@ -196,9 +200,10 @@ impl<'k> Emitter<'k> {
     fn describe(&self, value: Value) -> String {
         match self.kernel[value].op {
             Op::Opaque(name) => self.kernel[name].to_owned(),
-            Op::Pure(name) | Op::Arbitrary(name) => {
-                format!("`{}`", self.kernel[name].split('#').next().unwrap_or_default())
+            Op::Pure(function) => {
+                format!("`{}`", self.kernel[function].opcode.split('#').next().unwrap_or_default())
             }
+            Op::Arbitrary(_, name) => format!("`{}`", &self.kernel[name]),
             Op::Print => "`printf`".to_owned(),
             Op::Address(region) => {
                 format!("`{}`, whose contents are not known here", self.kernel[region].name)
@@ -268,8 +273,12 @@ impl<'k> Emitter<'k> {
             // Only memory that threads share takes an order.
             if matches!(space, ".local" | ".const" | ".param") {
                 String::new()
+            } else if access.is_atomic() {
+                format!(".{}", access.ordering)
+            } else if access.strength == Strength::Volatile {
+                ".volatile".to_owned()
             } else {
-                kernel[access.ordering].replace(".nc", "")
+                String::new()
             },
             if lanes.len() > 1 { format!(".v{}", lanes.len()) } else { String::new() },
         );
@@ -286,10 +295,10 @@ impl<'k> Emitter<'k> {
                 "st{ty} [%{address}], {}",
                 list(lanes.iter().map(|&lane| kernel[lane].args[1]).collect())
             ),
-            Op::Atomic(_, name) => line!(
+            Op::Atomic(_, update) => line!(
                 self,
                 "atom{ordering}{space}.{} %{}, [%{address}], {}",
-                &kernel[name],
+                kernel[update.function].opcode,
                 lanes[0],
                 list(first.args[1..].to_vec())
             ),
@@ -404,21 +413,21 @@ impl<'k> Emitter<'k> {
                 }
                 let _ = writeln!(self.text, "\tcvt.u{width}.u64 %{v}, %wide; }}");
             }
-            Op::Pure(name) | Op::Arbitrary(name) if kernel[name].starts_with('%') => {
+            Op::Arbitrary(Source::Register | Source::Clock | Source::Timer, name) => {
                 line!(self, "mov.u{width} %{v}, {}", &kernel[name])
             }
-            Op::Pure(name)
-                if kernel[name].contains('#') || kernel[name].starts_with("isspacep") =>
-            {
-                return None;
+            Op::Pure(function) => {
+                let opcode = &kernel[function].opcode;
+                match kernel[function].spelling {
+                    Spelling::Register => line!(self, "mov.u{width} %{v}, {opcode}"),
+                    Spelling::Nowhere => return None,
+                    Spelling::OpenCl => self.transcendental(v, opcode, args)?,
+                    Spelling::Instruction if width == 8 => {
+                        line!(self, "{opcode} %half{operands};\n\tand.b16 %{v}, %half, 255")
+                    }
+                    Spelling::Instruction => line!(self, "{opcode} %{v}{operands}"),
+                }
             }
-            Op::Pure(name) if kernel[name].starts_with("cl.") => {
-                self.transcendental(v, &kernel[name], args)?
-            }
-            Op::Pure(name) if width == 8 => {
-                line!(self, "{} %half{operands};\n\tand.b16 %{v}, %half, 255", &kernel[name])
-            }
-            Op::Pure(name) => line!(self, "{} %{v}{operands}", &kernel[name]),
             Op::Barrier(_, None) => line!(self, "bar.sync 0"),
             Op::Barrier(_, Some(Vote::Count)) => line!(self, "bar.red.popc.u32 %{v}, 0{operands}"),
             Op::Barrier(_, Some(vote)) => line!(
@@ -427,7 +436,7 @@ impl<'k> Emitter<'k> {
                 if vote == Vote::All { "and" } else { "or" }
             ),
             Op::WarpSync => line!(self, "bar.warp.sync %{}", args[0]),
-            Op::Shuffle => {
+            Op::Shuffle(_) => {
                 line!(self, "shfl.sync.idx.b32 %{v}, %{}, %{}, 31, %{}", args[1], args[2], args[0])
             }
             Op::Vote(vote) => line!(
@@ -437,7 +446,7 @@ impl<'k> Emitter<'k> {
                 args[1],
                 args[0]
             ),
-            Op::Fence(name) => line!(self, "{}", &kernel[name]),
+            Op::Fence(fence) => line!(self, "{}", &kernel[fence.opcode]),
             Op::Assert(_) => line!(self, "@!%{} trap", args[0]),
             Op::Trap => line!(self, "trap"),
             Op::Assume(_) => {}

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use crate::op::{Op, Special};
 use crate::place::{Place, Places};
+use crate::{Function, Presumption};
 
 macro_rules! handle {
     ($(#[$doc:meta])* $name:ident) => {
@@ -42,6 +43,11 @@ handle!(
     Name
 );
 
+handle!(
+    /// An entry of [`Kernel::functions`].
+    FunctionId
+);
+
 /// One kernel, with every call inlined.
 ///
 /// Blocks are ordered so that only back edges go backwards, the blocks of a loop are adjacent, and
@@ -65,10 +71,12 @@ pub struct Kernel {
     /// The blocks of a cluster along each axis, if it has clusters.
     pub cluster: Option<[u32; 3]>,
     /// What its lifted form takes for granted.
-    pub presumptions: Vec<String>,
+    pub presumptions: Vec<Presumption>,
+    /// Whether a thread that has returned counts as arrived at its block's barriers.
+    pub exits_arrive: bool,
     /// The regions that threads may hand to one another by signals, and not just by barriers.
     pub handed_over: Vec<RegionId>,
-    /// The thread and block coordinates that the user's own code asks about.
+    /// The thread and block coordinates that the code reads.
     pub asked: Vec<Special>,
     /// All instructions.
     pub insts: Vec<Inst>,
@@ -78,8 +86,12 @@ pub struct Kernel {
     pub regions: Vec<Region>,
     /// For each value, the regions that it may point into; for an access, those it may touch.
     pub targets: Vec<SmallVec<[RegionId; 2]>>,
-    /// Opcodes and messages that instructions refer to.
+    /// The functions that instructions apply.
+    pub functions: Vec<Function>,
+    /// Words for messages and for printing, which have no meaning to an analysis.
     pub names: Vec<String>,
+    /// The descriptions of the calls to functions that the user declared and gave no body.
+    pub external_calls: Vec<Name>,
     /// Source positions.
     pub places: Places,
 }
@@ -240,5 +252,12 @@ impl Index<Name> for Kernel {
     type Output = str;
     fn index(&self, name: Name) -> &str {
         &self.names[name.index()]
+    }
+}
+
+impl Index<FunctionId> for Kernel {
+    type Output = Function;
+    fn index(&self, function: FunctionId) -> &Function {
+        &self.functions[function.index()]
     }
 }

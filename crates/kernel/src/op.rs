@@ -1,6 +1,6 @@
 //! What an instruction can do.
 
-use crate::{Name, Queue, RegionId, Signal, Space, Tile, Transfer};
+use crate::{FunctionId, Name, Ordering, Queue, RegionId, Signal, Space, Tile, Transfer};
 
 /// What an instruction does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,16 +31,16 @@ pub enum Op {
     Extract(u8),
     /// Joins its operands, lowest bits first.
     Concat,
-    /// A function of its operands alone, named by its PTX opcode: floating point, mostly.
-    Pure(Name),
-    /// A value with no effect that may differ each time, such as the clock.
-    Arbitrary(Name),
+    /// A function of its operands alone, kept whole: floating point, mostly.
+    Pure(FunctionId),
+    /// A value with no effect that may differ each time, such as the clock, with a name to print.
+    Arbitrary(Source, Name),
     /// `[address]`.
     Load(Access),
     /// `[address, value]`.
     Store(Access),
-    /// `[address, operands..]`, named like `add.u32`. Yields the old contents.
-    Atomic(Access, Name),
+    /// `[address, operands..]`. Yields the old contents.
+    Atomic(Access, Update),
     /// `[address, bytes, mbarrier, data]`: an access to a run of bytes. The `mbarrier` counts only
     /// where the queue [is counted](Queue::is_counted). A read yields a token for its data.
     Span(Access, Transfer),
@@ -50,19 +50,18 @@ pub enum Op {
     Remote,
     /// A step of a protocol.
     Signal(Signal),
-    /// `[mask, value]`: something else that the named lanes do together: [`crate::MATCH`], a
-    /// reduction such as `add.u32`, or a matrix instruction.
-    Lanes(Name),
+    /// `[mask, value]`: something else that the named lanes do together.
+    Lanes(Collective),
     /// A barrier for the whole block. With a vote it takes `[predicate]`.
     Barrier(Fences, Option<Vote>),
     /// `[mask]`: a barrier for the named lanes.
     WarpSync,
     /// `[mask, value, lane]`: the value that another lane holds.
-    Shuffle,
+    Shuffle(AbsentSource),
     /// `[mask, predicate]`.
     Vote(Vote),
-    /// A memory fence, named by its opcode.
-    Fence(Name),
+    /// A memory fence.
+    Fence(Fence),
     /// `[condition]`, which must hold.
     Assert(Claim),
     /// `[condition]`, which the user vouches for; `true` for a kernel's precondition.
@@ -152,8 +151,108 @@ pub struct Access {
     pub lanes: u8,
     /// How it is ordered.
     pub strength: Strength,
-    /// The opcode's words for order and scope, such as `.acquire.gpu`.
-    pub ordering: Name,
+    /// Its order and scope, if it is atomic or volatile.
+    pub ordering: Ordering,
+    /// Whether it sees what the kernel has written. A load through the read-only cache need not.
+    pub coherent: bool,
+}
+
+/// Where an arbitrary value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    /// The lanes that happen to run together.
+    ActiveLanes,
+    /// Whether `mbarrier.try_wait` succeeds.
+    BarrierReady,
+    /// Stands for each element of a copy, so it takes every value.
+    AnyElement,
+    /// How far a box reaches past its first cell. Only 0 surely occurs.
+    Overhang,
+    /// A register that counts cycles.
+    Clock,
+    /// The global timer.
+    Timer,
+    /// Another special register.
+    Register,
+    /// What `printf` returns.
+    Print,
+    /// Anything else.
+    Other,
+}
+
+/// What comes of a shuffle's reading a lane outside its mask or its block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AbsentSource {
+    /// It must not happen.
+    Forbidden,
+    /// The result is undefined, and each use of it asserts [`Claim::Defined`].
+    Tracked,
+}
+
+/// What an atomic operation does to its word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Update {
+    /// The operation.
+    pub operation: Rmw,
+    /// How the word is read, unless it is a float.
+    pub sign: Option<Sign>,
+    /// The new contents, given the old ones and the operands.
+    pub function: FunctionId,
+}
+
+/// The read-modify-write operations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Rmw {
+    Add,
+    And,
+    Or,
+    Xor,
+    Exchange,
+    CompareAndSwap,
+    Increment,
+    Decrement,
+    Min,
+    Max,
+}
+
+/// A warp operation that is no shuffle or vote.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Collective {
+    /// Gives each lane those whose value equals its own.
+    Match,
+    /// Folds the lanes' values with a function.
+    Reduce(FunctionId),
+    /// Needs every lane, of which none may have returned.
+    Matrix,
+    /// Picks a leader.
+    Elect,
+}
+
+/// A memory fence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fence {
+    /// What it is for.
+    pub kind: FenceKind,
+    /// Its order and scope.
+    pub ordering: Ordering,
+    /// The memory that it orders.
+    pub spaces: Fences,
+    /// Its PTX, to print.
+    pub opcode: Name,
+}
+
+/// The accesses that a fence orders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FenceKind {
+    /// All of the generic proxy.
+    Memory,
+    /// The initialisation of `mbarrier`s.
+    BarrierInit,
+    /// Those to shared memory, by `sync_restrict`.
+    Restricted,
+    /// Those of two proxies.
+    Proxy,
 }
 
 /// How an access is ordered.
@@ -216,6 +315,13 @@ pub enum Claim {
     BarrierPair,
     /// An invariant of each loop in its function; `true` if it is only a guess.
     FunctionWide(bool),
+    /// A value does not come from a lane that was absent from a shuffle.
+    Defined {
+        /// Whether this use surely has an effect.
+        observable: bool,
+    },
+    /// No asynchronous copy is under way when the kernel ends.
+    CopiesAwaited,
 }
 
 /// The parts of annotations that speak of more than one thread's values.
@@ -265,46 +371,12 @@ impl Fences {
 impl Access {
     /// A plain scalar access.
     pub fn plain(space: Space, bytes: u8) -> Access {
-        Access { space, bytes, lane: 0, lanes: 1, strength: Strength::Plain, ordering: Name(0) }
+        let (strength, ordering) = (Strength::Plain, Ordering::WEAK);
+        Access { space, bytes, lane: 0, lanes: 1, strength, ordering, coherent: true }
     }
 
     /// Whether it is atomic at some scope.
     pub fn is_atomic(self) -> bool {
         matches!(self.strength, Strength::Atomic | Strength::BlockAtomic)
-    }
-}
-
-impl Op {
-    /// Whether it has no operands and one value throughout a thread. These live in the entry block.
-    pub fn is_leaf(self) -> bool {
-        matches!(self, Op::Const(_) | Op::Parameter(..) | Op::Special(_) | Op::Address(_))
-    }
-
-    /// Whether its value is a function of its operands, and it does nothing else.
-    pub fn is_pure(self) -> bool {
-        use Op::*;
-        self.is_leaf()
-            || matches!(self, Select | Binary(_) | Compare(_) | ZeroExtend | SignExtend)
-            || matches!(self, Extract(_) | Concat | Pure(_) | Remote)
-    }
-
-    /// How it accesses memory, if it does.
-    pub fn access(self) -> Option<Access> {
-        match self {
-            Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => Some(access),
-            Op::Span(access, _) => Some(access),
-            _ => None,
-        }
-    }
-
-    /// Whether it writes memory at its first operand.
-    pub fn writes(self) -> bool {
-        matches!(self, Op::Store(_) | Op::Atomic(..))
-            || matches!(self, Op::Span(_, transfer) if transfer != Transfer::Read)
-    }
-
-    /// Whether the lanes that its first operand names must all execute it.
-    pub fn is_warp_wide(self) -> bool {
-        matches!(self, Op::WarpSync | Op::Shuffle | Op::Vote(_) | Op::Lanes(_))
     }
 }

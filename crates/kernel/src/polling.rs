@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use memory_model::{Order, Scope};
+use memory_model::Order;
 
 use crate::*;
 
@@ -27,21 +27,10 @@ impl Distance {
 impl Kernel {
     /// The order and the scope of an access or a fence. Anything else is weak.
     pub fn ordering(&self, value: Value) -> Ordering {
-        let (words, order) = match (self[value].op, self[value].op.access()) {
-            (Op::Fence(name), _) if self[name].starts_with("membar") => (&self[name], Order::Sc),
-            (Op::Fence(name), _) => (&self[name], Order::AcqRel),
-            (_, Some(access)) if access.is_atomic() => (&self[access.ordering], Order::Relaxed),
-            (_, Some(access)) if access.strength == Strength::Volatile => ("sys", Order::Relaxed),
-            _ => return Ordering::WEAK,
-        };
-        // These fences order only some kinds of access.
-        if ["proxy", "mbarrier", "restrict"].iter().any(|word| words.contains(word)) {
-            return Ordering::WEAK;
-        }
-        let has = |name: &str| words.split('.').any(|word| word == name);
-        Ordering {
-            order: Order::ALL.into_iter().find(|order| has(order.name())).unwrap_or(order),
-            scope: Scope::ALL.into_iter().find(|scope| has(scope.name())).unwrap_or(Scope::Gpu),
+        match (self[value].op, self[value].op.access()) {
+            (Op::Fence(fence), _) if fence.kind == FenceKind::Memory => fence.ordering,
+            (_, Some(access)) if access.strength != Strength::Ghost => access.ordering,
+            _ => Ordering::WEAK,
         }
     }
 
@@ -68,6 +57,10 @@ pub struct Polling {
     /// For each region, whether it is polled.
     regions: Vec<bool>,
     unsteady: Vec<bool>,
+    /// The writes to a word that their thread waits on or polls atomically.
+    hits_polled_word: Vec<bool>,
+    /// The volatile stores of a value that was computed from a read of the same array.
+    updates: Vec<bool>,
 }
 
 impl Polling {
@@ -85,7 +78,13 @@ impl Polling {
     fn find(kernel: &Kernel, flow: &Flow, liberal: bool) -> Polling {
         let none = vec![false; kernel.insts.len()];
         let regions = vec![false; kernel.regions.len()];
-        let mut this = Polling { polls: none.clone(), regions, unsteady: none };
+        let mut this = Polling {
+            polls: none.clone(),
+            regions,
+            unsteady: none.clone(),
+            hits_polled_word: none.clone(),
+            updates: none,
+        };
         let strong = |&value: &Value| {
             matches!(kernel[value].op, Op::Load(_) | Op::Atomic(..))
                 && kernel.ordering(value).is_strong()
@@ -98,7 +97,7 @@ impl Polling {
         let deciding = if fenced {
             kernel.steering()
         } else {
-            kernel.slice(kernel.block_ids().flat_map(|b| test(kernel, b)))
+            kernel.slice(kernel.block_ids().flat_map(|b| kernel.branch_condition(b)))
         };
         let volatile =
             |read: Value| kernel[read].op.access().is_some_and(|access| !access.is_atomic());
@@ -128,11 +127,40 @@ impl Polling {
                 }
             }
         }
+        this.classify_writes(kernel, flow);
         this.unsteady = this.polls.clone();
         if !kernel.handed_over.is_empty() {
             this.find_unsteady(kernel);
         }
         this
+    }
+
+    fn classify_writes(&mut self, kernel: &Kernel, flow: &Flow) {
+        let is_atomic = |value: Value| kernel[value].op.access().is_some_and(Access::is_atomic);
+        let waits = |&read: &Value| {
+            self.polls(read) && (is_atomic(read) || Polling::spins(kernel, flow, read).is_some())
+        };
+        let waiting: Vec<Value> = kernel.values().filter(waits).collect();
+        for write in kernel.values().filter(|&value| kernel[value].op.writes()) {
+            if !self.is_signal(kernel, write) {
+                continue;
+            }
+            let args = &kernel[write].args;
+            self.hits_polled_word[write.index()] =
+                waiting.iter().any(|&poll| kernel.is_same(kernel[poll].args[0], args[0]));
+            let reads_array = |source: &Value| {
+                matches!(kernel[*source].op, Op::Load(_))
+                    && kernel.targets(*source).iter().any(|r| kernel.targets(write).contains(r))
+            };
+            self.updates[write.index()] =
+                !is_atomic(write) && sources(kernel, args[1]).iter().any(reads_array);
+        }
+    }
+
+    /// Whether a store ends a read-modify-write of a polled array that is not atomic. Two such
+    /// that write the same value have lost an update.
+    pub fn is_update(&self, store: Value) -> bool {
+        self.updates[store.index()]
     }
 
     /// Within a barrier interval with no signal in it, no write is handed to a block or from it.
@@ -180,6 +208,15 @@ impl Polling {
         self.regions[region.index()]
     }
 
+    /// Whether a fence orders every space that is polled or handed over.
+    pub fn is_ordered_by(&self, kernel: &Kernel, fence: Value) -> bool {
+        let Op::Fence(Fence { spaces, .. }) = kernel[fence].op else { return false };
+        let regions = (0..kernel.regions.len() as u32).map(RegionId);
+        regions
+            .filter(|region| self.is_polled(*region) || kernel.handed_over.contains(region))
+            .all(|region| spaces.orders(kernel[region].space))
+    }
+
     /// Whether an instruction is a strong access to a region that is polled.
     pub fn is_signal(&self, kernel: &Kernel, value: Value) -> bool {
         kernel[value].op.access().is_some()
@@ -200,8 +237,15 @@ impl Polling {
             self.is_signal(kernel, value)
                 && (op.writes() || self.polls(value) || op.access().is_some_and(Access::is_atomic))
         };
+        // A poll excuses the write that it meets. Two writes must be on a word that is waited on.
+        let overwrites = accesses.iter().all(|&value| kernel[value].op.writes());
+        let is_signalling = !overwrites
+            || accesses.iter().any(|value| self.hits_polled_word[value.index()])
+                && !accesses.iter().any(|&value| self.is_update(value));
         accesses.iter().all(|&value| kernel.is_atomic_across(value, distance))
-            || distance.is_spanned(first, second) && accesses.iter().all(takes_part)
+            || distance.is_spanned(first, second)
+                && accesses.iter().all(takes_part)
+                && is_signalling
     }
 
     /// Whether a read is repeated until its value changes, or until another thread changes it.
@@ -218,23 +262,20 @@ impl Polling {
         let leaves = |block: &BlockId| {
             kernel[*block].exit.successors().iter().any(|&to| !natural.contains(to))
         };
-        let exits = natural.blocks().filter(leaves).flat_map(|block| test(kernel, block));
+        let exits =
+            natural.blocks().filter(leaves).flat_map(|block| kernel.branch_condition(block));
         let deciding: BTreeSet<Value> = exits.flat_map(|test| sources(kernel, test)).collect();
         // A branch within the loop may set the variable that a later one leaves by.
         let is_chosen = |value: &Value| {
             let home = homes[value.index()];
             kernel[*value].op == Op::Phi && natural.contains(home) && home != natural.header
         };
-        let mut tests = natural.blocks().flat_map(|block| test(kernel, block));
+        let mut tests = natural.blocks().flat_map(|block| kernel.branch_condition(block));
         let steers = deciding.contains(&read)
             || deciding.iter().any(is_chosen)
                 && tests.any(|test| sources(kernel, test).contains(&read));
         (steers && !sources(kernel, kernel[read].args[0]).iter().any(varies)).then_some(id)
     }
-}
-
-fn test(kernel: &Kernel, block: BlockId) -> Option<Value> {
-    if let Exit::Branch(condition, ..) = kernel[block].exit { Some(condition) } else { None }
 }
 
 /// A value and those that it is computed from, in registers.
@@ -252,7 +293,7 @@ fn sources(kernel: &Kernel, value: Value) -> BTreeSet<Value> {
 /// word that only atomic operations change. Old code makes data volatile too, which still races.
 fn is_watched(kernel: &Kernel, flow: &Flow, homes: &[BlockId], read: Value) -> bool {
     let decides = |block: &BlockId| {
-        test(kernel, *block).is_some_and(|test| sources(kernel, test).contains(&read))
+        kernel.branch_condition(*block).is_some_and(|test| sources(kernel, test).contains(&read))
     };
     let tests = || kernel.block_ids().filter(decides);
     let is_fence = |value: &Value| matches!(kernel[*value].op, Op::Fence(_));
@@ -264,11 +305,11 @@ fn is_watched(kernel: &Kernel, flow: &Flow, homes: &[BlockId], read: Value) -> b
                 && fences.iter().any(|&fence| flow.dominators.dominates(arm, fence))
         })
     };
-    let changes = |own: &Value| {
-        kernel[*own].op.writes()
-            && kernel.targets(*own).iter().any(|r| kernel.targets(read).contains(r))
+    let changes = |value: &Value| {
+        kernel[*value].op.writes()
+            && kernel.targets(*value).iter().any(|r| kernel.targets(read).contains(r))
     };
-    let atomic = |own: Value| matches!(kernel[own].op, Op::Atomic(..));
+    let atomic = |value: Value| matches!(kernel[value].op, Op::Atomic(..));
     Polling::spins(kernel, flow, read).is_some()
         || tests().any(guards)
         || tests().next().is_some() && kernel.values().filter(changes).all(atomic)

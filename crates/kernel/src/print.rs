@@ -52,17 +52,22 @@ impl Kernel {
             Op::Address(region) => format!("address {}", self[region].name),
             Op::Binary(op) => lower(format!("{op:?}")),
             Op::Compare(op) => lower(format!("{op:?}")),
-            Op::Pure(name) | Op::Arbitrary(name) | Op::Fence(name) => self[name].to_owned(),
+            Op::Pure(function) => self[function].opcode.clone(),
+            Op::Arbitrary(_, name) | Op::Fence(Fence { opcode: name, .. }) => self[name].to_owned(),
             Op::Opaque(name) => format!("opaque \"{}\"", &self[name]),
-            Op::Lanes(name) => format!("lanes.{}", &self[name]),
+            Op::Lanes(Collective::Reduce(function)) => format!("lanes.{}", self[function].opcode),
+            Op::Lanes(collective) => lower(format!("lanes.{collective:?}")),
             Op::Span(access, transfer) => {
                 lower(format!("{transfer:?}.{:?} ", access.strength)) + &regions()
             }
+            Op::Shuffle(_) => "shuffle".to_owned(),
             Op::Signal(signal) => lower(format!("{signal:?}")),
             Op::Barrier(Fences::GRID, None) => "barrier.grid".to_owned(),
             Op::Load(_) => format!("load {}", regions()),
             Op::Store(_) => format!("store {}", regions()),
-            Op::Atomic(_, name) => format!("atomic.{} {}", &self[name], regions()),
+            Op::Atomic(_, update) => {
+                format!("atomic.{} {}", self[update.function].opcode, regions())
+            }
             Op::Barrier(Fences::ALL, None) => "barrier".to_owned(),
             op => lower(format!("{op:?}")),
         };

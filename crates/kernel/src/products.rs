@@ -69,7 +69,7 @@ pub fn mark_overwrites(mut kernel: Kernel) -> Kernel {
         for operand in operands {
             if changes[operand.index()] {
                 let home = homes[operand.index()];
-                let position = kernel[home].insts.iter().position(|&own| own == operand);
+                let position = kernel[home].insts.iter().position(|&inst| inst == operand);
                 let position = position.unwrap_or(0).max(kernel.phis(home).count());
                 let is_phi = kernel[operand].op == Op::Phi;
                 let place = if is_phi { kernel[home].place } else { kernel[operand].place };
@@ -138,7 +138,7 @@ fn unroll_as_optimised(mut kernel: Kernel) -> Kernel {
         }
     }
     if loans(&kernel, BY_VALUE).len() > rolled {
-        kernel.presume("short loops around a `wgmma` that reads registers are unrolled");
+        kernel.presume(Presumption::UnrolledProducts);
     }
     kernel
 }

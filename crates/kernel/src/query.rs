@@ -47,10 +47,20 @@ impl Kernel {
     }
 
     /// Notes something that this form takes for granted.
-    pub fn presume(&mut self, words: &str) {
-        if !self.presumptions.iter().any(|known| known == words) {
-            self.presumptions.push(words.to_owned());
+    pub fn presume(&mut self, presumption: Presumption) {
+        if !self.presumptions.contains(&presumption) {
+            self.presumptions.push(presumption);
         }
+    }
+
+    /// The kind of function that a value applies, if it applies one.
+    pub fn function_kind(&self, value: Value) -> Option<FunctionKind> {
+        if let Op::Pure(function) = self[value].op { Some(self[function].kind) } else { None }
+    }
+
+    /// What a block branches on.
+    pub fn branch_condition(&self, block: BlockId) -> Option<Value> {
+        if let Exit::Branch(condition, ..) = self[block].exit { Some(condition) } else { None }
     }
 
     /// Whether a thread that comes to a block traps, with no choice on the way.
@@ -65,6 +75,13 @@ impl Kernel {
                 (first, _) => return first == Some(Op::Trap),
             }
         }
+    }
+
+    /// Whether every thread traps, as code does that was compiled for another architecture.
+    pub fn always_traps(&self) -> bool {
+        let ends = self.blocks.iter().filter(|block| block.exit == Exit::Return);
+        let traps = ends.map(|block| block.insts.iter().any(|&value| self[value].op == Op::Trap));
+        traps.reduce(|a, b| a && b) == Some(true)
     }
 
     /// For each block, whether it can follow a block without going round a loop. That block does.
@@ -84,14 +101,11 @@ impl Kernel {
         let seen = |region: &RegionId| {
             matches!(self[*region].space, Space::Shared | Space::Global | Space::Generic)
         };
-        match self[value].op {
-            op if let Some(access) = op.access() => {
+        match self[value].op.effects() {
+            Effects { access: Some(access), .. } => {
                 access.strength != Strength::Ghost && self.targets(value).iter().any(seen)
             }
-            op => {
-                op.is_warp_wide()
-                    || matches!(op, Op::Barrier(..) | Op::Signal(_) | Op::Tile(_) | Op::Opaque(_))
-            }
+            effects => effects.reads || effects.party.is_some() || effects.unmodelled,
         }
     }
 
@@ -101,7 +115,7 @@ impl Kernel {
             (Op::Span(_, transfer), _) => transfer == Transfer::Reduce,
             (_, Some(Access { strength: Strength::BlockAtomic, ordering, .. })) => {
                 distance
-                    <= if self[ordering].contains("cluster") {
+                    <= if ordering.scope == memory_model::Scope::Cluster {
                         Distance::Cluster
                     } else {
                         Distance::Block
@@ -182,7 +196,7 @@ impl Kernel {
         let mut written = vec![false; self.regions.len()];
         let mut anything = false;
         for value in self.values() {
-            anything |= matches!(self[value].op, Op::Opaque(_));
+            anything |= self[value].op.effects().unmodelled;
             if self[value].op.writes() {
                 for &region in self.targets(value) {
                     written[region.index()] = true;
@@ -229,10 +243,7 @@ impl Kernel {
         while let Some(value) = pending.pop() {
             if !std::mem::replace(&mut needed[value.index()], true) {
                 pending.extend(&self[value].args);
-                if matches!(
-                    self[value].op,
-                    Op::Load(_) | Op::Atomic(..) | Op::Span(_, Transfer::Read)
-                ) {
+                if self[value].op.effects().reads {
                     for region in self.targets(value) {
                         pending.append(&mut stores[region.index()]);
                     }
@@ -244,17 +255,9 @@ impl Kernel {
 
     /// For each value, whether it feeds an address, a branch, an annotation or a lane mask.
     pub fn steering(&self) -> Vec<bool> {
-        let branches = self.blocks.iter().filter_map(|block| match block.exit {
-            Exit::Branch(condition, ..) => Some(condition),
-            _ => None,
-        });
+        let branches = self.block_ids().filter_map(|block| self.branch_condition(block));
         let operands = self.values().flat_map(|value| {
-            let steering = match self[value].op {
-                Op::Span(..) | Op::Signal(_) => 3,
-                Op::Assert(_) | Op::Assume(_) | Op::Tile(_) => 1,
-                op => (op.is_warp_wide() || op.access().is_some()).into(),
-            };
-            self[value].args.iter().copied().take(steering)
+            self[value].args.iter().copied().take(self[value].op.effects().steering_operands)
         });
         self.slice(branches.chain(operands))
     }
@@ -309,6 +312,13 @@ fn subscripts(mut index: i128, extents: &[u64]) -> String {
 }
 
 impl Region {
+    /// The bytes that an access must stay within, if anything is known of that. Dynamic shared
+    /// memory of unknown size has a start and no end.
+    pub fn extent(&self) -> Option<u64> {
+        let is_dynamic = self.space == Space::Shared && matches!(self.origin, Origin::Symbol(_));
+        self.bytes.or(is_dynamic.then_some(i64::MAX as u64))
+    }
+
     /// The type of one element.
     pub fn element(&self) -> &Type {
         match &self.ty.kind {

@@ -1,6 +1,6 @@
 //! The instructions of asynchronous copies, `mbarrier`s, named barriers and clusters.
 
-use crate::{Fences, Kernel, Op, RegionId, Space, Strength, Value};
+use crate::{Fences, Kernel, Op, RegionId, Space, Value};
 
 /// What tells a thread that an asynchronous access is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -112,15 +112,6 @@ pub enum Signal {
     AwaitKernels,
 }
 
-/// The name of the function that gives the bytes in a tensor map's box.
-pub const BOX_BYTES: &str = "box bytes";
-
-/// The name of the value that says whether `mbarrier.try_wait` succeeds.
-pub(crate) const READY: &str = "mbarrier.try_wait";
-
-/// The name of a register that `wgmma` writes, as a function of its [`Signal::Product`].
-pub(crate) const ACCUMULATOR: &str = "wgmma";
-
 /// No card has clusters of more blocks.
 pub const LARGEST_CLUSTER: u32 = 16;
 
@@ -165,34 +156,6 @@ impl Tile {
             address ^ (line & (per_row - 1)) << 4
         };
         (0..depth * u64::from(self.rows)).map(place)
-    }
-}
-
-impl Op {
-    /// What ends it, if it is an access that runs beside its thread.
-    pub fn queue(self) -> Option<Queue> {
-        match (self, self.access().map(|access| access.strength)) {
-            (Op::Tile(_), _) => Some(Queue::Product),
-            (_, Some(Strength::Deferred(queue))) => Some(queue),
-            _ => None,
-        }
-    }
-
-    /// Whether it is a step at a barrier that need not be the whole block's.
-    pub fn is_partial_barrier(self) -> bool {
-        use Signal::*;
-        match self {
-            Op::Signal(Commit(_) | Drain(..) | ProxyFence(_) | AwaitKernels) => false,
-            Op::Signal(Product(_) | Consume(_) | Lend(_) | Overwrite(_)) => false,
-            op => matches!(op, Op::Signal(_)),
-        }
-    }
-
-    /// Whether it belongs to a protocol that is more than barriers of whole blocks and warps.
-    pub fn is_protocol(self) -> bool {
-        self.queue().is_some()
-            || matches!(self, Op::Signal(signal) if signal != Signal::AwaitKernels)
-            || self == Op::Remote
     }
 }
 

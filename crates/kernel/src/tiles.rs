@@ -12,7 +12,7 @@ const RESERVED: &str = "%reserved_smem_offset_1";
 
 /// The same kernel with signals for its tiles' barriers, if it has any and all are understood.
 pub fn model(kernel: Kernel) -> Kernel {
-    let is_start = |inst: &Inst| matches!(inst.op, Op::Pure(name) if &kernel[name] == RESERVED);
+    let is_start = |inst: &Inst| matches!(inst.op, Op::Pure(function) if kernel[function].kind == FunctionKind::ReservedShared);
     let is_atomic = |inst: &Inst| matches!(inst.op, Op::Atomic(access, _) if access.strength == Strength::BlockAtomic);
     if !kernel.insts.iter().any(is_start) || !kernel.insts.iter().any(is_atomic) {
         return kernel;
@@ -39,14 +39,14 @@ pub fn model(kernel: Kernel) -> Kernel {
         let args: Arguments = args.iter().map(|&arg| read(b, arg)).collect();
         Some(b.push(*op, &args, placed[value].width))
     });
-    modelled.presume("it does not matter which warp of a tile comes to a collective last");
+    modelled.presume(Presumption::TileCollectives);
     modelled
 }
 
 /// What each instruction that deals with the reserved memory becomes.
 fn recognise(kernel: &Kernel) -> Option<FxHashMap<Value, (Op, Arguments)>> {
     let is_reserved =
-        |own: &Region| matches!(&own.origin, Origin::Symbol(name) if name == RESERVED);
+        |region: &Region| matches!(&region.origin, Origin::Symbol(name) if name == RESERVED);
     let reserved = RegionId(kernel.regions.iter().position(is_reserved)? as u32);
     let (users, mut changes) = (kernel.users(), FxHashMap::default());
     let signal = |step| Op::Signal(Signal::Warps(step));
@@ -58,10 +58,10 @@ fn recognise(kernel: &Kernel) -> Option<FxHashMap<Value, (Op, Arguments)>> {
         let change = match op {
             Op::Load(_) if !access.is_atomic() => (Op::Load(ghost), args.clone()),
             Op::Store(_) if !access.is_atomic() => (Op::Store(ghost), args.clone()),
-            Op::Atomic(_, name) if &kernel[name] == "or.b32" => {
+            Op::Atomic(_, Update { operation: Rmw::Or, .. }) if access.bytes == 4 => {
                 (signal(TileStep::Arrive), args.clone())
             }
-            Op::Atomic(_, name) if &kernel[name] == "and.b32" => {
+            Op::Atomic(_, Update { operation: Rmw::And, .. }) if access.bytes == 4 => {
                 (signal(TileStep::Keep), args.clone())
             }
             Op::Load(_) => {

@@ -146,7 +146,9 @@ fn peel(kernel: &Kernel, loops: &[(&Loop, usize)], rewrite: Rewrite<'_>) -> Kern
     let around = |block: BlockId| loops.iter().find(|(natural, _)| natural.contains(block));
     let copies: Vec<Vec<BlockId>> = kernel
         .block_ids()
-        .map(|block| (0..=around(block).map_or(0, |own| own.1)).map(|_| b.new_block()).collect())
+        .map(|block| {
+            (0..=around(block).map_or(0, |peeled| peeled.1)).map(|_| b.new_block()).collect()
+        })
         .collect();
     b.end(Exit::Jump(copies[0][0]), copies[0][0]);
     let leaf = |b: &mut Builder, value: Value| b.push(kernel[value].op, &[], kernel[value].width);

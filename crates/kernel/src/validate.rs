@@ -58,7 +58,7 @@ impl Kernel {
             (Op::Get(_) | Op::Set(_) | Op::Ghost(Ghost::Begin), _) => false,
             (Op::Const(bits), []) => bits <= mask(width),
             (Op::Undefined | Op::Parameter(..) | Op::Special(_) | Op::Address(_), []) => width > 0,
-            (Op::Phi, all) => all.iter().all(|&own| own == width),
+            (Op::Phi, all) => all.iter().all(|&operand| operand == width),
             (Op::Select, &[1, a, b]) => a == width && b == width,
             (Op::Binary(Binary::Shl | Binary::Shr(_)), &[a, b]) => a == width && b == 32,
             (Op::Binary(_), &[a, b]) => a == width && b == width,
@@ -75,8 +75,8 @@ impl Kernel {
             (Op::Span(..), [64, 32, ..]) | (Op::Tile(_), [64]) | (Op::Signal(_), _) => true,
             (Op::Remote, &[address, 32]) => address == width,
             (Op::Lanes(_), [32, _]) => true,
-            (Op::WarpSync, [32]) | (Op::Vote(_), [32, 1]) | (Op::Shuffle, [32, 32, 32]) => true,
-            (Op::StartCopy | Op::Pure(_) | Op::Arbitrary(_) | Op::Opaque(_) | Op::Ghost(_), _) => {
+            (Op::WarpSync, [32]) | (Op::Vote(_), [32, 1]) | (Op::Shuffle(_), [32, 32, 32]) => true,
+            (Op::StartCopy | Op::Pure(_) | Op::Arbitrary(..) | Op::Opaque(_) | Op::Ghost(_), _) => {
                 true
             }
             _ => false,

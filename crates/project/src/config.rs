@@ -217,12 +217,20 @@ impl Reader<'_> {
             "cluster" => settings.cluster = Some(self.cluster(entry)?),
             "boxes" => {
                 for entry in entries(self.table(entry)?) {
-                    let bytes =
-                        entry.value.as_integer().filter(|bytes| (1..=1 << 18).contains(bytes));
-                    let bytes =
-                        bytes.ok_or_else(|| self.expected(&entry, "from 1 to 262,144 bytes"))?;
+                    let bytes = entry.value.as_integer().map(|bytes| bytes.to_string());
+                    let shape = entry
+                        .value
+                        .as_str()
+                        .or(bytes.as_deref())
+                        .and_then(|text| text.parse().ok());
+                    let shape = shape.ok_or_else(|| {
+                        self.expected(
+                            &entry,
+                            "from 1 to 262,144 bytes, or a shape like \"64x32:4\"",
+                        )
+                    })?;
                     let name = Item { text: entry.key.get().to_owned(), span: Some(entry.span()) };
-                    settings.boxes.push((name, bytes as u32));
+                    settings.boxes.push((name, shape));
                 }
             }
             "shared" => {

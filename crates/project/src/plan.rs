@@ -142,11 +142,11 @@ impl Planner<'_> {
             self.note(item, lacking.map(|name| format!("unknown pointer `{name}`")));
             launch.options.aliases.extend(lacking.is_none().then(|| names.clone().into()));
         }
-        for (item, bytes) in layers.iter().rev().flat_map(|layer| &layer.boxes) {
+        for (item, shape) in layers.iter().rev().flat_map(|layer| &layer.boxes) {
             let known = self.instance.has_array(&item.text);
             self.note(item, (!known).then(|| format!("unknown tensor map `{}`", item.text)));
             if known && launch.options.boxes.iter().all(|own| own.0 != item.text) {
-                launch.options.boxes.push((item.text.clone(), *bytes));
+                launch.options.boxes.push((item.text.clone(), shape.clone()));
             }
         }
         // Only the numbers that are used are kept, so that the cache outlives edits of the others.

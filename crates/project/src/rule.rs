@@ -36,7 +36,7 @@ pub struct Settings {
     pub cluster: Option<[u32; 3]>,
     pub shared: Option<u64>,
     /// The names of tensor maps, each with the bytes of its box.
-    pub boxes: Vec<(Item, u32)>,
+    pub boxes: Vec<(Item, verify::BoxShape)>,
     pub arguments: Vec<Argument>,
     pub assumptions: Vec<Item>,
     /// Each is written `name=other`.

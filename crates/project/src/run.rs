@@ -391,7 +391,7 @@ impl Session<'_> {
             let proved = instance
                 .verify(&launch.options, host)
                 .map_err(|error| self.blame(error, launch))?;
-            let broken = proved.iter().any(|report| report.is_fleeting(launch.options.timeout));
+            let broken = proved.iter().any(|report| report.is_fleeting);
             entry.iter().filter(|_| !broken).for_each(|(cache, key)| cache.put(key, &proved));
             (outcome.proved, outcome.fleeting) =
                 (outcome.proved + proved.len(), outcome.fleeting || broken);
@@ -403,10 +403,8 @@ impl Session<'_> {
     }
 
     /// Points a contradiction at the lines that went into it.
-    fn blame(&self, mut error: Diagnostic, launch: &Launch) -> Diagnostic {
-        if !error.message().starts_with(verify::CONTRADICTION) {
-            return error;
-        }
+    fn blame(&self, error: verify::Error, launch: &Launch) -> Diagnostic {
+        let verify::Error::Contradiction(mut error) = error else { return error.into() };
         let (source, mut lines) = (&self.run.config.source, HashSet::new());
         for span in launch.items.iter().rev().filter_map(|item| item.span.clone()) {
             if lines.len() < 8 && lines.insert(source.position(span.start).0) {

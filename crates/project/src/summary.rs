@@ -29,7 +29,7 @@ fn cause(kernel: &KernelReport) -> String {
     match of(FindingKind::Unsupported).or(of(FindingKind::Limit)) {
         _ if kernel.verdict != Verdict::Unknown => String::new(),
         _ if kernel.holds_if.is_some() => "holds if a condition does; see --suggest".to_owned(),
-        _ if kernel.is_stub() => TRAPS.to_owned(),
+        _ if kernel.is_stub => TRAPS.to_owned(),
         Some(finding) => finding.message.clone(),
         None => match suspect.map(|finding| finding.kind) {
             Some(FindingKind::Race) => "a race was neither ruled out nor replayed",

@@ -23,9 +23,9 @@ pub fn of(unit: &Unit) -> Result<Vec<Unit>, Diagnostic> {
 pub fn drop_stubs(file: &mut [Checked]) {
     let name = |kernel: &KernelReport| crate::rule::without_build(&kernel.name);
     let kernels = file.iter().flat_map(|own| &own.result).flat_map(|report| &report.kernels);
-    let real: HashSet<String> = kernels.filter(|kernel| !kernel.is_stub()).map(name).collect();
+    let real: HashSet<String> = kernels.filter(|kernel| !kernel.is_stub).map(name).collect();
     for checked in file {
-        checked.retain(|kernel| !kernel.is_stub() || !real.contains(&name(kernel)));
+        checked.retain(|kernel| !kernel.is_stub || !real.contains(&name(kernel)));
     }
 }
 

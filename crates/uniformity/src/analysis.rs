@@ -181,9 +181,9 @@ impl<'k> Uniformity<'k> {
             Op::Remote => Variance::maybe(BLOCKS),
             Op::Phi => self.joins[block.index()],
             Op::Undefined
-            | Op::Arbitrary(_)
+            | Op::Arbitrary(..)
             | Op::Atomic(..)
-            | Op::Shuffle
+            | Op::Shuffle(_)
             | Op::Vote(_)
             | Op::Lanes(_)
             | Op::Signal(_)
@@ -204,9 +204,35 @@ impl<'k> Uniformity<'k> {
                 }
                 Variance::default()
             }
-            _ => Variance::default(),
+            // The others vary as their operands do, or have no value.
+            Op::Const(_)
+            | Op::Parameter(..)
+            | Op::Special(_)
+            | Op::Address(_)
+            | Op::Select
+            | Op::Binary(_)
+            | Op::Compare(_)
+            | Op::ZeroExtend
+            | Op::SignExtend
+            | Op::Extract(_)
+            | Op::Concat
+            | Op::Pure(_)
+            | Op::Store(_)
+            | Op::Tile(_)
+            | Op::Barrier(_, None)
+            | Op::WarpSync
+            | Op::Fence(_)
+            | Op::Assert(_)
+            | Op::Assume(_)
+            | Op::StartCopy
+            | Op::AwaitCopies
+            | Op::Print
+            | Op::Trap
+            | Op::Opaque(_)
+            | Op::Get(_)
+            | Op::Set(_) => Variance::default(),
         };
-        if inst.op.writes() || matches!(inst.op, Op::Opaque(_)) {
+        if inst.op.writes() || inst.op.effects().unmodelled {
             let targets = kernel.targets(value);
             let anywhere =
                 targets.is_empty() || targets.iter().any(|&r| kernel[r].origin == Origin::Unknown);

@@ -99,8 +99,8 @@ impl Coarsening {
             };
             let what = match (inst.op, inst.op.access()) {
                 (Op::Opaque(name), _) => &kernel[name],
-                (Op::Arbitrary(name), _)
-                    if !kernel[name].starts_with("%clock") && &kernel[name] != "printf" =>
+                (Op::Arbitrary(source, _), _)
+                    if !matches!(source, Source::Clock | Source::Print) =>
                 {
                     "an instruction that depends on the warp"
                 }
@@ -335,7 +335,7 @@ impl Merger<'_> {
                     .collect();
                 let op = if vote == Vote::All { Binary::And } else { Binary::Or };
                 let merged =
-                    votes[1..].iter().fold(votes[0], |all, &own| self.b.binary(op, all, own));
+                    votes[1..].iter().fold(votes[0], |all, &vote| self.b.binary(op, all, vote));
                 let outcome = self.b.push(kernel[value].op, &[merged], 1);
                 self.define(value, 0..factor, outcome);
             }

@@ -256,7 +256,7 @@ impl Uniformity<'_> {
             Op::Load(_) => format!("the contents of `{}`", kernel[kernel.targets(value)[0]].name),
             Op::Atomic(..) => "the result of an atomic".to_owned(),
             Op::Undefined => "an uninitialised variable".to_owned(),
-            Op::Shuffle | Op::Vote(_) => "a warp operation".to_owned(),
+            Op::Shuffle(_) | Op::Vote(_) => "a warp operation".to_owned(),
             _ => "a value that is not modelled".to_owned(),
         };
         (lines, cause)

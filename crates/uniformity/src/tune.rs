@@ -38,18 +38,18 @@ impl Trial {
         let close = |a: f64, b: f64| {
             (a - b).abs() <= 1e-3 * a.abs().max(b.abs()).max(1.0) || a.is_nan() && b.is_nan()
         };
-        self.outputs.iter().zip(&other.outputs).all(|((own, float), (theirs, _))| {
+        self.outputs.iter().zip(&other.outputs).all(|((ours, float), (theirs, _))| {
             let double =
                 |pair: &[u32]| f64::from_bits(u64::from(pair[1]) << 32 | u64::from(pair[0]));
             match float {
-                Some(4) => own.iter().zip(theirs).all(|(&a, &b)| {
+                Some(4) => ours.iter().zip(theirs).all(|(&a, &b)| {
                     a == b || close(f32::from_bits(a).into(), f32::from_bits(b).into())
                 }),
-                Some(8) => own
+                Some(8) => ours
                     .chunks_exact(2)
                     .zip(theirs.chunks_exact(2))
                     .all(|(a, b)| a == b || close(double(a), double(b))),
-                _ => own == theirs,
+                _ => ours == theirs,
             }
         })
     }
@@ -153,7 +153,7 @@ impl Bench {
                 .iter_mut()
                 .skip(field.offset as usize)
                 .take(field.ty.bytes as usize);
-            slot.zip(bits).for_each(|(byte, own)| *byte = own);
+            slot.zip(bits).for_each(|(byte, given)| *byte = given);
         }
         Ok(Bench {
             device: device.clone(),

@@ -39,10 +39,12 @@ impl Declaration {
         let start = words(&text[..end]).filter(|word| word.1 == name).last()?.0;
         let (parameters, rest) = list(text[start + name.len()..].trim_start())?;
         let has_statements =
-            rest.split_once('{').is_some_and(|own| !own.1.trim_start().starts_with('}'));
+            rest.split_once('{').is_some_and(|halves| !halves.1.trim_start().starts_with('}'));
         let unrestricted = parameters
             .into_iter()
-            .filter(|own| own.contains('*') && !own.to_lowercase().contains("restrict"))
+            .filter(|parameter| {
+                parameter.contains('*') && !parameter.to_lowercase().contains("restrict")
+            })
             .filter_map(declared_name);
         let head = &text[text[..start].rfind([';', '{', '}']).unwrap_or(0)..start];
         let constants = template_parameters(head).unwrap_or_default().into_iter().zip(arguments);

@@ -2,13 +2,11 @@
 
 pub(crate) mod misuse;
 
-use kernel::interpret::{Fault, ThreadId, Touch};
-use kernel::{Kernel, Location, Op, Transfer, Value};
+use kernel::Location;
+use kernel::interpret::ThreadId;
+use logic::{Audit, Limit};
 use report::Verdict;
 use serde::{Deserialize, Serialize};
-
-use crate::proof::Doubt;
-use crate::replay::{Event, Evidence};
 
 /// The result for one file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +48,36 @@ pub struct KernelReport {
     pub launch: Option<String>,
     /// For a kernel that holds, whether it still does when an output is one of its inputs.
     pub in_place: Vec<InPlace>,
+    /// The obligations that are open, for `unknown`; or all, if they were asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub obligations: Vec<ObligationReport>,
+    /// What the audit found, if there was one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audit: Option<Audit>,
+    /// Whether the timeout stopped any work, so that another run may give another result.
+    #[serde(default)]
+    pub timed_out: bool,
+    /// Whether the clock or a dying solver had a say in it, so that it must not be kept.
+    #[serde(skip)]
+    pub is_fleeting: bool,
+    /// Whether the kernel is empty, or only traps, on this architecture.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_stub: bool,
+}
+
+/// Some things that had to be proved, of one kind and about the same lines.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ObligationReport {
+    /// What they claim.
+    pub claim: String,
+    /// The array, for a race or an index.
+    pub array: Option<String>,
+    /// The source lines.
+    pub locations: Vec<Location>,
+    /// How many there are.
+    pub count: u64,
+    /// Each rule that was used, with its engine. There is none if they are open.
+    pub discharged_by: Vec<String>,
 }
 
 /// The verdict when two pointer parameters are equal.
@@ -78,6 +106,11 @@ impl KernelReport {
             seconds: 0.0,
             launch: None,
             in_place: Vec::new(),
+            obligations: Vec::new(),
+            audit: None,
+            timed_out: false,
+            is_fleeting: false,
+            is_stub: false,
         }
     }
 }
@@ -112,10 +145,14 @@ pub enum FindingKind {
     NarrowScope,
     /// The asynchronous proxy may not see an earlier write.
     MissingProxyFence,
-    /// Accumulators are used before their `wgmma` is waited for.
+    /// Asynchronous work is not waited for.
     MissingWait,
     /// Another block's shared memory is accessed when that block may not be running.
     BlockNotRunning,
+    /// A thread returns before a barrier, and counts as arrived. A note.
+    ExitedThread,
+    /// A load through the read-only cache, or of a surface, follows the kernel's own write.
+    StaleRead,
     /// Something is not modelled.
     Unsupported,
     /// The proof was cut short.
@@ -127,7 +164,10 @@ impl FindingKind {
     pub fn is_note(self) -> bool {
         matches!(
             self,
-            FindingKind::SameValueWrites | FindingKind::SplitBarrier | FindingKind::ExitedLane
+            FindingKind::SameValueWrites
+                | FindingKind::SplitBarrier
+                | FindingKind::ExitedLane
+                | FindingKind::ExitedThread
         )
     }
 
@@ -140,6 +180,7 @@ impl FindingKind {
                 | FindingKind::MissingFence
                 | FindingKind::NarrowScope
                 | FindingKind::MissingProxyFence
+                | FindingKind::StaleRead
         )
     }
 }
@@ -163,6 +204,9 @@ pub struct Finding {
     pub fix: Option<Fix>,
     /// For a missing fence or a narrow scope, a litmus test whose outcome is the fault.
     pub litmus: Option<String>,
+    /// Whether more time, or a smaller launch, may settle it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exhausted: bool,
     /// Whether a baseline accepts it.
     pub accepted: bool,
 }
@@ -217,29 +261,8 @@ pub(crate) fn tuple(values: [u32; 3], neutral: u32) -> String {
     }
 }
 
-pub(crate) fn site(kernel: &Kernel, inst: Value, thread: Option<ThreadId>, what: &str) -> Site {
-    let who = thread.map_or(String::new(), |id| {
-        format!("thread {} of block {} ", tuple(id.thread, 0), tuple(id.block, 0))
-    });
-    let place = Some(kernel[inst].place)
-        .filter(|&place| place != Default::default())
-        .unwrap_or(kernel.place);
-    Site { location: kernel.places.locate(place), label: format!("{who}{what}"), thread }
-}
-
-fn verb(kernel: &Kernel, inst: Value) -> &'static str {
-    match kernel[inst].op {
-        Op::Store(_) => "writes",
-        Op::Atomic(..) | Op::Span(_, Transfer::Reduce) => "atomically updates",
-        op if op.queue().is_some() && op.writes() => "asynchronously writes",
-        op if op.queue().is_some() => "asynchronously reads",
-        op if op.writes() => "writes",
-        _ => "reads",
-    }
-}
-
 impl Finding {
-    fn new(
+    pub(crate) fn new(
         kind: FindingKind,
         array: Option<String>,
         confirmed: bool,
@@ -272,6 +295,13 @@ impl Finding {
             (FindingKind::ExitedLane, false) => {
                 "a mask may name a lane that has returned".to_owned()
             }
+            (FindingKind::ExitedThread, false) => "a thread may return before a barrier".to_owned(),
+            (FindingKind::StaleRead, true) => {
+                format!("a cached read of `{name}` need not see the kernel's own write")
+            }
+            (FindingKind::StaleRead, false) => {
+                format!("a cached read of `{name}` may follow the kernel's own write")
+            }
             // Their messages come from their details.
             _ => String::new(),
         };
@@ -285,6 +315,7 @@ impl Finding {
             fix: None,
             litmus: None,
             accepted: false,
+            exhausted: false,
         }
     }
 
@@ -293,85 +324,14 @@ impl Finding {
         self.confirmed && self.witness.as_ref().is_none_or(|witness| witness.tables.is_empty())
     }
 
+    pub(crate) fn exhausted(limit: Limit) -> Finding {
+        Finding { exhausted: true, ..Finding::limit(&limit.to_string()) }
+    }
+
     pub(crate) fn limit(cause: &str) -> Finding {
         Finding {
             message: cause.to_owned(),
             ..Finding::new(FindingKind::Limit, None, false, Vec::new())
         }
-    }
-
-    pub(crate) fn suspected(kernel: &Kernel, doubt: &Doubt) -> Finding {
-        let array = doubt.region.map(|region| kernel[region].name.clone());
-        let sites = match doubt.kind {
-            kind if kind.is_collision() => {
-                let threads = doubt.insts.iter().zip(["one thread", "another"]);
-                threads
-                    .map(|(&inst, who)| {
-                        site(kernel, inst, None, &format!("{who} {} it here", verb(kernel, inst)))
-                    })
-                    .collect()
-            }
-            _ => vec![site(kernel, doubt.insts[0], None, "")],
-        };
-        let finding = Finding::new(doubt.kind, array, false, sites);
-        if doubt.kind == FindingKind::Unsupported {
-            Finding { message: format!("not modelled: {}", doubt.detail), ..finding }
-        } else if finding.message.is_empty() {
-            Finding { message: format!("not ruled out: {}", doubt.detail), ..finding }
-        } else {
-            finding
-        }
-    }
-
-    pub(crate) fn confirmed(kernel: &Kernel, evidence: &Evidence) -> Finding {
-        let touched = |touch: Touch| {
-            let what = format!(
-                "{} `{}`",
-                verb(kernel, touch.inst),
-                kernel[touch.region].describe(touch.offset)
-            );
-            site(kernel, touch.inst, Some(touch.thread), &what)
-        };
-        let (region, sites) = match evidence.event {
-            Event::Collision(collision) => (
-                Some(collision.first.region),
-                vec![touched(collision.first), touched(collision.second)],
-            ),
-            Event::Fault(Fault::Bounds(touch)) => (Some(touch.region), vec![touched(touch)]),
-            Event::Fault(Fault::Assertion(thread, inst)) => {
-                (None, vec![site(kernel, inst, Some(thread), "finds this false")])
-            }
-            Event::Fault(Fault::Misuse(what, (thread, inst), other)) => {
-                let words = misuse::words(what);
-                let mut sites = vec![site(kernel, inst, Some(thread), words.own)];
-                sites.extend(other.map(|(other, at)| {
-                    site(
-                        kernel,
-                        at.unwrap_or(inst),
-                        Some(other),
-                        if at.is_some() { words.other } else { "ends without coming here" },
-                    )
-                }));
-                let finding = Finding::new(words.kind, None, true, sites);
-                let (message, witness) = (words.message.to_owned(), Some(evidence.witness.clone()));
-                return Finding { message, witness, ..finding };
-            }
-            Event::Fault(Fault::Divergence { waiting, other, .. }) => {
-                let what = match other.1 {
-                    None => "ends without coming here",
-                    Some(same) if same == waiting.1 => "waits here in another iteration",
-                    Some(_) => "waits here",
-                };
-                let theirs = site(kernel, other.1.unwrap_or(waiting.1), Some(other.0), what);
-                (None, vec![site(kernel, waiting.1, Some(waiting.0), "waits here"), theirs])
-            }
-        };
-        let array = region.map(|region| kernel[region].name.clone());
-        let mut finding = Finding::new(evidence.event.kind(), array, true, sites);
-        if !evidence.witness.tables.is_empty() {
-            let tables = evidence.witness.tables.join("` and `");
-            finding.message += &format!(" for some contents of `{tables}`");
-        }
-        Finding { witness: Some(evidence.witness.clone()), ..finding }
     }
 }

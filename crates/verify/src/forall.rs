@@ -8,10 +8,7 @@ use kernel::RegionId;
 use kernel::interpret::{Memory, Series};
 
 use crate::inputs::Inputs;
-use crate::logic::{
-    Answer, Bound, Effort, Model, Node, Prover, Quantified, Range, Role, Term, Terms,
-};
-use crate::proof::Proof;
+use logic::{Answer, Bound, Effort, Model, Node, Prover, Quantified, Range, Role, Term, Terms};
 
 /// How often a formula for the arrays is corrected at an index where it fails.
 const CORRECTIONS: usize = 12;
@@ -83,20 +80,28 @@ impl Template {
     }
 }
 
-/// Gives the prover the quantified assumptions, once all facts about their arrays are known.
-pub fn install(inputs: &mut Inputs<'_>, prover: &mut Prover) {
-    // A fact that came later may have changed the symbol that stands for an array.
-    for quantified in std::mem::take(&mut inputs.quantified) {
-        let renewed = quantified.map(|root| inputs.renew(root, &mut prover.terms));
-        inputs.quantified.push(renewed);
-    }
-    inputs.assumed = inputs.renew(inputs.assumed, &mut prover.terms);
-    prover.quantified = inputs.quantified.clone();
+/// What reasoning about whole arrays needs of a proof.
+pub struct Quantifiers<'q, 'k> {
+    pub inputs: &'q mut Inputs<'k>,
+    pub prover: &'q mut Prover,
+    pub templates: &'q mut Vec<Template>,
 }
 
-impl Proof<'_, '_> {
+impl Quantifiers<'_, '_> {
+    /// Gives the prover the quantified assumptions, once all facts about their arrays are known.
+    pub fn install(&mut self) {
+        let (inputs, terms) = (&mut *self.inputs, &mut self.prover.terms);
+        // A fact that came later may have changed the symbol that stands for an array.
+        for quantified in std::mem::take(&mut inputs.quantified) {
+            let renewed = quantified.map(|root| inputs.renew(root, terms));
+            inputs.quantified.push(renewed);
+        }
+        inputs.assumed = inputs.renew(inputs.assumed, terms);
+        self.prover.quantified = inputs.quantified.clone();
+    }
+
     /// What is said of neighbours may order all elements, which takes induction to see.
-    pub(crate) fn chain_neighbours(&mut self) {
+    pub fn chain_neighbours(&mut self) {
         for quantified in self.inputs.quantified.clone() {
             let [Bound { variable, low, high }] = quantified.bounds[..] else { continue };
             let triggers = quantified.triggers(variable, &mut self.prover.terms);
@@ -110,8 +115,8 @@ impl Proof<'_, '_> {
                     let terms = &mut self.prover.terms;
                     let fall = terms.combine(&[(own.element, sign), (next.element, -sign)], -1);
                     let falls = [quantified.covers(&[variable], terms), terms.non_negative(fall)];
-                    let falls = terms.and(&falls);
-                    if !self.refutes(falls, Effort::Moderate) {
+                    let falls = terms.and(&[falls[0], falls[1], self.inputs.assumed]);
+                    if !self.prover.refutes(falls, Effort::Brief) {
                         continue;
                     }
                     let terms = &mut self.prover.terms;
@@ -137,7 +142,7 @@ impl Proof<'_, '_> {
     }
 
     /// Whether the assumptions can hold with an element in each range that can have one.
-    pub(crate) fn quantifiers_can_hold(&mut self) -> Answer {
+    pub fn can_hold(&mut self) -> Answer {
         let mut wanted = vec![self.inputs.assumed];
         for quantified in self.inputs.quantified.clone() {
             let terms = &mut self.prover.terms;
@@ -186,7 +191,7 @@ impl Proof<'_, '_> {
         let variables: Vec<Term> =
             inputs.quantified.iter().flat_map(Quantified::variables).collect();
         let is_bound = |terms: &Terms, term: Term| {
-            terms.subterms(&[term]).iter().any(|own| variables.contains(own))
+            terms.subterms(&[term]).iter().any(|term| variables.contains(term))
         };
         let mut lengths: Vec<i128> = Vec::new();
         for term in terms.subterms(&roots) {
@@ -217,7 +222,7 @@ impl Proof<'_, '_> {
                 let symbol = terms.timeless_symbol(Role::Input, Range::new(-most, most));
                 terms.apply(symbol, &[])
             };
-            let position = self.templates.iter().position(|own| own.key() == key);
+            let position = self.templates.iter().position(|template| template.key() == key);
             let position = position.unwrap_or_else(|| {
                 let cycles = lengths.iter().filter(|_| !linear);
                 self.templates.push(Template {
@@ -233,7 +238,8 @@ impl Proof<'_, '_> {
                 });
                 self.templates.len() - 1
             });
-            let known = self.templates[position].exceptions.iter().any(|own| own.0 == index);
+            let known =
+                self.templates[position].exceptions.iter().any(|exception| exception.0 == index);
             if !linear && !known && !is_bound(terms, index) && terms.elements(&[index]).is_empty() {
                 self.templates[position].exceptions.push((index, unknown(terms)));
             }
@@ -245,7 +251,7 @@ impl Proof<'_, '_> {
         let (inputs, templates, mut fits) = (&self.inputs, &self.templates, Vec::new());
         let term = self.prover.terms.map_elements(root, |terms, element, offset| {
             let (key, index) = locate(inputs, terms, element, offset)?;
-            let template = templates.iter().find(|own| own.key() == key)?;
+            let template = templates.iter().find(|template| template.key() == key)?;
             let value = template.value(index, terms);
             fits.push(terms.inside(value, template.range));
             fits.push(inputs.within_bounds(element, value, terms));
@@ -255,11 +261,11 @@ impl Proof<'_, '_> {
     }
 
     /// A solution of a formula that also says what each element of the quantified arrays is.
-    pub(crate) fn with_whole_arrays(&mut self, formula: Term) -> Option<Model> {
+    pub fn with_whole_arrays(&mut self, formula: Term) -> Option<Model> {
         self.make_templates(formula);
         let (formula, fits) = self.templated(formula);
         let (terms, mut parts) = (&mut self.prover.terms, vec![formula, fits]);
-        for template in &self.templates {
+        for template in self.templates.iter() {
             let (distinct, sorted) = (&self.inputs.distinct, &self.inputs.sorted);
             let flat = terms.zero(template.step);
             parts.extend(distinct.contains(&template.region).then(|| terms.not(flat)));
@@ -285,7 +291,7 @@ impl Proof<'_, '_> {
                 parts.extend(self.breach(rule, &mut model)?);
             }
             if parts.len() == count {
-                for template in &self.templates {
+                for template in self.templates.iter() {
                     self.prover.terms.evaluate(template.first, &mut model);
                 }
                 return Some(model);
@@ -312,23 +318,11 @@ impl Proof<'_, '_> {
             Answer::Impossible => Some(None),
             Answer::Possible(mut place) => {
                 let terms = &mut self.prover.terms;
-                let value = |&own: &Term| terms.evaluate(own, &mut place).map(|at| terms.int(at));
+                let value = |&term: &Term| terms.evaluate(term, &mut place).map(|at| terms.int(at));
                 let values: Vec<Term> = variables.iter().map(value).collect::<Option<_>>()?;
                 Some(Some(rule.at(&values, terms)))
             }
             Answer::Unknown => None,
         }
-    }
-}
-
-impl Quantified {
-    /// What it says of the last value of each variable.
-    fn body_at_end(&self, terms: &mut Terms) -> Term {
-        let mut pairs: Vec<(Term, Term)> = Vec::new();
-        for bound in &self.bounds {
-            let end = terms.replace(bound.high, &pairs);
-            pairs.push((bound.variable, terms.offset(end, -1)));
-        }
-        self.at(&pairs.into_iter().map(|pair| pair.1).collect::<Vec<_>>(), terms)
     }
 }

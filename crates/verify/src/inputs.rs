@@ -3,9 +3,10 @@
 use kernel::*;
 use rustc_hash::FxHashMap;
 
-use crate::logic::{Quantified, Range, Role, Symbol, TRUE, Term, Terms};
+use crate::assumption::Assumption;
 use crate::magic::Divider;
-use crate::{Names, Options};
+use crate::options::{Names, Options};
+use logic::{Quantified, Range, Role, Symbol, TRUE, Term, Terms};
 
 const MOST_THREADS: i128 = 1024;
 const LONGEST_AXIS: i128 = (1 << 31) - 1;
@@ -34,8 +35,8 @@ pub struct Inputs<'k> {
     pub arguments: Vec<Argument>,
     /// All that is assumed, of both threads.
     pub assumed: Term,
-    /// The same in words.
-    pub stated: Vec<String>,
+    /// The same by kind.
+    pub assumptions: Vec<Assumption>,
     /// Arrays whose elements all differ.
     pub distinct: Vec<RegionId>,
     /// Arrays whose elements never fall.
@@ -99,7 +100,7 @@ impl<'k> Inputs<'k> {
                 most => terms.variable(Role::Coordinate, Range::new(0, most - 1)),
             })
         });
-        let (horizon, stated) = (terms.variable(Role::Unknown, Range::ALL), Vec::new());
+        let (horizon, assumptions) = (terms.variable(Role::Unknown, Range::ALL), Vec::new());
         let (arguments, distinct, sorted, bounded, symbols) = Default::default();
         let mut inputs = Inputs {
             kernel,
@@ -111,7 +112,7 @@ impl<'k> Inputs<'k> {
             horizon,
             arguments,
             assumed: TRUE,
-            stated,
+            assumptions,
             distinct,
             sorted,
             bounded,
@@ -128,17 +129,14 @@ impl<'k> Inputs<'k> {
 
     fn describe_launch(&mut self, most: i128, terms: &mut Terms) {
         let mut facts = Vec::new();
-        for (name, sizes) in [("blockDim", self.block), ("gridDim", self.grid)] {
-            let shown = sizes
-                .map(|size| terms.constant(size).map_or("any".to_owned(), |size| size.to_string()));
-            self.stated.push(format!("{name} is ({})", shown.join(", ")));
-        }
-        self.stated
-            .extend(self.kernel.cluster.map(|[x, y, z]| format!("a cluster is ({x}, {y}, {z})")));
+        let [block, grid] =
+            [self.block, self.grid].map(|sizes| sizes.map(|size| terms.constant(size)));
+        self.assumptions.extend([Assumption::BlockSize(block), Assumption::GridSize(grid)]);
+        self.assumptions.extend(self.kernel.cluster.map(Assumption::ClusterSize));
         let threads = self.block_threads(terms);
         if terms.constant(threads).is_none() {
             facts.push(terms.inside(threads, Range::new(1, most)));
-            self.stated.push(format!("a block has at most {most} threads"));
+            self.assumptions.push(Assumption::MostThreads(most));
         }
         for (axis, name) in AXES.iter().enumerate() {
             let ragged = terms.mod_by(self.grid[axis], self.kernel.cluster_sizes()[axis].into());
@@ -147,7 +145,7 @@ impl<'k> Inputs<'k> {
             let bounded =
                 terms.constant(length).is_none() && terms.range(length).high > LONGEST_AXIS;
             if bounded {
-                self.stated.push(format!("there are fewer than 2^31 threads along {name}"));
+                self.assumptions.push(Assumption::AxisFits(name));
                 facts.push(terms.inside(length, Range::new(1, LONGEST_AXIS)));
             }
             for who in [self.thread, self.other] {
@@ -240,8 +238,10 @@ impl<'k> Inputs<'k> {
         }
         let (role, mut range) = self.contents(region, bytes);
         // Constant bounds show at once that an index made from the element does not wrap.
-        let whole = [0, bytes.into()].contains(&self.kernel[region].element().bytes);
-        for &(_, low, high) in self.bounded.iter().filter(|own| own.0 == region && whole) {
+        // An array that only rises needs room beyond them, for elements that no path reads.
+        let whole = [0, bytes.into()].contains(&self.kernel[region].element().bytes)
+            && !matches!(role, Role::SortedContents(_, _, true));
+        for &(_, low, high) in self.bounded.iter().filter(|bound| bound.0 == region && whole) {
             let both = terms.constant(low).zip(terms.constant(high));
             let narrowed = both.map(|(low, high)| range.meet(Range::new(low, high - 1)));
             range = narrowed.filter(|range| !range.is_empty()).unwrap_or(range);
@@ -270,7 +270,7 @@ impl<'k> Inputs<'k> {
     }
 
     fn regions_in(roots: &[Term], terms: &Terms) -> Vec<RegionId> {
-        let region = |own: (Term, Term)| Some(terms.role(own.0)?.contents()?.0);
+        let region = |element: (Term, Term)| Some(terms.role(element.0)?.contents()?.0);
         terms.elements(roots).into_iter().filter_map(region).collect()
     }
 
@@ -282,7 +282,7 @@ impl<'k> Inputs<'k> {
 
     /// The arrays that anything is assumed of.
     pub fn described(&self, terms: &Terms) -> Vec<RegionId> {
-        let bounded = self.bounded.iter().map(|own| own.0).collect();
+        let bounded = self.bounded.iter().map(|bound| bound.0).collect();
         let named =
             [bounded, self.quantified_regions(terms), Inputs::regions_in(&[self.assumed], terms)];
         [&self.distinct[..], &self.sorted, &self.zeroed, &named.concat()].concat()
@@ -306,10 +306,10 @@ impl<'k> Inputs<'k> {
         let bytes = u8::try_from(field.ty.bytes).ok().filter(|bytes| (1..=8).contains(bytes))?;
         let end = field.offset.checked_add(bytes.into())?;
         // The members of a union share the first one's bytes.
-        let overlaps = |own: &Field| {
-            own.parameter == field.parameter
-                && own.offset < end
-                && u64::from(field.offset) < u64::from(own.offset) + own.ty.bytes
+        let overlaps = |known: &Field| {
+            known.parameter == field.parameter
+                && known.offset < end
+                && u64::from(field.offset) < u64::from(known.offset) + known.ty.bytes
         };
         if self.arguments.iter().rev().take(64).any(|known| overlaps(&known.field)) {
             return None;
@@ -335,9 +335,9 @@ impl<'k> Inputs<'k> {
     pub fn parameter(&mut self, parameter: u16, offset: u32, width: u8, terms: &mut Terms) -> Term {
         let (mut pieces, mut at, end) = (Vec::new(), offset, offset + u32::from(width / 8));
         while at < end {
-            let covers = |own: &Field| {
-                own.parameter == parameter
-                    && (own.offset..own.offset + own.ty.bytes as u32).contains(&at)
+            let covers = |field: &Field| {
+                field.parameter == parameter
+                    && (field.offset..field.offset + field.ty.bytes as u32).contains(&at)
             };
             let known = self.arguments.iter().find(|known| covers(&known.field)).cloned();
             let argument = known.or_else(|| {
@@ -365,14 +365,8 @@ impl<'k> Inputs<'k> {
     }
 
     /// Adds an assumption.
-    pub fn assume(&mut self, formula: Term, words: String, terms: &mut Terms) {
+    pub fn assume(&mut self, formula: Term, what: Assumption, terms: &mut Terms) {
         self.assumed = terms.and(&[self.assumed, formula]);
-        self.state(words);
-    }
-
-    pub fn state(&mut self, words: String) {
-        if !self.stated.contains(&words) {
-            self.stated.push(words);
-        }
+        what.add_to(&mut self.assumptions);
     }
 }

@@ -2,19 +2,23 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::path::Path;
+
 use std::time::{Duration, Instant};
 
 use kernel::compile::HostLaunch;
-use kernel::{Entry, Kernel, Op, Origin, Program};
+use kernel::{Entry, Kernel, Op, Origin, Presumption, Program};
 use report::{Diagnostic, Verdict};
 
+use crate::condition;
 use crate::declaration::Declaration;
+use crate::error::Error;
+use crate::findings::{Finding, KernelReport};
 use crate::inputs::{Inputs, is_integer};
-use crate::logic::{FALSE, TRUE, Term, Terms};
 use crate::magic::{self, Divider};
+use crate::options::Options;
 use crate::specialise::{self, Specialised, specialise};
-use crate::{Finding, KernelReport, Options, assumption, in_place, judge};
+use crate::strategy::{self, in_place};
+use logic::{Budget, FALSE, SECOND, TRUE, Term, Terms};
 
 /// Terms nest as deeply as a kernel's longest chain of choices.
 const STACK_BYTES: usize = 512 << 20;
@@ -129,11 +133,9 @@ impl Instance {
         let mut terms = Terms::new();
         let mut inputs = Inputs::new(&self.kernel, &self.named(options), &mut terms);
         let truth = |formula: Term| [FALSE, TRUE].contains(&formula).then_some(formula == TRUE);
-        match assumption::parse(text, &mut inputs, &mut terms) {
-            Err(error) if error.message().starts_with(assumption::UNKNOWN_NAME) => {
-                Ok(Fit::Foreign(error))
-            }
-            parsed => parsed.map(|formula| Fit::Applies(truth(formula))),
+        match condition::parse(text, &mut inputs, &mut terms) {
+            Err(Error::UnknownName(error)) => Ok(Fit::Foreign(error)),
+            parsed => Ok(Fit::Applies(truth(parsed?))),
         }
     }
 
@@ -143,7 +145,7 @@ impl Instance {
         &self,
         options: &Options,
         launches: &[HostLaunch],
-    ) -> Result<Vec<KernelReport>, Diagnostic> {
+    ) -> Result<Vec<KernelReport>, Error> {
         let solver =
             toolchain::Z3.find().map_err(|missing| Diagnostic::error(missing.to_string()))?;
         let constant = |size: fn(&HostLaunch) -> Option<[u32; 3]>| {
@@ -164,29 +166,38 @@ impl Instance {
         // The margin is for what follows the deadline: ending the solver, and freeing the terms.
         let margin = (options.timeout / 40).min(Duration::from_secs(2));
         let timeout = options.timeout.saturating_sub(self.lifting + margin);
-        let options = |(block, grid)| Options { block, grid, timeout, ..self.named(options) };
-        sizes.into_iter().map(|sizes| self.with_magic(&options(sizes), &solver)).collect()
+        let verify = |(block, grid)| {
+            let (started, budget) =
+                (Instant::now(), Budget::new(solver.clone(), timeout, options.audit));
+            let report =
+                self.with_magic(&Options { block, grid, ..self.named(options) }, &budget)?;
+            Ok(KernelReport {
+                seconds: (started.elapsed() + self.lifting).as_secs_f64(),
+                audit: budget.audit(),
+                timed_out: budget.timed_out(),
+                is_fleeting: budget.timed_out() || budget.lost_solver(),
+                ..report
+            })
+        };
+        sizes.into_iter().map(verify).collect()
     }
 
     /// Numbers that only look magic are degenerate input, like a stride of zero.
-    fn with_magic(&self, options: &Options, solver: &Path) -> Result<KernelReport, Diagnostic> {
-        let (started, special) = (Instant::now(), specialise(&self.kernel, options)?);
+    fn with_magic(&self, options: &Options, budget: &Budget) -> Result<KernelReport, Error> {
+        let special = specialise(&self.kernel, options)?;
         let open = magic::dividers(&special.kernel);
         if open.is_empty() || options.strict {
-            return self.judge(special, started, solver);
+            return self.judge(special, budget);
         }
         let condition = open.iter().map(Divider::to_string).collect::<Vec<_>>().join(" && ");
         let mut trusting = options.clone();
         trusting.assumptions.push(condition.clone());
-        let mut report = match self.judge(specialise(&self.kernel, &trusting)?, started, solver) {
-            Ok(report) => report,
-            Err(_) => return self.judge(special, started, solver),
+        let Ok(mut report) = self.judge(specialise(&self.kernel, &trusting)?, budget) else {
+            return self.judge(special, budget);
         };
         if report.verdict == Verdict::Holds {
             // The quotients may only choose what is read.
-            let timeout = options.timeout.min(started.elapsed() * 3 + Duration::from_secs(2));
-            let options = Options { timeout, ..special.options };
-            let plain = self.judge(Specialised { options, ..special }, started, solver)?;
+            let plain = self.judge(special, &budget.share(3 * budget.spent() + 2 * SECOND))?;
             if plain.verdict == Verdict::Holds {
                 return Ok(plain);
             }
@@ -202,31 +213,22 @@ impl Instance {
         Ok(report)
     }
 
-    fn judge(
-        &self,
-        special: Specialised,
-        started: Instant,
-        solver: &Path,
-    ) -> Result<KernelReport, Diagnostic> {
-        let Specialised { mut kernel, mut options, mut stated, steering } = special;
+    fn judge(&self, special: Specialised, budget: &Budget) -> Result<KernelReport, Error> {
+        let Specialised { mut kernel, options, stated, steering } = special;
         size_arrays(&mut kernel, &options);
         if options.harmless_externals {
-            stated.extend(excuse_externals(&mut kernel));
+            excuse_externals(&mut kernel);
         }
-        let deadline = started + options.timeout;
-        options.timeout = deadline.saturating_duration_since(Instant::now());
-        let mut report = judge::judge(&kernel, &options, solver)?;
-        report.assumptions.extend(stated);
+        stated.into_iter().for_each(|fact| kernel.presume(Presumption::Specialised(fact)));
+        let (mut report, refined) = strategy::judge(&kernel, &options, budget)?;
         for witness in report.findings.iter_mut().filter_map(|finding| finding.witness.as_mut()) {
             witness.inputs.splice(..0, steering.iter().cloned());
         }
         if options.in_place && report.verdict == Verdict::Holds {
-            let patience = Duration::from_secs_f64(0.5 + report.seconds);
-            let deadline = deadline.min(Instant::now() + patience);
-            report.in_place =
-                in_place::notes(&kernel, &self.declaration, &options, solver, deadline);
+            let budget = budget.share(SECOND / 2 + budget.spent());
+            let kernel = Kernel { handed_over: Vec::new(), ..refined.into_owned() };
+            report.in_place = in_place::notes(&kernel, &self.declaration, &options, &budget);
         }
-        report.seconds = (started.elapsed() + self.lifting).as_secs_f64();
         Ok(report)
     }
 }
@@ -238,42 +240,25 @@ impl KernelReport {
     pub fn mark_empty(&mut self) {
         self.verdict = self.verdict.max(Verdict::Unknown);
         self.findings.push(Finding::limit(EMPTY));
-    }
-
-    /// Whether the kernel is empty, or only traps, on this architecture.
-    pub fn is_stub(&self) -> bool {
-        self.findings
-            .iter()
-            .any(|own| own.message == EMPTY || own.message.contains("nothing but trap"))
-    }
-
-    /// Whether the clock or a failing solver may have decided it, so that it must not be kept.
-    pub fn is_fleeting(&self, timeout: Duration) -> bool {
-        let blames =
-            |own: &Finding| ["solver", "time limit"].iter().any(|word| own.message.contains(word));
-        self.seconds >= timeout.as_secs_f64() * 0.9 || self.findings.iter().any(blames)
+        self.is_stub = true;
     }
 }
 
-/// Drops the calls of functions that have no body and get no pointer. Returns that as assumptions.
-fn excuse_externals(kernel: &mut Kernel) -> Vec<String> {
-    let mut excused = Vec::new();
+/// Drops the calls of functions that have no body and get no pointer.
+fn excuse_externals(kernel: &mut Kernel) {
     for call in kernel.values().collect::<Vec<_>>() {
         if let Op::Opaque(name) = kernel[call].op
-            && kernel[name].ends_with(kernel::NO_BODY)
+            && kernel.external_calls.contains(&name)
             && kernel[call]
                 .args
                 .iter()
                 .all(|&arg| kernel[arg].width < 64 || kernel.targets(arg).is_empty())
         {
-            excused.push(format!("{}, has no effect", &kernel[name]));
+            kernel.presume(Presumption::HarmlessCall(kernel[name].to_owned()));
             let inst = &mut kernel.insts[call.index()];
             (inst.op, inst.args) = (Op::Print, Default::default());
         }
     }
-    excused.sort();
-    excused.dedup();
-    excused
 }
 
 /// Gives pointer parameters the sizes that the user stated.

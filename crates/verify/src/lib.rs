@@ -2,49 +2,50 @@
 //!
 //! [`verify_file`] takes CUDA, OpenCL or PTX, and [`verify_ptx`] takes PTX text.
 
-mod assertions;
 mod assumption;
-mod barriers;
-mod conditions;
+mod cases;
+mod condition;
+mod context;
 mod declaration;
+mod diagnose;
+mod engines;
+mod error;
 mod findings;
 mod forall;
-mod in_place;
+mod handover;
 mod inputs;
 mod instance;
-mod judge;
-mod lanes;
-mod logic;
+mod ledger;
 mod magic;
-mod mend;
+mod obligation;
 mod options;
 mod proof;
-mod races;
 mod render;
-mod replay;
 mod sarif;
-mod simulation;
+mod simulator;
 mod specialise;
-mod strides;
+mod strategy;
 mod summary;
-mod sync;
-mod tables;
 
 use std::collections::HashMap;
 use std::path::Path;
 
 pub use declaration::split_name;
-pub use findings::{FileReport, Finding, FindingKind, Fix, InPlace, KernelReport, Site, Witness};
+pub use diagnose::fences::save_litmus_tests;
+pub use error::Error;
+pub use findings::{
+    FileReport, Finding, FindingKind, Fix, InPlace, KernelReport, ObligationReport, Site, Witness,
+};
 pub use instance::{Fit, Instance};
+pub use kernel::BoxShape;
 pub use kernel::compile::Compiler;
 use kernel::compile::{HostLaunch, Language};
 use kernel::{Entry, Program};
-pub use options::{Checks, Names, Options, Sizes};
-pub use proof::CONTRADICTION;
+pub use logic::Audit;
+pub use options::{Checks, Engines, Names, Options, Sizes};
 use rayon::prelude::*;
 use report::{Diagnostic, Source, Verdict};
 pub use sarif::sarif;
-pub use sync::save_litmus_tests;
 
 /// Verifies the kernels of a CUDA, OpenCL or PTX file, in parallel.
 pub fn verify_file(
@@ -84,7 +85,7 @@ fn verify_module(
         entries.par_iter().map(check).collect::<Result<_, _>>()?;
     // An assumption may be about only some of a file's kernels, but not about none.
     let nowhere = |unused: &&Unused| {
-        results.iter().all(|result| result.1.iter().any(|own| own.0 == unused.0))
+        results.iter().all(|result| result.1.iter().any(|other| other.0 == unused.0))
     };
     if let Some((_, error)) = results[0].1.iter().find(nowhere) {
         return Err(error.clone());

@@ -134,7 +134,9 @@ pub fn dividers(kernel: &Kernel) -> Vec<Divider> {
         let Some([multiplier, shift]) = scaling.parameters(kernel, &fields) else { continue };
         let siblings: Vec<&Field> = fields
             .iter()
-            .filter(|field| holder(&field.name).is_some_and(|own| Some(own) == holder(&shift.name)))
+            .filter(|field| {
+                holder(&field.name).is_some_and(|name| Some(name) == holder(&shift.name))
+            })
             .filter(|field| field.name != multiplier.name && field.name != shift.name)
             .collect();
         let multiplied = || {

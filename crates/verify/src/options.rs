@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use crate::magic::Divider;
 
+const TIMEOUT: Duration = Duration::from_secs(60);
+
 /// Sizes along x, y and z. `None` is any size.
 pub type Sizes = [Option<u32>; 3];
 
@@ -53,6 +55,27 @@ impl Checks {
     }
 }
 
+/// Which engines run. Turning some off tests the others alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Engines {
+    /// Reasoning about two arbitrary threads.
+    pub two_threads: bool,
+    /// Running all threads of a block on unknown inputs.
+    pub simulation: bool,
+    /// Listing every thread's accesses to a global array.
+    pub census: bool,
+    /// Following flags, locks and counters.
+    pub signals: bool,
+    /// Looking for a run that shows a fault, and for conditions that exclude it.
+    pub replay: bool,
+}
+
+impl Engines {
+    /// All of them.
+    pub const ALL: Engines =
+        Engines { two_threads: true, simulation: true, census: true, signals: true, replay: true };
+}
+
 /// Names for use in assumptions.
 #[derive(Clone, Debug, Default)]
 pub struct Names {
@@ -75,8 +98,8 @@ pub struct Options {
     pub grid: Option<Sizes>,
     /// The blocks of a cluster, for kernels that do not fix it.
     pub cluster: Option<[u32; 3]>,
-    /// The bytes in the box of each tensor map, by its name. Others are inferred.
-    pub boxes: Vec<(String, u32)>,
+    /// The box of each tensor map, by its name. The bytes of the others are inferred.
+    pub boxes: Vec<(String, kernel::BoxShape)>,
     /// OpenCL's global offset.
     pub offset: [u32; 3],
     /// OpenCL's number of dimensions, if known.
@@ -105,8 +128,22 @@ pub struct Options {
     pub lockstep: Option<u32>,
     /// Whether a function with no body and no pointer argument is assumed to have no effect.
     pub harmless_externals: bool,
-    /// The time for each kernel.
+    /// The time for each kernel, as a backstop.
     pub timeout: Duration,
+    /// Whether to list every obligation with what discharged it.
+    pub explain: bool,
+    /// Whether to put each refutation to the solver again, in plain bit-vectors.
+    pub audit: bool,
+    /// The ways of reaching a verdict that may be used.
+    pub engines: Engines,
+}
+
+impl Options {
+    /// The steps that optional attempts take their shares of. A shorter timeout asks for fewer,
+    /// whatever the machine's speed.
+    pub(crate) fn steps(&self) -> u64 {
+        self.timeout.min(TIMEOUT).as_millis() as u64 * (logic::SECOND / 1000)
+    }
 }
 
 impl Default for Options {
@@ -131,7 +168,10 @@ impl Default for Options {
             strict: false,
             lockstep: None,
             harmless_externals: false,
-            timeout: Duration::from_secs(60),
+            timeout: TIMEOUT,
+            explain: false,
+            audit: false,
+            engines: Engines::ALL,
         }
     }
 }

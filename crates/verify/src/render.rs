@@ -4,7 +4,7 @@ use kernel::Sources;
 use report::{Diagnostic, Severity, Verdict};
 
 use crate::findings::tuple;
-use crate::{FileReport, Finding, FindingKind, InPlace, KernelReport};
+use crate::{FileReport, Finding, FindingKind, InPlace, KernelReport, ObligationReport};
 
 impl Finding {
     pub(crate) fn severity(&self, verdict: Verdict) -> Severity {
@@ -35,7 +35,7 @@ impl Finding {
             return Some(format!("{} {verb} the kernel", changes.join(" and ")));
         }
         match self.kind {
-            FindingKind::Limit if self.message.contains("limit") => Some("fix the launch and the sizes with `--block`, `--grid` and `--arg`, or raise `--timeout`"),
+            _ if self.exhausted => Some("fix the launch and the sizes with `--block`, `--grid` and `--arg`, or raise `--timeout`"),
             FindingKind::Limit | FindingKind::Unsupported => None,
             _ if self.confirmed && !self.is_real() => Some("it does not happen when the offsets ascend and leave room; say what they look like with `--assume`, or count it with `--strict`"),
             _ if self.confirmed || self.kind.is_note() => None,
@@ -63,6 +63,46 @@ impl Finding {
             self.launch().into_iter().chain(test).fold(diagnostic, Diagnostic::note),
             Diagnostic::help,
         )
+    }
+}
+
+/// Without `--explain`, at most this many rows of open obligations are printed.
+const MOST_OPEN: usize = 12;
+
+impl KernelReport {
+    /// The obligations, what the audit found, and whether the timeout struck.
+    fn ledger_lines(&self) -> Vec<String> {
+        let row = |ObligationReport { claim, array, locations, count, discharged_by }: &ObligationReport| {
+            let array = array.as_ref().map_or(String::new(), |array| format!(" on `{array}`"));
+            let places: Vec<String> = locations.iter().map(ToString::to_string).collect();
+            let places = if places.is_empty() { String::new() } else { format!(" at {}", places.join(" and ")) };
+            let count = if *count > 1 { format!(" ({count} times)") } else { String::new() };
+            match &discharged_by[..] {
+                [] => format!("  open: {claim}{array}{places}{count}"),
+                rules => format!("  proved: {claim}{array}{places}{count}, by {}", rules.join(", ")),
+            }
+        };
+        let is_explained =
+            self.obligations.iter().any(|obligation| !obligation.discharged_by.is_empty());
+        let shown = if is_explained { usize::MAX } else { MOST_OPEN };
+        let listed =
+            if is_explained || self.holds_if.is_none() { &self.obligations[..] } else { &[] };
+        let mut lines: Vec<String> = listed.iter().take(shown).map(row).collect();
+        let more = listed.len() - lines.len();
+        lines.extend(
+            (more > 0).then(|| format!("  open: {more} more, which `--explain` and `--json` list")),
+        );
+        lines.extend(self.audit.map(|audit| {
+            format!(
+                "  audit: {} refutations confirmed, {} undecided, {} contradicted",
+                audit.confirmed, audit.undecided, audit.contradicted
+            )
+        }));
+        lines
+            .extend(self.timed_out.then(|| {
+                "  note: `--timeout` struck, so another run may end otherwise".to_owned()
+            }));
+        lines
     }
 }
 
@@ -95,6 +135,7 @@ impl FileReport {
                         .then(|| format!("  not checked: {}", kernel.not_checked.join(", "))),
                 );
             }
+            lines.extend(kernel.ledger_lines());
             lines.extend(kernel.in_place.iter().map(|InPlace { input, output, verdict }| {
                 let outcome = match verdict {
                     Verdict::Holds => "still holds",

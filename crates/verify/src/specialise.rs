@@ -2,13 +2,15 @@
 //! both see it: fixed arguments, null and overlapping pointers, zeroed arrays and magic numbers.
 
 use kernel::*;
-use report::Diagnostic;
+
+use crate::error::Error;
 use rustc_hash::FxHashMap;
 
+use crate::condition;
 use crate::inputs::{Inputs, is_integer, sign_of};
-use crate::logic::{Role, Terms};
 use crate::magic::{Divider, Scaling};
-use crate::{Options, assumption};
+use crate::options::Options;
+use logic::{Role, Terms};
 
 /// A pointer among the parameters: the parameter, and the offset within it.
 type Slot = (u16, u32);
@@ -41,7 +43,7 @@ fn slot(region: &Region) -> Option<Slot> {
 
 /// Where the pointer of this name is, whether or not the kernel uses it.
 fn pointer(kernel: &Kernel, name: &str) -> Option<Slot> {
-    let name = assumption::source_name(kernel, name);
+    let name = condition::source_name(kernel, name);
     kernel.regions.iter().filter(|region| region.name == name).find_map(slot).or_else(|| {
         let named = |field: &Field| field.name == name && matches!(field.ty.kind, Kind::Pointer(_));
         kernel.fields().into_iter().find(named).map(|field| (field.parameter, field.offset))
@@ -54,7 +56,7 @@ pub fn address(kernel: &Kernel, text: &str) -> Option<(Slot, i64)> {
     pointer(kernel, &text).zip(Some(0)).or_else(|| {
         let (name, distance) = text.split_at(text.rfind(['+', '-'])?);
         pointer(kernel, name)
-            .zip(distance.parse::<i64>().ok().filter(|own| own.unsigned_abs() < 1 << 48))
+            .zip(distance.parse::<i64>().ok().filter(|bytes| bytes.unsigned_abs() < 1 << 48))
     })
 }
 
@@ -78,7 +80,7 @@ fn required_aliases(kernel: &Kernel) -> Vec<(String, String)> {
     start.flat_map(|block| &kernel[block].insts).filter_map(equated).collect()
 }
 
-pub fn specialise(kernel: &Kernel, options: &Options) -> Result<Specialised, Diagnostic> {
+pub fn specialise(kernel: &Kernel, options: &Options) -> Result<Specialised, Error> {
     let (mut options, mut known, mut stated) = (options.clone(), Known::default(), Vec::new());
     let values = known.record(kernel, &options.recorded);
     options.assumptions.splice(..0, (!values.is_empty()).then(|| values.join(" && ")));
@@ -92,8 +94,9 @@ pub fn specialise(kernel: &Kernel, options: &Options) -> Result<Specialised, Dia
                 (slot, distance.wrapping_add(bytes))
             });
             if from == to && behind != ahead {
-                let message = format!("{}: `{name}` cannot be `{other}`", crate::CONTRADICTION);
-                return Err(Diagnostic::error(message));
+                return Err(Error::Contradiction(Error::contradiction(&format!(
+                    ": `{name}` cannot be `{other}`"
+                ))));
             }
             known.moved.extend((from != to).then_some((from, (to, ahead.wrapping_sub(behind)))));
             stated.push(format!("`{name}` is `{other}`"));
@@ -102,7 +105,8 @@ pub fn specialise(kernel: &Kernel, options: &Options) -> Result<Specialised, Dia
     let steering = known.steering(kernel);
     let mut special = known.apply(kernel);
     // Facts about a pointer now apply to the array that it was merged into, if they mean the same.
-    options.names.arrays = kernel.regions.iter().map(|own| (own.name.clone(), None)).collect();
+    options.names.arrays =
+        kernel.regions.iter().map(|region| (region.name.clone(), None)).collect();
     for own in &kernel.regions {
         let Some((to, distance)) = slot(own).map(|from| known.resolve(from)) else { continue };
         let kind = |region: &Region| (region.element().bytes, sign_of(region.element()));
@@ -115,8 +119,8 @@ pub fn specialise(kernel: &Kernel, options: &Options) -> Result<Specialised, Dia
         options.names.arrays.insert(own.name.clone(), Some(target));
     }
     // What is said of an array says nothing of those that lie beyond it, so it is dropped.
-    let shifted = known.moved.keys().map(|&from| known.resolve(from)).filter(|own| own.1 != 0);
-    for target in shifted.filter_map(|own| region_at(&special, own.0)).collect::<Vec<_>>() {
+    let shifted = known.moved.keys().map(|&from| known.resolve(from)).filter(|moved| moved.1 != 0);
+    for target in shifted.filter_map(|moved| region_at(&special, moved.0)).collect::<Vec<_>>() {
         known.zeroed.retain(|name| *name != target.name);
         let merged = options.names.arrays.values_mut().flatten();
         merged.filter(|name| **name == target.name).for_each(String::clear);
@@ -163,7 +167,8 @@ impl Known {
         for (parameter, argument) in (0..).zip(arguments) {
             let bytes = (0..).zip(&argument.bytes);
             self.bytes.extend(bytes.filter_map(|(at, byte)| Some(((parameter, at), (*byte)?))));
-            self.valid.extend(argument.pointers.iter().map(|own| (parameter, own.at as u32)));
+            self.valid
+                .extend(argument.pointers.iter().map(|pointer| (parameter, pointer.at as u32)));
         }
         // An address that the recorder did not know as one, such as the host's, is any address.
         let pointers: Vec<Slot> = kernel.regions.iter().filter_map(slot).collect();
@@ -181,23 +186,27 @@ impl Known {
             let valid = !matches!(field.ty.kind, Kind::Bool) || bits < 2;
             (is_integer(&field.ty) && valid).then(|| format!("{} == {value}", field.name))
         };
-        let spelt = |field: &&Field| assumption::is_name(&field.name);
+        let spelt = |field: &&Field| condition::is_name(&field.name);
         let mut values = Vec::new();
         for field in inputs.arguments.iter().map(|known| &known.field).filter(spelt) {
-            let unique =
-                inputs.arguments.iter().filter(|own| own.field.name == field.name).count() == 1;
+            let unique = inputs
+                .arguments
+                .iter()
+                .filter(|argument| argument.field.name == field.name)
+                .count()
+                == 1;
             values.extend(value(field).filter(|_| unique));
         }
         values
     }
 
     /// Takes what the assumptions fix. Returns whether they speak of what arrays hold.
-    fn assume(&mut self, kernel: &Kernel, options: &mut Options) -> Result<bool, Diagnostic> {
+    fn assume(&mut self, kernel: &Kernel, options: &mut Options) -> Result<bool, Error> {
         let mut terms = Terms::new();
         let mut inputs = Inputs::new(kernel, options, &mut terms);
         let mut formulas = vec![inputs.assumed];
         for text in &options.assumptions {
-            formulas.push(assumption::parse(text, &mut inputs, &mut terms)?);
+            formulas.push(condition::parse(text, &mut inputs, &mut terms)?);
         }
         self.dividers = std::mem::take(&mut inputs.dividers);
         self.zeroed = inputs.zeroed.iter().map(|&region| kernel[region].name.clone()).collect();
@@ -238,11 +247,12 @@ impl Known {
         let mut placed: Vec<(bool, &Region, Slot, record::Pointer)> = Vec::new();
         for (region, &written) in kernel.regions.iter().zip(&written) {
             let Some(own @ (parameter, at)) = slot(region) else { continue };
-            let pointer =
-                arguments.get(usize::from(parameter)).and_then(|own| own.pointer(at as usize));
+            let pointer = arguments
+                .get(usize::from(parameter))
+                .and_then(|argument| argument.pointer(at as usize));
             placed.extend(pointer.map(|pointer| (written, region, own, pointer)));
         }
-        placed.sort_by_key(|own| !own.0);
+        placed.sort_by_key(|entry| !entry.0);
         // Programs cut many arrays from one allocation. An index that is loaded could reach any of
         // them, so there the arrays are taken to be separate unless they start together.
         let steering = if placed.is_empty() { Vec::new() } else { kernel.steering() };
@@ -303,10 +313,11 @@ impl Known {
 
     fn apply(&self, kernel: &Kernel) -> Kernel {
         let exact = |value: Value, scaling: &Scaling| {
-            scaling.exact(kernel[value].width, |own| self.constant(kernel, own))
+            scaling.exact(kernel[value].width, |operand| self.constant(kernel, operand))
         };
-        let divides =
-            |value| Scaling::of(kernel, value).is_some_and(|own| exact(value, &own).is_some());
+        let divides = |value| {
+            Scaling::of(kernel, value).is_some_and(|scaling| exact(value, &scaling).is_some())
+        };
         let nothing = self.bytes.is_empty()
             && self.valid.is_empty()
             && self.moved.is_empty()
@@ -320,11 +331,11 @@ impl Known {
             let divider = self
                 .dividers
                 .iter()
-                .find(|own| own.multiplier == multiplier.name && own.shift == shift.name)?;
+                .find(|known| known.multiplier == multiplier.name && known.shift == shift.name)?;
             fields.iter().find(|field| field.name == divider.divisor)
         };
-        let parameter = |b: &mut Builder, own: Slot, width: u8| {
-            let (to, distance) = if width == 64 { self.resolve(own) } else { (own, 0) };
+        let parameter = |b: &mut Builder, source: Slot, width: u8| {
+            let (to, distance) = if width == 64 { self.resolve(source) } else { (source, 0) };
             let value = match self.bits(to, u32::from(width / 8)) {
                 Some(bits) => b.constant(bits, width),
                 None => b.push(Op::Parameter(to.0, to.1), &[], width),
@@ -338,9 +349,9 @@ impl Known {
                 Op::Compare(Compare::Equal)
                     if kernel.constant(args[1]) == Some(0) && kernel[args[0]].width == 64 =>
                 {
-                    let valid = |own: &Slot| {
-                        kernel[args[0]].op == Op::Parameter(own.0, own.1)
-                            && region_at(kernel, *own).is_some()
+                    let valid = |candidate: &Slot| {
+                        kernel[args[0]].op == Op::Parameter(candidate.0, candidate.1)
+                            && region_at(kernel, *candidate).is_some()
                     };
                     return self.valid.iter().any(valid).then(|| b.constant(0, 1));
                 }

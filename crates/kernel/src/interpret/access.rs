@@ -18,23 +18,23 @@ impl Machine<'_> {
         observer: &mut impl Observer,
     ) -> Option<()> {
         let (kernel, op) = (self.kernel, self.kernel[inst].op);
-        let (home, space) = (self.order.home(thread.strand, spot.rank)?, kernel[spot.region].space);
+        let (home, space) = (self.order.home(thread.tid, spot.rank)?, kernel[spot.region].space);
         let barrier = match op.queue() {
             Some(queue) if queue.is_counted() => {
                 Some(self.barrier_at(thread, thread.registers[kernel[inst].args[2].index()])?)
             }
             _ => None,
         };
-        let stamp = self.order.access((thread.strand, inst), op, home, barrier);
-        let (Spot { region, offset, .. }, strand) = (spot, thread.strand);
+        let stamp = self.order.access((thread.tid, inst), op, home, barrier);
+        let (Spot { region, offset, .. }, tid) = (spot, thread.tid);
         let owner = if space == Space::Shared { self.first_block + home as u64 } else { 0 };
-        let touch =
-            Touch { thread: thread.id, inst, region, owner, offset, bytes, bits, strand, stamp };
+        let event =
+            Event { thread: thread.id, inst, region, owner, offset, bytes, bits, tid, stamp };
         if self.layout.inside(spot, bytes) == Some(false) {
-            observer.fault(Fault::Bounds(touch));
+            observer.fault(Fault::Bounds(event));
         }
         if matches!(space, Space::Shared | Space::Global) {
-            observer.touch(touch, &self.order);
+            observer.event(event, &self.order);
         }
         Some(())
     }
@@ -42,11 +42,11 @@ impl Machine<'_> {
     /// The block and the address of an `mbarrier`.
     pub(super) fn barrier_at(&self, thread: &Thread, address: u64) -> Option<(usize, u64)> {
         let (address, rank) = self.layout.split(address);
-        Some((self.order.home(thread.strand, rank)?, address))
+        Some((self.order.home(thread.tid, rank)?, address))
     }
 
     fn cell(&self, thread: &Thread, spot: Spot) -> Option<Cell> {
-        let block = self.first_block + self.order.home(thread.strand, spot.rank)? as u64;
+        let block = self.first_block + self.order.home(thread.tid, spot.rank)? as u64;
         let owner = match self.kernel[spot.region].space {
             Space::Shared => block,
             Space::Private => block << 32 | self.launch.rank(thread.id.thread) as u64,
@@ -67,11 +67,15 @@ impl Machine<'_> {
         let spot = self.layout.locate(inst, operands[0], access.bytes.into())?;
         let cell = self.cell(thread, spot)?;
         let function = match kernel[inst].op {
-            Op::Atomic(_, name) => Some(self.functions[name.index()].as_ref()?),
+            Op::Atomic(_, update) => {
+                Some(Some(&kernel[update.function]).filter(|function| function.has_meaning())?)
+            }
             _ => None,
         };
         let change = |old| match function {
-            Some(function) => function(&[old, operands[1], operands[operands.len() - 1]]),
+            Some(function) => {
+                function.evaluate(&[old, operands[1], operands[operands.len() - 1]]).unwrap_or(old)
+            }
             None => operands.get(1).copied().unwrap_or(old),
         };
         let old = self.memory.exchange(kernel, cell, access.bytes, change);
@@ -94,13 +98,8 @@ impl Machine<'_> {
         }
         let ordering = kernel.ordering(inst);
         if self.follows_signals {
-            self.order.exchange(
-                thread.strand,
-                cell,
-                ordering,
-                [!matches!(op, Op::Store(_)), op.writes()],
-            );
-            self.toll += self.order.strands() as u64 / 64;
+            self.order.exchange(thread.tid, cell, ordering, [op.effects().reads, op.writes()]);
+            self.toll += self.order.thread_count() as u64 / 64;
         }
         if ordering.is_strong() {
             let again = !changed && thread.polls.contains(&inst);
@@ -137,7 +136,7 @@ impl Machine<'_> {
                 mix(operands[0] ^ mix(cell.1 << 32 | u64::from(bytes)))
             }
             Transfer::Copy => operands.get(3).copied().unwrap_or(0),
-            _ => mix(thread.strand as u64),
+            _ => mix(thread.tid as u64),
         };
         // Data that steers nothing need not be moved.
         if transfer != Transfer::Read && self.steering[inst.index()] {

@@ -74,8 +74,8 @@ impl<'k> Layout<'k> {
 
     /// Whether some bytes are within their region, if its size is known.
     pub fn inside(&self, spot: Spot, bytes: u32) -> Option<bool> {
-        let size = self.kernel[spot.region].bytes?;
-        Some((0..=size as i64 - i64::from(bytes)).contains(&spot.offset))
+        let extent = self.kernel[spot.region].extent()?;
+        Some((0..=extent as i64 - i64::from(bytes)).contains(&spot.offset))
     }
 
     /// What an access means by an address. Fails on a null or untraced pointer.

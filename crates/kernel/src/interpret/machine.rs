@@ -2,7 +2,6 @@
 
 use smallvec::SmallVec;
 
-use super::functions::{Function, decode};
 use super::memory::{Cell, mix};
 use super::*;
 use crate::*;
@@ -25,7 +24,7 @@ pub struct Machine<'k> {
     pub(super) polled: bool,
     /// The steps that following signals has cost.
     pub(super) toll: u64,
-    pub(super) functions: Vec<Option<Function>>,
+
     /// Values that must be exact, since they decide where a thread goes or what it touches.
     pub(super) steering: Vec<bool>,
     /// For a load of a pointer from unwritten memory, the region that it points to.
@@ -67,7 +66,7 @@ pub(super) struct Thread {
     pub(super) registers: Vec<u64>,
     pub(super) iterations: Iterations,
     /// Its position in the order.
-    pub(super) strand: usize,
+    pub(super) tid: usize,
     /// Where it last accessed memory that others see.
     pub(super) last_effect: Option<(BlockId, Iterations)>,
     /// The bytes that its latest transfer read.
@@ -108,7 +107,7 @@ impl<'k> Machine<'k> {
                 memory.preset(id, 0, &parameters[index as usize]);
             }
         }
-        let functions = kernel.names.iter().map(|name| decode(name)).collect();
+
         let (flow, steering, pointees) = (Flow::new(kernel), kernel.steering(), kernel.pointees());
         let (mut ghostly, mut haunted) = (vec![false; kernel.insts.len()], false);
         for value in kernel.values() {
@@ -130,7 +129,6 @@ impl<'k> Machine<'k> {
             signalled: false,
             polled: false,
             toll: 0,
-            functions,
             steering,
             pointees,
             ghostly,
@@ -169,8 +167,8 @@ impl<'k> Machine<'k> {
             .fold(self.kernel.insts.len() + 32, |n, &size| n.saturating_mul(size as usize));
         for block in blocks {
             if !all.contains(block) {
-                let member = |own: [u32; 3]| {
-                    [0, 1, 2].map(|axis| block[axis] / cluster[axis] * cluster[axis] + own[axis])
+                let member = |offset: [u32; 3]| {
+                    [0, 1, 2].map(|axis| block[axis] / cluster[axis] * cluster[axis] + offset[axis])
                 };
                 all.extend(coordinates(cluster).map(member));
             }
@@ -179,9 +177,9 @@ impl<'k> Machine<'k> {
         let ids = all.into_iter().flat_map(|block| {
             coordinates(self.launch.block).map(move |thread| ThreadId { block, thread })
         });
-        let start = |(strand, id)| Thread {
+        let start = |(tid, id)| Thread {
             id,
-            strand,
+            tid,
             state: State::Ready,
             block: BlockId(0),
             position: 0,
@@ -210,9 +208,9 @@ impl<'k> Machine<'k> {
         } else if let Schedule::First(first) = &self.schedule
             && self.kernel.protocol().is_none()
         {
-            order.sort_by_key(|&strand| {
-                let place = first.iter().position(|&own| own == threads[strand].id.thread);
-                (strand / size, place.unwrap_or(count))
+            order.sort_by_key(|&tid| {
+                let place = first.iter().position(|&chosen| chosen == threads[tid].id.thread);
+                (tid / size, place.unwrap_or(count))
             });
         }
         // Blocks that do not run are taken to come to a barrier of the grid, unless what they write matters.
@@ -238,8 +236,8 @@ impl<'k> Machine<'k> {
                 _ => {}
             }
             let (before, mut idle) = (left, true);
-            for &strand in &order {
-                let thread = &mut threads[strand];
+            for &tid in &order {
+                let thread = &mut threads[tid];
                 if let State::Blocked(at) = thread.state {
                     self.signal(thread, at, observer);
                     left -= u64::from(thread.state == State::Ready).min(left);
@@ -258,9 +256,9 @@ impl<'k> Machine<'k> {
                 idle &= !std::mem::take(&mut self.signalled) && (waits || !running);
                 left = left.saturating_sub(std::mem::take(&mut self.toll));
             }
-            for (misuse, deed, other) in std::mem::take(&mut self.order.breaches) {
-                let other = other.map(|(strand, inst)| (threads[strand].id, Some(inst)));
-                observer.fault(Fault::Misuse(misuse, (threads[deed.0].id, deed.1), other));
+            for (misuse, action, other) in std::mem::take(&mut self.order.breaches) {
+                let other = other.map(|(tid, inst)| (threads[tid].id, Some(inst)));
+                observer.fault(Fault::Misuse(misuse, (threads[action.0].id, action.1), other));
             }
             if left == 0 || observer.satisfied() || idle_rounds > MOST_IDLE_ROUNDS {
                 return Outcome::Unfinished;
@@ -308,7 +306,7 @@ impl<'k> Machine<'k> {
     }
 }
 
-/// In each warp, the ready threads that are furthest behind.
+/// In each warp, the ready threads that are furthest behind, and those that must retry a signal.
 fn laggards(threads: &[Thread], size: usize) -> Vec<usize> {
     let progress =
         |thread: &Thread| (thread.state == State::Ready).then_some((thread.block, thread.position));
@@ -317,7 +315,10 @@ fn laggards(threads: &[Thread], size: usize) -> Vec<usize> {
         .flat_map(|(number, warp)| {
             let least = warp.iter().filter_map(progress).min();
             (0..warp.len())
-                .filter(move |&lane| least.is_some() && progress(&warp[lane]) == least)
+                .filter(move |&lane| {
+                    matches!(warp[lane].state, State::Blocked(_))
+                        || least.is_some() && progress(&warp[lane]) == least
+                })
                 .map(move |lane| number * size + lane)
         })
         .collect()

@@ -109,8 +109,11 @@ impl Memory {
             return byte;
         } else if let Some(initial) = &region.initial {
             return initial.get(offset as usize).copied().unwrap_or(0);
-        } else if let Some(byte) =
-            self.series.iter().filter(|own| own.0 == id).find_map(|own| own.1.byte(offset))
+        } else if let Some(byte) = self
+            .series
+            .iter()
+            .filter(|series| series.0 == id)
+            .find_map(|series| series.1.byte(offset))
         {
             return byte;
         } else if let Some(&(bits, bytes)) = self.uniform.get(&id) {

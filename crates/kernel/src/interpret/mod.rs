@@ -4,7 +4,7 @@
 //! [`Observer`] sees is a prefix of a real execution.
 
 mod access;
-mod functions;
+
 mod layout;
 mod machine;
 mod memory;
@@ -12,7 +12,6 @@ mod races;
 mod rendezvous;
 mod step;
 
-pub use functions::evaluate_exactly;
 pub use layout::{Layout, Spot};
 pub use machine::Machine;
 pub use memory::{Fill, Memory, Series};
@@ -22,9 +21,6 @@ pub use rendezvous::tally;
 
 use crate::order::{Misuse, Order, Stamp};
 use crate::{RegionId, Value};
-
-/// The name of an arbitrary value that may be any number at all.
-pub(crate) const ANY_ELEMENT: &str = "any element";
 
 /// The sizes of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +84,7 @@ pub enum Schedule {
 
 /// One access to memory.
 #[derive(Clone, Copy, Debug)]
-pub struct Touch {
+pub struct Event {
     /// Who made it.
     pub thread: ThreadId,
     /// The instruction.
@@ -102,7 +98,7 @@ pub struct Touch {
     /// The size.
     pub bytes: u32,
     /// Its thread's position among those that run together.
-    pub strand: usize,
+    pub tid: usize,
     /// When it is over.
     pub stamp: Stamp,
     /// What was read or written.
@@ -115,7 +111,7 @@ pub enum Fault {
     /// A thread's assertion was false.
     Assertion(ThreadId, Value),
     /// An access fell outside its array, or went through a null pointer.
-    Bounds(Touch),
+    Bounds(Event),
     /// A thread broke a protocol at an instruction, and maybe another is concerned.
     Misuse(Misuse, (ThreadId, Value), Option<(ThreadId, Option<Value>)>),
     /// One thread waits at a barrier, while another has ended or waits elsewhere.
@@ -136,7 +132,7 @@ pub trait Observer {
     #[inline]
     fn value(&mut self, thread: ThreadId, inst: Value, iterations: &[u64], bits: u64) {}
     /// A thread accessed shared or global memory.
-    fn touch(&mut self, touch: Touch, order: &Order) {}
+    fn event(&mut self, event: Event, order: &Order) {}
     /// A thread executed a fence.
     fn fence(&mut self, thread: ThreadId, inst: Value) {}
     /// A thread started an asynchronous copy, or waited for all that it has started.

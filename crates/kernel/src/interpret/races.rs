@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::{Fault, Launch, Observer, ThreadId, Touch};
+use super::{Event, Fault, Launch, Observer, ThreadId};
 use crate::order::{Misuse, Order, Relation};
 use crate::*;
 
@@ -14,18 +14,20 @@ const MOST_WORDS: usize = 900_000;
 #[derive(Clone, Copy, Debug)]
 pub struct Collision {
     /// The access that ran first.
-    pub first: Touch,
+    pub first: Event,
     /// The other.
-    pub second: Touch,
+    pub second: Event,
     /// Whether both wrote the same bits to the same place.
     pub same_value: bool,
     /// Whether all that is missing is a fence for the asynchronous proxy.
     pub unfenced: bool,
+    /// Whether the second is a load that comes after the first, but need not see what that wrote.
+    pub stale: bool,
 }
 
 #[derive(Clone, Copy)]
 struct Record {
-    touch: Touch,
+    event: Event,
     /// How many groups of blocks had started.
     run: u64,
     /// How many barriers had ordered its memory. OpenCL's may order one space only.
@@ -83,17 +85,17 @@ impl<'k> Races<'k> {
         }
     }
 
-    fn strength(&self, touch: &Touch) -> Strength {
-        self.kernel[touch.inst].op.access().map_or(Strength::Plain, |access| access.strength)
+    fn strength(&self, event: &Event) -> Strength {
+        self.kernel[event.inst].op.access().map_or(Strength::Plain, |access| access.strength)
     }
 
     /// How an earlier access stands to one that is made now, as far as the order knows.
-    fn relate(&self, earlier: &Record, later: &Touch, order: &Order) -> Relation {
-        let ops = [&earlier.touch, later].map(|touch| self.kernel[touch.inst].op);
+    fn relate(&self, earlier: &Record, later: &Event, order: &Order) -> Relation {
+        let ops = [&earlier.event, later].map(|event| self.kernel[event.inst].op);
         match earlier.run == self.run {
             true => order.relate(
-                (earlier.touch.stamp, ops[0]),
-                later.strand,
+                (earlier.event.stamp, ops[0]),
+                later.tid,
                 ops[1],
                 self.kernel[later.region].space,
             ),
@@ -102,13 +104,13 @@ impl<'k> Races<'k> {
     }
 
     /// Whether a strong write has been observed by a read that comes before an access.
-    fn is_observed(&self, write: &Record, later: &Touch, order: &Order) -> bool {
-        let Touch { region, owner, offset, inst, thread, .. } = write.touch;
+    fn is_observed(&self, write: &Record, later: &Event, order: &Order) -> bool {
+        let Event { region, owner, offset, inst, thread, .. } = write.event;
         let observes = |read: &Record| {
-            let distance = self.kernel.distance([thread.block, read.touch.thread.block]);
+            let distance = self.kernel.distance([thread.block, read.event.thread.block]);
             read.time > write.time
                 && distance
-                    .is_spanned(self.kernel.ordering(inst), self.kernel.ordering(read.touch.inst))
+                    .is_spanned(self.kernel.ordering(inst), self.kernel.ordering(read.event.inst))
                 && self.relate(read, later, order) == Relation::Before
         };
         let reads = self.observations.get(&(region, owner, offset));
@@ -116,9 +118,9 @@ impl<'k> Races<'k> {
     }
 
     fn collide(&self, earlier: &Record, later: &Record, order: &Order) -> Option<Collision> {
-        let (first, second) = (earlier.touch, later.touch);
-        let ops = [first, second].map(|touch| self.kernel[touch.inst].op);
-        let reaches = |from: &Touch, to: &Touch| {
+        let (first, second) = (earlier.event, later.event);
+        let ops = [first, second].map(|event| self.kernel[event.inst].op);
+        let reaches = |from: &Event, to: &Event| {
             (to.offset.wrapping_sub(from.offset) as u64) < from.bytes.into()
         };
         if !ops.iter().any(|op| op.writes())
@@ -167,60 +169,64 @@ impl<'k> Races<'k> {
         let same_value = stores
             && !unfenced
             && !strengths.contains(&Strength::Barrier)
+            && ![first, second].iter().any(|store| self.polling.is_update(store.inst))
             && (first.offset, first.bytes, first.bits)
                 == (second.offset, second.bytes, second.bits);
-        (!ordered).then_some(Collision { first, second, same_value, unfenced })
+        let bypasses = ops[1].access().is_some_and(|access| !access.coherent);
+        let stale = ordered && bypasses && relation == Relation::Before;
+        (!ordered || stale).then_some(Collision { first, second, same_value, unfenced, stale })
     }
 }
 
 impl Observer for Races<'_> {
-    fn touch(&mut self, touch: Touch, order: &Order) {
+    fn event(&mut self, event: Event, order: &Order) {
         self.time += 1;
-        let op = self.kernel[touch.inst].op;
-        let epochs = self.epochs.get(&touch.thread.block).copied().unwrap_or_default();
-        let epoch = epochs[usize::from(self.kernel[touch.region].space != Space::Shared)];
+        let op = self.kernel[event.inst].op;
+        let epochs = self.epochs.get(&event.thread.block).copied().unwrap_or_default();
+        let epoch = epochs[usize::from(self.kernel[event.region].space != Space::Shared)];
         let record = Record {
-            touch,
+            event,
             run: self.run,
             epoch,
             time: self.time,
-            copies: self.copies.get(&touch.thread).copied().unwrap_or_default(),
+            copies: self.copies.get(&event.thread).copied().unwrap_or_default(),
         };
-        if !matches!(op, Op::Store(_)) && self.polling.is_signal(self.kernel, touch.inst) {
-            let word = (touch.region, touch.owner, touch.offset);
-            self.observations.entry(word).or_default().insert(touch.strand, record);
+        if !matches!(op, Op::Store(_)) && self.polling.is_signal(self.kernel, event.inst) {
+            let word = (event.region, event.owner, event.offset);
+            self.observations.entry(word).or_default().insert(event.tid, record);
         }
-        for word in touch.offset >> 2..=touch.offset.saturating_add(i64::from(touch.bytes) - 1) >> 2
+        for word in event.offset >> 2..=event.offset.saturating_add(i64::from(event.bytes) - 1) >> 2
         {
             let mut records =
-                self.shadow.remove(&(touch.region, touch.owner, word)).unwrap_or_default();
+                self.shadow.remove(&(event.region, event.owner, word)).unwrap_or_default();
             for earlier in &records {
                 if let Some(collision) = self.collide(earlier, &record, order) {
-                    let (a, b) = (earlier.touch.inst, touch.inst);
+                    let (a, b) = (earlier.event.inst, event.inst);
                     if self.seen.insert((a.min(b), a.max(b), collision.same_value)) {
                         self.collisions.push(collision);
                     }
                 }
             }
             // Two threads' records of an instruction are enough: any third differs from one.
-            let like =
-                |own: &Record| own.touch.inst == touch.inst && own.touch.offset == touch.offset;
-            let here = |own: &Record| own.touch.thread.block == touch.thread.block;
-            records.retain(|own| {
-                !(like(own)
-                    && here(own)
-                    && (self.kernel.opencl && own.epoch != epoch
-                        || own.touch.thread == touch.thread
-                        || self.relate(own, &touch, order) == Relation::Before))
+            let like = |record: &Record| {
+                record.event.inst == event.inst && record.event.offset == event.offset
+            };
+            let here = |record: &Record| record.event.thread.block == event.thread.block;
+            records.retain(|record| {
+                !(like(record)
+                    && here(record)
+                    && (self.kernel.opencl && record.epoch != epoch
+                        || record.event.thread == event.thread
+                        || self.relate(record, &event, order) == Relation::Before))
             });
-            if records.iter().filter(|own| like(own) && here(own)).count() >= 2
+            if records.iter().filter(|record| like(record) && here(record)).count() >= 2
                 && let Some(last) = records.iter().rposition(like)
             {
                 records.remove(last);
             }
             records.push(record);
             if self.shadow.len() < MOST_WORDS {
-                self.shadow.insert((touch.region, touch.owner, word), records);
+                self.shadow.insert((event.region, event.owner, word), records);
             }
         }
     }
@@ -243,8 +249,10 @@ impl Observer for Races<'_> {
 
     fn fault(&mut self, fault: Fault) {
         let (inst, mild) = match fault {
-            Fault::Assertion(_, inst) | Fault::Bounds(Touch { inst, .. }) => (inst, false),
-            Fault::Misuse(misuse, (_, inst), _) => (inst, misuse == Misuse::ExitedLane),
+            Fault::Assertion(_, inst) | Fault::Bounds(Event { inst, .. }) => (inst, false),
+            Fault::Misuse(misuse, (_, inst), _) => {
+                (inst, matches!(misuse, Misuse::ExitedLane | Misuse::ExitedThread))
+            }
             Fault::Divergence { waiting, whole_warps, .. } => (waiting.1, whole_warps),
         };
         if self.seen.insert((inst, Value(u32::MAX), mild)) {

@@ -41,7 +41,7 @@ impl Machine<'_> {
                 .partition(|&lane| warp[lane].state == State::Ended);
             let here = |&lane: &usize| {
                 self.warp_operation(&warp[lane])
-                    .is_some_and(|own| (kernel[own.0].op, own.1) == (op, named))
+                    .is_some_and(|theirs| (kernel[theirs.0].op, theirs.1) == (op, named))
             };
             if !is_named(&leader) {
                 observer.fault(Fault::Misuse(Misuse::UnnamedLane, waiter, None));
@@ -57,11 +57,11 @@ impl Machine<'_> {
                 _ => 0,
             };
             for &lane in &gone {
-                let reads = |&&own: &&usize| op == Op::Shuffle && operand(own, 2) == lane as u64;
+                let reads = |&&reader: &&usize| {
+                    matches!(op, Op::Shuffle(_)) && operand(reader, 2) == lane as u64
+                };
                 let (misuse, who) = match lanes.iter().find(reads) {
-                    _ if matches!(op, Op::Lanes(name) if &kernel[name] == WHOLE_WARP) => {
-                        (Misuse::ExitedFromMatrix, leader)
-                    }
+                    _ if op == Op::Lanes(Collective::Matrix) => (Misuse::ExitedFromMatrix, leader),
                     _ if self.went_past(&warp[lane], &warp[leader], at) => {
                         (Misuse::AbsentLane, leader)
                     }
@@ -84,7 +84,7 @@ impl Machine<'_> {
                 .zip(results)
                 .for_each(|(&lane, bits)| self.resume(&mut warp[lane], bits, observer));
             if op == Op::WarpSync {
-                self.order.unite(lanes.iter().map(|&lane| warp[lane].strand));
+                self.order.unite(lanes.iter().map(|&lane| warp[lane].tid));
             }
             released = true;
         }
@@ -101,13 +101,12 @@ impl Machine<'_> {
             Op::Vote(vote) => {
                 tally(vote, those(&|value| value == 1).count_ones() as usize, values.len())
             }
-            Op::Lanes(name) if &self.kernel[name] == MATCH => those(&|value| value == own),
-            Op::Lanes(name) => {
-                let all = values.iter().map(|own| own.1);
-                let reduce = self.functions[name.index()].as_ref();
-                reduce.and_then(|reduce| all.reduce(|a, b| reduce(&[a, b]))).unwrap_or(0)
+            Op::Lanes(Collective::Match) => those(&|value| value == own),
+            Op::Lanes(Collective::Reduce(function)) => {
+                let reduce = |a, b| self.kernel[function].evaluate(&[a, b]).unwrap_or(0);
+                values.iter().map(|lane| lane.1).reduce(reduce).unwrap_or(0)
             }
-            _ => values.iter().find(|own| own.0 as u64 == source).map_or(0, |own| own.1),
+            _ => values.iter().find(|lane| lane.0 as u64 == source).map_or(0, |lane| lane.1),
         }
     }
 
@@ -119,7 +118,7 @@ impl Machine<'_> {
         observer: &mut impl Observer,
     ) -> bool {
         let state = warp[leader].state;
-        if !matches!(state, State::Waiting(at) if matches!(self.kernel[at].op, Op::Arbitrary(_))) {
+        if !matches!(state, State::Waiting(at) if matches!(self.kernel[at].op, Op::Arbitrary(..))) {
             return false;
         }
         let iterations = warp[leader].iterations.clone();
@@ -179,40 +178,54 @@ impl Machine<'_> {
             return false;
         };
         let elsewhere =
-            |thread: &Thread| self.barrier(thread).is_none_or(|own| grid && !own.1.grid);
+            |thread: &Thread| self.barrier(thread).is_none_or(|barrier| grid && !barrier.1.grid);
         if grid && !fences.grid
             || threads.iter().any(|thread| thread.state != State::Ended && elsewhere(thread))
         {
             return false;
         }
         let together = |a: &Thread, b: &Thread| a.state == b.state && a.iterations == b.iterations;
-        let ended = threads.iter().find(|thread| thread.state == State::Ended);
-        if let Some(other) = ended.or(threads.iter().find(|thread| !together(first, thread))) {
-            let whole = |warp: &[Thread]| warp.iter().all(|thread| together(&warp[0], thread));
+        let live = |thread: &&Thread| thread.state != State::Ended;
+        let excused = |ended: &Thread| {
+            kernel.exits_arrive && !fences.grid && !self.went_past(ended, first, at)
+        };
+        let mut ended = threads.iter().filter(|thread| !live(thread));
+        let missing = ended.clone().find(|thread| !excused(thread));
+        let apart = threads.iter().filter(live).find(|thread| !together(first, thread));
+        if let Some(other) = missing.or(apart) {
+            let whole = |warp: &[Thread]| {
+                let mut lanes = warp.iter().filter(live);
+                lanes.next().is_none_or(|leader| lanes.all(|lane| together(leader, lane)))
+            };
             let whole_warps = !kernel.opencl
-                && ended.is_none()
+                && missing.is_none()
                 && (grid || threads.chunks(WARP as usize).all(whole));
-            let other = (other.id, self.barrier(other).map(|own| own.0));
+            let other = (other.id, self.barrier(other).map(|barrier| barrier.0));
             observer.fault(Fault::Divergence { waiting: (first.id, at), other, whole_warps });
             if !whole_warps {
                 return false;
             }
+        } else if let Some(gone) = ended.next() {
+            let (waiting, gone) = ((first.id, at), Some((gone.id, None)));
+            observer.fault(Fault::Misuse(Misuse::ExitedThread, waiting, gone));
         }
         if fences.grid && !grid {
             return false;
         }
         let yes = |thread: &&Thread| {
-            let predicate = self.barrier(thread).and_then(|own| kernel[own.0].args.first());
+            let predicate = self.barrier(thread).and_then(|barrier| kernel[barrier.0].args.first());
             predicate.is_some_and(|predicate| thread.registers[predicate.index()] == 1)
         };
-        let bits =
-            vote.map_or(0, |vote| tally(vote, threads.iter().filter(yes).count(), threads.len()));
+        let bits = vote.map_or(0, |vote| {
+            tally(vote, threads.iter().filter(yes).count(), threads.iter().filter(live).count())
+        });
         threads.iter_mut().for_each(|thread| self.resume(thread, bits, observer));
-        // Signals are followed in one order for both spaces, which may hide a race but invents none.
+        // Signals are followed in one order for both spaces, and threads that have returned take
+        // part in it. Either may hide a race, but invents none.
         if fences.shared && fences.global
             || self.follows_signals && (fences.shared || fences.global)
         {
-            self.order.unite(threads.iter().map(|thread| thread.strand));
+            self.order.unite(threads.iter().map(|thread| thread.tid));
         }
         threads
             .iter()

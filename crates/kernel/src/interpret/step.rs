@@ -20,7 +20,7 @@ impl Machine<'_> {
             |position: usize| args.get(position).map_or(0, |arg| thread.registers[arg.index()]);
         let progress = self
             .barrier_at(thread, arg(0))
-            .map(|first| self.order.signal((thread.strand, value), signal, first, arg(1)));
+            .map(|first| self.order.signal((thread.tid, value), signal, first, arg(1)));
         thread.pauses = true;
         thread.state = match progress {
             Some(Progress::Done(bits)) => {
@@ -72,31 +72,30 @@ impl Machine<'_> {
                     .take(usize::from(inst.width / 8));
                 Some(bytes.rev().fold(0, |high, &byte| high << 8 | u64::from(byte)))
             }
-            Op::Pure(name) => match &self.functions[name.index()] {
-                Some(function) => Some(function(&operands())),
-                None if kernel[name].starts_with(signal::ACCUMULATOR) => made_up(),
+            Op::Pure(function) => kernel[function].evaluate(&operands()).or_else(|| {
+                let kind = kernel[function].kind;
+                let hash =
+                    || operands().iter().fold(function.0.into(), |hash, &bits| mix(hash ^ bits));
+                if kind == FunctionKind::Accumulator {
+                    return made_up();
+                }
                 // A texture may hold anything.
-                None if free || kernel[name].starts_with("tex.") => Some(
-                    operands().iter().fold(name.0.into(), |hash, &bits| mix(hash ^ bits)) & 0x3f,
-                ),
-                None => None,
-            },
+                (free || kind == FunctionKind::Texture).then(|| hash() & 0x3f)
+            }),
             Op::Ghost(_) => Some(1),
-            Op::Arbitrary(name) if &kernel[name] == ANY_ELEMENT => {
-                Some(self.launch.rank(thread.id.thread) as u64)
-            }
+            Op::Arbitrary(Source::AnyElement, _) => Some(self.launch.rank(thread.id.thread) as u64),
             Op::StartCopy | Op::AwaitCopies => {
                 observer.copy(thread.id, inst.op == Op::AwaitCopies);
                 return None;
             }
             Op::Assert(_) if self.ghostly[value.index()] => Some(0),
             Op::Assume(_) if self.ghostly[value.index()] => None,
-            Op::Arbitrary(name) if &kernel[name] == ACTIVE_LANES => {
+            Op::Arbitrary(Source::ActiveLanes, _) => {
                 thread.state = State::Waiting(value);
                 return None;
             }
-            Op::Arbitrary(name) if &kernel[name] == signal::READY => Some(0),
-            Op::Arbitrary(_) => made_up(),
+            Op::Arbitrary(Source::BarrierReady | Source::Overhang, _) => Some(0),
+            Op::Arbitrary(..) => made_up(),
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Span(..) | Op::Tile(_) => {
                 let operands = operands();
                 if kernel.is_effect(value) {
@@ -115,15 +114,15 @@ impl Machine<'_> {
                 self.signal(thread, value, observer);
                 return None;
             }
-            Op::Barrier(..) | Op::WarpSync | Op::Shuffle | Op::Vote(_) | Op::Lanes(_) => {
+            Op::Barrier(..) | Op::WarpSync | Op::Shuffle(_) | Op::Vote(_) | Op::Lanes(_) => {
                 thread.state = State::Waiting(value);
                 return None;
             }
             Op::Fence(_) => {
-                self.order.fence(kernel, (thread.strand, value), Bias::Ordered);
-                if self.follows_signals {
-                    self.order.synchronise(thread.strand, kernel.ordering(value));
-                    self.toll += self.order.strands() as u64 / 16;
+                self.order.fence(kernel, (thread.tid, value), Bias::Ordered);
+                if self.follows_signals && self.polling.is_ordered_by(kernel, value) {
+                    self.order.synchronise(thread.tid, kernel.ordering(value));
+                    self.toll += self.order.thread_count() as u64 / 16;
                     // A loop that fences and polls gets its turn's end from the poll.
                     thread.pauses =
                         !std::mem::replace(&mut thread.has_fenced, true) && self.interleaves();
@@ -132,15 +131,27 @@ impl Machine<'_> {
                 return None;
             }
             Op::Assert(claim) => {
-                if arg(0) == 0 && claim != Claim::Candidate {
-                    observer.fault(Fault::Assertion(thread.id, value));
-                }
+                let misuse = |misuse| Some(Fault::Misuse(misuse, (thread.id, value), None));
+                let fault = match claim {
+                    _ if arg(0) == 1 => None,
+                    Claim::Candidate | Claim::Defined { observable: false } => None,
+                    Claim::Defined { observable: true } => misuse(Misuse::AbsentSource),
+                    Claim::CopiesAwaited => misuse(Misuse::UnawaitedCopy),
+                    _ => Some(Fault::Assertion(thread.id, value)),
+                };
+                fault.into_iter().for_each(|fault| observer.fault(fault));
                 return None;
             }
             Op::Assume(_) => return (arg(0) == 0).then_some(Outcome::Excluded),
             Op::Trap => return Some(Outcome::Trapped),
-            Op::Opaque(_) => None,
-            _ => integer::evaluate(kernel, inst, arg).or(free.then_some(u64::MAX)),
+            Op::Opaque(_) | Op::Phi | Op::Get(_) | Op::Set(_) => None,
+            Op::Select
+            | Op::Binary(_)
+            | Op::Compare(_)
+            | Op::ZeroExtend
+            | Op::SignExtend
+            | Op::Extract(_)
+            | Op::Concat => integer::evaluate(kernel, inst, arg).or(free.then_some(u64::MAX)),
         };
         match bits {
             Some(bits) => self.define(thread, value, bits, observer),
@@ -177,7 +188,7 @@ impl Machine<'_> {
         let (kernel, from) = (self.kernel, thread.block);
         let to = match kernel[from].exit {
             Exit::Return => {
-                self.order.end(thread.strand);
+                self.order.end(thread.tid);
                 return (thread.state, thread.registers) = (State::Ended, Vec::new());
             }
             Exit::Jump(next) => next,

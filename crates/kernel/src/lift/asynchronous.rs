@@ -27,13 +27,13 @@ pub fn span(
     b.push(op, &[&[address, bytes], more].concat(), if transfer == Transfer::Read { 64 } else { 0 })
 }
 
-fn touch_barrier(b: &mut Builder, barrier: Value, transfer: Transfer) {
+fn access_barrier(b: &mut Builder, barrier: Value, transfer: Transfer) {
     let bytes = b.constant(8, 32);
     span(b, (Space::Shared, Strength::Barrier), transfer, [barrier, bytes], &[]);
 }
 
 fn signal(b: &mut Builder, signal: Signal, barrier: Value, number: Value) -> Value {
-    touch_barrier(b, barrier, Transfer::Read);
+    access_barrier(b, barrier, Transfer::Read);
     let width = if matches!(signal, Signal::Arrive { .. }) { 64 } else { 0 };
     b.push(Op::Signal(signal), &[barrier, number], width)
 }
@@ -117,8 +117,8 @@ impl<'a> Frame<'_, '_, 'a> {
             self.read_all(at, &mut args);
         }
         let b = self.b();
-        let (address, bytes) = (b.pure(maps::BOX, &args, 64), b.constant(1, 32));
-        Some((End { space: Space::Image, address, bytes }, b.pure(BOX_BYTES, &args[..1], 32)))
+        let (address, bytes) = (b.pure("box", &args, 64), b.constant(1, 32));
+        Some((End { space: Space::Image, address, bytes }, b.pure("box.bytes", &args[..1], 32)))
     }
 
     /// The instructions that build a tensor map. They stay opaque unless [`maps`] follows them all.
@@ -194,7 +194,7 @@ impl<'a> Frame<'_, '_, 'a> {
             let named = b.binary(And, named, exists);
             b.when(named, |b| {
                 let [address, barrier] =
-                    [to.address, barrier].map(|own| b.push(Op::Remote, &[own, rank], 64));
+                    [to.address, barrier].map(|address| b.push(Op::Remote, &[address, rank], 64));
                 signalled_copy(b, Some(from), End { address, ..to }, transfer, barrier);
             });
         }
@@ -223,10 +223,8 @@ impl<'a> Frame<'_, '_, 'a> {
         let relaxed = has("relaxed");
         let b = self.b();
         match words[1] {
-            // libcu++ leaves this to whichever thread lets go of a pipeline last.
-            "inval" if b.kernel.places.in_library(b.place) => {}
             "init" | "inval" => {
-                touch_barrier(b, barrier, Transfer::Copy);
+                access_barrier(b, barrier, Transfer::Copy);
                 let count = if words[1] == "init" { number } else { b.constant(0, 32) };
                 b.push(Op::Signal(Signal::Init), &[barrier, count], 0);
             }
@@ -241,7 +239,7 @@ impl<'a> Frame<'_, '_, 'a> {
                     && matches!(operands[0], Operand::Name("_"));
                 // Even at cluster scope, since the wait that it meets may have block scope.
                 if (has("shared::cluster") || generic) && !relaxed {
-                    b.presume("an `mbarrier` of block scope also orders a cluster's blocks");
+                    b.presume(Presumption::BlockScopeOrdersCluster);
                 }
                 let arrive = Signal::Arrive { relaxed, drops: words[1] == "arrive_drop" };
                 let token = signal(b, arrive, barrier, if has("expect_tx") { one } else { number });
@@ -250,11 +248,11 @@ impl<'a> Frame<'_, '_, 'a> {
                 }
             }
             "test_wait" | "try_wait" if at == 1 => {
-                let ready = b.arbitrary(signal::READY, 1);
+                let ready = b.arbitrary_from(Source::BarrierReady, 1);
                 b.when(ready, |b| {
                     let parity = b.with(And, number, 1);
                     signal(b, Signal::Await { relaxed }, barrier, parity);
-                    touch_barrier(b, barrier, Transfer::Read);
+                    access_barrier(b, barrier, Transfer::Read);
                 });
                 self.write(&operands[0], ready, Sign::Unsigned)?;
             }
@@ -262,4 +260,37 @@ impl<'a> Frame<'_, '_, 'a> {
         }
         Some(())
     }
+}
+
+/// The same kernel without the `mbarrier.inval`s that an atomic operation's result leads to. A
+/// pipeline counts its users, and leaves that to whichever thread lets go last.
+pub fn without_last_invalidations(kernel: Kernel) -> Kernel {
+    let invalidates = |value: &Value| {
+        let inst = &kernel[*value];
+        inst.op == Op::Signal(Signal::Init) && kernel.constant(inst.args[1]) == Some(0)
+    };
+    if !kernel.values().any(|value| invalidates(&value)) {
+        return kernel;
+    }
+    let (dominators, mut dropped) = (Tree::dominators(&kernel), Vec::new());
+    for block in kernel.block_ids().filter(|&block| kernel[block].insts.iter().any(invalidates)) {
+        let arms = std::iter::successors(Some(block), |&arm| dominators.parent(arm));
+        let tests = arms.filter_map(|arm| match kernel[arm].predecessors[..] {
+            [from] => kernel.branch_condition(from),
+            _ => None,
+        });
+        let deciding = kernel.slice(tests);
+        if kernel.values().any(|v| deciding[v.index()] && matches!(kernel[v].op, Op::Atomic(..))) {
+            // The write to the barrier's word comes just before the signal.
+            let pairs = kernel[block].insts.windows(2).filter(|pair| invalidates(&pair[1]));
+            dropped.extend(pairs.flatten().filter(|&&value| !kernel[value].op.is_pure()).copied());
+        }
+    }
+    if dropped.is_empty() {
+        return kernel;
+    }
+    let mut kept =
+        kernel.rewritten(&|b, value, _| dropped.contains(&value).then(|| b.constant(0, 64)));
+    kept.presume(Presumption::LastUserInvalidates);
+    kept
 }

@@ -6,6 +6,8 @@ use super::function::Frame;
 use crate::*;
 
 const DEEPEST_CALL: usize = 100;
+
+const NO_BODY: &str = "has no body";
 const MOST_INSTRUCTIONS: usize = 8_000_000;
 const MOST_BLOCKS: usize = 500_000;
 
@@ -152,7 +154,7 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
             }
             let built_in = function.name.starts_with("__")
                 || self.lifter.b.kernel.opencl && function.name.starts_with("_Z");
-            if built_in { "is a built-in" } else { crate::NO_BODY }
+            if built_in { "is a built-in" } else { NO_BODY }
         } else if self.lifter.calls.contains(&function.name) {
             "is recursive"
         } else if self.lifter.calls.len() > DEEPEST_CALL
@@ -164,7 +166,12 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
             return self.lifter.inline(function, &call.arguments, &call.results);
         };
         let name = super::demangle(function.name);
-        call.opaque(self.b(), &format!("a call to `{name}`, which {refusal}"));
+        let (b, description) = (self.b(), format!("a call to `{name}`, which {refusal}"));
+        call.opaque(b, &description);
+        if refusal == NO_BODY {
+            let description = b.name(&description);
+            b.kernel.external_calls.push(description);
+        }
     }
 
     fn external(&mut self, symbol: &str, call: &Call) -> Option<()> {
@@ -185,7 +192,7 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
             "cudaGraphSetConditional" => _ = b.push(Op::Print, &[], 0),
             "vprintf" | "printf" => {
                 b.push(Op::Print, &[], 0);
-                call.fill(b, |b, _| b.arbitrary("printf", 32));
+                call.fill(b, |b, _| b.arbitrary_from(Source::Print, 32));
             }
             _ if symbol.starts_with("__nv_") && is_scalar_maths(symbol)
                 || symbol.contains("__uninterpreted_function_") =>

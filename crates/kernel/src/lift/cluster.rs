@@ -50,8 +50,12 @@ impl<'a> Frame<'_, '_, 'a> {
 impl Kernel {
     /// A copy for clusters of some size, if the kernel depends on that and does not fix it.
     pub fn in_clusters(&self, sizes: Option<[u32; 3]>) -> Option<Kernel> {
-        let axis =
-            |op| SIZES.iter().position(|&size| matches!(op, Op::Pure(name) if &self[name] == size));
+        let axis = |op| match op {
+            Op::Pure(function) if let FunctionKind::ClusterSize(axis) = self[function].kind => {
+                Some(usize::from(axis))
+            }
+            _ => None,
+        };
         let depends = |op| {
             axis(op).is_some()
                 || matches!(

@@ -39,7 +39,7 @@ impl Lifter<'_, '_> {
             }
         };
         b.push(Op::StartCopy, &args, 0);
-        let index = b.arbitrary(interpret::ANY_ELEMENT, 64);
+        let index = b.arbitrary_from(Source::AnyElement, 64);
         let inside = b.compare(Compare::Less(Sign::Unsigned), index, count);
         b.when(inside, |b| copy(b, index, Strength::Asynchronous));
 
@@ -69,6 +69,17 @@ impl Lifter<'_, '_> {
         let reused = b.binary(And, fresh, taken);
         b.when(reused, |b| b.opaque("several events from one `async_work_group_copy`", &[]));
         builtin.call.give(b, &[event], Sign::Unsigned)
+    }
+
+    /// At the kernel's end: OpenCL leaves it undefined what comes of a copy that is never waited for.
+    pub fn require_copies_awaited(&mut self) {
+        let b = &mut self.b;
+        if let Some(start) = b.kernel.insts.iter().rfind(|inst| inst.op == Op::StartCopy) {
+            b.place = start.place;
+            let under_way = b.get(self.events.0);
+            let none = b.equals(under_way, 0);
+            b.push(Op::Assert(Claim::CopiesAwaited), &[none], 0);
+        }
     }
 
     pub fn await_copies(&mut self, count: Value, events: Value) -> Option<()> {

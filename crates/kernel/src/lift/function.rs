@@ -72,6 +72,7 @@ impl<'p, 'a> Lifter<'p, 'a> {
         };
         let arguments: Vec<RegionId> = (0..=u16::MAX).zip(parameters).map(region).collect();
         self.inline(function, &arguments, &[]);
+        self.require_copies_awaited();
     }
 
     /// Appends a function's body. Its parameters are the caller's own memory.

@@ -1,6 +1,7 @@
 //! Says which bytes each tensor copy touches.
 //!
-//! A map from the host is opaque, so a box is one byte at a stand-in address. A map that the kernel
+//! A map from the host is opaque, so a box is [some cells](crate::boxes) at stand-in addresses.
+//! A map that the kernel
 //! builds field by field, as Triton's do, gives real addresses.
 
 use rustc_hash::FxHashMap;
@@ -9,9 +10,6 @@ use super::asynchronous::span;
 use crate::Binary::*;
 use crate::unroll::Read;
 use crate::*;
-
-/// The name of the function that gives a box's address from its map and its coordinates.
-pub const BOX: &str = "box";
 
 /// The names of the opaque instructions that build a map: `[map, axis.., value]`, `[to, from]`, `[map]`.
 pub const REPLACE: &str = "`tensormap.replace.";
@@ -43,13 +41,10 @@ fn opaque_name(kernel: &Kernel, value: Value) -> &str {
     if let Op::Opaque(name) = kernel[value].op { &kernel[name] } else { "" }
 }
 
-fn is_call(kernel: &Kernel, value: Value, function: &str) -> bool {
-    matches!(kernel[value].op, Op::Pure(name) if &kernel[name] == function)
-}
-
 /// The same kernel with an address for each box.
 pub fn model(kernel: Kernel) -> Kernel {
-    if !kernel.names.iter().any(|name| name == BOX || name == ACQUIRE) {
+    let has_box = kernel.functions.iter().any(|function| function.kind == FunctionKind::BoxAddress);
+    if !has_box && !kernel.names.iter().any(|name| name == ACQUIRE) {
         return kernel;
     }
     let built = built_maps(&kernel).unwrap_or_default();
@@ -59,17 +54,19 @@ pub fn model(kernel: Kernel) -> Kernel {
         let (Inst { op, args, .. }, name) = (&kernel[value], opaque_name(&kernel, value));
         let none = b.constant(0, 64);
         match *op {
-            _ if is_call(&kernel, value, BOX) && map_of(value).is_none() => {
+            _ if kernel.function_kind(value) == Some(FunctionKind::BoxAddress)
+                && map_of(value).is_none() =>
+            {
                 let args: Vec<Value> = args.iter().map(|&arg| read(b, arg)).collect();
                 return Some(stand_in(b, args[0], &args[1..]));
             }
-            _ if is_call(&kernel, value, BOX_BYTES) => {
+            _ if kernel.function_kind(value) == Some(FunctionKind::BoxBytes) => {
                 let map = map_of(value)?;
                 let elements: u64 = map.axes.iter().map(|axis| axis.box_extent).product();
                 return Some(b.constant(elements * map.element, 32));
             }
-            Op::Span(..) if is_call(&kernel, args[0], BOX) => {
-                touch_box(b, &kernel, value, map_of(args[0])?, read);
+            Op::Span(..) if kernel.function_kind(args[0]) == Some(FunctionKind::BoxAddress) => {
+                access_box(b, &kernel, value, map_of(args[0])?, read);
             }
             _ if name == ACQUIRE => {}
             _ if built.is_empty() => return None,
@@ -92,22 +89,22 @@ fn stand_in(b: &mut Builder, map: Value, coordinates: &[Value]) -> Value {
     let peek = Access { strength: Strength::Ghost, ..Access::plain(Space::Generic, 8) };
     let mut address = b.push(Op::Load(peek), &[map], 64);
     if coordinates.is_empty() {
-        let anywhere = b.arbitrary(interpret::ANY_ELEMENT, 64);
+        let anywhere = b.arbitrary_from(Source::AnyElement, 64);
         return b.binary(Add, address, anywhere);
     }
-    for (&coordinate, shift) in coordinates.iter().zip(COORDINATE_SHIFTS) {
-        let wide = b.resize(coordinate, 64, Sign::Signed);
+    for (axis, (&coordinate, shift)) in coordinates.iter().zip(COORDINATE_SHIFTS).enumerate() {
+        let wide = b.pure(&format!("box.cell.{axis}"), &[map, coordinate], 64);
         // Two coordinates have room for all their bits.
         let offset = b.with(Shl, wide, if coordinates.len() == 2 { 2 * shift } else { shift });
         address = b.binary(Add, address, offset);
     }
-    b.presume("a tensor's boxes at different coordinates do not overlap");
+
     address
 }
 
 fn copy_by_warp(b: &mut Builder, to: Value, from: Value) {
-    let (name, all) = (b.name(WHOLE_WARP), b.constant(u64::MAX, 32));
-    b.push(Op::Lanes(name), &[all, all], 32);
+    let all = b.constant(u64::MAX, 32);
+    b.push(Op::Lanes(Collective::Matrix), &[all, all], 32);
     let lane = b.push(Op::Special(Special::Lane), &[], 32);
     let lane = b.resize(lane, 64, Sign::Unsigned);
     let offset = b.with(Mul, lane, MAP_BYTES / u64::from(WARP));
@@ -117,7 +114,7 @@ fn copy_by_warp(b: &mut Builder, to: Value, from: Value) {
 }
 
 /// Reads the map, and touches any one element of the box that lies within the tensor.
-fn touch_box(b: &mut Builder, kernel: &Kernel, copy: Value, map: &Built, read: Read<'_>) {
+fn access_box(b: &mut Builder, kernel: &Kernel, copy: Value, map: &Built, read: Read<'_>) {
     let Inst { op: Op::Span(access, transfer), ref args, .. } = kernel[copy] else { return };
     let more: Vec<Value> = args[2..].iter().map(|&arg| read(b, arg)).collect();
     let (way, boxed) = ((Space::Global, access.strength), &kernel[args[0]].args);
@@ -126,7 +123,7 @@ fn touch_box(b: &mut Builder, kernel: &Kernel, copy: Value, map: &Built, read: R
     span(b, (Space::Global, Strength::Plain), Transfer::Read, whole, &[]);
     let (mut address, mut inside) = (again(b, kernel, map.tensor, read), b.constant(1, 1));
     for (axis, &corner) in map.axes.iter().zip(&boxed[1..]) {
-        let any = b.arbitrary(interpret::ANY_ELEMENT, 32);
+        let any = b.arbitrary_from(Source::AnyElement, 32);
         let (corner, step) = (read(b, corner), b.with(Rem(Sign::Unsigned), any, axis.box_extent));
         let (at, extent) = (b.binary(Add, corner, step), again(b, kernel, axis.extent, read));
         let within = b.compare(Compare::Less(Sign::Unsigned), at, extent);
@@ -138,7 +135,7 @@ fn touch_box(b: &mut Builder, kernel: &Kernel, copy: Value, map: &Built, read: R
     }
     let element = [address, b.constant(map.element, 32)];
     b.when(inside, |b| span(b, way, transfer, element, &more));
-    b.presume("each tensor map gets the fields that the kernel writes before publishing it");
+    b.presume(Presumption::PublishedTensorMaps);
 }
 
 /// Computes a field again, since only the thread that built the map may have done so.
@@ -173,7 +170,10 @@ fn is_common(
 /// The maps that a kernel builds, if each is built once, from scratch, and then acquired.
 fn built_maps(kernel: &Kernel) -> Option<Vec<Built>> {
     let (flow, homes) = (Flow::new(kernel), kernel.homes());
-    let boxes: Vec<Value> = kernel.values().filter(|&value| is_call(kernel, value, BOX)).collect();
+    let boxes: Vec<Value> = kernel
+        .values()
+        .filter(|&value| kernel.function_kind(value) == Some(FunctionKind::BoxAddress))
+        .collect();
     let (mut built, mut fields) = (Vec::<Built>::new(), FxHashMap::default());
     for value in kernel.values() {
         let (name, args) = (opaque_name(kernel, value), &kernel[value].args);
@@ -181,33 +181,33 @@ fn built_maps(kernel: &Kernel) -> Option<Vec<Built>> {
             let axis = if args.len() == 3 { kernel.constant(args[1])? } else { 0 };
             fields.insert((field.trim_end_matches('`'), axis), (args[0], *args.last()?));
         } else if name == PUBLISH {
-            let is_this = |own: Value| kernel.is_same(kernel[own].args[0], args[0]);
-            let uses: Vec<Value> = boxes.iter().copied().filter(|&own| is_this(own)).collect();
+            let is_this = |value: Value| kernel.is_same(kernel[value].args[0], args[0]);
+            let uses: Vec<Value> = boxes.iter().copied().filter(|&boxed| is_this(boxed)).collect();
             let is_early = |load: Value| {
-                let precedes = |own: &Value| {
-                    flow.dominators.dominates(homes[load.index()], homes[own.index()])
+                let precedes = |value: &Value| {
+                    flow.dominators.dominates(homes[load.index()], homes[value.index()])
                 };
                 uses.iter().all(precedes)
             };
             let is_fit = |&(staged, field): &(Value, Value)| {
                 kernel.is_same(staged, args[1]) && is_common(kernel, field, &is_early, &mut 200)
             };
-            let acquires = |own: Value| opaque_name(kernel, own) == ACQUIRE && is_this(own);
-            let acquired = kernel.values().find(|&own| own > value && acquires(own))?;
+            let acquires = |value: Value| opaque_name(kernel, value) == ACQUIRE && is_this(value);
+            let acquired = kernel.values().find(|&inst| inst > value && acquires(inst))?;
             let map = describe(kernel, args[0], &fields)?;
             (flow.loop_of(homes[value.index()]).is_none()
                 && fields.values().all(is_fit)
                 && !built.iter().any(|other| kernel.is_same(other.at, args[0]))
-                && uses.iter().all(|&own| kernel[own].args.len() == map.axes.len() + 1)
-                && uses.iter().all(|&own| own > acquired))
+                && uses.iter().all(|&usage| kernel[usage].args.len() == map.axes.len() + 1)
+                && uses.iter().all(|&usage| usage > acquired))
             .then_some(())?;
             built.push(map);
             fields.clear();
         }
     }
     // Any other map must be the host's, which a kernel's parameter cannot fail to be.
-    let is_known = |&own: &Value| {
-        let map = kernel[own].args[0];
+    let is_known = |&value: &Value| {
+        let map = kernel[value].args[0];
         built.iter().any(|other| kernel.is_same(other.at, map))
             || matches!(kernel.targets(map), &[region] if kernel[region].space == Space::Parameter)
     };
@@ -219,7 +219,7 @@ fn describe(
     at: Value,
     fields: &FxHashMap<(&str, u64), (Value, Value)>,
 ) -> Option<Built> {
-    let field = |name, axis| fields.get(&(name, axis)).map(|own| own.1);
+    let field = |name, axis| fields.get(&(name, axis)).map(|field| field.1);
     let number = |name, axis| kernel.constant(field(name, axis)?);
     let axis = |axis: u64| {
         (number("element_stride", axis)? == 1).then_some(())?;

@@ -50,8 +50,8 @@ impl<'a> Frame<'_, '_, 'a> {
     /// Demands that every lane of the warp comes here.
     fn whole_warp(&mut self) {
         let b = self.b();
-        let (name, all) = (b.name(WHOLE_WARP), b.constant(u64::MAX, 32));
-        b.push(Op::Lanes(name), &[all, all], 32);
+        let all = b.constant(u64::MAX, 32);
+        b.push(Op::Lanes(Collective::Matrix), &[all, all], 32);
     }
 
     /// Eight lanes give the rows of each matrix, and each lane moves two of its elements.
@@ -79,7 +79,7 @@ impl<'a> Frame<'_, '_, 'a> {
             let (b, mut parts) = (self.b(), Vec::new());
             for piece in 0..pieces {
                 let owner = b.with(Add, row, 8 * matrix + u64::from(piece));
-                let start = b.push(Op::Shuffle, &[all, rows, owner], 32);
+                let start = b.push(Op::Shuffle(AbsentSource::Forbidden), &[all, rows, owner], 32);
                 let address = b.binary(Add, start, column);
                 let address = b.resize(address, 64, Sign::Unsigned);
                 if let Some(stored) = stored {
@@ -178,7 +178,7 @@ impl<'a> Frame<'_, '_, 'a> {
         let number = b.kernel.insts.len() as u32;
         let started = b.push(Op::Signal(Signal::Product(number)), &[], 32);
         self.write_each(results, &mut |b, position, width| {
-            b.pure(&format!("{}#{position}", signal::ACCUMULATOR), &[started], width)
+            b.pure(&format!("wgmma#{position}"), &[started], width)
         });
         Some(())
     }

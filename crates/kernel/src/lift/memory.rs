@@ -1,21 +1,55 @@
 //! Loads, stores, atomics and surfaces.
 
+use memory_model::{Order, Scope};
 use ptx::Operand;
 
 use super::function::Frame;
 use super::operand::{sign_of, width_of};
 use crate::*;
 
-const ATOMICS: [&str; 10] = ["add", "and", "or", "xor", "exch", "cas", "inc", "dec", "min", "max"];
+const ATOMICS: [(&str, Rmw); 10] = [
+    ("add", Rmw::Add),
+    ("and", Rmw::And),
+    ("or", Rmw::Or),
+    ("xor", Rmw::Xor),
+    ("exch", Rmw::Exchange),
+    ("cas", Rmw::CompareAndSwap),
+    ("inc", Rmw::Increment),
+    ("dec", Rmw::Decrement),
+    ("min", Rmw::Min),
+    ("max", Rmw::Max),
+];
 
 /// Qualifiers that are understood, besides spaces, types, operations and cache levels.
 const QUALIFIERS: &str = "weak volatile relaxed acquire release acq_rel cta cluster gpu sys \
     ca cg cs lu cv wb wt nc noftz to v2 v4 v8 b 1d 2d 3d a1d a2d trap zero";
 
+fn rmw_named(word: &str) -> Option<Rmw> {
+    ATOMICS.iter().find(|known| known.0 == word).map(|known| known.1)
+}
+
+/// The atomic operation that an opcode such as `add.noftz.f16` names.
+pub fn update(b: &mut Builder, opcode: &str) -> Option<Update> {
+    let (name, ty) = (opcode.split('.').next()?, opcode.rsplit('.').next()?);
+    let sign = (!ty.contains('f')).then(|| sign_of(ty));
+    Some(Update { operation: rmw_named(name)?, sign, function: b.function(opcode) })
+}
+
+/// The order and the scope that an opcode's words name, or else this order and the whole card.
+pub fn ordering_named(words: &[&str], order: Order) -> Ordering {
+    Ordering {
+        order: Order::ALL.into_iter().find(|order| words.contains(&order.name())).unwrap_or(order),
+        scope: Scope::ALL
+            .into_iter()
+            .find(|scope| words.contains(&scope.name()))
+            .unwrap_or(Scope::Gpu),
+    }
+}
+
 fn is_understood(word: &str) -> bool {
     ptx::type_bits(word).is_some()
         || space_named(word).is_some()
-        || ATOMICS.contains(&word)
+        || rmw_named(word).is_some()
         || word.starts_with("L1::")
         || word.starts_with("L2::")
         || QUALIFIERS.split(' ').any(|known| known == word)
@@ -96,14 +130,15 @@ impl<'a> Frame<'_, '_, 'a> {
             false if words.contains(&"volatile") => Strength::Volatile,
             false => Strength::Plain,
         };
-        let kept = |word: &&&str| {
-            orders.contains(word)
-                || ["cta", "cluster", "gpu", "sys", "volatile", "nc"].contains(word)
+        let ordering = match strength {
+            Strength::Plain => Ordering::WEAK,
+            Strength::Volatile => Ordering { order: Order::Relaxed, scope: Scope::Sys },
+            _ => ordering_named(words, Order::Relaxed),
         };
-        let ordering: String = words.iter().filter(kept).map(|word| format!(".{word}")).collect();
+        let coherent = !matches!(words[0], "ldu" | "suld") && !words.contains(&"nc");
         let bytes = Some(width_of(ty)? / 8).filter(|&bytes| bytes > 0)?;
-        let ordering = if ordering.is_empty() { Name(0) } else { self.b().name(&ordering) };
-        Some(Access { strength, ordering, ..Access::plain(space.unwrap_or(Space::Generic), bytes) })
+        let plain = Access::plain(space.unwrap_or(Space::Generic), bytes);
+        Some(Access { strength, ordering, coherent, ..plain })
     }
 
     /// Loads into registers, or stores from them, lane by lane.
@@ -153,21 +188,21 @@ impl<'a> Frame<'_, '_, 'a> {
         sources: &[Operand<'a>],
         result: &Operand<'a>,
     ) -> Option<()> {
-        let operation = *words.iter().find(|word| ATOMICS.contains(word))?;
+        let operation = *words.iter().find(|word| rmw_named(word).is_some())?;
         let (access, base) = (self.access(words, ty)?, self.address(address)?);
         let sources = sources.get(..if operation == "cas" { 2 } else { 1 })?;
         // A vector's elements are each atomic on their own. Only addition has a scalar form for all types.
         let count = Some(counted(words, &sources[0])?.len())
             .filter(|&count| count == 1 || operation == "add")?;
         let flush = if words.contains(&"noftz") { ".noftz" } else { "" };
-        let name = self.b().name(&format!("{operation}{flush}.{ty}"));
+        let update = update(self.b(), &format!("{operation}{flush}.{ty}"))?;
         let mut olds = Vec::new();
         for lane in 0..count {
             let mut args = vec![self.element(base, lane as u64, access)];
             for source in sources {
                 args.push(self.read(lanes(source).get(lane)?, ty)?);
             }
-            olds.push(self.b().push(Op::Atomic(access, name), &args, access.bytes * 8));
+            olds.push(self.b().push(Op::Atomic(access, update), &args, access.bytes * 8));
         }
         let mut results = lanes(result).iter().zip(olds);
         results.try_for_each(|(register, old)| self.write(register, old, sign_of(ty)))

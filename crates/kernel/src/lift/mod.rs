@@ -16,6 +16,7 @@ mod opencl;
 mod opencl_math;
 mod operand;
 mod sync;
+mod tables;
 mod variables;
 
 use std::sync::Arc;
@@ -125,6 +126,11 @@ impl<'a> Program<'a> {
         self.module.directive(".target").and_then(|t| t.split(',').next()).unwrap_or("").trim()
     }
 
+    fn generation(&self) -> u32 {
+        let digits = self.architecture().trim_matches(|c: char| !c.is_ascii_digit());
+        digits.parse().unwrap_or(0)
+    }
+
     /// All kernels, or those that answer to a name. Finding none is an error.
     pub fn entries(&self, file: &str, wanted: Option<&str>) -> Result<Vec<Entry>, Diagnostic> {
         let kernels = self.module.functions().filter(|function| function.is_kernel());
@@ -198,6 +204,7 @@ impl<'a> Program<'a> {
             name: entry.name.clone(),
             symbol: entry.symbol.clone(),
             opencl,
+            exits_arrive: !opencl && self.generation() >= 70,
             parameters: variables::parameters(self, function),
             required_block: sizes(".reqntid"),
             cluster: sizes(".reqnctapercluster"),
@@ -219,9 +226,13 @@ impl<'a> Program<'a> {
             symbols: FxHashMap::default(),
             stack_bytes: 0,
             calls: Vec::new(),
+            tables: Vec::new(),
         };
         lifter.lift_kernel(function);
-        let kernel = unroll::unroll_objects(unroll::unroll_copies(maps::model(lifter.b.finish())));
+        let kernel = lifter.b.finish();
+        let kernel = tables::resolve(&kernel, &lifter.tables).unwrap_or(kernel);
+        let kernel = unroll::unroll_objects(unroll::unroll_copies(maps::model(kernel)));
+        let kernel = asynchronous::without_last_invalidations(kernel);
         let mut kernel = products::mark_overwrites(tiles::model(kernel));
         let read: Vec<Op> = kernel[BlockId(0)].insts.iter().map(|&leaf| kernel[leaf].op).collect();
         kernel.asked.retain(|&special| read.contains(&Op::Special(special)));
@@ -240,18 +251,13 @@ struct Lifter<'p, 'a> {
     events: (u32, u32),
     /// The functions being inlined, outermost first.
     calls: Vec<&'a str>,
+    tables: Vec<tables::Table>,
 }
 
 impl Lifter<'_, '_> {
     fn special(&mut self, special: Special) -> Value {
-        let kernel = &mut self.b.kernel;
-        // Libraries flatten all three axes whether or not the launch has them.
-        let flattening = matches!(special, Special::Thread(1..) | Special::Block(1..))
-            || matches!(special, Special::BlockSize(1..) | Special::GridSize(1..));
-        if !(flattening && kernel.places.in_library(self.b.place)
-            || kernel.asked.contains(&special))
-        {
-            kernel.asked.push(special);
+        if !self.b.kernel.asked.contains(&special) {
+            self.b.kernel.asked.push(special);
         }
         self.b.push(Op::Special(special), &[], 32)
     }

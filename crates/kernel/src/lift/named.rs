@@ -17,7 +17,7 @@ impl<'a> Frame<'_, '_, 'a> {
         let ((result, sources), opcode) = (instruction.operands.split_first()?, words.join("."));
         if matches!(words[0], "tex" | "tld4" | "txq" | "suq") {
             if matches!(words[0], "tex" | "tld4") {
-                self.b().presume("textures do not overlap what the kernel writes");
+                self.b().presume(Presumption::TexturesApart);
             }
             let mut args = Vec::new();
             sources.iter().try_for_each(|source| self.read_leaves(source, &mut args))?;

@@ -1,5 +1,7 @@
 //! OpenCL's built-in functions, which clang leaves as calls with mangled names.
 
+use memory_model::{Order, Scope};
+
 use super::call::Call;
 use super::{Lifter, memory};
 use crate::Binary::*;
@@ -102,12 +104,19 @@ impl Lifter<'_, '_> {
             }
             (_, [axis]) if name.starts_with("get_") => self.work_item(name, axis[0], call),
             ("barrier" | "work_group_barrier", [flags, ..]) => {
-                barrier(b, flags[0]);
+                for_flags(b, flags[0], |fences| Op::Barrier(fences, None));
                 Some(())
             }
-            ("mem_fence" | "read_mem_fence" | "write_mem_fence", _) => {
-                let fence = b.name("membar.gl");
-                b.push(Op::Fence(fence), &[], 0);
+            ("mem_fence" | "read_mem_fence" | "write_mem_fence", [flags]) => {
+                let order = match name {
+                    "read_mem_fence" => Order::Acquire,
+                    "write_mem_fence" => Order::Release,
+                    _ => Order::Sc,
+                };
+                let (ordering, opcode) =
+                    (Ordering { order, scope: Scope::Gpu }, b.name("membar.gl"));
+                let fence = |spaces| Fence { kind: FenceKind::Memory, ordering, spaces, opcode };
+                for_flags(b, flags[0], |spaces| Op::Fence(fence(spaces)));
                 Some(())
             }
             ("prefetch", _) => Some(()),
@@ -167,15 +176,13 @@ impl Lifter<'_, '_> {
     }
 }
 
-/// One barrier for each value of the flags. Folding leaves the one that a constant picks.
-fn barrier(b: &mut Builder, flags: Value) {
+/// Appends an instruction for the memory that OpenCL's fence flags name.
+fn for_flags(b: &mut Builder, flags: Value, op: impl Fn(Fences) -> Op) {
     let flags = b.with(And, flags, 3);
     for bits in 0..4 {
-        let (chosen, fences) = (
-            b.equals(flags, bits),
-            Fences { shared: bits & 1 != 0, global: bits & 2 != 0, grid: false },
-        );
-        b.when(chosen, |b| b.push(Op::Barrier(fences, None), &[], 0));
+        let chosen = b.equals(flags, bits);
+        let fences = Fences { shared: bits & 1 != 0, global: bits & 2 != 0, grid: false };
+        b.when(chosen, |b| b.push(op(fences), &[], 0));
     }
 }
 
@@ -205,10 +212,11 @@ impl Builtin<'_> {
             (logic @ ("and" | "or" | "xor"), 2) => (logic, 'b'),
             _ => return None,
         };
+        let (strength, ordering) = (Strength::Atomic, memory::ordering_named(&[], Order::Relaxed));
         let access =
-            Access { strength: Strength::Atomic, ..Access::plain(Space::Generic, shape.width / 8) };
-        let name = b.name(&format!("{operation}.{kind}{}", shape.width));
-        let old = b.push(Op::Atomic(access, name), &args, shape.width);
+            Access { strength, ordering, ..Access::plain(Space::Generic, shape.width / 8) };
+        let update = memory::update(b, &format!("{operation}.{kind}{}", shape.width))?;
+        let old = b.push(Op::Atomic(access, update), &args, shape.width);
         self.call.give(b, &[old], shape.sign)
     }
 

@@ -79,7 +79,7 @@ impl<'a> Frame<'_, '_, 'a> {
 
     fn special_register(&mut self, name: &str) -> Option<Value> {
         let (stem, axis) = name.split_once('.').unwrap_or((name, ""));
-        let axis = AXES.iter().position(|&own| own == axis).map(|axis| axis as u8);
+        let axis = AXES.iter().position(|&name| name == axis).map(|axis| axis as u8);
         let special = match stem {
             "%tid" => Special::Thread(axis?),
             "%ntid" => Special::BlockSize(axis?),
@@ -112,11 +112,18 @@ impl<'a> Frame<'_, '_, 'a> {
             _ if stem.starts_with("%envreg") || stem.starts_with("%reserved_smem") => {
                 return Some(self.b().pure(name, &[], 32));
             }
-            "%clock" | "%clock_hi" | "%globaltimer_lo" | "%globaltimer_hi" | "%smid"
-            | "%warpid" => {
-                return Some(self.b().arbitrary(name, 32));
+            "%clock" | "%clock_hi" | "%clock64" | "%globaltimer_lo" | "%globaltimer_hi"
+            | "%globaltimer" | "%smid" | "%warpid" | "%gridid" => {
+                let source = match stem {
+                    _ if stem.starts_with("%clock") => Source::Clock,
+                    _ if stem.starts_with("%globaltimer") => Source::Timer,
+                    _ => Source::Register,
+                };
+                let width =
+                    if matches!(stem, "%clock64" | "%globaltimer" | "%gridid") { 64 } else { 32 };
+                let name = self.b().name(name);
+                return Some(self.b().push(Op::Arbitrary(source, name), &[], width));
             }
-            "%clock64" | "%globaltimer" | "%gridid" => return Some(self.b().arbitrary(name, 64)),
             _ if stem.contains("cluster") => return self.cluster_register(stem, axis),
             _ => return None,
         };

@@ -1,8 +1,10 @@
 //! Barriers, fences and warp-wide instructions.
 
+use memory_model::Order;
 use ptx::{Instruction, Operand};
 
 use super::function::Frame;
+use super::memory::ordering_named;
 use crate::Binary::*;
 use crate::*;
 
@@ -52,14 +54,32 @@ impl<'a> Frame<'_, '_, 'a> {
             }
             ("griddepcontrol", []) => {}
             ("membar" | "fence", []) => {
-                let name = self.b().name(instruction.opcode);
-                self.b().push(Op::Fence(name), &[], 0);
+                let kind = match words {
+                    _ if has("mbarrier_init") => FenceKind::BarrierInit,
+                    _ if has("proxy") => FenceKind::Proxy,
+                    _ if words.iter().any(|word| word.contains("restrict")) => {
+                        FenceKind::Restricted
+                    }
+                    _ => FenceKind::Memory,
+                };
+                let order = if words[0] == "membar" { Order::Sc } else { Order::AcqRel };
+                let (ordering, opcode) =
+                    (ordering_named(words, order), self.b().name(instruction.opcode));
+                self.b().push(
+                    Op::Fence(Fence { kind, ordering, spaces: Fences::ALL, opcode }),
+                    &[],
+                    0,
+                );
             }
             ("shfl", [result, value, lane, limits, mask]) => {
                 let [mask, value, lane, limits] =
                     [mask, value, lane, limits].map(|o| self.read(o, "b32"));
                 let (source, inside) = self.source_lane(words, lane?, limits?)?;
-                let moved = self.b().push(Op::Shuffle, &[mask?, value?, source], 32);
+                let moved = self.b().push(
+                    Op::Shuffle(AbsentSource::Forbidden),
+                    &[mask?, value?, source],
+                    32,
+                );
                 self.write_each(result, &mut |b, position, width| {
                     b.resize(if position == 0 { moved } else { inside }, width, Sign::Unsigned)
                 });
@@ -68,7 +88,7 @@ impl<'a> Frame<'_, '_, 'a> {
                 // The old form takes whichever lanes are active.
                 let mask = match mask {
                     [mask] => self.read(mask, "b32")?,
-                    _ => self.b().arbitrary(ACTIVE_LANES, 32),
+                    _ => self.b().arbitrary_from(Source::ActiveLanes, 32),
                 };
                 let args = [mask, self.read(predicate, "pred")?];
                 let b = self.b();
@@ -86,14 +106,13 @@ impl<'a> Frame<'_, '_, 'a> {
                 self.write(result, outcome, Sign::Unsigned)?;
             }
             ("activemask", [result]) => {
-                let active = self.b().arbitrary(ACTIVE_LANES, 32);
+                let active = self.b().arbitrary_from(Source::ActiveLanes, 32);
                 self.write(result, active, Sign::Unsigned)?;
             }
             ("match", [result, value, mask]) => {
                 let args = [self.read(mask, "b32")?, self.read(value, words.last()?)?];
                 let b = self.b();
-                let name = b.name(MATCH);
-                let mut alike = b.push(Op::Lanes(name), &args, 32);
+                let mut alike = b.push(Op::Lanes(Collective::Match), &args, 32);
                 let (yes, none) = (b.constant(1, 1), b.constant(0, 32));
                 let mut all = yes;
                 if has("all") {
@@ -108,16 +127,15 @@ impl<'a> Frame<'_, '_, 'a> {
             ("redux", [result, value, mask]) => {
                 let args = [self.read(mask, "b32")?, self.read(value, "b32")?];
                 let reduction = words[1..].iter().copied().filter(|&word| word != "sync");
-                let name = self.b().name(&reduction.collect::<Vec<_>>().join("."));
-                let total = self.b().push(Op::Lanes(name), &args, 32);
+                let function = self.b().function(&reduction.collect::<Vec<_>>().join("."));
+                let total = self.b().push(Op::Lanes(Collective::Reduce(function)), &args, 32);
                 self.write(result, total, Sign::Unsigned)?;
             }
             ("elect", [result, mask]) => {
                 let (mask, lane) = (self.read(mask, "b32")?, self.lifter.special(Special::Lane));
                 let b = self.b();
-                b.presume("`elect.sync` picks the lowest lane");
-                let name = b.name("elect");
-                b.push(Op::Lanes(name), &[mask, mask], 32);
+                b.presume(Presumption::LowestLaneElected);
+                b.push(Op::Lanes(Collective::Elect), &[mask, mask], 32);
                 let (lower, others) = (b.with(Sub, mask, 1), b.not(mask));
                 let below = b.binary(And, lower, others);
                 let leader = b.pure("popc.b32", &[below], 32);

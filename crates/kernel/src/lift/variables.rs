@@ -27,6 +27,14 @@ fn guess_type(variable: &Variable<'_>) -> Arc<Type> {
     Arc::new(Type { bytes: variable.bytes().unwrap_or(0), kind })
 }
 
+fn names_a_symbol(initialiser: &Operand<'_>) -> bool {
+    match initialiser {
+        Operand::Vector(parts) | Operand::Apply(_, parts) => parts.iter().any(names_a_symbol),
+        Operand::Offset(inner, _) => names_a_symbol(inner),
+        other => matches!(other, Operand::Name(_)),
+    }
+}
+
 /// Without debug information, a symbol can carry the name: `kernel_param_2$shape$rows`.
 fn name_in_symbol(symbol: &str, index: usize) -> String {
     match symbol.rsplit_once(&format!("_param_{index}$")) {
@@ -108,13 +116,15 @@ impl<'p, 'a> Lifter<'p, 'a> {
             name: named.map_or(short.unwrap_or(&spelt), |named| &named.name).to_owned(),
             space,
             origin: Origin::Symbol(variable.name.to_owned()),
-            // A variable whose initialiser was not understood must not pass for a known one.
-            bytes: bytes.filter(|_| understood),
+            bytes,
             alignment: variable.alignment(),
             ty: named.map_or_else(|| guess_type(variable), |named| named.ty.clone()),
             initial,
         });
         self.symbols.insert(variable, region);
+        if !understood && variable.initializer.as_ref().is_some_and(names_a_symbol) {
+            self.note_table(region, variable);
+        }
         region
     }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::clock::{Gathering, Knowledge, RAN, SEEN};
 use super::fences::Birth;
-use super::{Deed, Misuse, Order, Progress, Release, Stamp, slot};
+use super::{Action, Misuse, Order, Progress, Release, Stamp, slot};
 use crate::*;
 
 const NAMED_BARRIERS: u64 = 16;
@@ -25,13 +25,13 @@ pub struct Phase {
     pub known: Knowledge,
     /// Its arrivals, if it needed nothing else. Whoever knows of them all knows that it is over.
     pub arrivals: Option<Vec<Stamp>>,
-    last: Option<Deed>,
+    last: Option<Action>,
 }
 
 /// Something that must come before the current phase ends.
 #[derive(Clone, Copy)]
 pub struct Duty {
-    pub deed: Deed,
+    pub action: Action,
     pub stamp: Stamp,
     /// Whether it is enough that one thread of the unit does.
     pub shared: bool,
@@ -47,6 +47,8 @@ pub struct Barrier {
     pub expected: i64,
     pub pending: i64,
     pub bytes: i64,
+    /// Whether this phase of a named barrier waits for the whole block.
+    pub is_whole: bool,
     /// Whether this phase has expected or got any bytes.
     pub transacts: bool,
     /// Who initialised it and when, if relaxed arrivals could tell of that without releasing it.
@@ -70,7 +72,7 @@ impl Barrier {
 
 impl Order {
     pub(super) fn barrier(&mut self, key: Key) -> &mut Barrier {
-        let component = (self.slots * self.strands.len() + self.barriers.len()) as u32;
+        let component = (self.slots * self.states.len() + self.barriers.len()) as u32;
         self.barriers.entry(key).or_insert_with(|| Barrier { component, ..Barrier::default() })
     }
 
@@ -87,11 +89,11 @@ impl Order {
     }
 
     /// Checks that what a thread does now falls into the current phase in every schedule.
-    fn check_phase(&mut self, deed: Deed, key: Key) {
+    fn check_phase(&mut self, action: Action, key: Key) {
         let barrier = &self.barriers[&key];
-        if self.surely_done(deed.0, key) < barrier.done {
+        if self.surely_done(action.0, key) < barrier.done {
             let last = barrier.past[0].as_ref().and_then(|phase| phase.last);
-            self.breaches.push((Misuse::EarlyArrival, deed, last));
+            self.breaches.push((Misuse::EarlyArrival, action, last));
         }
     }
 
@@ -101,33 +103,33 @@ impl Order {
         self.barrier(key).gathering = gathering;
     }
 
-    fn arrive(&mut self, deed: Deed, key: Key, count: i64, relaxed: bool) {
-        self.check_phase(deed, key);
-        let stamp = self.now(deed.0, 0);
-        let is_near = matches!(key, Key::Memory(block, _) if block == deed.0 / self.threads);
+    fn arrive(&mut self, action: Action, key: Key, count: i64, relaxed: bool) {
+        self.check_phase(action, key);
+        let stamp = self.now(action.0, 0);
+        let is_near = matches!(key, Key::Memory(block, _) if block == action.0 / self.threads);
         let reach = if is_near || self.cluster == 1 { Distance::Block } else { Distance::Cluster };
-        self.publish_to(deed.0, if relaxed { Release::Fenced(reach) } else { Release::All }, key);
+        self.publish_to(action.0, if relaxed { Release::Fenced(reach) } else { Release::All }, key);
         let barrier = self.barrier(key);
         barrier.arrivals.push(stamp);
         barrier.pending -= count;
-        self.settle(Some(deed), key);
+        self.settle(Some(action), key);
     }
 
     /// Ends the phase if nothing is outstanding.
-    pub(super) fn settle(&mut self, last: Option<Deed>, key: Key) {
+    pub(super) fn settle(&mut self, last: Option<Action>, key: Key) {
         let (layers, threads, unit) = (self.layers, self.threads, self.unit);
         let barrier = self.barriers.get_mut(&key).expect("the barrier has been used");
         if barrier.pending < 0 {
-            self.breaches.extend(last.map(|deed| (Misuse::Miscount, deed, None)));
+            self.breaches.extend(last.map(|action| (Misuse::Miscount, action, None)));
         }
         if barrier.pending > 0 || barrier.bytes != 0 {
             return;
         }
         let mut gathering = std::mem::take(&mut barrier.gathering);
-        let mut duties: BTreeMap<_, (bool, Deed)> = BTreeMap::new();
-        for Duty { deed, stamp, shared } in barrier.duties.drain(..) {
-            let who = deed.0 - if shared { deed.0 % threads % unit } else { 0 };
-            duties.entry((who, shared)).or_insert((false, deed)).0 |= gathering.knows(stamp);
+        let mut duties: BTreeMap<_, (bool, Action)> = BTreeMap::new();
+        for Duty { action, stamp, shared } in barrier.duties.drain(..) {
+            let who = action.0 - if shared { action.0 % threads % unit } else { 0 };
+            duties.entry((who, shared)).or_insert((false, action)).0 |= gathering.knows(stamp);
         }
         let neglected = duties.values().find(|duty| !duty.0);
         self.breaches.extend(neglected.map(|duty| (Misuse::MissedPhase, duty.1, last)));
@@ -158,36 +160,70 @@ impl Order {
         Progress::Done(0)
     }
 
-    pub(super) fn meet(&mut self, deed: Deed, number: u64, count: u64, waits: bool) -> Progress {
-        let (thread, threads, warp) = (deed.0, self.threads, WARP as usize);
+    pub(super) fn meet(
+        &mut self,
+        action: Action,
+        number: u64,
+        count: u64,
+        waits: bool,
+    ) -> Progress {
+        let (thread, threads, warp) = (action.0, self.threads, WARP as usize);
         let (key, whole) = (Key::Named(thread / threads, number), threads.next_multiple_of(warp));
         if number == 0 && self.has_block_barriers {
             return Progress::Unmodelled;
         }
-        let phase = self.strands[thread].arrived[0].take().unwrap_or_else(|| {
-            let count = if count == 0 { whole as i64 } else { count as i64 };
-            let barrier = self.barrier(key);
-            if barrier.arrivals.is_empty() {
-                (barrier.expected, barrier.pending) = (count, count);
+        let phase = self.states[thread].arrived[0].take().unwrap_or_else(|| {
+            let is_whole = count == 0;
+            let count = if is_whole { whole as i64 } else { count as i64 };
+            let first = thread - thread % threads;
+            let has_left =
+                |other: &usize| is_whole && self.exits_arrive && self.states[*other].ended;
+            let opens = self.barriers.get(&key).is_none_or(|barrier| barrier.arrivals.is_empty());
+            let block = (first..first + threads).take_while(|_| opens);
+            let gone: i64 = block.filter(has_left).map(|other| self.weight(other)).sum();
+            let (weight, barrier) = (self.weight(thread), self.barrier(key));
+            if opens {
+                (barrier.expected, barrier.pending, barrier.is_whole) =
+                    (count, count - gone, is_whole);
             }
-            // A barrier counts whole warps, so a block's last thread stands for the lanes it lacks.
-            let weight = if thread % threads + 1 == threads { 1 + whole - threads } else { 1 };
             let mut fits = barrier.expected == count && number < NAMED_BARRIERS;
-            if barrier.pending == weight as i64 {
+            if barrier.pending == weight && !barrier.is_whole {
                 let mut lanes = vec![0; whole / warp];
                 let arrivers = barrier.arrivals.iter().map(|stamp| stamp.component as usize);
-                arrivers.chain([thread]).for_each(|own| lanes[own % threads / warp] += 1);
+                arrivers.chain([thread]).for_each(|arriver| lanes[arriver % threads / warp] += 1);
                 let sizes = (0..threads).step_by(warp).map(|first| warp.min(threads - first));
                 fits &= lanes.iter().zip(sizes).all(|(&lanes, size)| lanes == 0 || lanes == size);
             }
             let phase = barrier.done + 1;
-            self.breaches.extend((!fits).then_some((Misuse::Miscount, deed, None)));
-            self.arrive(deed, key, weight as i64, false);
+            self.breaches.extend((!fits).then_some((Misuse::Miscount, action, None)));
+            self.arrive(action, key, weight, false);
             phase
         });
         let progress = if waits { self.pass(thread, key, phase) } else { Progress::Done(0) };
-        self.strands[thread].arrived[0] = Some(phase).filter(|_| progress == Progress::Blocked);
+        self.states[thread].arrived[0] = Some(phase).filter(|_| progress == Progress::Blocked);
         progress
+    }
+
+    /// A named barrier counts whole warps, so a block's last thread stands for the lanes it lacks.
+    fn weight(&self, thread: usize) -> i64 {
+        let lacking = self.threads.next_multiple_of(WARP as usize) - self.threads;
+        1 + if thread % self.threads + 1 == self.threads { lacking as i64 } else { 0 }
+    }
+
+    /// A thread that returns counts as arrived where its whole block is awaited, but publishes nothing.
+    pub(super) fn leave_block(&mut self, thread: usize) {
+        let block = thread / self.threads;
+        let named = self.barriers.range(Key::Named(block, 0)..Key::Named(block, NAMED_BARRIERS));
+        for key in named.map(|entry| *entry.0).collect::<Vec<_>>() {
+            let weight = self.weight(thread);
+            if let Some(barrier) = self.barriers.get_mut(&key).filter(|_| self.exits_arrive)
+                && barrier.is_whole
+                && !barrier.arrivals.is_empty()
+            {
+                barrier.pending -= weight;
+                self.settle(None, key);
+            }
+        }
     }
 
     fn cluster_key(&mut self, thread: usize) -> Key {
@@ -200,28 +236,28 @@ impl Order {
         key
     }
 
-    pub(super) fn cluster_barrier(&mut self, deed: Deed, signal: Signal) -> Progress {
-        let (thread, key) = (deed.0, self.cluster_key(deed.0));
-        match (signal, self.strands[thread].arrived[1]) {
+    pub(super) fn cluster_barrier(&mut self, action: Action, signal: Signal) -> Progress {
+        let (thread, key) = (action.0, self.cluster_key(action.0));
+        match (signal, self.states[thread].arrived[1]) {
             (Signal::ClusterArrive { relaxed }, None) => {
-                self.strands[thread].arrived[1] = Some(self.barriers[&key].done + 1);
-                self.arrive(deed, key, 1, relaxed);
+                self.states[thread].arrived[1] = Some(self.barriers[&key].done + 1);
+                self.arrive(action, key, 1, relaxed);
             }
             (Signal::ClusterWait, Some(phase)) => {
                 if self.pass(thread, key, phase) == Progress::Blocked {
                     return Progress::Blocked;
                 }
-                let strand = &mut self.strands[thread];
-                (strand.arrived[1], strand.has_met_cluster) = (None, true);
+                let state = &mut self.states[thread];
+                (state.arrived[1], state.has_met_cluster) = (None, true);
             }
-            _ => self.breaches.push((Misuse::Miscount, deed, None)),
+            _ => self.breaches.push((Misuse::Miscount, action, None)),
         }
         Progress::Done(0)
     }
 
     /// The cluster's barrier does not wait for a thread that has ended.
     pub(super) fn leave_cluster(&mut self, thread: usize) {
-        let (key, arrived) = (self.cluster_key(thread), self.strands[thread].arrived[1]);
+        let (key, arrived) = (self.cluster_key(thread), self.states[thread].arrived[1]);
         let barrier = self.barrier(key);
         barrier.expected -= 1;
         if arrived.is_none_or(|phase| phase <= barrier.done) {
@@ -232,16 +268,16 @@ impl Order {
 
     pub(super) fn memory_barrier(
         &mut self,
-        deed: Deed,
+        action: Action,
         signal: Signal,
         key: Key,
         number: u64,
     ) -> Progress {
-        let (thread, now, count) = (deed.0, self.now(deed.0, 0), number as i64);
+        let (thread, now, count) = (action.0, self.now(action.0, 0), number as i64);
         if signal != Signal::Init {
-            self.check_birth(deed, key);
+            self.check_birth(action, key);
         }
-        let birth = self.has_relaxed_signals.then_some(Birth { deed, stamp: now, fence: None });
+        let birth = self.has_relaxed_signals.then_some(Birth { action, stamp: now, fence: None });
         let barrier = self.barrier(key);
         let parity = u64::from(barrier.done - barrier.start) % 2;
         match signal {
@@ -267,7 +303,7 @@ impl Order {
             }
             Signal::Arrive { relaxed, drops } => {
                 barrier.expected -= if drops { count } else { 0 };
-                self.arrive(deed, key, count, relaxed);
+                self.arrive(action, key, count, relaxed);
                 return Progress::Done(parity);
             }
             Signal::Await { relaxed } => {
@@ -276,39 +312,43 @@ impl Order {
                 let phase = sure + u32::from(u64::from(sure - start) % 2 == number);
                 if done > phase {
                     let last = self.barriers[&key].past[0].as_ref().and_then(|phase| phase.last);
-                    self.breaches.push((Misuse::MissedPhase, deed, last));
+                    self.breaches.push((Misuse::MissedPhase, action, last));
                 } else if done == phase {
                     let duties = &mut self.barrier(key).duties;
-                    duties.retain(|duty| duty.deed.0 != thread || !duty.shared);
-                    duties.push(Duty { deed, stamp: now, shared: true });
+                    duties.retain(|duty| duty.action.0 != thread || !duty.shared);
+                    duties.push(Duty { action, stamp: now, shared: true });
                 }
                 return self.pass_as(thread, key, phase, relaxed);
             }
             Signal::ArriveAfterCopies => {
-                self.check_phase(deed, key);
+                self.check_phase(action, key);
                 let (copies, layers) = (self.now(thread, slot(Queue::Copy)), self.layers);
-                self.strands[thread].closed[slot(Queue::Copy)] += 1;
+                self.states[thread].closed[slot(Queue::Copy)] += 1;
                 let barrier = self.barrier(key);
                 (0..layers.min(SEEN + 1)).for_each(|layer| barrier.gathering.raise(layer, copies));
                 if count == 0 {
-                    barrier.duties.push(Duty { deed, stamp: now, shared: false });
+                    barrier.duties.push(Duty { action, stamp: now, shared: false });
                 } else {
                     self.publish_to(thread, Release::Nothing, key);
                 }
                 let barrier = self.barrier(key);
                 (barrier.pending, barrier.transacts) = (barrier.pending - count, true);
-                self.settle(Some(deed), key);
+                self.settle(Some(action), key);
             }
             _ => {
                 let expects = signal == Signal::Expect;
                 barrier.bytes += if expects { count } else { -count };
                 barrier.transacts = true;
-                barrier.duties.extend(expects.then_some(Duty { deed, stamp: now, shared: false }));
-                self.check_phase(deed, key);
+                barrier.duties.extend(expects.then_some(Duty {
+                    action,
+                    stamp: now,
+                    shared: false,
+                }));
+                self.check_phase(action, key);
                 if !expects {
                     self.publish_to(thread, Release::Nothing, key);
                 }
-                self.settle(Some(deed), key);
+                self.settle(Some(action), key);
             }
         }
         Progress::Done(0)

@@ -39,7 +39,7 @@ impl Clock {
 
 fn raise_all(times: &mut Vec<u32>, to: &[u32]) {
     times.resize(times.len().max(to.len()), 0);
-    times.iter_mut().zip(to).for_each(|(own, &other)| *own = other.max(*own));
+    times.iter_mut().zip(to).for_each(|(time, &other)| *time = other.max(*time));
 }
 
 /// The join of the clocks that have been published to a barrier.
@@ -56,7 +56,7 @@ impl Gathering {
             raise_all(&mut self.times[layer], &clock.shared);
             self.latest[layer] = Some(clock.shared.clone());
         }
-        for (&component, time) in components.iter().zip(clock.own).filter(|own| own.1 > 0) {
+        for (&component, time) in components.iter().zip(clock.own).filter(|entry| entry.1 > 0) {
             self.raise(layer, Stamp { component, time });
         }
     }

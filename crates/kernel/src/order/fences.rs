@@ -4,7 +4,7 @@ use memory_model::Scope;
 
 use super::barriers::Key;
 use super::clock::{Knowledge, RAN, SEEN};
-use super::{Deed, Misuse, Order, Stamp};
+use super::{Action, Misuse, Order, Stamp};
 use crate::*;
 
 /// Which way to err about a fence that orders only one space, since clocks cover both.
@@ -19,7 +19,7 @@ pub enum Bias {
 /// The initialisation of an `mbarrier`.
 #[derive(Clone, Copy)]
 pub struct Birth {
-    pub deed: Deed,
+    pub action: Action,
     pub stamp: Stamp,
     /// The first `fence.mbarrier_init` that its thread made afterwards.
     pub fence: Option<Stamp>,
@@ -33,49 +33,50 @@ impl Birth {
 
 impl Order {
     /// A thread executes a fence.
-    pub fn fence(&mut self, kernel: &Kernel, (thread, inst): Deed, bias: Bias) {
-        let Op::Fence(name) = kernel[inst].op else { return };
+    pub fn fence(&mut self, kernel: &Kernel, (thread, inst): Action, bias: Bias) {
+        let Op::Fence(fence) = kernel[inst].op else { return };
         if !self.has_relaxed_signals {
             return;
         }
-        let (words, ordering, now) = (&kernel[name], kernel.ordering(inst), self.now(thread, 0));
-        let restricted =
-            |way| bias == Bias::Ordered && words.contains("sync_restrict") && words.contains(way);
-        if (ordering.order.acquires() || restricted("acquire"))
-            && let Some(observed) = self.strands[thread].observed.take()
+        let (ordering, now) = (kernel.ordering(inst), self.now(thread, 0));
+        let restricted = bias == Bias::Ordered && fence.kind == FenceKind::Restricted;
+        if (ordering.order.acquires() || restricted && fence.ordering.order.acquires())
+            && let Some(observed) = self.states[thread].observed.take()
         {
             self.acquire(thread, &observed.map(|clock| clock.shared));
         }
-        let restricted = restricted("release");
-        if words.contains("mbarrier_init") {
+        let restricted = restricted && fence.ordering.order.releases();
+        if fence.kind == FenceKind::BarrierInit {
             let births = self.barriers.values_mut().filter_map(|barrier| barrier.birth.as_mut());
             births
-                .filter(|birth| birth.deed.0 == thread)
+                .filter(|birth| birth.action.0 == thread)
                 .for_each(|birth| birth.fence = birth.fence.or(Some(now)));
         } else if ordering.order.releases() || restricted {
             let reaches = if restricted || ordering.scope >= Scope::Cluster { 2 } else { 1 };
-            let strand = &mut self.strands[thread];
-            strand.fenced[..reaches].fill(Some(Box::new(strand.clocks.clone())));
+            let state = &mut self.states[thread];
+            state.fenced[..reaches].fill(Some(Box::new(state.clocks.clone())));
             self.tick(thread);
         }
     }
 
     /// A relaxed wait tells a thread what has been executed, and no more until its next fence.
     pub(super) fn observe(&mut self, thread: usize, known: &Knowledge) {
-        let strand = &mut self.strands[thread];
-        self.joiner.join(RAN, &mut strand.clocks[RAN], &known[RAN]);
-        for (layer, clock) in strand.observed.get_or_insert_default().iter_mut().enumerate() {
+        let state = &mut self.states[thread];
+        self.joiner.join(RAN, &mut state.clocks[RAN], &known[RAN]);
+        for (layer, clock) in state.observed.get_or_insert_default().iter_mut().enumerate() {
             self.joiner.join(layer, clock, &known[layer]);
         }
     }
 
     /// Checks that a thread which knows an `mbarrier` to be initialised can also see that.
-    pub(super) fn check_birth(&mut self, deed: Deed, key: Key) {
+    pub(super) fn check_birth(&mut self, action: Action, key: Key) {
         let Some(birth) = self.barriers.get(&key).and_then(|barrier| barrier.birth) else { return };
-        let knows = |layer, stamp: Stamp| self.heard(deed.0, layer, stamp.component) >= stamp.time;
-        let released = knows(SEEN, birth.stamp) || birth.fence.is_some_and(|own| knows(RAN, own));
+        let knows =
+            |layer, stamp: Stamp| self.heard(action.0, layer, stamp.component) >= stamp.time;
+        let released =
+            knows(SEEN, birth.stamp) || birth.fence.is_some_and(|fence| knows(RAN, fence));
         if knows(RAN, birth.stamp) && !released {
-            self.breaches.push((Misuse::UnreleasedBarrier, deed, Some(birth.deed)));
+            self.breaches.push((Misuse::UnreleasedBarrier, action, Some(birth.action)));
         }
     }
 }

@@ -31,7 +31,7 @@ pub struct Stamp {
 }
 
 /// A thread, by its position among all that run together, and an instruction.
-pub type Deed = (usize, Value);
+pub type Action = (usize, Value);
 
 /// How an earlier access stands to a later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -79,10 +79,16 @@ pub enum Misuse {
     ExitedFromMatrix,
     /// A mask names a lane that has returned, which is allowed.
     ExitedLane,
+    /// A thread has returned before a barrier, and counts as arrived.
+    ExitedThread,
+    /// A value that a shuffle read from outside its mask or its block is used.
+    AbsentSource,
+    /// A kernel ends while an asynchronous copy is under way.
+    UnawaitedCopy,
 }
 
 /// A misuse, with who commits it and who else is concerned.
-pub type Breach = (Misuse, Deed, Option<Deed>);
+pub type Breach = (Misuse, Action, Option<Action>);
 
 /// What comes of a signal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +111,7 @@ enum Release {
 }
 
 #[derive(Clone, Default)]
-struct Strand {
+struct ThreadState {
     clocks: [Clock; LAYERS],
     /// The clocks at the last fence that reaches its block, and its cluster. That is all that a
     /// relaxed arrival publishes.
@@ -141,11 +147,12 @@ pub struct Order {
     /// The threads that are taken to see a phase end together: a warp, or with `wgmma` a warpgroup.
     unit: usize,
     has_block_barriers: bool,
+    exits_arrive: bool,
     has_relaxed_signals: bool,
-    strands: Vec<Strand>,
+    states: Vec<ThreadState>,
     barriers: BTreeMap<Key, Barrier>,
     /// For a block and a component, the latest access from another block.
-    visits: BTreeMap<(usize, u32), (u32, Deed)>,
+    visits: BTreeMap<(usize, u32), (u32, Action)>,
     /// For each block, how many threads have ended, and what they knew.
     farewells: Vec<(usize, Gathering)>,
     warpgroups: BTreeMap<usize, warpgroups::Backlog>,
@@ -173,8 +180,8 @@ impl Order {
             Op::Signal(Signal::Drain(_, left)) => usize::from(left),
             _ => 0,
         };
-        let mut strand = Strand::default();
-        strand.clocks[..=SEEN].iter_mut().for_each(|clock| clock.own[0] = 1);
+        let mut state = ThreadState::default();
+        state.clocks[..=SEEN].iter_mut().for_each(|clock| clock.own[0] = 1);
         Order {
             threads,
             cluster: kernel.cluster_sizes().iter().product::<u32>() as usize,
@@ -183,8 +190,9 @@ impl Order {
             most_groups: kernel.insts.iter().map(left).max().unwrap_or(0),
             unit: if any(&|op| matches!(op, Op::Tile(_))) { WARPGROUP } else { WARP } as usize,
             has_block_barriers: any(&|op| matches!(op, Op::Barrier(..))),
+            exits_arrive: kernel.exits_arrive,
             has_relaxed_signals,
-            strands: vec![strand; threads * blocks],
+            states: vec![state; threads * blocks],
             barriers: BTreeMap::new(),
             visits: BTreeMap::new(),
             farewells: vec![Default::default(); blocks],
@@ -196,8 +204,8 @@ impl Order {
     }
 
     /// How many threads run together.
-    pub fn strands(&self) -> usize {
-        self.strands.len()
+    pub fn thread_count(&self) -> usize {
+        self.states.len()
     }
 
     /// The block that holds a shared address which a thread uses, given the rank in that address.
@@ -210,18 +218,18 @@ impl Order {
 
     fn component(&self, thread: usize, slot: usize) -> u32 {
         let shared = if slot == self::slot(Queue::Product) { WARPGROUP as usize } else { 1 };
-        (slot * self.strands.len() + thread - thread % self.threads % shared) as u32
+        (slot * self.states.len() + thread - thread % self.threads % shared) as u32
     }
 
     fn now(&self, thread: usize, slot: usize) -> Stamp {
-        let time = self.strands[thread].closed[slot] + 1;
+        let time = self.states[thread].closed[slot] + 1;
         Stamp { component: self.component(thread, slot), time }
     }
 
     /// The latest time of a component that a thread knows of.
     fn heard(&self, thread: usize, layer: usize, component: u32) -> u32 {
-        let clock = &self.strands[thread].clocks[layer.min(self.layers - 1)];
-        let slot = component as usize / self.strands.len();
+        let clock = &self.states[thread].clocks[layer.min(self.layers - 1)];
+        let slot = component as usize / self.states.len();
         let is_own = slot < self.slots && self.component(thread, slot) == component;
         clock.get(component).max(if is_own { clock.own[slot] } else { 0 })
     }
@@ -230,7 +238,7 @@ impl Order {
     /// is the block and address of the `mbarrier` that counts it.
     pub fn access(
         &mut self,
-        deed: Deed,
+        action: Action,
         op: Op,
         home: usize,
         barrier: Option<(usize, u64)>,
@@ -238,16 +246,16 @@ impl Order {
         let stamp = match barrier {
             Some((block, address)) => {
                 if op.writes() && block != home {
-                    self.breaches.push((Misuse::ForeignBarrier, deed, None));
+                    self.breaches.push((Misuse::ForeignBarrier, action, None));
                 }
                 self.barrier(Key::Memory(block, address)).current_phase()
             }
-            None => self.now(deed.0, op.queue().map_or(0, slot)),
+            None => self.now(action.0, op.queue().map_or(0, slot)),
         };
         if op.queue() == Some(Queue::BulkRead) {
-            self.strands[deed.0].exported = stamp.time;
+            self.states[action.0].exported = stamp.time;
         }
-        self.visit(deed, home, stamp);
+        self.visit(action, home, stamp);
         stamp
     }
 
@@ -270,33 +278,33 @@ impl Order {
     }
 
     /// Notes an access to the shared memory of a block, which must be running all the while.
-    fn visit(&mut self, deed: Deed, block: usize, stamp: Stamp) {
-        if deed.0 / self.threads == block {
+    fn visit(&mut self, action: Action, block: usize, stamp: Stamp) {
+        if action.0 / self.threads == block {
             return;
-        } else if !self.strands[deed.0].has_met_cluster {
-            self.breaches.push((Misuse::BlockNotStarted, deed, None));
+        } else if !self.states[action.0].has_met_cluster {
+            self.breaches.push((Misuse::BlockNotStarted, action, None));
         } else if self.farewells[block].0 == self.threads {
-            self.breaches.push((Misuse::BlockEnded, deed, None));
+            self.breaches.push((Misuse::BlockEnded, action, None));
         }
-        self.visits.insert((block, stamp.component), (stamp.time, deed));
+        self.visits.insert((block, stamp.component), (stamp.time, action));
     }
 
     /// Starts a new moment of a thread, after it has published the last.
     fn tick(&mut self, thread: usize) {
-        let strand = &mut self.strands[thread];
-        strand.closed[0] += 1;
-        strand.clocks[..=SEEN].iter_mut().for_each(|clock| clock.own[0] = strand.closed[0] + 1);
+        let state = &mut self.states[thread];
+        state.closed[0] += 1;
+        state.clocks[..=SEEN].iter_mut().for_each(|clock| clock.own[0] = state.closed[0] + 1);
     }
 
     /// Adds what a thread knows to a gathering.
     fn publish(&mut self, thread: usize, release: Release, gathering: &mut Gathering) {
-        let strand = &self.strands[thread];
+        let state = &self.states[thread];
         let components: [u32; SLOTS] = std::array::from_fn(|slot| self.component(thread, slot));
         for layer in 0..self.layers {
             let clocks = match release {
-                Release::Fenced(reach) if layer != RAN => strand.fenced[reach as usize].as_deref(),
+                Release::Fenced(reach) if layer != RAN => state.fenced[reach as usize].as_deref(),
                 Release::Nothing if layer != RAN => None,
-                _ => Some(&strand.clocks),
+                _ => Some(&state.clocks),
             };
             if let Some(clocks) = clocks {
                 gathering.add(layer, &clocks[layer], &components[..self.slots]);
@@ -306,7 +314,7 @@ impl Order {
     }
 
     fn acquire(&mut self, thread: usize, known: &clock::Knowledge) {
-        for (layer, clock) in self.strands[thread].clocks[..self.layers].iter_mut().enumerate() {
+        for (layer, clock) in self.states[thread].clocks[..self.layers].iter_mut().enumerate() {
             self.joiner.join(layer, clock, &known[layer]);
         }
     }
@@ -321,14 +329,15 @@ impl Order {
 
     /// Whether some thread has returned while a copy of its own may still read shared memory.
     pub fn has_abandoned_copies(&self) -> bool {
-        let awaited = |strand: &Strand| strand.clocks[RAN].own[slot(Queue::BulkRead)];
-        self.strands.iter().any(|strand| strand.ended && strand.exported > awaited(strand))
+        let awaited = |state: &ThreadState| state.clocks[RAN].own[slot(Queue::BulkRead)];
+        self.states.iter().any(|state| state.ended && state.exported > awaited(state))
     }
 
     /// A thread returns.
     pub fn end(&mut self, thread: usize) {
-        self.strands[thread].ended = true;
+        self.states[thread].ended = true;
         self.leave_warpgroup(thread);
+        self.leave_block(thread);
         if self.cluster == 1 {
             return;
         }
@@ -340,7 +349,7 @@ impl Order {
             let late = self.visits.iter().find(|&(&(home, component), &(time, _))| {
                 home == block && !known.knows(Stamp { component, time })
             });
-            self.breaches.extend(late.map(|(_, &(_, deed))| (Misuse::BlockEnded, deed, None)));
+            self.breaches.extend(late.map(|(_, &(_, action))| (Misuse::BlockEnded, action, None)));
         }
         self.farewells[block] = (count + 1, known);
     }
@@ -348,7 +357,7 @@ impl Order {
     /// A thread gives a signal. The operand that is an `mbarrier` comes as its block and address.
     pub fn signal(
         &mut self,
-        deed: Deed,
+        action: Action,
         signal: Signal,
         first: (usize, u64),
         second: u64,
@@ -357,56 +366,57 @@ impl Order {
         | Signal::Commit(Queue::Product)
         | Signal::Drain(Queue::Product, _) = signal
         {
-            self.keep_in_step(deed);
+            self.keep_in_step(action);
         }
-        let (thread, strand) = (deed.0, &mut self.strands[deed.0]);
+        let (thread, state) = (action.0, &mut self.states[action.0]);
         match signal {
             Signal::Commit(queue) => {
-                strand.closed[slot(queue)] += 1;
-                let groups = &mut strand.groups[slot(queue)];
-                groups.push(strand.closed[slot(queue)]);
+                state.closed[slot(queue)] += 1;
+                let groups = &mut state.groups[slot(queue)];
+                groups.push(state.closed[slot(queue)]);
                 if groups.len() > self.most_groups + 1 {
                     groups.remove(0);
                 }
             }
             Signal::Drain(queue, left) => {
-                let groups = &mut strand.groups[slot(queue)];
+                let groups = &mut state.groups[slot(queue)];
                 if let Some(over) =
                     groups.drain(..groups.len().saturating_sub(left.into())).next_back()
                 {
-                    strand.clocks[..=SEEN]
+                    state.clocks[..=SEEN]
                         .iter_mut()
                         .for_each(|clock| clock.own[slot(queue)] = over);
-                    strand.products.retain(|product| queue != Queue::Product || product.1 > over);
+                    state.products.retain(|product| queue != Queue::Product || product.1 > over);
                 }
             }
             Signal::ProxyFence(fences) if self.layers > 1 => {
                 for space in
                     [Space::Shared, Space::Global].into_iter().filter(|&s| fences.orders(s))
                 {
-                    strand.clocks[clock::proxy_layer(space)] = strand.clocks[SEEN].clone();
+                    state.clocks[clock::proxy_layer(space)] = state.clocks[SEEN].clone();
                 }
                 self.tick(thread);
             }
             Signal::Product(number) | Signal::Lend(number) => {
-                strand.products.retain(|product| product.0 != number);
-                strand.products.push((number, strand.closed[slot(Queue::Product)] + 1, deed.1));
+                state.products.retain(|product| product.0 != number);
+                state.products.push((number, state.closed[slot(Queue::Product)] + 1, action.1));
             }
             Signal::Consume(number) | Signal::Overwrite(number) => {
                 let misuse = match signal {
                     Signal::Consume(_) => Misuse::UnfinishedProduct,
                     _ => Misuse::OverwrittenOperand,
                 };
-                let unfinished = strand.products.iter().find(|product| product.0 == number);
-                self.breaches.extend(unfinished.map(|own| (misuse, deed, Some((thread, own.2)))));
+                let unfinished = state.products.iter().find(|product| product.0 == number);
+                self.breaches
+                    .extend(unfinished.map(|product| (misuse, action, Some((thread, product.2)))));
             }
             Signal::Warps(step) => return self.tile_barrier(thread, step, first.1, second),
             Signal::ProxyFence(_) | Signal::AwaitKernels => {}
-            Signal::Meet { waits } => return self.meet(deed, first.1, second, waits),
+            Signal::Meet { waits } => return self.meet(action, first.1, second, waits),
             Signal::ClusterArrive { .. } | Signal::ClusterWait => {
-                return self.cluster_barrier(deed, signal);
+                return self.cluster_barrier(action, signal);
             }
-            _ => return self.memory_barrier(deed, signal, Key::Memory(first.0, first.1), second),
+            _ => return self.memory_barrier(action, signal, Key::Memory(first.0, first.1), second),
         }
         Progress::Done(0)
     }

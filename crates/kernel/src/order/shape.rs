@@ -31,8 +31,8 @@ impl Order {
     /// A test for accesses that every thread which still runs knows to be over.
     pub fn settled(&self) -> impl Fn(Stamp, Op, Space) -> bool + use<> {
         let least = |layer: usize| {
-            let live = self.strands.iter().filter(|strand| !strand.ended);
-            let clocks = live.map(|strand| &strand.clocks[layer.min(self.layers - 1)].shared);
+            let live = self.states.iter().filter(|state| !state.ended);
+            let clocks = live.map(|state| &state.clocks[layer.min(self.layers - 1)].shared);
             let mut seen = FxHashSet::default();
             clocks
                 .filter(|times| seen.insert(Rc::as_ptr(times)))
@@ -50,17 +50,17 @@ impl Order {
 
     /// Ranks the times of some accesses, along with those that the order itself refers to.
     pub fn ranks(&self, accesses: impl Iterator<Item = Stamp>) -> Ranks {
-        let mut times = vec![Vec::new(); self.slots * self.strands.len() + self.barriers.len()];
+        let mut times = vec![Vec::new(); self.slots * self.states.len() + self.barriers.len()];
         let mut add = |stamp: Stamp| {
             let own: &mut Vec<u32> = &mut times[stamp.component as usize];
             own.extend(Some(stamp.time).filter(|time| own.last() != Some(time)));
         };
         accesses.for_each(&mut add);
-        for (thread, strand) in self.strands.iter().enumerate() {
+        for (thread, state) in self.states.iter().enumerate() {
             for slot in 0..self.slots {
                 let now = self.now(thread, slot);
                 add(now);
-                strand.groups[slot].iter().for_each(|&time| add(Stamp { time, ..now }));
+                state.groups[slot].iter().for_each(|&time| add(Stamp { time, ..now }));
             }
         }
         for barrier in self.barriers.values() {
@@ -103,34 +103,39 @@ impl Order {
             pairs.sort_unstable();
             pairs.concat()
         };
-        for (thread, strand) in self.strands.iter().enumerate().filter(|own| !own.1.ended) {
+        for (thread, state) in self.states.iter().enumerate().filter(|entry| !entry.1.ended) {
             let rank =
                 |slot, time| ranks.of(Stamp { component: self.component(thread, slot), time });
-            let fences = strand.fenced.iter().flatten();
+            let fences = state.fenced.iter().flatten();
             shape.extend([
                 thread as u32,
-                strand.has_met_cluster.into(),
+                state.has_met_cluster.into(),
                 fences.clone().count() as u32,
-                strand.observed.is_some().into(),
+                state.observed.is_some().into(),
             ]);
-            let snapshot = fences.chain(&strand.observed).flat_map(|clocks| &clocks[..self.layers]);
-            for clock in strand.clocks[..self.layers].iter().chain(snapshot) {
+            let snapshot = fences.chain(&state.observed).flat_map(|clocks| &clocks[..self.layers]);
+            for clock in state.clocks[..self.layers].iter().chain(snapshot) {
                 shape.push(number(&clock.shared));
                 shape.extend((0..self.slots).map(|slot| rank(slot, clock.own[slot])));
             }
             for slot in 0..self.slots {
-                shape.push(rank(slot, strand.closed[slot] + 1));
-                list(shape, strand.groups[slot].iter().map(|&time| rank(slot, time)).collect());
+                shape.push(rank(slot, state.closed[slot] + 1));
+                list(shape, state.groups[slot].iter().map(|&time| rank(slot, time)).collect());
             }
             let product = super::slot(Queue::Product);
             list(
                 shape,
-                strand.products.iter().flat_map(|own| [own.0, rank(product, own.1)]).collect(),
+                state
+                    .products
+                    .iter()
+                    .flat_map(|pending| [pending.0, rank(product, pending.1)])
+                    .collect(),
             );
             // A thread that waits at a named barrier waits for the current phase.
             let cluster = self.barriers.get(&Key::Cluster(thread / (self.threads * self.cluster)));
-            let ahead = strand.arrived[1].zip(cluster).map(|(phase, own)| own.done + 2 - phase);
-            shape.extend([strand.arrived[0].is_some().into(), ahead.unwrap_or(0)]);
+            let ahead =
+                state.arrived[1].zip(cluster).map(|(phase, barrier)| barrier.done + 2 - phase);
+            shape.extend([state.arrived[0].is_some().into(), ahead.unwrap_or(0)]);
         }
         shape.push(u32::MAX);
         for (key, barrier) in &self.barriers {
@@ -171,9 +176,10 @@ impl Order {
             [block as u32, component, ranks.of(Stamp { component, time })]
         });
         list(shape, visits.collect());
-        for (&first, backlog) in self.warpgroups.iter().filter(|own| !own.1.deeds.is_empty()) {
+        for (&first, backlog) in self.warpgroups.iter().filter(|group| !group.1.actions.is_empty())
+        {
             shape.extend([first].iter().chain(&backlog.progress).map(|&number| number as u32));
-            list(shape, backlog.deeds.iter().map(|deed| deed.1.0).collect());
+            list(shape, backlog.actions.iter().map(|action| action.1.0).collect());
         }
         shape.push(u32::MAX);
         for (ended, known) in self.farewells.iter().filter(|_| self.cluster > 1) {

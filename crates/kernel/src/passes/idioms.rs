@@ -24,7 +24,7 @@ fn find_grid_barriers(kernel: &mut Kernel) -> bool {
     let (mut halves, mut effects) = (Vec::new(), Vec::new());
     for value in kernel.values() {
         let inst = &kernel[value];
-        if matches!(inst.op, Op::Pure(name) if matches!(&kernel[name], "%envreg1" | "%envreg2")) {
+        if kernel.function_kind(value) == Some(FunctionKind::GridWorkspace) {
             halves.push(value);
             workspace[value.index()] = true;
         } else if inst.op.is_pure() {
@@ -58,7 +58,7 @@ fn find_grid_barriers(kernel: &mut Kernel) -> bool {
     }
     if changed {
         halves.into_iter().for_each(|half| set_constant(kernel, half, 1));
-        kernel.presume("the launch is cooperative");
+        kernel.presume(Presumption::CooperativeLaunch);
     }
     changed
 }
@@ -73,7 +73,7 @@ pub fn finish(kernel: &mut Kernel) {
 /// A loop around `atomicCAS` starts from a plain load, and tries again if that was out of date.
 fn excuse_first_guesses(kernel: &mut Kernel) {
     let swaps = kernel.values().filter_map(|value| match kernel[value].op {
-        Op::Atomic(access, name) if kernel[name].starts_with("cas") => Some((value, access)),
+        Op::Atomic(access, Update { operation: Rmw::CompareAndSwap, .. }) => Some((value, access)),
         _ => None,
     });
     let swaps: Vec<(Value, Access)> = swaps.collect();
@@ -87,12 +87,9 @@ fn excuse_first_guesses(kernel: &mut Kernel) {
             && kernel[first].args[0] == address
             && users[first.index()][..] == [expected]
         {
-            let ordering =
-                if access.strength == Strength::Atomic { Name(0) } else { access.ordering };
-            if !["acq", "release"].iter().any(|order| kernel[ordering].contains(order)) {
-                kernel.insts[first.index()].op = Op::Load(Access { ordering, ..access });
-                kernel.presume("the first read of a compare-and-swap loop is atomic");
-            }
+            let ordering = Ordering { order: memory_model::Order::Relaxed, ..access.ordering };
+            kernel.insts[first.index()].op = Op::Load(Access { ordering, ..access });
+            kernel.presume(Presumption::AtomicFirstGuess);
         }
     }
 }
@@ -128,13 +125,13 @@ pub fn mark_consumers(kernel: &mut Kernel) -> bool {
             _ => None,
         })
     };
-    if signals().any(|own| matches!(own.1, Signal::Consume(_))) {
+    if signals().any(|found| matches!(found.1, Signal::Consume(_))) {
         return false;
     }
     let products: Vec<(Value, u32)> = signals()
-        .filter_map(
-            |own| if let Signal::Product(number) = own.1 { Some((own.0, number)) } else { None },
-        )
+        .filter_map(|found| {
+            if let Signal::Product(number) = found.1 { Some((found.0, number)) } else { None }
+        })
         .collect();
     if products.is_empty() {
         return false;

@@ -28,9 +28,9 @@ pub fn infer(kernel: &mut Kernel) {
     let mut inference = Inference { kernel, fields, users, points, held: Default::default() };
     inference.run();
     let Inference { points, .. } = inference;
-    let targets = |(inst, own): (&Inst, &Targets)| match inst.op.access() {
+    let targets = |(inst, pointees): (&Inst, &Targets)| match inst.op.access() {
         Some(_) => points[inst.args[0].index()].clone(),
-        None => own.clone(),
+        None => pointees.clone(),
     };
     kernel.targets = kernel.insts.iter().zip(&points).map(targets).collect();
     distrust_written_pointers(kernel);
@@ -51,7 +51,7 @@ fn carriers(inst: &Inst) -> &[Value] {
     match inst.op {
         Op::Select => &inst.args[1..],
         Op::Binary(Binary::Sub) | Op::Remote => &inst.args[..1],
-        Op::Shuffle => &inst.args[1..2],
+        Op::Shuffle(_) => &inst.args[1..2],
         Op::Phi | Op::Concat | Op::ZeroExtend | Op::SignExtend | Op::Extract(_) => &inst.args,
         Op::Binary(Binary::Add | Binary::And | Binary::Or | Binary::Xor) => &inst.args,
         Op::Binary(Binary::Min(_) | Binary::Max(_)) => &inst.args,

@@ -22,14 +22,16 @@ fn has_effect(kernel: &Kernel, inst: &Inst) -> bool {
             !private && access.strength != Strength::Ghost
         }
         Op::Assert(_) | Op::Assume(_) => kernel.constant(inst.args[0]) != Some(1),
-        Op::Phi | Op::Undefined | Op::Arbitrary(_) | Op::Ghost(_) => false,
+        Op::Phi | Op::Undefined | Op::Arbitrary(..) | Op::Ghost(_) => false,
         op => !op.is_pure(),
     }
 }
 
 fn is_undefined(kernel: &Kernel, value: Value) -> bool {
     let inst = &kernel[value];
-    inst.op == Op::Undefined || inst.op == Op::ZeroExtend && is_undefined(kernel, inst.args[0])
+    let keeps_some = inst.op == Op::ZeroExtend
+        || inst.op == Op::Binary(Binary::And) && kernel.constant(inst.args[1]).is_some();
+    inst.op == Op::Undefined || keeps_some && is_undefined(kernel, inst.args[0])
 }
 
 /// What lies at an address in one of the variables, named like `function$7`, in which a debug build
@@ -184,21 +186,20 @@ impl Folder<'_> {
             Op::Load(access) if let Some(bits) = temporary(kernel, args[0], access.bytes) => {
                 Some(self.constant(bits, width))
             }
-            Op::Pure(name) => {
-                let asked = kernel[name].strip_prefix("isspacep.")?;
+            Op::Pure(function) => {
+                let FunctionKind::IsInSpace { space: asked, cluster } = kernel[function].kind
+                else {
+                    return None;
+                };
                 let space = match base_of(kernel, args[0], &|value| value)? {
                     // Another block's shared memory is not `shared::cta`, but it may be the block's own.
-                    Base::Remote if matches!(asked, "shared" | "shared::cta") => return None,
-                    Base::Remote => "shared",
-                    Base::Argument => "global",
-                    Base::Region(region) => match kernel[region].space {
-                        Space::Global => "global",
-                        Space::Shared => "shared",
-                        Space::Private => "local",
-                        _ => return None,
-                    },
+                    Base::Remote if asked == Space::Shared && !cluster => return None,
+                    Base::Remote => Space::Shared,
+                    Base::Argument => Space::Global,
+                    Base::Region(region) => kernel[region].space,
                 };
-                Some(self.constant(asked.starts_with(space).into(), 1))
+                matches!(space, Space::Global | Space::Shared | Space::Private)
+                    .then(|| self.constant((asked == space).into(), 1))
             }
             Op::Load(_) => {
                 let (region, offset) = super::promote::resolve(kernel, args[0])?;
@@ -213,6 +214,12 @@ impl Folder<'_> {
     fn binary(&mut self, value: Value, op: Binary, a: Value, b: Value) -> Option<Value> {
         let kernel = &*self.kernel;
         let width = kernel[value].width;
+        // Bit-fields are set one by one, and compilers take the bits that are not yet set as zero.
+        for (rest, field) in [(a, b), (b, a)].into_iter().filter(|_| op == Binary::Or) {
+            if kernel[rest].op == Op::Binary(Binary::And) && is_undefined(kernel, rest) {
+                return Some(field);
+            }
+        }
         if op.commutes() && kernel.constant(a).is_some() && kernel.constant(b).is_none() {
             return self.rewrite(value, Op::Binary(op), &[b, a]);
         }
@@ -223,12 +230,6 @@ impl Folder<'_> {
             | (Binary::Mul | Binary::Div(_), 1) => return Some(a),
             (Binary::And | Binary::Mul, 0) => return Some(b),
             (Binary::And, _) if bits == mask(width) => return Some(a),
-            // A library sets its bit-fields one by one, and never reads the bits that it has not set.
-            (Binary::And, _)
-                if kernel.places.in_library(kernel[value].place) && is_undefined(kernel, a) =>
-            {
-                return Some(self.constant(0, width));
-            }
             (Binary::Sub, _) => {
                 let negated = self.constant(bits.wrapping_neg(), width);
                 return self.rewrite(value, Op::Binary(Binary::Add), &[a, negated]);

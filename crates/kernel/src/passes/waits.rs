@@ -7,13 +7,16 @@ use super::idioms::set_constant;
 use super::{Replacements, create};
 use crate::*;
 
+/// A test of the time is computed in at most this many steps.
+const MOST_OPERANDS: usize = 64;
+
 fn is_wait(op: Op) -> bool {
     matches!(op, Op::Signal(Signal::Await { .. }))
 }
 
 /// The values that say whether a `try_wait` succeeds.
 fn tests(kernel: &Kernel) -> Vec<Value> {
-    let is_test = |op| matches!(op, Op::Arbitrary(name) if &kernel[name] == signal::READY);
+    let is_test = |op| matches!(op, Op::Arbitrary(Source::BarrierReady, _));
     kernel.values().filter(|&value| is_test(kernel[value].op)).collect()
 }
 
@@ -31,8 +34,9 @@ fn only_skips_waits(kernel: &Kernel, test: Value) -> Option<()> {
     for value in kernel.values() {
         let inst = &kernel[value];
         if inst.op != Op::Phi && inst.args.iter().any(|arg| cases.contains_key(arg)) {
-            let both =
-                |arg: &Value| cases.get(arg).copied().or(kernel.constant(*arg).map(|own| [own; 2]));
+            let both = |arg: &Value| {
+                cases.get(arg).copied().or(kernel.constant(*arg).map(|bits| [bits; 2]))
+            };
             let operands: Vec<[u64; 2]> = inst.args.iter().map(both).collect::<Option<_>>()?;
             let [no, yes] =
                 [0, 1].map(|case| integer::evaluate(kernel, inst, |at| operands[at][case]));
@@ -49,12 +53,12 @@ fn only_skips_waits(kernel: &Kernel, test: Value) -> Option<()> {
         let [failed, passed] = bits.map(|bit| if bit == 1 { yes } else { no });
         let (waiting, after) = if waits.is_empty() { (passed, failed) } else { (failed, passed) };
         let is_barriers = |op: Op| {
-            op.access().is_some_and(|own| own.strength == Strength::Barrier) && !op.writes()
+            op.access().is_some_and(|access| access.strength == Strength::Barrier) && !op.writes()
         };
         let mut effects = kernel[waiting]
             .insts
             .iter()
-            .filter(|&&own| !kernel[own].op.is_pure() && !is_barriers(kernel[own].op));
+            .filter(|&&inst| !kernel[inst].op.is_pure() && !is_barriers(kernel[inst].op));
         let (wait, is_alone) = (&kernel[*effects.next()?], effects.next().is_none());
         let rejoins = kernel[waiting].exit == Exit::Jump(after) && kernel.phis(after).count() == 0;
         (is_wait(wait.op) && is_alone && rejoins).then_some(())?;
@@ -65,7 +69,7 @@ fn only_skips_waits(kernel: &Kernel, test: Value) -> Option<()> {
     let between = (start.0 + 1..=end.0).flat_map(|block| &kernel[BlockId(block)].insts);
     let meets = |op| op == Op::WarpSync || matches!(op, Op::Barrier(..)) || op.is_partial_barrier();
     let flow = Flow::new(kernel);
-    (between.filter(|&&own| meets(kernel[own].op)).count() == 1
+    (between.filter(|&&value| meets(kernel[value].op)).count() == 1
         && flow.loop_of(start) == flow.loop_of(end)
         && first.op == later.op
         && first.args.iter().zip(&later.args).all(|(&a, &b)| kernel.is_same(a, b)))
@@ -83,6 +87,16 @@ pub fn block_on_barriers(kernel: &mut Kernel) -> bool {
         let Some(natural) = flow.loop_of(homes[test.index()]).map(|id| &flow[id]) else { continue };
         if only_retries(kernel, natural, test) {
             set_constant(kernel, test, 1);
+            let is_watchdog = |&block: &BlockId| {
+                is_timed_out(kernel, block)
+                    && kernel[block]
+                        .insts
+                        .iter()
+                        .any(|&value| matches!(kernel[value].op, Op::Assert(_)))
+            };
+            if natural.blocks().any(|block| is_watchdog(&block)) {
+                kernel.presume(Presumption::NoTimeout);
+            }
             // Nothing is known of how many tries it took.
             let mut replacements = Replacements(Vec::new());
             for phi in kernel.phis(natural.header).collect::<Vec<_>>() {
@@ -115,12 +129,13 @@ fn only_retries(kernel: &Kernel, natural: &Loop, test: Value) -> bool {
                     let first = taken.next().and_then(|way| bits(way.0));
                     first.filter(|_| taken.all(|way| bits(way.0) == first))
                 }
-                Op::Phi | Op::Arbitrary(_) => None,
+                Op::Phi | Op::Arbitrary(..) => None,
                 op if op.is_pure() => {
                     let operands: Option<Vec<u64>> = inst.args.iter().map(bits).collect();
                     operands.and_then(|all| integer::evaluate(kernel, inst, |at| all[at]))
                 }
-                _ if is_backing_off(kernel, inst) => None,
+                _ if is_idle_load(kernel, inst) => None,
+                Op::Assert(_) if is_timed_out(kernel, block) => None,
                 _ => return false,
             };
             known.extend(result.map(|bits| (value, bits)));
@@ -141,23 +156,44 @@ fn only_retries(kernel: &Kernel, natural: &Loop, test: Value) -> bool {
     true
 }
 
-/// Whether an instruction is part of a library's choosing how long to sleep.
-fn is_backing_off(kernel: &Kernel, inst: &Inst) -> bool {
-    let own = || match base_of(kernel, inst.args[0], &|value| value) {
-        Some(Base::Region(region)) => {
-            kernel[region].space == Space::Private || kernel[region].initial.is_some()
+/// Whether an instruction is a load that a loop can do without: one of the thread's own memory, or
+/// of a table, at a fixed place within it. Loops that back off read how long to sleep so.
+fn is_idle_load(kernel: &Kernel, inst: &Inst) -> bool {
+    let Op::Load(access @ Access { strength: Strength::Plain, .. }) = inst.op else { return false };
+    super::promote::resolve(kernel, inst.args[0]).is_some_and(|(region, offset)| {
+        let Region { space, initial, bytes, .. } = &kernel[region];
+        let inside = offset.checked_add(access.bytes.into()).is_some_and(|end| Some(end) <= *bytes);
+        inside && (*space == Space::Private || initial.is_some() && !may_be_written(kernel, region))
+    })
+}
+
+/// Whether a block is entered only on a test of how long a wait has taken.
+fn is_timed_out(kernel: &Kernel, block: BlockId) -> bool {
+    let [from] = kernel[block].predecessors[..] else { return false };
+    let (mut pending, mut is_timed) = (Vec::from_iter(kernel.branch_condition(from)), false);
+    for _ in 0..MOST_OPERANDS {
+        let Some(value) = pending.pop() else { return is_timed };
+        match kernel[value].op {
+            Op::Arbitrary(Source::Clock | Source::Timer, _) => is_timed = true,
+            op if op.is_pure() => pending.extend(&kernel[value].args),
+            _ => return false,
         }
-        _ => false,
-    };
-    kernel.places.in_library(inst.place)
-        && (matches!(inst.op, Op::Assert(_)) || matches!(inst.op, Op::Load(_)) && own())
+    }
+    false
+}
+
+fn may_be_written(kernel: &Kernel, region: RegionId) -> bool {
+    let writes = kernel.values().filter(|&value| kernel[value].op.writes());
+    writes
+        .map(|write| base_of(kernel, kernel[write].args[0], &|value| value))
+        .any(|base| matches!(base, Some(Base::Region(target)) if target == region))
 }
 
 /// A lone `try_wait` may fail, so nothing can rest on the order that it gives when it succeeds.
 pub fn forget_failed_waits(kernel: &mut Kernel) {
     for block in kernel.block_ids() {
         if let Exit::Branch(test, then, _) = kernel[block].exit
-            && matches!(kernel[test].op, Op::Arbitrary(name) if &kernel[name] == signal::READY)
+            && matches!(kernel[test].op, Op::Arbitrary(Source::BarrierReady, _))
         {
             let insts = &kernel.insts;
             let waits = |value: &Value| is_wait(insts[value.index()].op);

@@ -95,7 +95,7 @@ fn what_is_not_understood_is_opaque() {
             [format!("`{}`", opcode.split(' ').next().unwrap())]
         );
     }
-    assert_eq!(kernel::interpret::evaluate_exactly("cvt.rs.f16x2.f32", &[1, 2, 3]), None);
+    assert_eq!(kernel::Function::decode("cvt.rs.f16x2.f32").evaluate_exactly(&[1, 2, 3]), None);
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn mixed_precision_reads_each_operand_whole() {
 #[test]
 fn a_carry_is_not_taken_for_a_borrow() {
     let kernel = lift("", "sub.cc.u32 %r1, 1, 2; addc.u32 %r0, 0, 0;");
-    assert!(kernel.insts.iter().any(|inst| matches!(inst.op, Op::Arbitrary(_))), "{kernel}");
+    assert!(kernel.insts.iter().any(|inst| matches!(inst.op, Op::Arbitrary(..))), "{kernel}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use kernel::order::Misuse;
 
-use crate::FindingKind;
+use crate::findings::FindingKind;
 
 /// A finding's kind and message, and what its one or two threads do.
 pub struct Words {
@@ -85,6 +85,24 @@ pub fn words(misuse: Misuse) -> Words {
         Misuse::ExitedFromMatrix => {
             (AbsentLane, "a matrix instruction needs a lane that has returned", "comes here", "")
         }
+        Misuse::ExitedThread => (
+            ExitedThread,
+            "a thread returns before a barrier, and counts as arrived",
+            "waits here",
+            "",
+        ),
+        Misuse::AbsentSource => (
+            AbsentLane,
+            "a value that was shuffled from outside the mask or the block is used",
+            "uses it here",
+            "",
+        ),
+        Misuse::UnawaitedCopy => (
+            MissingWait,
+            "the kernel ends with an asynchronous copy under way",
+            "never waits for this copy",
+            "",
+        ),
         Misuse::ExitedLane => {
             (ExitedLane, "a mask names a lane that has returned", "names it here", "")
         }

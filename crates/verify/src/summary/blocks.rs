@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use kernel::*;
 use uniformity::Uniformity;
 
-use super::{Edge, Executor, Intervals, Phase};
+use super::{Edge, Epoch, Executor, Intervals};
 use crate::inputs::sign_of;
-use crate::logic::{FALSE, TRUE, Term};
+use logic::{FALSE, TRUE, Term};
 
 /// What the executor needs to know about a kernel beforehand.
 pub struct Shape {
@@ -31,6 +31,8 @@ pub struct Shape {
     pub takes_tickets: bool,
     /// Whether a count of bits does.
     pub counts_bits: bool,
+    /// Whether a shuffle's mask is computed.
+    pub shuffles_in_groups: bool,
 }
 
 impl Shape {
@@ -45,6 +47,7 @@ impl Shape {
             .collect();
         let written = kernel.written();
         let annotated = kernel.insts.iter().any(|inst| matches!(inst.op, Op::Ghost(_)));
+        let trusted = kernel.argument_reductions(flow);
         let (mut indices, mut curves) = (Vec::new(), Vec::new());
         for block in kernel.block_ids() {
             let condition = if let Exit::Branch(condition, ..) = kernel[block].exit {
@@ -93,9 +96,6 @@ impl Shape {
                 }
                 _ => {}
             }
-            let private =
-                kernel.targets[index].iter().all(|&region| kernel[region].space == Space::Private);
-            let own = !kernel.places.in_library(inst.place);
             // No question is asked about where an input of unknown size is read.
             let input = |&region: &RegionId| {
                 let Region { origin, bytes, .. } = &kernel[region];
@@ -104,7 +104,7 @@ impl Shape {
                     && !written[region.index()]
             };
             let idle = !annotated && matches!(&kernel.targets[index][..], [only] if input(only));
-            if inst.op.access().is_some() && (own || !private) && !idle
+            if inst.op.access().is_some() && !trusted[index] && !idle
                 || matches!(inst.op, Op::Assert(_))
             {
                 indices.push(inst.args[0]);
@@ -112,11 +112,14 @@ impl Shape {
         }
         let indexing = kernel.slice(indices);
         let gives_index =
-            |own: Value| indexing[own.index()] && matches!(kernel[own].op, Op::Atomic(..));
+            |value: Value| indexing[value.index()] && matches!(kernel[value].op, Op::Atomic(..));
         Shape {
-            counts_bits: kernel.values().any(|own| {
-                indexing[own.index()]
-                    && matches!(kernel[own].op, Op::Pure(name) if &kernel[name] == "popc.b32")
+            counts_bits: kernel.values().any(|value| {
+                indexing[value.index()]
+                    && kernel.function_kind(value) == Some(FunctionKind::PopulationCount)
+            }),
+            shuffles_in_groups: kernel.insts.iter().any(|inst| {
+                matches!(inst.op, Op::Shuffle(_)) && kernel.constant(inst.args[0]).is_none()
             }),
             takes_tickets: kernel.values().any(gives_index),
             rejoins: kernel.block_ids().map(|block| rejoin(kernel, flow, block)).collect(),
@@ -201,13 +204,13 @@ impl Executor<'_, '_> {
         let terms = self.terms();
         let conditions: Vec<Term> =
             edges.iter().map(|edge| terms.and(&edge.path[shared..])).collect();
-        let phases = std::array::from_fn(|channel| {
+        let epochs = std::array::from_fn(|channel| {
             let cases: Vec<_> = conditions
                 .iter()
                 .zip(&edges)
-                .map(|(&when, edge)| (when, &edge.phases[channel]))
+                .map(|(&when, edge)| (when, &edge.epochs[channel]))
                 .collect();
-            Phase::merge(&cases, terms)
+            Epoch::merge(&cases, terms)
         });
         let phi = |index: usize| {
             self.choose(&conditions, &edges.iter().map(|edge| edge.phis[index]).collect::<Vec<_>>())
@@ -215,7 +218,7 @@ impl Executor<'_, '_> {
         let phis = (0..edges[0].phis.len()).map(phi).collect();
         let any = self.terms().or(&conditions);
         path.extend((any != TRUE).then_some(any));
-        Edge { path: known_path.unwrap_or(path), phases, phis }
+        Edge { path: known_path.unwrap_or(path), epochs, phis }
     }
 
     /// The value whose condition holds, given that exactly one does.
@@ -263,6 +266,7 @@ impl Executor<'_, '_> {
                     }
                     for &inst in &kernel[block].insts[self.here.phis.len()..] {
                         self.inst = inst;
+                        self.reached[inst.index()] |= !self.probing;
                         self.execute(inst);
                     }
                     self.leave(block)
@@ -283,8 +287,10 @@ impl Executor<'_, '_> {
         let kernel = self.kernel;
         let targets = match kernel[block].exit {
             Exit::Return => {
+                let point = self.point(self.inst);
+                self.summary.exits.push((point, self.here.epochs.clone()));
                 if self.intervals == Intervals::ByCount
-                    && let Some(count) = self.here.phases[0].only().map(|origin| origin.counters[0])
+                    && let Some(count) = self.here.epochs[0].only().map(|origin| origin.counters[0])
                 {
                     let path = self.path();
                     self.summary.totals.push((path, count));
@@ -309,7 +315,7 @@ impl Executor<'_, '_> {
                 .copied()
                 .chain((condition != TRUE).then_some(condition))
                 .collect();
-            (to, Edge { path, phases: self.here.phases.clone(), phis })
+            (to, Edge { path, epochs: self.here.epochs.clone(), phis })
         };
         let edges: Vec<_> =
             targets.into_iter().filter(|target| target.1 != FALSE).map(edge).collect();

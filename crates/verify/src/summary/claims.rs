@@ -4,8 +4,8 @@ use kernel::*;
 use uniformity::Uniformity;
 
 use super::ghosts::{Presence, Questions};
-use super::{Assertion, Edge, Executor, Phase, Touch};
-use crate::logic::{TRUE, Term};
+use super::{Assertion, Edge, Epoch, Event, Executor};
+use logic::{TRUE, Term};
 
 /// What the executor needs to know about a kernel's annotations beforehand.
 pub struct Claims {
@@ -27,7 +27,7 @@ pub struct Claims {
 
 /// A barrier invariant, as it holds for any thread in the interval after its barrier.
 pub struct Promise {
-    phases: [Phase; 4],
+    epochs: [Epoch; 4],
     path: Term,
     condition: Term,
     /// The elements that it is about.
@@ -79,7 +79,7 @@ impl Claims {
         }
         let is_polled = |value: Value| {
             let merged = kernel[value].args.iter().filter(|_| kernel[value].op == Op::Phi);
-            merged.chain([&value]).any(|&own| uniformity.polling.polls(own))
+            merged.chain([&value]).any(|&source| uniformity.polling.polls(source))
         };
         for store in kernel.values().filter(|_| !kernel.handed_over.is_empty()) {
             if let (Op::Store(_), &[region]) = (kernel[store].op, kernel.targets(store))
@@ -151,16 +151,18 @@ impl Claims {
 
 impl Executor<'_, '_> {
     fn require(&mut self, claim: Value, condition: Term) {
-        let (point, phases) = (self.point(claim), self.here.phases.clone());
+        let (point, epochs) = (self.point(claim), self.here.epochs.clone());
         let questions = std::mem::take(&mut self.questions);
-        self.summary.assertions.push(Assertion { point, condition, questions, phases });
+        self.summary.assertions.push(Assertion { point, condition, questions, epochs });
     }
 
     pub(super) fn assert(&mut self, inst: Value, claim: Claim, condition: Term) {
         let insts = &self.kernel[self.block].insts;
         let before_barrier = || {
-            let mut rest =
-                insts.iter().skip_while(|&&own| own != inst).map(|&own| self.kernel[own].op);
+            let mut rest = insts
+                .iter()
+                .skip_while(|&&value| value != inst)
+                .map(|&value| self.kernel[value].op);
             let next = rest.find(|op| op.writes() || matches!(op, Op::Barrier(..)));
             matches!(next, Some(Op::Barrier(..)))
         };
@@ -170,8 +172,10 @@ impl Executor<'_, '_> {
             matches!(claim, Claim::FunctionWide(_)) || claim == Claim::BarrierPair && promised;
         if elsewhere {
             let (kernel, since) = (self.kernel, self.last_claim);
-            let its_own = |touch: &mut Touch| touch.is_ghost(kernel) && touch.point.order > since;
-            while self.summary.touches.pop_if(its_own).is_some() {}
+            let its_own = |event: &mut Event| {
+                kernel[event.point.inst].op.is_ghost_access() && event.point.order > since
+            };
+            while self.summary.events.pop_if(its_own).is_some() {}
             self.questions = Questions::default();
         } else {
             self.require(inst, condition);
@@ -197,8 +201,8 @@ impl Executor<'_, '_> {
         }
         // It may say which accesses a specified function has just made.
         for &(_, index) in &self.specified {
-            if let Some(touch) = self.summary.touches.get_mut(index) {
-                touch.point.facts = self.facts;
+            if let Some(event) = self.summary.events.get_mut(index) {
+                event.point.facts = self.facts;
             }
         }
         self.questions = Questions::default();
@@ -232,7 +236,7 @@ impl Executor<'_, '_> {
         };
         let block = std::mem::replace(&mut self.block, header);
         // The header's own values are not computed yet, so they do not stand for the other thread.
-        let path = std::mem::replace(&mut self.paths[header.index()], vec![crate::logic::FALSE]);
+        let path = std::mem::replace(&mut self.paths[header.index()], vec![logic::FALSE]);
         let condition = self.afresh(self.kernel[claim].args[0], &given, &stands);
         (self.block, self.paths[header.index()]) = (block, path);
         condition
@@ -267,21 +271,21 @@ impl Executor<'_, '_> {
     /// Just after a barrier: takes the invariants that were stated before it as known.
     pub(super) fn keep_promises(&mut self, fences: Fences) {
         for claim in std::mem::take(&mut self.promised) {
-            let touches = self.summary.touches.len();
+            let events = self.summary.events.len();
             let (probing, promises) =
                 (std::mem::take(&mut self.probing), std::mem::take(&mut self.promises));
             let condition = self.afresh(self.kernel[claim].args[0], &[], &|_, _| true);
             (self.probing, self.promises) = (probing, promises);
-            let read: Vec<_> = self.summary.touches.drain(touches..).collect();
+            let read: Vec<_> = self.summary.events.drain(events..).collect();
             let pair = self.kernel[claim].op == Op::Assert(Claim::BarrierPair);
             let timeless = self.questions.tracked.is_empty() && self.questions.taken.is_empty();
             if pair {
                 // The whole block is here and has not gone on, so its own memory is at rest.
-                let exposed = |touch: &&Touch| {
-                    self.kernel[touch.region].space != Space::Shared || !fences.shared
+                let exposed = |event: &&Event| {
+                    self.kernel[event.region].space != Space::Shared || !fences.shared
                 };
                 self.summary
-                    .touches
+                    .events
                     .extend(read.iter().filter(exposed).filter(|_| !probing).cloned());
                 self.require(claim, condition);
             }
@@ -299,16 +303,16 @@ impl Executor<'_, '_> {
                 .iter()
                 .any(|&(own, other)| own < other && mentioned.contains(&other))
             {
-                let cells = read.iter().map(|touch| (touch.region, touch.offset)).collect();
-                let (phases, path) = (self.here.phases.clone(), self.path());
-                self.promises.push(Promise { phases, path, condition, cells });
+                let cells = read.iter().map(|event| (event.region, event.offset)).collect();
+                let (epochs, path) = (self.here.epochs.clone(), self.path());
+                self.promises.push(Promise { epochs, path, condition, cells });
             }
         }
     }
 
     /// Before a load: learns what the thread that promised something about the element promised.
     pub(super) fn recall_promises(&mut self, region: RegionId, offset: Term) {
-        let current = self.promises.iter().filter(|promise| promise.phases == self.here.phases);
+        let current = self.promises.iter().filter(|promise| promise.epochs == self.here.epochs);
         let cells = current.flat_map(|promise| {
             let about = promise.cells.iter().filter(|cell| cell.0 == region);
             about.map(|cell| (promise.path, promise.condition, cell.1))

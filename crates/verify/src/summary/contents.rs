@@ -6,9 +6,9 @@
 use kernel::*;
 use uniformity::Variance;
 
-use super::{Channel, Executor, PER_THREAD, Phase};
+use super::{Channel, Epoch, Executor, PER_THREAD};
 use crate::inputs::Inputs;
-use crate::logic::{Node, Range, Role, Term, Terms};
+use logic::{Node, Range, Role, Term, Terms};
 
 /// A load looks back over at most this many stores.
 const LOOK_BACK: usize = 40;
@@ -61,7 +61,7 @@ pub struct Write {
     /// `None` is every region.
     region: Option<RegionId>,
     /// The interval. `None` is some earlier one.
-    phases: Option<[Phase; 4]>,
+    epochs: Option<[Epoch; 4]>,
     change: Change,
     counters: Vec<Term>,
     /// A number that no other write has, even in a trial.
@@ -69,7 +69,7 @@ pub struct Write {
 }
 
 /// Names a thread's view of a region: its last write that is not known, and the interval.
-pub type Version = (RegionId, u8, usize, Phase, Vec<Term>);
+pub type Version = (RegionId, u8, usize, Epoch, Vec<Term>);
 
 /// A load from a region that the kernel writes.
 #[derive(Clone, Copy)]
@@ -82,22 +82,22 @@ pub struct Read {
 
 /// A write to the region that is being read.
 struct Earlier {
-    phase: Option<Phase>,
+    epoch: Option<Epoch>,
     store: Option<Store>,
     index: usize,
 }
 
 /// The stores at the head of a history that lie in one interval, and the rest.
-fn stores_in<'h>(history: &'h [Earlier], interval: &Phase) -> (Vec<Store>, &'h [Earlier]) {
-    let known = |write: &Earlier| write.store.filter(|_| write.phase.as_ref() == Some(interval));
+fn stores_in<'h>(history: &'h [Earlier], interval: &Epoch) -> (Vec<Store>, &'h [Earlier]) {
+    let known = |write: &Earlier| write.store.filter(|_| write.epoch.as_ref() == Some(interval));
     let stores: Vec<Store> = history.iter().map_while(known).take(LOOK_BACK).collect();
     let rest = &history[stores.len()..];
     (stores, rest)
 }
 
 /// Whether none of some writes lies in an interval.
-fn all_precede(history: &[Earlier], interval: &Phase) -> bool {
-    history.iter().flat_map(|write| &write.phase).all(|phase| !phase.may_share_a_site(interval))
+fn all_precede(history: &[Earlier], interval: &Epoch) -> bool {
+    history.iter().flat_map(|write| &write.epoch).all(|epoch| !epoch.may_share_a_site(interval))
 }
 
 /// A thread of this block for which an offset under a path may come to `wanted`, as a
@@ -137,9 +137,9 @@ pub fn solve_for_thread(
 
 impl Executor<'_, '_> {
     pub(super) fn record(&mut self, region: Option<RegionId>, change: Change) {
-        let (phases, counters) = (Some(self.here.phases.clone()), self.counters());
+        let (epochs, counters) = (Some(self.here.epochs.clone()), self.counters());
         self.written += 1;
-        self.writes.push(Write { region, phases, change, counters, serial: self.written });
+        self.writes.push(Write { region, epochs, change, counters, serial: self.written });
     }
 
     /// Records that a region, or all, may have changed in the current interval.
@@ -156,7 +156,8 @@ impl Executor<'_, '_> {
                 Some(region).filter(|&region| kernel[region].origin != Origin::Unknown)
             };
             match kernel[value].op {
-                Op::Opaque(_) | Op::WarpSync | Op::AwaitCopies => regions.push(None),
+                Op::WarpSync | Op::AwaitCopies => regions.push(None),
+                op if op.effects().unmodelled => regions.push(None),
                 op if op.writes() => regions.extend(kernel.targets(value).iter().map(traced)),
                 _ => {}
             }
@@ -177,42 +178,42 @@ impl Executor<'_, '_> {
                 !in_this_interval[Channel::of(kernel[region].space) as usize]
             });
             if let Some(write) = self.writes.last_mut().filter(|_| earlier) {
-                write.phases = None;
+                write.epochs = None;
             }
         }
     }
 
     /// What a load returns now.
     pub(super) fn contents(&mut self, read: Read) -> Term {
-        self.contents_after(read, self.writes.len(), &self.here.phases.clone())
+        self.contents_after(read, self.writes.len(), &self.here.epochs.clone())
     }
 
     /// The first `count` writes that may concern a load, latest first.
-    fn history(&mut self, read: Read, count: usize, current: &[Phase; 4]) -> Vec<Earlier> {
+    fn history(&mut self, read: Read, count: usize, current: &[Epoch; 4]) -> Vec<Earlier> {
         let space = self.kernel[read.region].space;
         let channel = Channel::of(space) as usize;
         let (mut history, matters) = (Vec::new(), self.matters(read));
         for (index, write) in self.writes[..count].iter().enumerate().rev() {
-            if write.region.is_some_and(|own| own != read.region) {
+            if write.region.is_some_and(|region| region != read.region) {
                 continue;
             }
-            let own = |phases: &[Phase; 4]| phases[channel].clone();
-            let phase = write
-                .phases
+            let own = |epochs: &[Epoch; 4]| epochs[channel].clone();
+            let epoch = write
+                .epochs
                 .as_ref()
-                .map(|phases| own(if space == Space::Private { current } else { phases }));
+                .map(|epochs| own(if space == Space::Private { current } else { epochs }));
             match write.change {
                 Change::Store(store)
                     if store.bytes == read.bytes || matters && store.bytes > read.bytes =>
                 {
                     let pieces = store.pieces(read.bytes, &mut self.prover.terms).into_iter();
                     history.extend(pieces.map(|piece| Earlier {
-                        phase: phase.clone(),
+                        epoch: epoch.clone(),
                         store: Some(piece),
                         index,
                     }));
                 }
-                _ => history.push(Earlier { phase, store: None, index }),
+                _ => history.push(Earlier { epoch, store: None, index }),
             }
         }
         history
@@ -220,7 +221,7 @@ impl Executor<'_, '_> {
 
     /// How many writes there had been after the latest that may concern a load.
     pub(super) fn last_change(&mut self, read: Read) -> usize {
-        let history = self.history(read, self.writes.len(), &self.here.phases.clone());
+        let history = self.history(read, self.writes.len(), &self.here.epochs.clone());
         history.first().map_or(0, |write| write.index + 1)
     }
 
@@ -231,13 +232,13 @@ impl Executor<'_, '_> {
         read: Read,
         about: bool,
     ) -> Option<(Term, Option<i128>)> {
-        let history = self.history(read, self.writes.len(), &self.here.phases.clone());
+        let history = self.history(read, self.writes.len(), &self.here.epochs.clone());
         let growth = |write: &Earlier| match self.writes[write.index].change {
             Change::Growth(bytes, by) if bytes == read.bytes => Some(by),
             _ => None,
         };
         let steps: Vec<Option<i128>> = history.iter().map_while(growth).collect();
-        let (rest, now) = (&history[steps.len()..], &self.here.phases[Channel::Shared as usize]);
+        let (rest, now) = (&history[steps.len()..], &self.here.epochs[Channel::Shared as usize]);
         let set = rest.first().is_some_and(|write| write.store.is_some());
         (set && (about || !steps.is_empty()) && all_precede(rest, now)).then_some(())?;
         let range = self.inputs.contents(read.region, read.bytes).1;
@@ -246,15 +247,15 @@ impl Executor<'_, '_> {
     }
 
     /// What a load returns after the first `count` writes.
-    fn contents_after(&mut self, read: Read, count: usize, current: &[Phase; 4]) -> Term {
+    fn contents_after(&mut self, read: Read, count: usize, current: &[Epoch; 4]) -> Term {
         let space = self.kernel[read.region].space;
         let channel = Channel::of(space) as usize;
         let now = &current[channel];
         let (history, matters) = (self.history(read, count, current), self.matters(read));
         if let Some(latest) = history.first().map(|latest| self.writes[latest.index].clone())
-            && let (Change::Snapshot(region, count), Some(phases)) = (latest.change, latest.phases)
+            && let (Change::Snapshot(region, count), Some(epochs)) = (latest.change, latest.epochs)
         {
-            return self.contents_after(Read { region, ..read }, count, &phases);
+            return self.contents_after(Read { region, ..read }, count, &epochs);
         }
         let (own, rest) = stores_in(&history, now);
         let settled = own.len() < LOOK_BACK && all_precede(rest, now);
@@ -307,7 +308,7 @@ impl Executor<'_, '_> {
     }
 
     /// Any value. Where a claim speaks of the array, two loads with no write between them agree.
-    fn version(&mut self, read: Read, latest: Option<usize>, now: &Phase) -> Term {
+    fn version(&mut self, read: Read, latest: Option<usize>, now: &Epoch) -> Term {
         let any = self.unknown(read.inst);
         if !self.claims.discussed[read.region.index()] {
             return any;
@@ -315,7 +316,7 @@ impl Executor<'_, '_> {
         let channel = Channel::of(self.kernel[read.region].space) as usize;
         let latest = latest.map(|index| &self.writes[index]);
         let counters = latest
-            .filter(|write| write.phases.as_ref().is_some_and(|phases| phases[channel] == *now))
+            .filter(|write| write.epochs.as_ref().is_some_and(|epochs| epochs[channel] == *now))
             .map_or(self.counters(), |write| write.counters.clone());
         let args = [&self.inputs.thread[..], &counters, &[read.offset]].concat();
         let serial = latest.map_or(0, |write| write.serial);
@@ -338,7 +339,7 @@ impl Executor<'_, '_> {
         let Some(latest) = history.first() else {
             return if deep { self.at_barrier(read, 0, &[]) } else { unknown };
         };
-        let Some(interval) = &latest.phase else { return unknown };
+        let Some(interval) = &latest.epoch else { return unknown };
         let (stores, rest) = stores_in(history, interval);
         let size = i128::from(read.bytes);
         let aligned = |offset: Term| {

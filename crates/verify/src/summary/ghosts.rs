@@ -7,7 +7,7 @@ use kernel::*;
 use rustc_hash::FxHashMap;
 
 use super::{Executor, Level, PER_THREAD};
-use crate::logic::{FALSE, Node, Range, Role, TRUE, Term};
+use logic::{FALSE, Node, Range, Role, TRUE, Term};
 
 /// Whether the thread that evaluates a claim comes to it.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -6,28 +6,24 @@
 use kernel::*;
 
 use super::{Executor, PER_THREAD};
-use crate::logic::{Effort, FALSE, Range, Role, TRUE, Term};
+use logic::{Effort, FALSE, Range, Role, TRUE, Term};
 
 const MASKS: Range = Range { low: 0, high: u32::MAX as i128 };
 
 fn is_active_mask(kernel: &Kernel, value: Value) -> bool {
-    matches!(kernel[value].op, Op::Arbitrary(name) if &kernel[name] == ACTIVE_LANES)
+    matches!(kernel[value].op, Op::Arbitrary(Source::ActiveLanes, _))
 }
 
 /// Whether a value is a mask of some of the lanes that its first operand names.
 fn is_subgroup(kernel: &Kernel, value: Value) -> bool {
-    kernel[value].op == Op::Vote(Vote::Ballot)
-        || matches!(kernel[value].op, Op::Lanes(name) if &kernel[name] == MATCH)
-}
-
-fn opcode(kernel: &Kernel, value: Value) -> &str {
-    if let Op::Pure(name) = kernel[value].op { &kernel[name] } else { "" }
+    kernel[value].op == Op::Vote(Vote::Ballot) || kernel[value].op == Op::Lanes(Collective::Match)
 }
 
 impl Executor<'_, '_> {
-    /// Whether indices may come from a counter or a rank, without which nothing here helps a proof.
+    /// Whether indices or lanes may come from a counter or a rank, without which nothing here helps a proof.
     fn shares_tickets(&self) -> bool {
-        (self.shape.takes_tickets || self.shape.counts_bits) && !self.probing
+        (self.shape.takes_tickets || self.shape.counts_bits || self.shape.shuffles_in_groups)
+            && !self.probing
     }
 
     /// Whether a loop's iterations may share a ticket, for which they must be one piece of code.
@@ -49,7 +45,7 @@ impl Executor<'_, '_> {
     }
 
     /// The term of a mask that a warp operation gave.
-    fn group(&self, value: Value) -> Option<Term> {
+    pub(super) fn group(&self, value: Value) -> Option<Term> {
         let given = is_active_mask(self.kernel, value) || is_subgroup(self.kernel, value);
         let (mask, terms) = (self.value(value), &self.prover.terms);
         (given && terms.role(mask).is_some() && terms.declared_range(mask).within(MASKS))
@@ -80,15 +76,17 @@ impl Executor<'_, '_> {
     pub(super) fn as_rank(&mut self, value: Value, result: Term) -> Option<Term> {
         self.shares_tickets().then_some(())?;
         let (kernel, operand) = (self.kernel, *self.kernel[value].args.first()?);
-        match (opcode(kernel, value), &kernel[operand].args[..]) {
-            ("popc.b32", _) if let Some(mask) = self.group(operand) => {
+        use FunctionKind::*;
+        (kernel[operand].width == 32).then_some(())?;
+        match (kernel.function_kind(value)?, &kernel[operand].args[..]) {
+            (PopulationCount, _) if let Some(mask) = self.group(operand) => {
                 let all = self.terms().int(WARP.into());
                 let size = self.rank(mask, all);
                 let fact = self.terms().equal(result, size);
                 // The leader alone may count them, but all lanes need to know.
                 self.learn_everywhere(fact, Some(result));
             }
-            ("popc.b32", &[a, b]) if kernel[operand].op == Op::Binary(Binary::And) => {
+            (PopulationCount, &[a, b]) if kernel[operand].op == Op::Binary(Binary::And) => {
                 let (mask, below) = self.group(a).zip(Some(b)).or(self.group(b).zip(Some(a)))?;
                 let lane = self.special(Special::Lane);
                 let ends = [lane, self.terms().offset(lane, 1)];
@@ -103,8 +101,8 @@ impl Executor<'_, '_> {
                 self.learn(fact, Some(ranks[end]));
                 return Some(ranks[end]);
             }
-            ("bfind.shiftamt.u32" | "clz.b32", &[mask])
-                if opcode(kernel, operand) == "brev.b32" =>
+            (FindHighestBit { signed: false, from_top: true } | LeadingZeros, &[mask])
+                if kernel.function_kind(operand) == Some(BitReverse) =>
             {
                 let mask = self.group(mask)?;
                 let lowest = self.terms().mod_by(result, WARP.into());
@@ -113,6 +111,15 @@ impl Executor<'_, '_> {
                 let facts = [named, terms.zero(rank), terms.equal(lowest, result)];
                 let ways = [terms.zero(mask), terms.and(&facts)];
                 let fact = terms.or(&ways);
+                self.learn(fact, Some(result));
+            }
+            (kind @ (LeadingZeros | FindHighestBit { signed: false, .. }), _) => {
+                let (mask, terms) = (self.group(operand)?, self.terms());
+                let from_top = kind != FindHighestBit { signed: false, from_top: false };
+                let highest = if from_top { terms.combine(&[(result, -1)], 31) } else { result };
+                let highest = terms.mod_by(highest, WARP.into());
+                let ways = [self.opaque_bit(mask, highest), self.terms().zero(mask)];
+                let fact = self.terms().or(&ways);
                 self.learn(fact, Some(result));
             }
             _ => {}
@@ -160,10 +167,11 @@ impl Executor<'_, '_> {
         let (x, source) = (self.inputs.thread[0], self.thread_at(lane)?);
         // Lanes that happen to be active together may be in different iterations.
         let (flow, feeding) = (&self.uniformity.flow, kernel.slice([kernel[shuffle].args[0]]));
-        let sampled =
-            kernel.values().filter(|&own| feeding[own.index()] && is_active_mask(kernel, own));
+        let sampled = kernel
+            .values()
+            .filter(|&value| feeding[value.index()] && is_active_mask(kernel, value));
         let loose: Vec<LoopId> =
-            sampled.flat_map(|own| flow.loops_of(self.claims.homes[own.index()])).collect();
+            sampled.flat_map(|sample| flow.loops_of(self.claims.homes[sample.index()])).collect();
         self.unrolled.iter().all(|id| !loose.contains(id)).then_some(())?;
         let mut moves = vec![(x, source)];
         for level in self.levels.clone().iter().filter(|level| loose.contains(&level.id)) {

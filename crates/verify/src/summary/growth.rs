@@ -5,8 +5,9 @@ use kernel::*;
 use super::contents::Read;
 use super::tickets::{Step, step};
 use super::{Channel, Executor};
+use crate::assumption::Assumption;
 use crate::inputs::sign_of;
-use crate::logic::Term;
+use logic::Term;
 
 /// A barrier that has been executed.
 pub struct Passed {
@@ -21,7 +22,7 @@ impl Executor<'_, '_> {
     /// Just after a barrier, remembers it.
     pub(super) fn note_barrier(&mut self) {
         let once = self.shape.takes_tickets && !self.probing && self.unrolled.is_empty();
-        if let Some(origin) = self.here.phases[Channel::Shared as usize].only().filter(|_| once) {
+        if let Some(origin) = self.here.epochs[Channel::Shared as usize].only().filter(|_| once) {
             let (block, writes) = (self.block, self.writes.len());
             self.passed.push(Passed {
                 block,
@@ -35,12 +36,12 @@ impl Executor<'_, '_> {
     /// Records that an element has not changed since the first barrier after its array last did.
     pub(super) fn keep_value(&mut self, read: Read, value: Term) {
         let (changed, counters) = (self.last_change(read), self.counters());
-        let since = self.passed.iter().find(|own| {
-            own.writes >= changed
-                && counters.starts_with(&own.counters)
-                && self.uniformity.flow.dominators.dominates(own.block, self.block)
+        let since = self.passed.iter().find(|passed| {
+            passed.writes >= changed
+                && counters.starts_with(&passed.counters)
+                && self.uniformity.flow.dominators.dominates(passed.block, self.block)
         });
-        if let Some((site, counters)) = since.map(|own| (own.site, own.counters.clone()))
+        if let Some((site, counters)) = since.map(|passed| (passed.site, passed.counters.clone()))
             && !self.kernel.handed_over.contains(&read.region)
         {
             let then = self.at_barrier(read, site, &counters);
@@ -65,11 +66,12 @@ impl Executor<'_, '_> {
     /// Whether a thread can come from one instruction to another with no barrier on the way.
     pub(super) fn reaches_at_once(&self, from: Value, wanted: impl Fn(Value) -> bool) -> bool {
         let (kernel, home) = (self.kernel, self.claims.homes[from.index()]);
-        let after = kernel[home].insts.iter().position(|&own| own == from).map_or(0, |at| at + 1);
+        let after = kernel[home].insts.iter().position(|&inst| inst == from).map_or(0, |at| at + 1);
         let (mut pending, mut seen) = (vec![(home, after)], vec![false; kernel.blocks.len()]);
         while let Some((block, first)) = pending.pop() {
-            let ends = |own: &&Value| {
-                wanted(**own) || matches!(kernel[**own].op, Op::Barrier(fences, _) if fences.shared)
+            let ends = |value: &&Value| {
+                wanted(**value)
+                    || matches!(kernel[**value].op, Op::Barrier(fences, _) if fences.shared)
             };
             match kernel[block].insts[first..].iter().find(ends) {
                 Some(&own) if wanted(own) => return true,
@@ -98,8 +100,7 @@ impl Executor<'_, '_> {
                 added.filter(|_| !self.reaches_at_once(read.inst, adds) && self.is_only_step(read));
             added = added.map(|added| added + own);
         }
-        self.inputs
-            .state(format!("the counter `{}` does not wrap around", kernel[read.region].name));
+        Assumption::NoWrap(kernel[read.region].name.clone()).add_to(&mut self.assumptions);
         let (sign, terms) = (sign_of(kernel[read.region].element()), &mut self.prover.terms);
         let [start, number] = [start, value].map(|word| terms.read(word, read.bytes * 8, sign));
         let mut facts = vec![terms.at_most(start, number)];

@@ -4,7 +4,7 @@ use kernel::*;
 
 use super::Executor;
 use super::trial::Trial;
-use crate::logic::{FALSE, Node, Range, Term, gcd};
+use logic::{FALSE, Node, Range, Term, gcd};
 
 impl Executor<'_, '_> {
     /// Optimisers move a loop's test to its end, where it speaks of the next iteration.

@@ -2,8 +2,8 @@
 
 use kernel::*;
 
-use super::{Channel, Executor, Intervals, Meeting, Phase};
-use crate::logic::{Range, Role, TRUE, Term, Terms};
+use super::{Channel, Epoch, Executor, Intervals, Rendezvous};
+use logic::{Range, Role, TRUE, Term, Terms};
 
 /// Chains of uninterpreted operations are cut at this depth, and all others at the second.
 const DEEPEST: [u32; 2] = [8, 300];
@@ -34,7 +34,7 @@ impl Executor<'_, '_> {
                 if bits == 1 {
                     TRUE
                 } else {
-                    crate::logic::FALSE
+                    logic::FALSE
                 }
             }
             Op::Const(bits) => terms.int(Sign::Signed.read(bits, width)),
@@ -45,18 +45,24 @@ impl Executor<'_, '_> {
                 let undefined = self.function(value, &operands);
                 self.terms().operation(kernel, value, &operands, Some(undefined))?
             }
-            _ if let Some(term) = terms.operation(kernel, value, &operands, None) => term,
+            Op::Select
+            | Op::Binary(_)
+            | Op::Compare(_)
+            | Op::ZeroExtend
+            | Op::SignExtend
+            | Op::Extract(_)
+            | Op::Concat => terms.operation(kernel, value, &operands, None)?,
             // Which block's copy it is matters only to a simulation.
             Op::Remote => operands[0],
             Op::Span(..) => return self.span(value, operands[0], operands[1]),
             Op::Signal(_) | Op::Tile(_) => return (width > 0).then(|| self.unknown(value)),
-            Op::Lanes(name) => self.across_lanes(value, name, operands[0], operands[1]),
+            Op::Lanes(collective) => self.across_lanes(value, collective, operands[0], operands[1]),
             Op::Pure(_) => {
                 let result = self.function(value, &operands);
                 self.as_rank(value, result).unwrap_or(result)
             }
-            Op::Arbitrary(_) if let Some(mask) = self.active_mask(value) => mask,
-            Op::Undefined | Op::Arbitrary(_) => self.unknown(value),
+            Op::Arbitrary(..) if let Some(mask) = self.active_mask(value) => mask,
+            Op::Undefined | Op::Arbitrary(..) => self.unknown(value),
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) => {
                 return self.access(value, operands[0], op.access()?.bytes);
             }
@@ -64,11 +70,22 @@ impl Executor<'_, '_> {
                 self.barrier(value, fences);
                 return vote.map(|vote| self.block_vote(value, vote, operands[0]));
             }
-            Op::Shuffle if let Some(ticket) = self.shared_ticket(value, &operands) => ticket,
-            Op::Shuffle => self.shuffle(value, operands[0], operands[1], operands[2]),
+            Op::Shuffle(_) if let Some(ticket) = self.shared_ticket(value, &operands) => ticket,
+            Op::Shuffle(_) => self.shuffle(value, operands[0], operands[1], operands[2]),
             Op::Vote(vote) => self.warp_vote(value, vote, operands[0], operands[1]),
             Op::Ghost(ghost) => self.ghost(value, ghost),
-            _ => {
+            Op::WarpSync
+            | Op::Assert(_)
+            | Op::Assume(_)
+            | Op::Trap
+            | Op::Opaque(_)
+            | Op::StartCopy
+            | Op::AwaitCopies
+            | Op::Fence(_)
+            | Op::Print
+            | Op::Phi
+            | Op::Get(_)
+            | Op::Set(_) => {
                 self.effect(value, operands.first().copied().unwrap_or(TRUE));
                 return None;
             }
@@ -101,8 +118,8 @@ impl Executor<'_, '_> {
             }
             Op::AwaitCopies => {
                 self.meet(value, None);
-                self.here.phases[Channel::Warp as usize] =
-                    Phase::at(self.new_site(), self.counters());
+                self.here.epochs[Channel::Warp as usize] =
+                    Epoch::at(self.new_site(), self.counters());
                 self.clobber(None);
             }
             Op::Fence(_) => {
@@ -135,24 +152,23 @@ impl Executor<'_, '_> {
     fn function(&mut self, value: Value, operands: &[Term]) -> Term {
         let kernel = self.kernel;
         let Inst { op, width, ref args, .. } = kernel[value];
-        let (opcode, variant) = match op {
-            Op::Pure(name) => (&kernel[name], name.0),
-            _ => ("", u32::MAX / 128 - value.0),
+        let (function, variant) = match op {
+            Op::Pure(function) => (Some(&kernel[function]), function.0),
+            _ => (None, u32::MAX / 128 - value.0),
         };
+        let kind = function.map_or(FunctionKind::Other, |function| function.kind);
         let terms = &mut self.prover.terms;
         let constants: Option<Vec<u64>> = operands
             .iter()
             .zip(args)
             .map(|(&term, &arg)| Some(terms.constant(term)? as u64 & mask(kernel[arg].width)))
             .collect();
-        if let Some(bits) =
-            constants.and_then(|constants| interpret::evaluate_exactly(opcode, &constants))
-        {
+        if let Some(bits) = constants.and_then(|constants| function?.evaluate_exactly(&constants)) {
             let number = terms.int(Sign::Signed.read(bits, width));
             return self.as_word(number, width);
         } else if let [table] = *operands
             && terms.is_table(table, LARGEST_TABLE)
-            && opcode.starts_with("popc")
+            && kind == FunctionKind::PopulationCount
         {
             let count = |terms: &mut Terms, leaf: Term| {
                 let bits = terms.constant(leaf).unwrap_or(0) as u64 & mask(kernel[args[0]].width);
@@ -173,9 +189,13 @@ impl Executor<'_, '_> {
                     }
                 })
                 .collect();
-        let range = match opcode.split('.').next() {
-            Some("popc" | "clz") => Range::new(0, kernel[args[0]].width.into()),
-            Some("bfind") => Range::new(-1, i128::from(kernel[args[0]].width) - 1),
+        let range = match kind {
+            FunctionKind::PopulationCount | FunctionKind::LeadingZeros => {
+                Range::new(0, kernel[args[0]].width.into())
+            }
+            FunctionKind::FindHighestBit { .. } => {
+                Range::new(-1, i128::from(kernel[args[0]].width) - 1)
+            }
             _ => Range::of_type(if width == 1 { Sign::Unsigned } else { Sign::Signed }, width),
         };
         // One opcode can have several widths and numbers of operands, which must not share a symbol.
@@ -186,14 +206,16 @@ impl Executor<'_, '_> {
         } else {
             return self.unknown(value);
         };
-        if let Some(of_zero) = result_for_zero_alone(opcode) {
+        if let Some(of_zero) =
+            args.first().and_then(|&arg| result_for_zero_alone(kind, kernel[arg].width))
+        {
             let terms = self.terms();
             let operand = terms.read(operands[0], kernel[args[0]].width, Sign::Signed);
             let sides = [terms.zero(operand), terms.inside(number, Range::exactly(of_zero))];
             let fact = terms.equal(sides[0], sides[1]);
             self.learn(fact, Some(number));
         }
-        if opcode == "popc.b32" {
+        if kind == FunctionKind::PopulationCount && kernel[args[0]].width == 32 {
             let (all, terms) = (self.terms().int(-1), self.terms());
             let full = terms.compare(Compare::Equal, operands[0], all, 32);
             let counted = terms.inside(number, Range::exactly(32));
@@ -204,35 +226,39 @@ impl Executor<'_, '_> {
     }
 
     pub(super) fn meet(&mut self, inst: Value, mask: Option<(Term, Term)>) {
-        let meeting = self.meeting(inst, mask);
-        self.summary.meetings.push(meeting);
+        let rendezvous = self.rendezvous(inst, mask);
+        self.summary.rendezvous.push(rendezvous);
     }
 
-    pub(super) fn meeting(&mut self, inst: Value, mask: Option<(Term, Term)>) -> Meeting {
+    pub(super) fn rendezvous(&mut self, inst: Value, mask: Option<(Term, Term)>) -> Rendezvous {
         let (point, literals) = (self.point(inst), self.here.path.clone());
         let loops = self.levels.iter().map(|level| (level.position, level.number)).collect();
-        Meeting { point, literals, loops, mask }
+        Rendezvous { point, literals, loops, mask }
     }
 
     /// A number that no other barrier or header has, in this execution or another.
     pub(super) fn new_site(&mut self) -> usize {
         self.terms().variable(Role::Unknown, Range::ALL);
-        self.prover.terms.len()
+        self.prover.terms.count()
     }
 
     fn barrier(&mut self, inst: Value, fences: Fences) {
         self.meet(inst, None);
-        let passed = match self.here.phases[0].only().cloned() {
+        let passed = match self.here.epochs[0].only().cloned() {
             _ if fences.grid && self.intervals == Intervals::ByCount => {
                 return self.gap(inst, "a barrier of the grid among barriers that are counted");
             }
             Some(origin) if self.intervals == Intervals::ByCount => {
-                Phase::at(origin.site, vec![self.terms().offset(origin.counters[0], 1)])
+                Epoch::at(origin.site, vec![self.terms().offset(origin.counters[0], 1)])
             }
             None if self.intervals == Intervals::ByCount => {
                 return self.gap(inst, "a barrier count that has no closed form");
             }
-            _ => Phase::at(self.new_site(), self.counters()),
+            _ => {
+                let (site, point) = (self.new_site(), self.point(inst));
+                self.summary.sites.insert(site, point);
+                Epoch::at(site, self.counters())
+            }
         };
         let channels = [
             (Channel::Shared, fences.shared),
@@ -244,7 +270,7 @@ impl Executor<'_, '_> {
         channels
             .into_iter()
             .filter(|channel| channel.1)
-            .for_each(|(channel, _)| self.here.phases[channel as usize] = passed.clone());
+            .for_each(|(channel, _)| self.here.epochs[channel as usize] = passed.clone());
         self.keep_promises(fences);
         if fences.shared {
             self.bound_tickets();
@@ -300,11 +326,11 @@ impl Executor<'_, '_> {
 }
 
 /// What a function of bits gives for zero and for nothing else, which keeps `__ffs(x) - 1` in range.
-fn result_for_zero_alone(opcode: &str) -> Option<i128> {
-    match opcode.split('.').collect::<Vec<_>>()[..] {
-        ["brev" | "popc", _] => Some(0),
-        ["clz", ty] => ty[1..].parse().ok(),
-        ["bfind", .., "u32" | "u64"] => Some(-1),
+fn result_for_zero_alone(kind: FunctionKind, width: u8) -> Option<i128> {
+    match kind {
+        FunctionKind::BitReverse | FunctionKind::PopulationCount => Some(0),
+        FunctionKind::LeadingZeros => Some(width.into()),
+        FunctionKind::FindHighestBit { signed: false, .. } => Some(-1),
         _ => None,
     }
 }

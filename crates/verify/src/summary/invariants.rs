@@ -4,7 +4,7 @@ use kernel::*;
 
 use super::trial::Trial;
 use super::{Edge, Executor};
-use crate::logic::{Effort, FALSE, Node, Range, Role, Substitution, TRUE, Term};
+use logic::{Effort, FALSE, Node, Range, Role, Substitution, TRUE, Term};
 
 /// Variables that repeat after at most this many iterations have a closed form.
 const LONGEST_PERIOD: usize = 4;
@@ -97,17 +97,18 @@ impl Executor<'_, '_> {
         // Buffers that swap or rotate, and indices that toggle, repeat after a few iterations.
         let (mut states, mut group) = (vec![starts.to_vec()], vec![index]);
         for _ in 1..LONGEST_PERIOD {
-            let loose =
-                terms.subterms(&group.iter().map(|&own| trial.after[own]).collect::<Vec<_>>());
+            let loose = terms
+                .subterms(&group.iter().map(|&member| trial.after[member]).collect::<Vec<_>>());
             group = (0..starts.len())
-                .filter(|&own| own == index || loose.contains(&trial.before[own]))
+                .filter(|&member| member == index || loose.contains(&trial.before[member]))
                 .collect();
         }
         let period = loop {
             let last = states.len() - 1;
             (last <= LONGEST_PERIOD).then_some(())?;
-            let mut with =
-                terms.substitution(group.iter().map(|&own| (trial.before[own], states[last][own])));
+            let mut with = terms.substitution(
+                group.iter().map(|&member| (trial.before[member], states[last][member])),
+            );
             let mut next = starts.to_vec();
             for &own in &group {
                 next[own] = Some(terms.substitute(trial.after[own], &mut with))

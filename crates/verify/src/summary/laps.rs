@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use kernel::*;
 
-use super::phase::Origin;
-use super::{Executor, Intervals, PER_THREAD, Phase};
-use crate::logic::{FALSE, Range, Role, Symbol, Term};
+use super::epoch::EpochStart;
+use super::{Epoch, Executor, Intervals, PER_THREAD};
+use logic::{FALSE, Range, Role, Symbol, Term};
 
 impl Executor<'_, '_> {
     /// The channels that a barrier within a loop may advance.
@@ -26,15 +26,15 @@ impl Executor<'_, '_> {
     }
 
     /// The barriers that may be the last one passed when iteration `counter` starts.
-    pub(super) fn header_phase(
+    pub(super) fn header_epoch(
         &mut self,
         id: LoopId,
-        entry: &Phase,
-        latch: Option<&Phase>,
+        entry: &Epoch,
+        latch: Option<&Epoch>,
         site: usize,
         counter: Term,
         facts: &[(Term, Option<Symbol>)],
-    ) -> Phase {
+    ) -> Epoch {
         let Some(latch) = latch else { return entry.clone() };
         if self.intervals == Intervals::ByCount {
             let each = latch
@@ -50,7 +50,7 @@ impl Executor<'_, '_> {
                 return entry.clone();
             };
             let passed = self.terms().mul(each, counter);
-            return Phase::at(start.site, vec![self.terms().add(start.counters[0], passed)]);
+            return Epoch::at(start.site, vec![self.terms().add(start.counters[0], passed)]);
         }
         let terms = &mut self.prover.terms;
         let known: Vec<Term> =
@@ -82,20 +82,20 @@ impl Executor<'_, '_> {
             .0
             .iter()
             .filter(|origin| origin.site != site)
-            .map(|origin| Origin { when: terms.and(&[origin.when, known]), ..origin.clone() });
-        let (passed, mut then) = (Phase(passed.collect()), terms.substitution([(counter, latest)]));
+            .map(|origin| EpochStart { when: terms.and(&[origin.when, known]), ..origin.clone() });
+        let (passed, mut then) = (Epoch(passed.collect()), terms.substitution([(counter, latest)]));
         let passed = passed.substitute(&mut then, terms);
         let cases = entry
             .0
             .iter()
             .map(|origin| (origin, untouched))
             .chain(passed.0.iter().map(|origin| (origin, placed)));
-        let origins: Rc<[Origin]> = cases
-            .map(|(origin, extra)| Origin {
+        let origins: Rc<[EpochStart]> = cases
+            .map(|(origin, extra)| EpochStart {
                 when: terms.and(&[origin.when, extra]),
                 ..origin.clone()
             })
             .collect();
-        Phase(origins)
+        Epoch(origins)
     }
 }

@@ -4,8 +4,8 @@ use kernel::*;
 
 use super::blocks::Ends;
 use super::trial::Trial;
-use super::{Channel, Edge, Executor, Finish, Intervals, Level, Phase};
-use crate::logic::{FALSE, Range, Role, Symbol, Term};
+use super::{Channel, Edge, Epoch, Executor, Finish, Intervals, Level};
+use logic::{FALSE, Range, Role, Symbol, Term};
 
 /// No loop is unrolled once this many instructions have been executed.
 const UNROLLING_BUDGET: usize = 400_000;
@@ -47,7 +47,7 @@ impl Executor<'_, '_> {
                 _ => break,
             }
         }
-        self.unrolled.retain(|&own| own != id);
+        self.unrolled.retain(|&outer| outer != id);
         self.enter(&start);
         for (index, value) in self.shape.escaping[id.index()]
             .clone()
@@ -79,11 +79,11 @@ impl Executor<'_, '_> {
         } else {
             self.counters()
         };
-        let stand_in = Phase::at(site, counters);
-        let phases = std::array::from_fn(|channel| {
-            if advanced[channel] { &stand_in } else { &entry.phases[channel] }.clone()
+        let stand_in = Epoch::at(site, counters);
+        let epochs = std::array::from_fn(|channel| {
+            if advanced[channel] { &stand_in } else { &entry.epochs[channel] }.clone()
         });
-        self.here = Edge { path: [&entry.path[..], &[reached]].concat(), phases, phis };
+        self.here = Edge { path: [&entry.path[..], &[reached]].concat(), epochs, phis };
         self.clobber_loop(id, [!advanced[0], !advanced[1]]);
         let start = self.here.clone();
         let before = self.contents_claimed(id, &start);
@@ -111,8 +111,8 @@ impl Executor<'_, '_> {
     fn summarise(&mut self, id: LoopId, entry: Edge, trial: &Trial) -> Vec<(BlockId, Edge)> {
         let counter = trial.counter;
         let iteration = self.describe_iteration(id, &entry, trial);
-        let (touches, assertions, facts, writes) = (
-            self.summary.touches.len(),
+        let (events, assertions, facts, writes) = (
+            self.summary.events.len(),
             self.summary.assertions.len(),
             self.facts,
             self.writes.len(),
@@ -132,28 +132,28 @@ impl Executor<'_, '_> {
                 .take_while(|&index| Some(index) != facts)
                 .map(|index| (self.summary.facts[index].formula, self.summary.facts[index].about))
                 .collect();
-        let meanings: [Option<Phase>; 4] = std::array::from_fn(|channel| {
-            let latch = ends.latch.as_ref().map(|latch| &latch.phases[channel]);
+        let meanings: [Option<Epoch>; 4] = std::array::from_fn(|channel| {
+            let latch = ends.latch.as_ref().map(|latch| &latch.epochs[channel]);
             advanced[channel].then(|| {
-                self.header_phase(id, &entry.phases[channel], latch, site, counter, &inner)
+                self.header_epoch(id, &entry.epochs[channel], latch, site, counter, &inner)
             })
         });
         let (terms, intervals) = (&mut self.prover.terms, self.intervals);
-        let mut expand = |phase: &mut Phase, channel: usize| {
+        let mut expand = |epoch: &mut Epoch, channel: usize| {
             if let Some(meaning) = &meanings[channel] {
-                *phase = phase.expand(site, meaning, intervals, terms);
+                *epoch = epoch.expand(site, meaning, intervals, terms);
             }
         };
-        for touch in &mut self.summary.touches[touches..] {
-            expand(&mut touch.phases[0], Channel::of(self.kernel[touch.region].space) as usize);
-            expand(&mut touch.phases[1], Channel::Warp as usize);
-            expand(&mut touch.phases[2], Channel::Grid as usize);
+        for event in &mut self.summary.events[events..] {
+            expand(&mut event.epochs[0], Channel::of(self.kernel[event.region].space) as usize);
+            expand(&mut event.epochs[1], Channel::Warp as usize);
+            expand(&mut event.epochs[2], Channel::Grid as usize);
         }
         let mut exits = ends.exits;
         let assertions =
-            self.summary.assertions[assertions..].iter_mut().map(|assertion| &mut assertion.phases);
-        for phases in assertions.chain(exits.iter_mut().map(|exit| &mut exit.1.phases)) {
-            phases.iter_mut().enumerate().for_each(|(channel, phase)| expand(phase, channel));
+            self.summary.assertions[assertions..].iter_mut().map(|assertion| &mut assertion.epochs);
+        for epochs in assertions.chain(exits.iter_mut().map(|exit| &mut exit.1.epochs)) {
+            epochs.iter_mut().enumerate().for_each(|(channel, epoch)| expand(epoch, channel));
         }
 
         let (depth, first_phis) = (entry.path.len(), entry.phis.clone());
@@ -174,7 +174,7 @@ impl Executor<'_, '_> {
             ways.push(terms.substitute(way, &mut at_last));
             edge.path.extend(ways.last().filter(|_| !single));
             edge.phis.iter_mut().for_each(|phi| *phi = terms.substitute(*phi, &mut at_last));
-            edge.phases.iter_mut().for_each(|phase| *phase = phase.substitute(&mut at_last, terms));
+            edge.epochs.iter_mut().for_each(|epoch| *epoch = epoch.substitute(&mut at_last, terms));
         }
         for value in &self.shape.escaping[id.index()] {
             self.values[value.index()] = terms.substitute(self.values[value.index()], &mut at_last);
@@ -210,7 +210,7 @@ impl Executor<'_, '_> {
         inner.into_iter().for_each(|(fact, about)| self.add_fact(fact, about));
         self.writes.truncate(writes);
         for (_, edge) in &exits {
-            self.here.phases = edge.phases.clone();
+            self.here.epochs = edge.epochs.clone();
             self.clobber_loop(id, [true; 2]);
         }
         if single && self.ends_at_once(id) {
@@ -237,7 +237,7 @@ impl Executor<'_, '_> {
     ) {
         let (kernel, terms) = (self.kernel, &mut self.prover.terms);
         let header = self.uniformity.flow[finish.id].header;
-        let passed = |values: Option<&[Term]>, iteration: Term, terms: &mut crate::logic::Terms| {
+        let passed = |values: Option<&[Term]>, iteration: Term, terms: &mut logic::Terms| {
             let mut links = Vec::new();
             for ((phi, &form), &value) in
                 kernel.phis(header).zip(phis).zip(values.unwrap_or_default())

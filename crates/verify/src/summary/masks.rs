@@ -6,7 +6,7 @@
 use kernel::*;
 
 use super::Executor;
-use crate::logic::{Node, Range, Role, TRUE, Term};
+use logic::{Node, Range, Role, TRUE, Term};
 
 const WORD: i128 = 1 << 32;
 
@@ -93,12 +93,12 @@ impl Executor<'_, '_> {
 
     /// Records that the lanes which a match names got the same outcome. `meeting` tells this
     /// execution by the warp from all others.
-    pub(super) fn learn_of_match(&mut self, alike: Term, meeting: &[Term]) {
+    pub(super) fn learn_of_match(&mut self, alike: Term, rendezvous: &[Term]) {
         let (own, other) = (self.special(Special::Lane), self.other_lane());
         let (named, terms) = (self.opaque_bit(alike, other), &mut self.prover.terms);
         let outcomes = terms.symbol(Role::Unknown, Range::new(0, WORD - 1));
         let [own, other] = [own, other].map(|lane| {
-            let outcome = terms.apply(outcomes, &[meeting, &[lane]].concat());
+            let outcome = terms.apply(outcomes, &[rendezvous, &[lane]].concat());
             terms.equal(outcome, alike)
         });
         let facts = [own, terms.implies(named, other)];

@@ -3,8 +3,9 @@
 use kernel::*;
 
 use super::contents::{Change, Read, Store};
-use super::{Channel, Executor, Touch, Tracked};
-use crate::logic::{FALSE, Node, Range, Role, TRUE, Term};
+use super::{Channel, Event, Executor, Tracked};
+use crate::assumption::Assumption;
+use logic::{FALSE, Node, Range, Role, TRUE, Term};
 
 /// An initialised table of up to this many elements is known exactly at any index.
 const LARGEST_TABLE: usize = 64;
@@ -105,7 +106,7 @@ impl Executor<'_, '_> {
             targets.iter().all(|a| targets.iter().filter(|b| a.when == b.when).count() == 1);
         let stored = matches!(op, Op::Store(_)).then(|| self.value(args[1]));
         let (mut loaded, specifying) = (Vec::new(), self.specifying.take());
-        let (ghost, first) = (access.strength == Strength::Ghost, self.summary.touches.len());
+        let (ghost, first) = (access.strength == Strength::Ghost, self.summary.events.len());
         for &Target { when, region, cell, offset } in &targets {
             let mut point = self.point(inst);
             if access.strength == Strength::Asynchronous {
@@ -146,9 +147,9 @@ impl Executor<'_, '_> {
             }
             let relied_on = self.claims.relied_on[inst.index()] && self.race_free;
             if (!ghost || relied_on) && !self.probing {
-                let phases = [Channel::of(kernel[region].space), Channel::Warp, Channel::Grid]
-                    .map(|channel| self.here.phases[channel as usize].clone());
-                self.summary.touches.push(Touch {
+                let epochs = [Channel::of(kernel[region].space), Channel::Warp, Channel::Grid]
+                    .map(|channel| self.here.epochs[channel as usize].clone());
+                self.summary.events.push(Event {
                     point,
                     region,
                     cell,
@@ -158,7 +159,7 @@ impl Executor<'_, '_> {
                     stored,
                     operands: args[1..].iter().map(|&arg| self.value(arg)).collect(),
                     loaded: None,
-                    phases,
+                    epochs,
                 });
             }
         }
@@ -168,7 +169,7 @@ impl Executor<'_, '_> {
             Some(values) if exact && !values.is_empty() => Some(self.choose(&conditions, &values)),
             _ => Some(self.unknown(inst)),
         };
-        self.summary.touches[first..].iter_mut().for_each(|touch| touch.loaded = result);
+        self.summary.events[first..].iter_mut().for_each(|event| event.loaded = result);
         result
     }
 
@@ -178,7 +179,7 @@ impl Executor<'_, '_> {
         let kernel = self.kernel;
         let mut writers = kernel
             .values()
-            .filter(|&own| kernel[own].op.writes() && kernel.targets(own).contains(&copy));
+            .filter(|&value| kernel[value].op.writes() && kernel.targets(value).contains(&copy));
         let whole = |pointer: Value| {
             let (parts, constant) = self.prover.terms.parts(self.value(pointer));
             parts.len() == 1 && constant == 0
@@ -188,7 +189,7 @@ impl Executor<'_, '_> {
                 if let &[source] = kernel.targets(args[0])
                     && whole(args[0])
                     && whole(kernel[inst].args[0])
-                    && writers.all(|own| kernel[own].op == kernel[inst].op) =>
+                    && writers.all(|value| kernel[value].op == kernel[inst].op) =>
             {
                 Change::Snapshot(source, self.writes.len())
             }
@@ -250,11 +251,9 @@ impl Executor<'_, '_> {
             }
             return value;
         };
-        if !self.kernel.opencl
-            && !declared.name.starts_with("__")
-            && !self.kernel.places.in_library(self.kernel[inst].place)
-        {
-            self.inputs.state(format!("`{}` keeps its initial value", declared.name));
+        if !self.kernel.opencl && !declared.name.starts_with("__") {
+            Assumption::Lifted(Presumption::InitialValue(declared.name.clone()))
+                .add_to(&mut self.assumptions);
         }
         let sign = crate::inputs::sign_of(declared.element());
         let element = |at: usize| {
@@ -266,8 +265,7 @@ impl Executor<'_, '_> {
             )
         };
         let (parts, constant) = terms.parts(offset);
-        let step =
-            parts.iter().fold(0, |step, part| crate::logic::gcd(step, part.1)).clamp(1, 1 << 30);
+        let step = parts.iter().fold(0, |step, part| logic::gcd(step, part.1)).clamp(1, 1 << 30);
         let Range { low, high } =
             terms.range(offset).meet(Range::new(0, i128::from(length) - size as i128));
         let first = low + (constant - low).rem_euclid(step);

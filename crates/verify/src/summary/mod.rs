@@ -1,12 +1,13 @@
 //! Executes one arbitrary thread symbolically, and lists what it may do.
 //!
 //! A loop is unrolled, or executed once for an arbitrary iteration that a counter names. So each
-//! listed access stands for all its dynamic instances: it has a guard, an offset and a phase, as
+//! listed access stands for all its dynamic instances: it has a guard, an offset and an epoch, as
 //! terms over the inputs and the counters. The guard is true whenever the access happens.
 
 mod blocks;
 mod claims;
 mod contents;
+mod epoch;
 mod ghosts;
 mod groups;
 mod growth;
@@ -17,7 +18,6 @@ mod laps;
 mod loops;
 mod masks;
 mod memory;
-mod phase;
 mod tickets;
 mod transfers;
 mod trial;
@@ -25,14 +25,15 @@ mod trips;
 mod warp;
 
 pub use contents::solve_for_thread;
+pub use epoch::{Channel, Epoch, EpochStart};
 pub use ghosts::{Taken, Tracked};
 use kernel::*;
-pub use phase::{Channel, Phase};
 use uniformity::{Uniformity, Variance};
 
-use crate::Options;
+use crate::assumption::Assumption;
 use crate::inputs::Inputs;
-use crate::logic::{FALSE, Node, Prover, Range, Role, Symbol, TRUE, Term, Terms};
+use crate::options::Options;
+use logic::{FALSE, Node, Prover, Range, Role, Symbol, TRUE, Term, Terms};
 
 /// Where and when something happens.
 #[derive(Clone)]
@@ -50,7 +51,7 @@ pub struct Point {
 
 /// One lane of an access to memory.
 #[derive(Clone)]
-pub struct Touch {
+pub struct Event {
     pub point: Point,
     pub region: RegionId,
     /// For an indirect region, the offset of the pointer that picks the array.
@@ -66,7 +67,7 @@ pub struct Touch {
     /// What a load or an atomic operation returns.
     pub loaded: Option<Term>,
     /// The last barrier that ordered this memory, the last warp-level one, and the last of the grid.
-    pub phases: [Phase; 3],
+    pub epochs: [Epoch; 3],
 }
 
 /// An assertion.
@@ -74,13 +75,13 @@ pub struct Assertion {
     pub point: Point,
     pub condition: Term,
     pub questions: ghosts::Questions,
-    phases: [Phase; 4],
+    epochs: [Epoch; 4],
 }
 
 /// A barrier or a `__syncwarp`, which threads must reach together.
-pub struct Meeting {
+pub struct Rendezvous {
     pub point: Point,
-    /// The path, in order. Its entries alternate with [`Meeting::loops`].
+    /// The path, in order. Its entries alternate with [`Rendezvous::loops`].
     pub literals: Vec<Term>,
     /// For each loop around it: the position of its "iteration is reached" literal, and its number.
     pub loops: Vec<(usize, usize)>,
@@ -89,11 +90,13 @@ pub struct Meeting {
 }
 
 /// A warp operation, at which the lanes that its mask names must all be.
-pub struct Gathering {
-    pub meeting: Meeting,
+pub struct WarpOperation {
+    pub rendezvous: Rendezvous,
     pub names_itself: Term,
     /// Whether it is a shuffle that reads the other thread's lane.
     pub reads_other: Term,
+    /// That the lane which a shuffle reads is in its mask and in the block.
+    pub has_source: Term,
 }
 
 /// How a summarised loop goes on and ends.
@@ -120,10 +123,10 @@ struct Fact {
 /// All that a thread may do.
 #[derive(Default)]
 pub struct Summary {
-    pub touches: Vec<Touch>,
+    pub events: Vec<Event>,
     pub assertions: Vec<Assertion>,
-    pub meetings: Vec<Meeting>,
-    pub gatherings: Vec<Gathering>,
+    pub rendezvous: Vec<Rendezvous>,
+    pub warp_operations: Vec<WarpOperation>,
     /// Each test that a thread may pass, with its block and the block that it leads away from.
     pub turns: Vec<(Term, BlockId, BlockId)>,
     pub fences: Vec<Point>,
@@ -145,6 +148,17 @@ pub struct Summary {
     pub supposed: Vec<Point>,
     /// Whether its values may rest on race freedom.
     pub race_free: bool,
+    pub intervals: Intervals,
+    /// The barrier that starts each epoch, by its site.
+    pub sites: rustc_hash::FxHashMap<usize, Point>,
+    /// Each return, with the epochs that it ends.
+    pub exits: Vec<(Point, [Epoch; 4])>,
+    /// Whether the block makes asynchronous copies together.
+    pub has_copies: bool,
+    pub assumptions: Vec<Assumption>,
+    /// Whether execution came to the kernel's end, and the instructions that it executed.
+    pub is_complete: bool,
+    executed: Vec<bool>,
     facts: Vec<Fact>,
 }
 
@@ -170,20 +184,38 @@ impl Point {
     }
 }
 
-impl Touch {
-    /// Whether it is made only to evaluate a claim.
-    pub fn is_ghost(&self, kernel: &Kernel) -> bool {
-        kernel[self.point.inst].op.access().is_some_and(|access| access.strength == Strength::Ghost)
-    }
-}
-
 impl Assertion {
-    pub fn phase(&self, space: Space) -> &Phase {
-        &self.phases[Channel::of(space) as usize]
+    pub fn epoch(&self, space: Space) -> &Epoch {
+        &self.epochs[Channel::of(space) as usize]
     }
 }
 
 impl Summary {
+    /// For each instruction, whether it is unreachable, or has the records that its effects call for.
+    pub fn accounted(&self, kernel: &Kernel) -> Vec<bool> {
+        let mut recorded = vec![false; kernel.insts.len()];
+        let points = (self.events.iter().map(|event| &event.point))
+            .chain(self.rendezvous.iter().map(|barrier| &barrier.point))
+            .chain(self.warp_operations.iter().map(|operation| &operation.rendezvous.point))
+            .chain(self.assertions.iter().map(|assertion| &assertion.point))
+            .chain(self.gaps.iter().map(|gap| &gap.0));
+        points.for_each(|point| recorded[point.inst.index()] = true);
+        let needs_record = |op: Op| {
+            let Effects { access, party, unmodelled, .. } = op.effects();
+            // These claims are checked at loops and barriers, of which there may be none.
+            let is_elsewhere =
+                matches!(op, Op::Assert(Claim::FunctionWide(_) | Claim::BarrierPair));
+            access.is_some() && !op.is_ghost_access()
+                || matches!(party, Some(Party::Lanes | Party::Block | Party::Grid))
+                || matches!(op, Op::Assert(_)) && !is_elsewhere
+                || unmodelled
+        };
+        let is_accounted = |(index, inst): (usize, &Inst)| {
+            self.is_complete && (recorded[index] || !self.executed[index] || !needs_record(inst.op))
+        };
+        kernel.insts.iter().enumerate().map(is_accounted).collect()
+    }
+
     /// A point's path, with the facts that bear on it and on some more terms.
     pub fn guard(&self, point: &Point, more: &[Term], terms: &mut Terms) -> Term {
         let known = self.relevant_facts(point.facts, &[&[point.path], more].concat(), terms);
@@ -217,9 +249,10 @@ impl Summary {
 }
 
 /// What tells barrier intervals apart.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Intervals {
     /// The last barrier passed, which is right when all threads pass the same ones.
+    #[default]
     BySite,
     /// The number of barriers passed, for warps that meet at different sites.
     ByCount,
@@ -230,7 +263,7 @@ pub enum Intervals {
 struct Edge {
     /// The conditions that lead along it, in order.
     path: Vec<Term>,
-    phases: [Phase; 4],
+    epochs: [Epoch; 4],
     /// The values of its target's phis.
     phis: Vec<Term>,
 }
@@ -286,7 +319,7 @@ pub struct Executor<'e, 'k> {
     last_claim: usize,
     /// Whether the next access, which a specification allows, happens.
     specifying: Option<Term>,
-    /// Such accesses that postconditions may still describe, each with its touch.
+    /// Such accesses that postconditions may still describe, each with its event.
     specified: Vec<(Tracked, usize)>,
     /// The barrier invariants that wait for their barrier, and those that have passed it.
     promised: Vec<Value>,
@@ -307,6 +340,9 @@ pub struct Executor<'e, 'k> {
     grid_sites: Vec<usize>,
     /// When the latest asynchronous copy started, which is the order of all its accesses.
     latest_copy: usize,
+    /// These outlast trials, whose summaries are dropped.
+    assumptions: Vec<Assumption>,
+    reached: Vec<bool>,
 }
 
 impl<'e, 'k> Executor<'e, 'k> {
@@ -342,7 +378,7 @@ impl<'e, 'k> Executor<'e, 'k> {
                 .collect(),
             here: Edge {
                 path: Vec::new(),
-                phases: [(); 4].map(|()| Phase::start(intervals, zero)),
+                epochs: [(); 4].map(|()| Epoch::start(intervals, zero)),
                 phis: Vec::new(),
             },
             prover,
@@ -374,6 +410,8 @@ impl<'e, 'k> Executor<'e, 'k> {
             passed: Vec::new(),
             grid_sites: Vec::new(),
             latest_copy: 0,
+            assumptions: Vec::new(),
+            reached: vec![false; kernel.insts.len()],
         }
     }
 
@@ -382,7 +420,15 @@ impl<'e, 'k> Executor<'e, 'k> {
         let start = self.here.clone();
         self.run_blocks(None, start);
         self.enter(&[]);
-        Summary { race_free: self.race_free, ..self.summary }
+        Summary {
+            race_free: self.race_free,
+            intervals: self.intervals,
+            has_copies: self.latest_copy > 0,
+            assumptions: self.assumptions,
+            is_complete: self.prover.exhaustion().is_none(),
+            executed: self.reached,
+            ..self.summary
+        }
     }
 
     /// Executes only as far as the last assumption outside loops, and returns those assumptions.
@@ -470,7 +516,7 @@ impl<'e, 'k> Executor<'e, 'k> {
     /// do not say which thread they belong to.
     fn can_be_renamed(&self, roots: &[Term]) -> bool {
         !self.probing
-            || self.prover.terms.subterms(roots).iter().all(|own| !self.personal.contains(own))
+            || self.prover.terms.subterms(roots).iter().all(|term| !self.personal.contains(term))
     }
 
     /// A new function of whatever tells apart the instances that may differ.

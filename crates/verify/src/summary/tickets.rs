@@ -4,8 +4,9 @@ use kernel::*;
 
 use super::contents::Read;
 use super::{Channel, Executor, PER_THREAD};
+use crate::assumption::Assumption;
 use crate::inputs::sign_of;
-use crate::logic::{Effort, Range, Role, Term};
+use logic::{Effort, Range, Role, Term};
 
 /// A ticket names its call by at most this many terms.
 const ARGUMENTS: usize = 20;
@@ -29,17 +30,16 @@ pub enum Step {
 }
 
 pub fn step(kernel: &Kernel, inst: Value, region: RegionId) -> Option<(Step, u8)> {
-    let Op::Atomic(access, name) = kernel[inst].op else { return None };
+    let Op::Atomic(access, Update { operation, sign: Some(_), .. }) = kernel[inst].op else {
+        return None;
+    };
     (access.strength == Strength::Atomic || kernel[region].space == Space::Shared).then_some(())?;
     let operand = kernel.constant(kernel[inst].args[1]);
-    let step = match (&kernel[name], operand.map(|bits| Sign::Signed.read(bits, access.bytes * 8)))
-    {
-        ("add.u32" | "add.s32" | "add.u64", None) => Step::Reserve,
-        ("add.u32" | "add.s32" | "add.u64", Some(by)) if (1..1 << 16).contains(&by.abs()) => {
-            Step::Constant(by)
-        }
+    let step = match (operation, operand.map(|bits| Sign::Signed.read(bits, access.bytes * 8))) {
+        (Rmw::Add, None) => Step::Reserve,
+        (Rmw::Add, Some(by)) if (1..1 << 16).contains(&by.abs()) => Step::Constant(by),
         // A smaller limit is there to wrap at.
-        ("inc.u32", _) if operand >= Some(1 << 30) => Step::Constant(1),
+        (Rmw::Increment, _) if operand >= Some(1 << 30) => Step::Constant(1),
         _ => return None,
     };
     Some((step, access.bytes))
@@ -50,7 +50,7 @@ fn is_a_count(kernel: &Kernel, amount: Value) -> bool {
     let Inst { op, width, ref args, .. } = kernel[amount];
     match op {
         Op::Const(bits) => Sign::Signed.read(bits, width) >= 0,
-        Op::Pure(name) => kernel[name].starts_with("popc"),
+        Op::Pure(function) => kernel[function].kind == FunctionKind::PopulationCount,
         Op::Binary(Binary::Shr(Sign::Unsigned)) => kernel.constant(args[1]) > Some(0),
         Op::ZeroExtend | Op::Special(_) => true,
         _ => false,
@@ -64,7 +64,7 @@ impl Executor<'_, '_> {
         let (kernel, handing_over) = (self.kernel, !self.kernel.handed_over.is_empty());
         // With fences, a counter that is only tested is a signal, which has rules of its own.
         // And an annotation about a ticket would be taken for one about the inputs.
-        let assumes = kernel.insts.iter().any(|own| matches!(own.op, Op::Assume(_)));
+        let assumes = kernel.insts.iter().any(|inst| matches!(inst.op, Op::Assume(_)));
         let elects = self.shape.steering[inst.index()] && !kernel.has_fences() && !assumes;
         let matters =
             self.shape.indexing[inst.index()] || elects || handing_over && self.is_awaited(inst);
@@ -95,8 +95,8 @@ impl Executor<'_, '_> {
                 && self.race_free
                 && !kernel.handed_over.contains(&region)
                 && matches!(kernel[value].op, Op::Store(access) if access.strength == Strength::Plain)
-                && !self.reaches_at_once(value, |own| {
-                    writers.contains(&own) && matches!(kernel[own].op, Op::Atomic(..))
+                && !self.reaches_at_once(value, |value| {
+                    writers.contains(&value) && matches!(kernel[value].op, Op::Atomic(..))
                 })
         };
         let moves: Vec<Value> =
@@ -104,7 +104,9 @@ impl Executor<'_, '_> {
         let renewed = writers.iter().any(|&value| !reset(value) && !moves.contains(&value));
         let steps: Vec<Step> = moves
             .iter()
-            .map(|&value| step(kernel, value, region).filter(|own| own.1 == bytes).map(|own| own.0))
+            .map(|&value| {
+                step(kernel, value, region).filter(|found| found.1 == bytes).map(|found| found.0)
+            })
             .collect::<Option<_>>()?;
         let regular = own != Step::Reserve && steps.iter().all(|&step| step == own);
         let rises = |(&value, step): (&Value, &Step)| match *step {
@@ -112,14 +114,19 @@ impl Executor<'_, '_> {
             Step::Reserve => value == inst || is_a_count(kernel, kernel[value].args[1]),
         };
         (regular || moves.iter().zip(&steps).all(rises)).then_some(())?;
-        let interval = self.here.phases[Channel::Shared as usize].only().cloned();
+        let interval = self.here.epochs[Channel::Shared as usize].only().cloned();
         let interval = if renewed { Some(interval?) } else { None };
         let amount = match own {
             Step::Constant(1) if regular => self.terms().int(0),
             Step::Constant(by) => self.terms().int(by.max(0)),
-            Step::Reserve => self.reserved(inst, region, bytes)?,
+            Step::Reserve => {
+                let (amount, path) = (self.reserved(inst, region, bytes)?, self.path());
+                let is_small = self.terms().declared_range(amount).within(Range::new(0, 1 << 16));
+                if is_small { amount } else { self.terms().only_if(path, amount) }
+            }
         };
-        self.inputs.state(format!("the counter `{}` does not wrap around", kernel[region].name));
+        (!self.launch_wraps(own, bytes, shared)).then_some(())?;
+        Assumption::NoWrap(kernel[region].name.clone()).add_to(&mut self.assumptions);
         let mut args = [if shared { &self.inputs.thread[3..] } else { &[] }, &[offset]].concat();
         if let Some(origin) = interval {
             args.push(self.terms().int(origin.site as i128));
@@ -155,6 +162,16 @@ impl Executor<'_, '_> {
         Some(ticket)
     }
 
+    /// Whether the smallest launch already has enough threads to take a counter all the way round.
+    fn launch_wraps(&mut self, step: Step, bytes: u8, shared: bool) -> bool {
+        let Step::Constant(by) = step else { return false };
+        let sizes =
+            self.inputs.block.into_iter().chain(self.inputs.grid.into_iter().filter(|_| !shared));
+        let total = sizes
+            .fold(by.abs(), |total, size| total.saturating_mul(self.prover.terms.range(size).low));
+        total > 1 << (8 * bytes)
+    }
+
     /// A counter that only grows has passed what it held before, and will hold more than the ticket.
     fn bound_below(&mut self, read: Read, ticket: Term, step: i128) {
         let (sign, before) = (sign_of(self.kernel[read.region].element()), self.contents(read));
@@ -179,12 +196,12 @@ impl Executor<'_, '_> {
 
     /// Just after a barrier: each counter is beyond the tickets that were taken from it.
     pub(super) fn bound_tickets(&mut self) {
-        let Some(origin) = self.here.phases[Channel::Shared as usize].only().cloned() else {
+        let Some(origin) = self.here.epochs[Channel::Shared as usize].only().cloned() else {
             return;
         };
         let (held, now) = (std::mem::take(&mut self.tickets), self.counters());
         for Held { read, path, ticket, end, .. } in
-            held.into_iter().filter(|own| own.counters == now)
+            held.into_iter().filter(|taken| taken.counters == now)
         {
             let total = self.at_barrier(read, origin.site, &origin.counters);
             let counted = self.terms().at_most(end, total);

@@ -3,10 +3,10 @@
 use kernel::*;
 
 use super::{Executor, PER_THREAD};
-use crate::logic::{FALSE, Range, Role, Term};
+use logic::{FALSE, Range, Role, Term};
 
 /// A longer run is listed as one arbitrary byte of it.
-const LONGEST_TOUCH: i128 = 128;
+const LONGEST_ACCESS: i128 = 128;
 
 impl Executor<'_, '_> {
     pub(super) fn span(&mut self, inst: Value, start: Term, length: Term) -> Option<Term> {
@@ -14,7 +14,7 @@ impl Executor<'_, '_> {
         let longest = self.terms().range(length).high;
         let none = self.terms().zero(length);
         let full = self.terms().inside(length, Range::exactly(longest));
-        let (address, bytes, happens) = if (1..=LONGEST_TOUCH).contains(&longest)
+        let (address, bytes, happens) = if (1..=LONGEST_ACCESS).contains(&longest)
             && self.is_all_or_nothing(none, full)
         {
             (start, longest as u8, self.terms().not(none))

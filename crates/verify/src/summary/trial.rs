@@ -4,7 +4,7 @@ use kernel::*;
 use uniformity::Variance;
 
 use super::{Edge, Executor};
-use crate::logic::{Range, Role, TRUE, Term};
+use logic::{Range, Role, TRUE, Term};
 
 /// Past this many terms, a trial no longer tries the loops two levels within it.
 const TRIAL_BUDGET: usize = 60_000;
@@ -43,9 +43,9 @@ impl Executor<'_, '_> {
         };
         let before = variables(self);
         let varies =
-            |own: &(&Term, &Value)| self.uniformity.of(*own.1).possible & Variance::THREADS != 0;
+            |pair: &(&Term, &Value)| self.uniformity.of(*pair.1).possible & Variance::THREADS != 0;
         let personal: Vec<Term> =
-            before.iter().zip(&phis).filter(varies).map(|own| *own.0).collect();
+            before.iter().zip(&phis).filter(varies).map(|pair| *pair.0).collect();
         self.personal.extend(personal);
         let words = before
             .iter()
@@ -54,7 +54,7 @@ impl Executor<'_, '_> {
             .collect();
         let newest = before.last().copied().unwrap_or(counter);
         // Each level of a nest doubles the work, so a large kernel's trials guess nothing of deep loops.
-        if self.probing && self.levels.len() >= 2 && self.prover.terms.len() > TRIAL_BUDGET {
+        if self.probing && self.levels.len() >= 2 && self.prover.terms.count() > TRIAL_BUDGET {
             let after = variables(self);
             let goes_on = self.terms().variable(Role::Unknown, Range::new(0, 1));
             let (repeats, (claimed, about_contents)) =

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::trial::Trial;
 use super::{Edge, Executor};
-use crate::logic::{Node, Term};
+use logic::{Node, Term};
 
 /// The most iterations that are unrolled: enough to shift out every bit of a word.
 const MOST_UNROLLED: usize = 66;
@@ -24,7 +24,7 @@ fn evaluate(
     let operands = inst.args.iter().map(|&arg| evaluate(kernel, arg, known, depth - 1));
     let operands: Vec<u64> = operands.collect::<Option<_>>()?;
     let bits = match inst.op {
-        Op::Pure(name) => interpret::evaluate_exactly(&kernel[name], &operands)? & mask(inst.width),
+        Op::Pure(function) => kernel[function].evaluate_exactly(&operands)? & mask(inst.width),
         _ => kernel.evaluate(inst, |at| operands[at])?,
     };
     known.insert(value, bits);
@@ -77,7 +77,7 @@ impl Executor<'_, '_> {
                 tested.contains(&trial.before[index]) || feeding.contains(&trial.before[index])
             })
             .collect();
-        let read = |terms: &mut crate::logic::Terms, index: usize, word| {
+        let read = |terms: &mut logic::Terms, index: usize, word| {
             terms.read(
                 word,
                 self.kernel[trial.phis[index]].width,
@@ -130,7 +130,7 @@ impl Executor<'_, '_> {
             }
             _ => None,
         })?;
-        let compared = |own: Value| matches!(kernel[own].op, Op::Pure(_));
+        let compared = |value: Value| matches!(kernel[value].op, Op::Pure(_));
         (compared(test) || kernel[test].args.iter().any(|&arg| compared(arg))).then_some(())?;
         let latch = kernel.edge_index(natural.latch, natural.header);
         let start = |(phi, &term): (Value, _)| {

@@ -2,8 +2,8 @@
 
 use kernel::*;
 
-use super::{Channel, Executor, Gathering, Intervals, PER_THREAD, Phase};
-use crate::logic::{FALSE, Range, Role, TRUE, Term};
+use super::{Channel, Epoch, Executor, Intervals, PER_THREAD, WarpOperation};
+use logic::{FALSE, Range, Role, TRUE, Term};
 
 impl Executor<'_, '_> {
     /// Built afresh: this thread's lane is simplified by a path that the other need not be on.
@@ -17,12 +17,39 @@ impl Executor<'_, '_> {
         let (mask, lane, other) = (operands[0], self.special(Special::Lane), self.other_lane());
         let (names_itself, named) = (self.names(mask, lane), self.names(mask, other));
         let reads_other = match self.kernel[inst].op {
-            Op::Shuffle => self.terms().compare(Compare::Equal, operands[2], other, 32),
-            Op::Lanes(name) if &self.kernel[name] == WHOLE_WARP => TRUE,
+            Op::Shuffle(_) => self.terms().compare(Compare::Equal, operands[2], other, 32),
+            Op::Lanes(Collective::Matrix) => TRUE,
             _ => FALSE,
         };
-        let meeting = self.meeting(inst, Some((mask, named)));
-        self.summary.gatherings.push(Gathering { meeting, names_itself, reads_other });
+        let is_checked =
+            self.kernel[inst].op == Op::Shuffle(AbsentSource::Forbidden) && !self.probing;
+        let has_source =
+            if is_checked { self.takes_part(self.kernel[inst].args[0], operands[2]) } else { TRUE };
+        let rendezvous = self.rendezvous(inst, Some((mask, named)));
+        self.summary.warp_operations.push(WarpOperation {
+            rendezvous,
+            names_itself,
+            reads_other,
+            has_source,
+        });
+    }
+
+    /// That a lane of this thread's warp is in a mask and in the block.
+    fn takes_part(&mut self, mask: Value, lane: Term) -> Term {
+        let lane = self.terms().mod_by(lane, WARP.into());
+        let named = self.names(self.value(mask), lane);
+        // A mask that the warp gave names only lanes that exist.
+        if self.group(mask).is_some() {
+            return named;
+        }
+        let terms = &mut self.prover.terms;
+        let (threads, rank) =
+            (self.inputs.block_threads(terms), self.inputs.rank(&self.inputs.thread, terms));
+        let (ragged, warp) = (terms.mod_by(threads, WARP.into()), terms.div_by(rank, WARP.into()));
+        let theirs = terms.combine(&[(warp, WARP.into()), (lane, 1)], 0);
+        let exists = [terms.zero(ragged), terms.less(theirs, threads)];
+        let exists = terms.or(&exists);
+        terms.and(&[named, exists])
     }
 
     /// Starts a new interval for the two threads, if the mask names the other one.
@@ -33,9 +60,9 @@ impl Executor<'_, '_> {
         self.clobber(None);
         if self.intervals == Intervals::BySite {
             let (passed, unnamed) =
-                (Phase::at(self.new_site(), self.counters()), self.terms().not(named));
-            let phase = &mut self.here.phases[Channel::Warp as usize];
-            *phase = Phase::merge(&[(named, &passed), (unnamed, phase)], &mut self.prover.terms);
+                (Epoch::at(self.new_site(), self.counters()), self.terms().not(named));
+            let epoch = &mut self.here.epochs[Channel::Warp as usize];
+            *epoch = Epoch::merge(&[(named, &passed), (unnamed, epoch)], &mut self.prover.terms);
         }
     }
 
@@ -101,10 +128,16 @@ impl Executor<'_, '_> {
         self.terms().apply(symbol, &[&warp, operands].concat())
     }
 
-    pub(super) fn across_lanes(&mut self, value: Value, name: Name, mask: Term, own: Term) -> Term {
+    pub(super) fn across_lanes(
+        &mut self,
+        value: Value,
+        collective: Collective,
+        mask: Term,
+        own: Term,
+    ) -> Term {
         if !self.shape.steering[value.index()] {
             return self.unknown(value);
-        } else if &self.kernel[name] != MATCH {
+        } else if collective != Collective::Match {
             return self.outcome(value, &[mask]);
         }
         let width = self.kernel[self.kernel[value].args[1]].width;

@@ -83,13 +83,16 @@ impl State {
                 let arrived = next.named.entry(barrier).or_default();
                 *arrived = (*arrived + 1) % warps;
                 if *arrived == 0 {
-                    next.warps.iter_mut().for_each(|own| own.1 = own.1.filter(|&at| at != barrier));
+                    next.warps
+                        .iter_mut()
+                        .for_each(|warp| warp.1 = warp.1.filter(|&at| at != barrier));
                 }
             }
             Action::Arrive(barrier) => next.change(program, barrier, 1, 0),
             Action::ArriveAfterCopies(barrier) => next.work.push((warp, Work::Arrival(barrier))),
             Action::Await(barrier, parity) => {
-                (self.barriers.get(&barrier).map_or(0, |own| own[2]) != parity).then_some(())?
+                (self.barriers.get(&barrier).map_or(0, |counts| counts[2]) != parity)
+                    .then_some(())?
             }
             Action::Load(cell, barrier) => {
                 next.change(program, barrier, 1, 1);
@@ -122,19 +125,21 @@ pub fn fault(program: &Program, n: i64) -> Option<&'static str> {
     let mut pending = vec![State { warps: vec![(0, None); code.len()], ..State::default() }];
     let mut seen = HashSet::new();
     while let Some(state) = pending.pop() {
-        let ready = state.warps.iter().enumerate().filter(|(_, own)| own.1.is_none());
-        let ready: Vec<(usize, Action)> =
-            ready.filter_map(|(warp, own)| Some((warp, *code[warp].get(own.0)?))).collect();
+        let ready = state.warps.iter().enumerate().filter(|(_, progress)| progress.1.is_none());
+        let ready: Vec<(usize, Action)> = ready
+            .filter_map(|(warp, progress)| Some((warp, *code[warp].get(progress.0)?)))
+            .collect();
         let flying = state.work.iter().filter_map(|work| match work.1 {
             Work::Copy(cell, _) => Some(Action::Copy(cell)),
             Work::Load(cell, _) => Some(Action::Load(cell, 0)),
             Work::Arrival(_) => None,
         });
-        let all: Vec<Action> = ready.iter().map(|own| own.1).chain(flying).collect();
+        let all: Vec<Action> = ready.iter().map(|entry| entry.1).chain(flying).collect();
         for (index, &a) in all.iter().enumerate() {
             for &b in &all[..index] {
-                let copies =
-                    [a, b].iter().all(|own| matches!(own, Action::Copy(_) | Action::Load(..)));
+                let copies = [a, b]
+                    .iter()
+                    .all(|action| matches!(action, Action::Copy(_) | Action::Load(..)));
                 if access(a).zip(access(b)).is_some_and(|(a, b)| a.0 == b.0 && (a.1 || b.1))
                     && !copies
                 {
@@ -147,10 +152,11 @@ pub fn fault(program: &Program, n: i64) -> Option<&'static str> {
         let next: Vec<State> = acted
             .chain((0..state.work.len()).filter_map(|index| state.after_work(program, index)))
             .collect();
-        if next.is_empty() && (!ready.is_empty() || state.warps.iter().any(|own| own.1.is_some())) {
+        if next.is_empty() && (!ready.is_empty() || state.warps.iter().any(|warp| warp.1.is_some()))
+        {
             return Some("a deadlock");
         }
-        pending.extend(next.into_iter().filter(|own| seen.insert(own.clone())));
+        pending.extend(next.into_iter().filter(|reached| seen.insert(reached.clone())));
     }
     None
 }

@@ -36,7 +36,7 @@ fn pipelines_that_hold_have_no_faulty_interleaving() {
             let kinds = report.kernels[0].findings.iter().filter(|finding| finding.confirmed);
             // A barrier that is misused may still get by in every interleaving, and those have no proxies.
             let excused = [FindingKind::BarrierMisuse, FindingKind::MissingProxyFence];
-            let misused = kinds.into_iter().any(|own| excused.contains(&own.kind));
+            let misused = kinds.into_iter().any(|finding| excused.contains(&finding.kind));
             assert!(
                 report.verdict != Verdict::Violated || fault.is_some() || misused,
                 "a false alarm in {context}"

@@ -63,14 +63,14 @@ impl Program {
         let warps = match kind {
             0 => {
                 stages += 1;
-                let warp = |own| {
-                    let fetch = Step { ahead: stages - 1, ..each(Copy(own)) };
+                let warp = |number| {
+                    let fetch = Step { ahead: stages - 1, ..each(Copy(number)) };
                     vec![
                         each(Drain(stages as usize - 2)),
                         always(Meet(0, 2, true)),
                         fetch,
                         always(Commit),
-                        each(Read(1 - own)),
+                        each(Read(1 - number)),
                     ]
                 };
                 vec![warp(0), warp(1)]

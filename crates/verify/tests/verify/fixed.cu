@@ -50,7 +50,7 @@ __global__ void block_atomics(int *a) { atomicAdd_block(a, 1); }
 // tickets: holds, does not wrap
 __global__ void tickets(unsigned *count, int *a) { if (T % 3) a[atomicAdd(count, 1)] = T; }
 
-// early_exit: violated, barrier-divergence
+// early_exit: holds, exited-thread
 __global__ void early_exit(int *a, int n) {
     if (I >= n) return;
     __syncthreads();
@@ -63,8 +63,9 @@ __global__ void whole_warps(int *a) {
 }
 
 // unequal_counts: violated
-__global__ void unequal_counts() {
+__global__ void unequal_counts(int *a) {
     if (T < 32) { __syncthreads(); __syncthreads(); } else { __syncthreads(); }
+    a[I] = 1;
 }
 
 // shared_flag: holds

@@ -413,7 +413,7 @@ template <int Cut> __global__ void library_copy(const int *in, int *a, int) {
 }
 INSTANCE(library_copy, 0) INSTANCE(library_copy, 1)
 
-// unawaited_store: holds, copies that it does not wait for
+// unawaited_store: unknown, may still read its shared memory
 __global__ void unawaited_store(int *a) {
     __shared__ alignas(128) int s[256];
     s[T] = T;

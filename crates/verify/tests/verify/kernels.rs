@@ -59,7 +59,8 @@ fn asynchronous_copies_and_matrix_loads() {
 
 #[test]
 fn bulk_copies_products_and_clusters() {
-    check("hopper.cu", include_str!("hopper.cu"), &four_blocks(256));
+    let boxes = vec![("out".into(), "256x1:4".parse().unwrap())];
+    check("hopper.cu", include_str!("hopper.cu"), &Options { boxes, ..four_blocks(256) });
 }
 
 #[test]
@@ -91,7 +92,7 @@ fn the_user_can_give_cluster_and_box_sizes() {
         verdict(Options { cluster: Some([2, 1, 1]), ..only("unknown_cluster") }),
         Verdict::Holds
     );
-    let boxes = vec![("left".into(), 1024), ("right".into(), 1024)];
+    let boxes = ["left", "right"].map(|map| (map.into(), "1024".parse().unwrap())).to_vec();
     assert_eq!(verdict(Options { boxes, ..only("tensors<0>") }), Verdict::Violated);
 }
 

@@ -113,8 +113,9 @@ fn find_race(kernel: &Kernel, report: &KernelReport) -> Option<String> {
         .chain((0..6).map(Schedule::Random));
     schedules.into_iter().find_map(|schedule| {
         let mut memory = Memory::new(Fill::Indices);
-        for region in
-            (0..kernel.regions.len() as u32).map(RegionId).filter(|&own| polling.is_polled(own))
+        for region in (0..kernel.regions.len() as u32)
+            .map(RegionId)
+            .filter(|&region| polling.is_polled(region))
         {
             let set = report
                 .assumptions

@@ -75,7 +75,7 @@ template <int Form> __global__ void odd_and_even(const int *in, int *a, int n) {
 }
 INSTANCE(odd_and_even, 0) INSTANCE(odd_and_even, 1)
 
-// by_label<0>: holds
+// by_label<0>: unknown, shuffled from outside the mask
 // by_label<1>: violated, absent-lane
 template <int Form> __global__ void by_label(const int *in, int *a, int) {
     auto warp = cg::tiled_partition<32>(cg::this_thread_block());

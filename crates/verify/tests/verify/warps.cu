@@ -32,7 +32,7 @@ __global__ void whole_warps_return(int *a, int n) { if (G / 32 >= n) return; a[G
 __global__ void mask_from_ballot(int *a, int n) {
     unsigned mask = __ballot_sync(ALL, G < n);
     int v = 0;
-    if (G < n) v = __shfl_down_sync(mask, a[G], 1);
+    if (G < n) v = __shfl_sync(mask, a[G], T % 32);
     a[G] = v;
 }
 

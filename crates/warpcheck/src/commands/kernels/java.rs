@@ -109,7 +109,17 @@ fn undecided(name: &str, refusal: &Refusal) -> KernelReport {
     let (kind, message) = (FindingKind::Unsupported, refusal.reason.clone());
     let location = locations.last().map(|site| site.location.clone()).unwrap_or_default();
     let (confirmed, array, witness, fix, accepted, litmus) = Default::default();
-    let finding =
-        Finding { kind, confirmed, message, array, locations, witness, fix, accepted, litmus };
+    let finding = Finding {
+        exhausted: false,
+        kind,
+        confirmed,
+        message,
+        array,
+        locations,
+        witness,
+        fix,
+        accepted,
+        litmus,
+    };
     KernelReport { location, ..KernelReport::undecided(name, name, vec![finding]) }
 }

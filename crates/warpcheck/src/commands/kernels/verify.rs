@@ -25,9 +25,9 @@ pub struct Arguments {
     /// The blocks of a cluster, for kernels that do not fix it
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = cluster)]
     cluster: Option<[u32; 3]>,
-    /// The size of a tensor map's box [default: inferred]
-    #[arg(long = "box", value_name = "MAP=BYTES", value_parser = box_size)]
-    boxes: Vec<(String, u32)>,
+    /// A tensor map's box: its bytes, or its extents and an element's bytes, as in m=64x32:4
+    #[arg(long = "box", value_name = "MAP=SHAPE", value_parser = box_shape)]
+    boxes: Vec<(String, verify::BoxShape)>,
     /// The value of an integer parameter
     #[arg(long, value_name = "NAME=VALUE", value_parser = equation)]
     arg: Vec<(String, String)>,
@@ -49,9 +49,15 @@ pub struct Arguments {
     /// Leave out loop invariants, which proofs rarely need
     #[arg(long)]
     ignore_invariants: bool,
-    /// The time for each kernel; 0 is no limit
+    /// The most time for each kernel; 0 is no limit
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = values::timeout)]
     timeout: Duration,
+    /// List each proof obligation, with what discharged it
+    #[arg(long)]
+    explain: bool,
+    /// Put each refutation to Z3 again, in plain bit-vectors
+    #[arg(long)]
+    audit: bool,
     /// Save the litmus test of each missing fence or narrow scope in this folder
     #[arg(long, value_name = "FOLDER")]
     litmus: Option<PathBuf>,
@@ -126,10 +132,9 @@ fn cluster(text: &str) -> Result<[u32; 3], String> {
         .ok_or(format!("a cluster has at most {} blocks", kernel::LARGEST_CLUSTER))
 }
 
-fn box_size(text: &str) -> Result<(String, u32), String> {
-    let (map, bytes) = equation(text)?;
-    let bytes = bytes.trim().parse().ok().filter(|bytes| (1..=1 << 18).contains(bytes));
-    Ok((map, bytes.ok_or("a box has from 1 to 262,144 bytes")?))
+fn box_shape(text: &str) -> Result<(String, verify::BoxShape), String> {
+    let (map, shape) = equation(text)?;
+    Ok((map, shape.parse()?))
 }
 
 fn equation(text: &str) -> Result<(String, String), String> {
@@ -155,6 +160,8 @@ impl Arguments {
             strict: self.strict,
             lockstep: self.warp_sync.map(u32::from),
             timeout: self.timeout,
+            explain: self.explain,
+            audit: self.audit,
             ..Options::default()
         };
         self.gpuverify.apply(&mut options, &mut compiler)?;

@@ -1,0 +1,128 @@
+//! Shows a polynomial to be positive where intervals cannot, as for `plane - row * pitch - column`.
+//!
+//! Each index in turn is replaced with the bound on it that makes the polynomial least, until the
+//! sizes and strides that are left cancel against what is assumed of them.
+
+use super::range::INFINITY;
+use super::term::{Node, Role, Term, Terms};
+
+/// The replacements that one question may try.
+const BUDGET: u32 = 48;
+
+impl Terms {
+    /// Whether a term is at least 0 in the current scope. It may fail to see that.
+    pub fn is_natural(&mut self, term: Term) -> bool {
+        let linear = self.parts(term).0.iter().all(|part| {
+            !matches!(self[part.0], Node::Product(_)) && !self.has_open_divisor(part.0)
+        });
+        let mut budget = if linear { 0 } else { BUDGET };
+        self.tentatively(|terms| Some(terms.stays_natural(term, &mut budget, &mut Vec::new())))
+            == Some(true)
+    }
+
+    fn has_open_divisor(&self, term: Term) -> bool {
+        matches!(self[term], Node::Mod(_, by) | Node::Div(_, by) if self.constant(by).is_none())
+    }
+
+    fn atoms(&self, term: Term) -> Vec<Term> {
+        let mut atoms: Vec<Term> =
+            self.parts(term).0.iter().flat_map(|part| self.factors(part.0)).collect();
+        atoms.sort_unstable();
+        atoms.dedup();
+        atoms
+    }
+
+    fn is_index(&self, atom: Term) -> bool {
+        self.role(atom) != Some(Role::Input)
+    }
+
+    fn stays_natural(&mut self, term: Term, budget: &mut u32, gone: &mut Vec<Term>) -> bool {
+        let range = self.range(term);
+        if range.low >= 0 || range.high < 0 || *budget == 0 || self.parts(term).0.len() > 20 {
+            return range.low >= 0;
+        }
+        // Indices go first, the later ones before those that they were computed from.
+        let mut atoms = self.atoms(term);
+        atoms.sort_by_key(|&atom| (self.is_index(atom), atom));
+        let mut steps = Vec::new();
+        for &atom in atoms.iter().rev() {
+            if !self.is_index(atom) && steps.iter().any(|step: &(Term, _, _)| self.is_index(step.0))
+            {
+                break;
+            }
+            let Some((weight, rest)) = self.split(term, atom) else { continue };
+            let sign = self.range(weight);
+            if sign.low < 0 && sign.high > 0 || self.atoms(weight).contains(&atom) {
+                continue;
+            }
+            for bound in self.bounds_on(atom, sign.low < 0, gone) {
+                let least = self.mul(weight, bound);
+                steps.push((atom, self.add(least, rest), self.constant(bound).is_some()));
+            }
+        }
+        steps.sort_by_key(|&(_, next, numeric)| {
+            (
+                self.atoms(next).into_iter().filter(|&atom| self.is_index(atom)).count(),
+                numeric,
+                self.parts(next).0.len(),
+            )
+        });
+        steps.into_iter().take(2).any(|(atom, next, _)| {
+            *budget = budget.saturating_sub(1);
+            gone.push(atom);
+            let natural = self.stays_natural(next, budget, gone);
+            gone.pop();
+            natural
+        })
+    }
+
+    /// Terms that a sum is at most, or else at least, by what is in scope or by its form.
+    pub fn limits(&mut self, term: Term, upper: bool) -> Vec<Term> {
+        let mut limits = Vec::new();
+        let Some(&(first, own)) = self.parts(term).0.first() else { return limits };
+        for (form, range) in self.bounded_sums(first).into_iter().rev().take(12) {
+            let by =
+                self.parts(form).0.iter().find(|part| part.0 == first).map_or(0, |part| part.1);
+            let sign = by.signum() * own.signum();
+            let limit = if upper == (sign > 0) { range.high } else { range.low };
+            if by.abs() == own.abs() && limit.abs() < INFINITY {
+                limits.push(self.combine(&[(term, 1), (form, -sign)], limit * sign));
+            }
+        }
+        match self[term].clone() {
+            Node::Mod(_, by) if upper && self.range(by).low > 0 => limits.push(self.offset(by, -1)),
+            // From `dividend < count * divisor`, the quotient is less than `count`.
+            Node::Div(dividend, by) if upper && self.range(by).low > 0 => {
+                for limit in self.limits(dividend, true) {
+                    let Some((count, rest)) = self.split(limit, by) else { continue };
+                    if let Some(rest) =
+                        self.constant(rest).filter(|&rest| rest < self.range(by).low)
+                    {
+                        limits.push(self.offset(count, -i128::from(rest < 0)));
+                    }
+                }
+            }
+            _ => {}
+        }
+        limits
+    }
+
+    /// The bounds on an atom that are worth trying. None brings back what has been replaced.
+    fn bounds_on(&mut self, atom: Term, upper: bool, gone: &[Term]) -> Vec<Term> {
+        let mut bounds = self.limits(atom, upper);
+        // A size is not bounded by the indices below it.
+        let index = self.is_index(atom);
+        bounds.retain(|&bound| {
+            let fits = |term: &Term| {
+                *term != atom && !gone.contains(term) && (index || !self.is_index(*term))
+            };
+            self.atoms(bound).iter().all(fits)
+        });
+        let range = self.range(atom);
+        let limit = if upper { range.high } else { range.low };
+        bounds.extend((limit.abs() < 1 << 64).then(|| self.int(limit)));
+        bounds.sort_unstable();
+        bounds.dedup();
+        bounds
+    }
+}

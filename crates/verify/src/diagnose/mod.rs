@@ -1,0 +1,13 @@
+//! Explains what a proof left open: replays alarms, guesses conditions, and suggests fixes.
+//!
+//! Nothing here can discharge an obligation.
+
+pub mod barrier_fix;
+mod chain;
+pub mod conditions;
+pub mod describe;
+pub mod explanation;
+pub mod fence_fix;
+pub mod fences;
+pub mod replay;
+mod tables;

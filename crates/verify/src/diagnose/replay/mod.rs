@@ -1,0 +1,262 @@
+//! Looks for inputs with which an alarm really happens.
+
+mod blame;
+mod evidence;
+mod run;
+mod watcher;
+
+pub use blame::Made;
+pub use evidence::{Evidence, Incident};
+use kernel::interpret::Fill;
+use kernel::*;
+use run::Setting;
+
+use crate::context::{Alarm, Context};
+use crate::findings::FindingKind;
+use logic::{Answer, Effort, Model, Range, Role, Term};
+
+/// Instructions for one block in the first search, and in a replay.
+const STEPS: [u64; 2] = [60_000, 6_000_000];
+/// A last replay takes this share of a kernel's steps, in instructions, up to a limit: a fault that
+/// follows a long loop needs them.
+const LONG_STEPS: (u64, u64) = (20, 120_000_000);
+
+/// No more alarms are replayed once this many have shown nothing.
+const MOST_FAILURES: usize = 6;
+
+/// The limits on inputs, and on blocks and iterations, within which a solution is sought in turn.
+const SMALL: [(i128, i128); 3] = [(64, 4), (2048, 64), (1 << 20, 4096)];
+
+fn steers_by_memory(kernel: &Kernel, steering: &[bool], value: Value) -> bool {
+    steering[value.index()] && matches!(kernel[value].op, Op::Load(_) | Op::Atomic(..))
+}
+
+/// The instructions whose fault ends an alarm's replay.
+fn wanted(alarm: &Alarm) -> [Value; 2] {
+    let pair = matches!(
+        alarm.kind,
+        FindingKind::Race | FindingKind::MissingProxyFence | FindingKind::StaleRead
+    );
+    if pair { alarm.insts } else { [alarm.insts[0], Value(u32::MAX)] }
+}
+
+/// Runs the interpreter on solutions of one proof's formulas.
+pub struct Replayer<'c, 's, 'k> {
+    cx: &'c mut Context<'s, 'k>,
+    /// For each launch, the accesses that runs with well-formed tables have made with no fault.
+    clean_runs: rustc_hash::FxHashMap<String, Made>,
+}
+
+impl<'c, 's, 'k> Replayer<'c, 's, 'k> {
+    pub fn new(cx: &'c mut Context<'s, 'k>) -> Self {
+        Replayer { cx, clean_runs: Default::default() }
+    }
+
+    /// Replays each alarm that no evidence shows yet, until a few have failed.
+    pub fn replay_all(&mut self, evidence: &mut Vec<Evidence>) {
+        let mut failures = 0;
+        for alarm in self.cx.faults().cloned().collect::<Vec<_>>() {
+            if failures < MOST_FAILURES && !self.is_shown(&alarm, evidence) {
+                evidence.extend(self.replay(&alarm));
+                failures += usize::from(!self.is_shown(&alarm, evidence));
+            }
+        }
+    }
+
+    fn is_shown(&self, alarm: &Alarm, evidence: &[Evidence]) -> bool {
+        evidence.iter().any(|Evidence { incident, .. }| {
+            let array = alarm.region.is_none()
+                || incident.region().is_none_or(|region| Some(region) == alarm.region);
+            incident.kind() == alarm.kind
+                && self.cx.lines(incident.insts()) == self.cx.lines(alarm.insts)
+                && array
+        })
+    }
+
+    /// A short run of two blocks, where the launch and all that steers it are already fixed.
+    pub fn quick_search(&mut self) -> Vec<Evidence> {
+        let (steering, terms) = (self.cx.kernel.steering(), &mut self.cx.prover.terms);
+        let read = |argument: &&crate::inputs::Argument| {
+            let names = |&leaf: &Value| matches!(self.cx.kernel[leaf].op, Op::Parameter(index, _) if index == argument.field.parameter);
+            self.cx.kernel[BlockId(0)].insts.iter().filter(|leaf| steering[leaf.index()]).any(names)
+        };
+        let integers = self
+            .cx
+            .inputs
+            .arguments
+            .iter()
+            .filter(read)
+            .filter(|argument| matches!(argument.field.ty.kind, Kind::Signed | Kind::Unsigned));
+        let fixed = integers
+            .map(|argument| argument.term)
+            .chain(self.cx.inputs.block)
+            .map(|term| Some((term, terms.range(term).single()?)));
+        let Some(mut model) = fixed.collect::<Option<Model>>() else { return Vec::new() };
+        for (axis, &size) in self.cx.inputs.grid.iter().enumerate() {
+            let blocks = terms.range(size).nearest(if axis == 0 { 2 } else { 1 });
+            model.extend([
+                (size, blocks),
+                (self.cx.inputs.other[3 + axis], (axis == 0 && blocks > 1).into()),
+            ]);
+        }
+        let loads_steer =
+            self.cx.kernel.values().any(|value| steers_by_memory(self.cx.kernel, &steering, value));
+        if loads_steer
+            || !self.cx.inputs.quantified.is_empty()
+            || terms.evaluate(self.cx.inputs.assumed, &mut model) != Some(1)
+        {
+            return Vec::new();
+        }
+        self.run_model(&model, Setting::new(Fill::Indices, STEPS[0])).evidence
+    }
+
+    /// Looks for a small solution of an alarm, and runs it.
+    pub fn replay(&mut self, alarm: &Alarm) -> Vec<Evidence> {
+        let Some(model) = self.small_solution(alarm) else { return Vec::new() };
+        let seen = self.replay_model(alarm, &model);
+        let mut seen = self.judged(&model, seen);
+        // The few elements that a solution has may be out of order with those around them.
+        if seen.is_empty()
+            && !self.cx.inputs.sorted.is_empty()
+            && self.cx.inputs.quantified.is_empty()
+            && let Some(model) = self.whole_solution(alarm)
+        {
+            let more = self.replay_model(alarm, &model);
+            seen = self.judged(&model, more);
+        }
+        if seen.iter().any(|evidence| !evidence.witness.tables.is_empty())
+            && let Some(narrower) = self.with_shared_starts(alarm)
+            && let Some(model) = self.small_solution(&narrower)
+        {
+            let more = self.replay_model(&narrower, &model);
+            seen.extend(self.judged(&model, more).into_iter().filter(Evidence::is_violation));
+        }
+        seen
+    }
+
+    fn judged(&mut self, model: &Model, mut seen: Vec<Evidence>) -> Vec<Evidence> {
+        if !self.cx.subject.options.strict && !seen.is_empty() {
+            self.blame_tables(model, &mut seen);
+        }
+        seen
+    }
+
+    /// Runs a solution in a few ways until the alarm's fault shows.
+    fn replay_model(&self, alarm: &Alarm, model: &Model) -> Vec<Evidence> {
+        let mut seen: Vec<Evidence> = Vec::new();
+        let (wanted, steering) = (wanted(alarm), self.cx.kernel.steering());
+        let contents_steer = self.cx.kernel.values().any(|value| {
+            steers_by_memory(self.cx.kernel, &steering, value)
+                || steering[value.index()] && matches!(self.cx.kernel[value].op, Op::Pure(_))
+        });
+        for (fill, swapped) in [
+            (Fill::Indices, false),
+            (Fill::Random(1), true),
+            (Fill::Zeros, false),
+            (Fill::Random(2), false),
+            (Fill::Indices, true),
+        ]
+        .into_iter()
+        .take(if self.cx.subject.uniformity.polling.any() { 5 } else { 4 })
+        {
+            if self.cx.prover.exhaustion().is_some() {
+                break;
+            }
+            let setting = Setting { swapped, wanted: Some(wanted), ..Setting::new(fill, STEPS[1]) };
+            let run = self.run_model(model, setting);
+            seen.extend(run.evidence);
+            let lines = self.cx.lines(alarm.insts);
+            // Other contents cannot shorten a run that they do not steer.
+            let too_long = run.stuck
+                && !contents_steer
+                && seen.iter().all(|evidence| self.cx.lines(evidence.incident.insts()) != lines);
+            let shows = |evidence: &Evidence| {
+                evidence.incident.kind() == alarm.kind
+                    && (self.cx.lines(evidence.incident.insts()) == lines || alarm.region.is_none())
+            };
+            if seen.iter().any(shows) || alarm.kind == FindingKind::Unsupported || too_long {
+                break;
+            }
+        }
+        seen
+    }
+
+    /// Runs an alarm's solution once, for many steps.
+    pub fn replay_at_length(&mut self, alarm: &Alarm) -> Vec<Evidence> {
+        let steps = (self.cx.subject.options.steps() / LONG_STEPS.0).min(LONG_STEPS.1);
+        match self.small_solution(alarm).filter(|_| steps > STEPS[1]) {
+            Some(model) => {
+                let setting = Setting::new(Fill::Random(1), steps);
+                let run =
+                    self.run_model(&model, Setting { wanted: Some(wanted(alarm)), ..setting });
+                self.judged(&model, run.evidence)
+            }
+            None => Vec::new(),
+        }
+    }
+
+    fn whole_solution(&mut self, alarm: &Alarm) -> Option<Model> {
+        SMALL.into_iter().find_map(|(size, count)| {
+            let formula = self.small(alarm.formula, size, count);
+            self.cx.quantifiers().with_whole_arrays(formula)
+        })
+    }
+
+    fn small_solution(&mut self, alarm: &Alarm) -> Option<Model> {
+        if !self.cx.inputs.quantified.is_empty() {
+            return self.whole_solution(alarm);
+        }
+        let small = SMALL.into_iter().find_map(|(size, count)| {
+            let formula = self.small(alarm.formula, size, count);
+            if let Answer::Possible(model) = self.cx.prover.solve(formula, Effort::Moderate) {
+                Some(model)
+            } else {
+                None
+            }
+        });
+        small.or(alarm.model.clone())
+    }
+
+    /// Whether an alarm stands for small inputs.
+    pub fn has_small_solution(&mut self, alarm: &Alarm) -> bool {
+        let formula = self.small(alarm.formula, 128, 64);
+        matches!(self.cx.prover.solve(formula, Effort::Moderate), Answer::Possible(_))
+    }
+
+    /// The formula, with inputs of at most `size`, and blocks and iterations of at most `count`.
+    fn small(&mut self, formula: Term, size: i128, count: i128) -> Term {
+        let (inputs, terms) = (&self.cx.inputs, &mut self.cx.prover.terms);
+        let mut parts = vec![formula];
+        for term in terms.subterms(&[formula]) {
+            let counts = inputs.grid.contains(&term)
+                || inputs.thread[3..].contains(&term)
+                || inputs.other[3..].contains(&term);
+            let limit = match terms.role(term) {
+                Some(Role::Counter) => count,
+                Some(Role::Input | Role::Coordinate) if counts => count,
+                Some(Role::Input) => size,
+                Some(role)
+                    if let Some((region, _)) = role.contents()
+                        && !matches!(self.cx.kernel[region].element().kind, Kind::Float) =>
+                {
+                    size
+                }
+                _ => continue,
+            };
+            let range = terms.range(term);
+            let least = if size == 64 { 0 } else { -limit };
+            parts.push(terms.inside(term, Range::new(range.nearest(least), range.nearest(limit))));
+        }
+        if size == 64
+            && terms.constant(inputs.block[0]).is_none()
+            && terms.range(inputs.block[0]).nearest(32) == 32
+        {
+            let ragged = terms.mod_by(
+                inputs.block[0],
+                if terms.constant(inputs.block[1]).is_some() { 32 } else { 2 },
+            );
+            parts.push(terms.zero(ragged));
+        }
+        terms.and(&parts)
+    }
+}

@@ -1,0 +1,98 @@
+//! Observes a run.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kernel::interpret::{Event, Fault, Observer, Races, ThreadId};
+use kernel::order::Order;
+use kernel::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Made;
+use crate::diagnose::chain::Log;
+use logic::Range;
+
+/// A run that starts just before the deadline may go on for this long.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// Finds races, and notices when memory breaks an assumption about it.
+pub struct Watcher<'k> {
+    pub races: Races<'k>,
+    pub kernel: &'k Kernel,
+    /// For each distinct array, where each value was read.
+    pub distinct: FxHashMap<RegionId, FxHashMap<u64, i64>>,
+    /// For each sorted array, the values read so far.
+    pub sorted: FxHashMap<RegionId, BTreeMap<i64, i128>>,
+    pub bounded: Vec<(RegionId, Range)>,
+    pub excluded: bool,
+    /// The first few elements read from arrays that steer the run.
+    pub inputs: Vec<Event>,
+    /// All that happens, in a kernel that polls.
+    pub log: Option<Log>,
+    /// The accesses whose threads are noted, and those threads.
+    pub watched: Option<&'k FxHashSet<Value>>,
+    pub made: Made,
+    /// Its deadline stops the run, whatever steps are left.
+    pub budget: &'k logic::Budget,
+}
+
+impl Observer for Watcher<'_> {
+    fn event(&mut self, event: Event, order: &Order) {
+        let (inst, element) = (&self.kernel[event.inst], self.kernel[event.region].element());
+        if matches!(inst.op, Op::Load(_)) {
+            let places = self.distinct.get_mut(&event.region);
+            self.excluded |= places.is_some_and(|places| {
+                *places.entry(event.bits).or_insert(event.offset) != event.offset
+            });
+            let value = crate::inputs::sign_of(element).read(event.bits, inst.width);
+            self.excluded |= self
+                .bounded
+                .iter()
+                .any(|&(region, range)| region == event.region && range.nearest(value) != value);
+            if let Some(read) = self.sorted.get_mut(&event.region) {
+                let before = read
+                    .range(..event.offset)
+                    .next_back()
+                    .is_some_and(|(_, &earlier)| earlier > value);
+                self.excluded |= before
+                    || read.range(event.offset..).next().is_some_and(|(_, &later)| later < value);
+                read.insert(event.offset, value);
+            }
+            self.inputs.extend((self.inputs.len() < 1 << 16).then_some(event));
+        }
+        if self.watched.is_some_and(|watched| watched.contains(&event.inst)) {
+            self.made.insert((event.inst, event.thread));
+        }
+        self.log.iter_mut().for_each(|log| log.event(event));
+        self.races.event(event, order);
+    }
+
+    fn copy(&mut self, thread: ThreadId, waited: bool) {
+        self.races.copy(thread, waited);
+    }
+
+    fn fence(&mut self, thread: ThreadId, inst: Value) {
+        self.log.iter_mut().for_each(|log| log.fence(thread, inst));
+    }
+
+    fn barrier(&mut self, block: [u32; 3], fences: Fences) {
+        self.log.iter_mut().for_each(|log| log.barrier(block));
+        self.races.barrier(block, fences);
+    }
+
+    fn block(&mut self) {
+        self.races.block();
+    }
+
+    fn fault(&mut self, fault: Fault) {
+        self.races.fault(fault);
+    }
+
+    fn satisfied(&self) -> bool {
+        let faulty = || self.races.collisions.iter().any(|collision| !collision.same_value);
+        self.watched.is_some() && faulty()
+            || self.excluded
+            || self.races.satisfied()
+            || self.budget.is_late(GRACE)
+    }
+}

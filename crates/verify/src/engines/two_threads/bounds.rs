@@ -1,0 +1,64 @@
+//! Asks whether an index can leave its array.
+
+use logic::Range;
+
+use super::{Checker, all_of, by_inst, coverage};
+use crate::assumption::Assumption;
+use crate::context::Alarm;
+use crate::findings::FindingKind;
+use crate::ledger::Rule;
+use crate::obligation::Obligation;
+use crate::summary::Event;
+
+impl Checker<'_, '_, '_> {
+    pub(super) fn check_bounds(&mut self) {
+        let (kernel, summary) = (self.cx.kernel, self.summary.clone());
+        let trusted = kernel.argument_reductions(&self.cx.subject.uniformity.flow);
+        if trusted.contains(&true) {
+            let library = coverage(
+                kernel,
+                &summary,
+                |inst| trusted[inst.index()],
+                Some(Assumption::MathLibrary),
+            );
+            for entry in self.ledger.obligations().singles() {
+                self.ledger.discharge(entry, &[(Rule::MathLibrary, &library)]);
+            }
+        }
+        let events = by_inst(&summary.events, |event| event.point.inst);
+        self.settle(|checker, obligation| {
+            let Obligation::Bounds { access, region } = obligation else { return None };
+            let instances = events.get(&access).into_iter().flatten();
+            all_of(
+                instances
+                    .filter(|event| event.region == region)
+                    .map(|event| checker.check_event(event)),
+            )
+        });
+    }
+
+    fn check_event(&mut self, event: &Event) -> Option<Rule> {
+        let (size, terms) = (self.cx.kernel[event.region].bytes, &mut self.cx.prover.terms);
+        let inside = match size {
+            Some(size) => terms
+                .inside(event.offset, Range::new(0, i128::from(size) - i128::from(event.bytes))),
+            None => terms.non_negative(event.offset),
+        };
+        let rules = terms.conjuncts(inside).into_iter().map(|bound| {
+            let terms = &mut self.cx.prover.terms;
+            let (guard, outside) =
+                (self.summary.guard(&event.point, &[event.offset], terms), terms.not(bound));
+            let alarm = Alarm::new(
+                FindingKind::OutOfBounds,
+                event.point.inst,
+                terms.and(&[guard, outside]),
+            );
+            self.refute(Alarm {
+                region: Some(event.region),
+                offsets: vec![(event.offset, guard)],
+                ..alarm
+            })
+        });
+        all_of(rules).and(Some(Rule::Refuted))
+    }
+}
