@@ -79,7 +79,7 @@ fn only_flattens(kernel: &Kernel, [place, size]: [Special; 2]) -> bool {
             let reads_size = || {
                 let sources = kernel.slice([user]);
                 kernel.values().any(|source| {
-                    sources[source.index()] && kernel[source].op == Op::Special(size(1))
+                    sources[source.index()] && kernel[source].op == Op::Special(size)
                 })
             };
             match kernel[user].op {
