@@ -7,6 +7,7 @@ use std::process::Command;
 fn main() {
     println!("cargo::rerun-if-changed=injected");
     println!("cargo::rerun-if-changed=src/arguments.rs");
+    println!("cargo::rerun-if-changed=src/tensor_box.rs");
     println!("cargo::rerun-if-changed=src/varying.rs");
     let variable = |name| env::var(name).expect("cargo sets it");
     let mut rustc = Command::new(variable("RUSTC"));

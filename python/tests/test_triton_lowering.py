@@ -6,7 +6,8 @@ import numpy as np
 import triton
 import triton.language as tl
 import warpcheck
-from warpcheck import _triton
+from triton.tools.tensor_descriptor import TensorDescriptor
+from warpcheck import _arrays, _triton
 
 PRODUCT = {"SIZE": 512, "TILE": 128, "DEPTH": 64, "grid": (4, 4), "arch": 90}
 
@@ -41,6 +42,12 @@ def mapped_product(left, right, out, SIZE: tl.constexpr, TILE: tl.constexpr, DEP
     out_map.store([row, column], total.to(tl.float16))
 
 
+@triton.jit
+def copy_tiles(source, target, STEP: tl.constexpr):
+    row = tl.program_id(0) * STEP
+    target.store([row, 0], source.load([row, 0]))
+
+
 def arrays(*elements):
     return [np.empty(16, element) for element in elements]
 
@@ -66,3 +73,13 @@ def test_a_product_with_an_operand_in_registers_needs_its_waits(monkeypatch):
 def test_tensor_maps_built_on_the_device_hold():
     operands = arrays(np.float16, np.float16, np.float16)
     warpcheck.verify(mapped_product, *operands, **PRODUCT).assert_holds()
+
+
+def test_a_descriptor_from_the_host_gives_its_box():
+    tensors = [np.empty((256, 128), np.float16) for _ in range(2)]
+    layouts = map(_arrays.Array.of, tensors)
+    maps = [TensorDescriptor(layout, [256, 128], [128, 1], [32, 128]) for layout in layouts]
+    apart = warpcheck.verify(copy_tiles, *maps, STEP=32, grid=8, arch=90)
+    apart.assert_holds()
+    assert "64 x 32 elements" in str(apart)
+    assert warpcheck.verify(copy_tiles, *maps, STEP=16, grid=8, arch=90).verdict != "holds"

@@ -93,6 +93,12 @@ def _compile(kernel: Any, request: Request) -> Job:
         # Triton's grid counts clusters.
         x, *rest = [grid] if isinstance(grid, int) else grid
         job.grid = [x and x * ctas, *rest]
+    maps = (name for name, found in zip(names, parameters, strict=True) if found.kind == "map")
+    for name, layout in zip(maps, compiled.metadata.tensordesc_meta or (), strict=False):
+        # Triton cuts a block into boxes that are no wider than its swizzle.
+        if not layout.get("is_im2col") and not layout["fp4_padded"]:
+            extents = "x".join(map(str, reversed(layout["block_size"])))
+            job.options.append(f"--box={name}={extents}:{layout['elem_size']}")
     known = {}
     for name, (_, where, kind, value) in zip(names, parameters, strict=True):
         if kind[0] in "iu":

@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_char, c_void};
 use crate::cuda::{self, AttributeValue, Handle, KernelNode, Shape, Values};
 use crate::graphs::{self, NodeParameters};
 use crate::recorder::{Launch, Recorder};
+use crate::tensor_box::{ELEMENT_BYTES, MAP_BYTES};
 
 type Handler = unsafe fn(&mut Recorder, *const c_void);
 
@@ -40,6 +41,8 @@ pub const CALLS: &[(&[u32], Handler)] = &[
     (&[598, 599, 611, 612], allocated),
     // cuMemFree, cuMemFreeHost, cuMemFreeAsync, cuMemAddressFree and cuMemUnmap.
     (&[245, 38, 600, 601, 548, 552], freed),
+    // cuTensorMapEncodeTiled.
+    (&[697], map_encoded),
 ];
 
 /// `cuLaunchKernel_params`. A cooperative launch's end before `values.extra`.
@@ -73,6 +76,18 @@ struct Configuration {
 struct Attribute {
     id: u32,
     value: AttributeValue,
+}
+
+/// The start of `cuTensorMapEncodeTiled_params`.
+#[repr(C)]
+struct Tiled {
+    map: *const [u8; MAP_BYTES],
+    element_type: u32,
+    rank: u32,
+    tensor: [usize; 3],
+    extents: *const u32,
+    steps: *const u32,
+    interleave: u32,
 }
 
 /// One of a call's parameters, where it and all before it have the size of a pointer.
@@ -188,4 +203,18 @@ unsafe fn allocated(recorder: &mut Recorder, parameters: *const c_void) {
 
 unsafe fn freed(recorder: &mut Recorder, _: *const c_void) {
     recorder.forget_addresses();
+}
+
+unsafe fn map_encoded(recorder: &mut Recorder, parameters: *const c_void) {
+    // SAFETY: see `CALLS`; each list has `rank` numbers.
+    unsafe {
+        let call = &*parameters.cast::<Tiled>();
+        let [extents, steps] = [call.extents, call.steps]
+            .map(|list| std::slice::from_raw_parts(list, call.rank as usize));
+        // A box that skips or interleaves elements has another size in shared memory.
+        let is_dense = call.interleave == 0 && steps.iter().all(|&step| step == 1);
+        if let Some(&element) = ELEMENT_BYTES.get(call.element_type as usize).filter(|_| is_dense) {
+            recorder.encoded(*call.map, extents, element);
+        }
+    }
 }

@@ -12,6 +12,8 @@ mod graphs;
 mod images;
 mod log;
 mod recorder;
+#[path = "../src/tensor_box.rs"]
+mod tensor_box;
 #[path = "../src/varying.rs"]
 mod varying;
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use crate::arguments::{self, Argument, POINTER, Pointer};
 use crate::cuda::{self, AttributeValue, Driver, Handle, Shape, Values};
 use crate::log::Log;
+use crate::tensor_box::{MAP_BYTES, TensorBox};
 use crate::varying::Varying;
 
 /// Where addresses lie. Other words are numbers, and need no question to the driver.
@@ -83,6 +84,8 @@ pub struct Recorder {
     varying: HashMap<[[u32; 3]; 4], Varying>,
     value_limit: usize,
     promised: Vec<Range<u64>>,
+    /// The extents and the element of each tensor map that the driver has made.
+    maps: HashMap<[u8; MAP_BYTES], (Vec<u32>, u32)>,
 }
 
 impl Recorder {
@@ -103,6 +106,7 @@ impl Recorder {
             varying,
             value_limit,
             promised,
+            maps: HashMap::new(),
         }
     }
 
@@ -193,10 +197,31 @@ impl Recorder {
         varying.blank(&mut arguments);
         varying.count(&arguments, self.value_limit);
         let numbers: Vec<_> = numbers.as_flattened().iter().map(u32::to_string).collect();
-        let line = numbers.join(" ") + "\t" + &arguments::write(&arguments);
+        let line =
+            [numbers.join(" "), arguments::write(&arguments), self.boxes(&values)].join("\t");
         if self.written.is_new(line.as_bytes()) {
             self.log.write(&["launch", &line]);
         }
+    }
+
+    pub fn encoded(&mut self, map: [u8; MAP_BYTES], extents: &[u32], element: u32) {
+        if self.maps.len() * MAP_BYTES > REMEMBERED_BYTES {
+            self.maps.clear();
+        }
+        self.maps.insert(map, (extents.to_vec(), element));
+    }
+
+    /// The boxes of the tensor maps in some arguments. A map is aligned to 64 bytes.
+    fn boxes(&self, values: &[&[u8]]) -> String {
+        let mut boxes = Vec::new();
+        for (parameter, value) in (0..).zip(values) {
+            for (at, bytes) in (0..).zip(value.windows(MAP_BYTES)).step_by(64) {
+                if let Some((extents, element)) = self.maps.get(bytes).cloned() {
+                    boxes.push(TensorBox { parameter, at, extents, element }.to_string());
+                }
+            }
+        }
+        boxes.join(" ")
     }
 
     /// Notes memory that a graph will allocate, which the driver does not know yet.

@@ -8,9 +8,10 @@ use report::{Diagnostic, Source};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::{Kernel, Launch, Recording, arguments, read_versioned};
+use crate::{Kernel, Launch, Recording, TensorBox, arguments, read_versioned};
 
-const VERSION: u32 = 1;
+/// Version 2 adds `boxes`.
+const VERSION: u32 = 2;
 /// CUDA's limit on the size of all of a kernel's parameters.
 const PARAMETER_BYTES: usize = 32_764;
 
@@ -46,6 +47,7 @@ struct StoredLaunch {
     #[serde(default)]
     cooperative: bool,
     arguments: Spanned<String>,
+    boxes: Option<Spanned<String>>,
 }
 
 impl Recording {
@@ -73,6 +75,11 @@ impl StoredKernel {
             }
             _ => Err(source.error(sizes.span(), "expected one to three sizes")),
         };
+        let boxes = |text: &Spanned<String>| {
+            let boxes: Result<Vec<TensorBox>, String> =
+                text.get_ref().split_whitespace().map(str::parse).collect();
+            boxes.map_err(|message| source.error(text.span(), message))
+        };
         let launches = self.launches.iter().map(|spanned| {
             let launch = spanned.get_ref();
             Ok(Launch {
@@ -83,6 +90,7 @@ impl StoredKernel {
                 cooperative: launch.cooperative,
                 arguments: arguments::read(launch.arguments.get_ref(), &parameters)
                     .map_err(|message| source.error(launch.arguments.span(), message))?,
+                boxes: launch.boxes.as_ref().map(boxes).transpose()?.unwrap_or_default(),
                 span: spanned.span(),
             })
         });
@@ -101,7 +109,10 @@ impl StoredKernel {
 impl fmt::Display for Recording {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "# Kernel launches, written by `warpcheck record` for `warpcheck verify`.")?;
-        writeln!(f, "version = {VERSION}")?;
+        // A file that needs nothing new stays readable for earlier releases.
+        let mut launches = self.kernels.iter().flat_map(|kernel| &kernel.launches);
+        let is_plain = launches.all(|launch| launch.boxes.is_empty());
+        writeln!(f, "version = {}", if is_plain { 1 } else { VERSION })?;
         for kernel in &self.kernels {
             let name = kernel.name();
             writeln!(f)?;
@@ -140,6 +151,10 @@ impl fmt::Display for Launch {
         }
         if self.cooperative {
             write!(f, ", cooperative = true")?;
+        }
+        if !self.boxes.is_empty() {
+            let boxes: Vec<String> = self.boxes.iter().map(TensorBox::to_string).collect();
+            write!(f, ", boxes = \"{}\"", boxes.join(" "))?;
         }
         write!(f, ", arguments = \"{}\" }}", arguments::write(&self.arguments))
     }

@@ -11,6 +11,7 @@ mod merge;
 mod recording;
 mod save;
 mod session;
+mod tensor_box;
 mod varying;
 mod versioned;
 
@@ -18,4 +19,5 @@ pub use arguments::{Argument, Pointer};
 pub use logs::Captured;
 pub use recording::{Kernel, Launch, Recording};
 pub use session::Session;
+pub use tensor_box::{ELEMENT_BYTES, MAP_BYTES, TensorBox};
 pub use versioned::read_versioned;

@@ -66,7 +66,7 @@ impl Log {
                 };
                 self.kernels.push((kernel, (!image.is_empty()).then(|| image.to_owned())));
             }
-            ["launch", shape, values] => {
+            ["launch", shape, values, boxes] => {
                 let shape = numbers::<u32>(shape)?;
                 let &[[kernel, shared, cooperative], grid, block, cluster] = shape.as_chunks().0
                 else {
@@ -80,6 +80,7 @@ impl Log {
                     shared,
                     cooperative: cooperative != 0,
                     arguments: arguments::read(values, &kernel.parameters).ok()?,
+                    boxes: numbers(boxes)?,
                     span: 0..0,
                 });
             }

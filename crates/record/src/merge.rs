@@ -35,7 +35,14 @@ impl Recording {
 }
 
 fn sizes(launch: &Launch) -> impl Ord + use<> {
-    (launch.block, launch.grid, launch.cluster, launch.shared, launch.cooperative)
+    (
+        launch.block,
+        launch.grid,
+        launch.cluster,
+        launch.shared,
+        launch.cooperative,
+        launch.boxes.clone(),
+    )
 }
 
 /// Numbers sort by their most significant byte.

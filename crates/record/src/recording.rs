@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use report::Span;
 
-use crate::Argument;
+use crate::{Argument, TensorBox};
 
 /// The distinct launches of a program's kernels.
 #[derive(Clone, Debug, Default)]
@@ -48,6 +48,8 @@ pub struct Launch {
     pub cooperative: bool,
     /// One for each parameter.
     pub arguments: Vec<Argument>,
+    /// The boxes of the tensor maps in the arguments.
+    pub boxes: Vec<TensorBox>,
     /// Where it stands in the file.
     pub span: Span,
 }

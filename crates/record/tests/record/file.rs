@@ -27,7 +27,7 @@ fn version_1_opens_whole() {
 #[test]
 fn a_mistake_names_its_line() {
     for (right, wrong, line, message) in [
-        ("version = 1", "version = 2\nnovel = 1", 2, "only version 1"),
+        ("version = 1", "version = 3\nnovel = 1", 2, "only versions 1 to 2"),
         ("shared = 512", "shard = 512", 11, "unknown field `shard`"),
         ("grid = [1]", "grid = [0]", 20, "nonzero"),
         ("grid = [1]", "grid = [1, 1, 1, 1]", 20, "one to three"),

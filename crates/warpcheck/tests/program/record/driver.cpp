@@ -143,6 +143,16 @@ static void launch_across_a_reset() {
     launch_shift(32);
 }
 
+static void launch_with_a_map() {
+    struct { int n; CUtensorMap map; } fields{7};
+    cuuint32_t box[] = {64, 8}, steps[] = {1, 1};
+    fields.map.opaque[1] = 5;
+    CALL(cuTensorMapEncodeTiled, &fields.map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 2, memory[0], nullptr, nullptr, box, steps)
+    CUfunc_st mapped{"mapped", {0}, {sizeof fields}};
+    void *argument = &fields;
+    CALL(cuLaunchKernel, &mapped, 1, 1, 1, 1, 1, 1, 0, nullptr, &argument)
+}
+
 // Each argument is one step.
 extern "C" int play(int count, char **steps) {
     ((int (*)())dlsym(dlopen(getenv("CUDA_INJECTION64_PATH"), RTLD_NOW), "InitializeInjection"))();
@@ -154,6 +164,7 @@ extern "C" int play(int count, char **steps) {
         if (step == "counting") for (values.n = 0; values.n < 100; values.n++) launch_shift(32);
         if (step == "load") launch_loaded(steps[++i]);
         if (step == "reset") launch_across_a_reset();
+        if (step == "map") launch_with_a_map();
         if (step == "crash") raise(SIGKILL);
     }
     return 0;

@@ -135,3 +135,12 @@ fn a_run_with_nothing_to_record_keeps_the_old_file_and_says_why() {
         assert_eq!(recorded(folder.path()), before);
     }
 }
+
+#[test]
+fn a_tensor_map_in_an_argument_has_its_box() {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(record(folder.path(), &[], "play map").status.success());
+    assert!(record(folder.path(), &["--append"], "play apart").status.success());
+    let file = recorded(folder.path());
+    assert!(file.contains("version = 2") && file.contains("=64x8:2\""), "{file}");
+}
