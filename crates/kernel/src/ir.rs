@@ -78,6 +78,8 @@ pub struct Kernel {
     pub handed_over: Vec<RegionId>,
     /// The thread and block coordinates that the code reads.
     pub asked: Vec<Special>,
+    /// The allocations that arrays from outside are known to lie in.
+    pub allocations: Vec<Allocation>,
     /// All instructions.
     pub insts: Vec<Inst>,
     /// All blocks.
@@ -147,6 +149,28 @@ pub struct Region {
     pub ty: Arc<Type>,
     /// The initialiser of a module variable; the rest is zero.
     pub initial: Option<Arc<[u8]>>,
+}
+
+/// A number of bytes that a launch gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Length {
+    /// This many.
+    Constant(i64),
+    /// The value of this parameter, which has 64 bits and a sign.
+    Parameter(u16),
+}
+
+/// The bytes around a region's address that its accesses must stay within.
+#[derive(Clone, Debug)]
+pub struct Allocation {
+    /// The region's origin.
+    pub origin: Origin,
+    /// The bytes before its address.
+    pub before: Length,
+    /// The bytes from its address on.
+    pub after: Length,
+    /// The places of the accesses that are not held to it.
+    pub exempt: Vec<crate::Place>,
 }
 
 /// How a kernel comes by a region's address.

@@ -101,6 +101,17 @@ impl Places {
         self.frames[place.index()].caller
     }
 
+    /// The calls in the user's own code that lead to where a place is [shown](Places::locate),
+    /// innermost first.
+    pub fn callers(&self, place: Place) -> Vec<Location> {
+        let outer =
+            |&place: &Place| Some(self.caller(place)).filter(|&own| own != Place::default());
+        let mut all: Vec<Location> =
+            std::iter::successors(Some(place), outer).map(|own| self.locate(own)).collect();
+        all.dedup_by(|a, b| (&a.file, a.line) == (&b.file, b.line));
+        all.split_off(1)
+    }
+
     /// The innermost position in the user's own code: a call, where the place is in a library.
     pub fn locate(&self, mut place: Place) -> Location {
         while self.in_library(place) && self.frames[place.index()].caller != Place::default() {

@@ -262,6 +262,13 @@ impl Kernel {
         self.slice(branches.chain(operands))
     }
 
+    /// The allocation that an access to a region must stay within, if the launch gives one.
+    pub fn allocation(&self, access: Value, region: RegionId) -> Option<&crate::Allocation> {
+        let found =
+            self.allocations.iter().find(|allocation| allocation.origin == self[region].origin);
+        found.filter(|allocation| !allocation.exempt.contains(&self[access].place))
+    }
+
     /// The numbers and pointers in all parameters, structs taken apart.
     pub fn fields(&self) -> Vec<Field> {
         let mut fields = Vec::new();

@@ -61,7 +61,14 @@ struct Stored {
 }
 
 fn function(kernel: &KernelReport) -> String {
-    crate::rule::without_build(verify::split_name(&kernel.name).0)
+    host::without_build(verify::split_name(&kernel.name).0)
+}
+
+/// An array's name as findings have it. Format 1 has some mangled, and has base classes in them.
+fn source_name(old: &str) -> String {
+    let plain = host::stable_name(old);
+    let parts = plain.rsplit("::").next().unwrap_or(&plain).split('.');
+    parts.filter(|part| !part.starts_with("__b_")).collect::<Vec<_>>().join(".")
 }
 
 /// Whether a finding is a reason why its kernel does not hold.
@@ -98,7 +105,12 @@ impl Baseline {
     /// Reads one of any released version.
     pub fn read(path: &Path) -> Result<Baseline, Diagnostic> {
         let stored: Stored = record::read_versioned(&Source::read(path)?, VERSION, "baselines")?;
-        Ok(Baseline { entries: stored.accepted, ..Baseline::empty(path) })
+        let mut entries = stored.accepted;
+        for entry in entries.iter_mut().filter(|entry| entry.file.is_none()) {
+            entry.function = host::without_build(&entry.function);
+            entry.array = entry.array.as_deref().map(source_name);
+        }
+        Ok(Baseline { entries, ..Baseline::empty(path) })
     }
 
     /// How many entries are from format 1, and so may hide new findings.
@@ -135,7 +147,11 @@ impl Baseline {
         for (at, own) in
             kernel.findings.iter().enumerate().filter(|own| counts(own.1, kernel.verdict))
         {
-            let places = own.locations.iter().map(|site| &site.location);
+            // A helper's line is many accesses, which the kernel's own line tells apart.
+            let places = own
+                .locations
+                .iter()
+                .flat_map(|site| [&site.location].into_iter().chain(site.callers.last()));
             let mut places: Vec<_> =
                 places.map(|own| Location { column: 0, ..own.clone() }).collect();
             places.sort();

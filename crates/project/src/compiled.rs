@@ -1,9 +1,8 @@
 //! Compiles a file, unless the cache has what that would give.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use kernel::compile::{Compiler, HostLaunch, Language, TEMPORARY, Unit};
+use kernel::compile::{Compiler, Language, TEMPORARY, Unit};
 use kernel::{Entry, Program};
 use report::{Diagnostic, Source};
 use serde::{Deserialize, Serialize};
@@ -12,12 +11,13 @@ use crate::cache::{self, Cache, Key};
 use crate::headers::{self, Headers};
 
 /// What is known of a compiled file without reading its PTX.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Listing {
     pub architecture: String,
     /// Each kernel's name and symbol.
     kernels: Vec<(String, String)>,
-    pub launches: HashMap<String, Vec<HostLaunch>>,
+    /// The functions of its host code that other files can call to launch a kernel.
+    pub launchers: Vec<String>,
     /// The files that the compilers read.
     files: Vec<PathBuf>,
     /// Stands for those files, the flags and the compilers, and names the PTX in the cache.
@@ -37,6 +37,13 @@ impl Listing {
     }
 }
 
+/// Which of a file's code is compiled.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Half {
+    Device,
+    Host,
+}
+
 /// One file on its way through the compiler or the cache.
 pub struct Compilation<'c> {
     unit: &'c Unit,
@@ -50,11 +57,15 @@ pub struct Compilation<'c> {
 impl<'c> Compilation<'c> {
     pub fn new(
         unit: &'c Unit,
+        half: Half,
         cache: Option<(&'c Cache, &'c Headers)>,
     ) -> Result<Self, Diagnostic> {
-        let cache = cache.filter(|_| unit.compiler.language == Some(Language::Cuda));
+        let cache = cache
+            .filter(|_| matches!(unit.compiler.language, Some(Language::Cuda | Language::Host)));
         let recipe = unit.compiler.recipe(&unit.file)?;
-        let key = cache::key(&(cache.map(|own| &own.0.compilers), recipe.description));
+        // Host code is rewritten by this program on its way to PTX.
+        let rewriter = cache.filter(|_| half == Half::Host).map(|own| &own.0.provers);
+        let key = cache::key(&(cache.map(|own| &own.0.compilers), rewriter, recipe.description));
         Ok(Compilation {
             unit,
             cache,
@@ -77,41 +88,39 @@ impl<'c> Compilation<'c> {
         (self.key(&listing.files, false) == listing.key).then_some(listing)
     }
 
+    /// What was compiled for a listing.
+    pub fn recall_output(&self, listing: &Listing) -> Option<Vec<u8>> {
+        self.cache?.0.bytes(listing.key.as_ref()?)
+    }
+
     pub fn recall_ptx(&self, listing: &Listing) -> Option<Source> {
-        let text = String::from_utf8(self.cache?.0.bytes(listing.key.as_ref()?)?).ok()?;
+        let text = String::from_utf8(self.recall_output(listing)?).ok()?;
         Some(Source::new(format!("{} as PTX", self.unit.file.display()), text))
     }
 
-    /// The PTX, and a listing that has yet to describe it.
-    pub fn compile(&self, reads_host: bool) -> Result<(Source, Listing), Diagnostic> {
+    /// Runs a compiler. Returns its output, and a listing that has yet to describe that.
+    pub fn compile<T>(
+        &self,
+        run: impl FnOnce(&Compiler, &Path) -> Result<T, Diagnostic>,
+    ) -> Result<(T, Listing), Diagnostic> {
         let Unit { file, compiler } = self.unit;
         let scratch = self.cache.and_then(|_| tempfile::tempdir().ok());
-        let lists = ["device.d", "host.d"].map(|name| Some(scratch.as_ref()?.path().join(name)));
-        let [device, host] = lists.each_ref().map(|list| listing_into(compiler, list.as_deref()));
-        let reads_host =
-            (reads_host || self.cache.is_some()) && compiler.language(file)? == Language::Cuda;
-        let (ptx, launches) =
-            rayon::join(|| device.ptx(file), || reads_host.then(|| host.host_launches(file)));
-        let (ptx, launches) = (ptx?, launches.unwrap_or_default());
-        let read = |list: &Option<PathBuf>| std::fs::read_to_string(list.as_ref()?).ok();
-        let [device, host] = lists.each_ref().map(read);
-        let whole = device.is_some() && (host.is_some() || launches.is_empty());
-        let named = device.iter().chain(&host).flat_map(|rules| headers::listed(rules));
+        let list = scratch.as_ref().map(|folder| folder.path().join("files.d"));
+        let output = run(&listing_into(compiler, list.as_deref()), file)?;
+        let rules = list.and_then(|list| std::fs::read_to_string(list).ok());
+        let named = rules.iter().flat_map(|rules| headers::listed(rules));
         let lasting = named.filter(|path| !path.to_string_lossy().contains(TEMPORARY));
         let mut files: Vec<PathBuf> =
             lasting.map(|path| self.folder.join(path)).chain([file.clone()]).collect();
         files.sort();
         files.dedup();
-        let key = self.key(&files, true).filter(|_| whole);
-        Ok((
-            ptx,
-            Listing { architecture: String::new(), kernels: Vec::new(), launches, files, key },
-        ))
+        let key = rules.and_then(|_| self.key(&files, true));
+        Ok((output, Listing { files, key, ..Listing::default() }))
     }
 
-    pub fn remember(&self, ptx: &Source, listing: &Listing) {
+    pub fn remember(&self, output: &[u8], listing: &Listing) {
         if let Some(((cache, _), key)) = self.cache.zip(listing.key.as_ref()) {
-            cache.put_bytes(key, ptx.text().as_bytes());
+            cache.put_bytes(key, output);
             cache.put(&self.recipe, listing);
         }
     }

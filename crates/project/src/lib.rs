@@ -6,6 +6,7 @@ mod cache;
 mod compiled;
 mod config;
 mod headers;
+mod hosts;
 mod plan;
 mod recordings;
 mod rule;

@@ -1,5 +1,6 @@
 //! From rules and recordings to the launches that one kernel is verified for.
 
+use host::Description;
 use report::Diagnostic;
 use serde::{Deserialize, Serialize};
 use verify::{Fit, Instance, Options, Sizes};
@@ -13,6 +14,8 @@ type Result<T> = std::result::Result<T, Diagnostic>;
 /// One launch to verify.
 pub struct Launch {
     pub options: Options,
+    /// What a recording says of it.
+    pub recorded: Option<Description>,
     /// The line that gave it.
     pub place: Option<String>,
     /// What went into its assumptions.
@@ -66,12 +69,11 @@ impl Planner<'_> {
             recorded.check_signature(self.instance)?;
             for own in &recorded.kernel.launches {
                 let mut launch = self.launch(&layers, false)?;
-                launch.options.block = Some(own.block.map(Some));
-                launch.options.grid = Some(own.grid.map(Some));
-                launch.options.shared_bytes = Some(own.shared.into());
-                launch.options.cluster = own.cluster.or(Some([1; 3]));
-                launch.options.recorded = own.arguments.clone();
-                launches.push(Launch { place: Some(recorded.place(own)), ..launch });
+                let Options { block, grid, cluster, .. } = &mut launch.options;
+                (*block, *grid, *cluster) = (None, None, None);
+                let place = recorded.place(own);
+                let description = Description::recorded(own, place.clone());
+                launches.push(Launch { place: Some(place), recorded: Some(description), ..launch });
             }
         }
         Ok(launches)
@@ -117,7 +119,8 @@ impl Planner<'_> {
     /// Later layers win. Without `sized`, only their assumptions and aliases count.
     fn launch(&mut self, layers: &[&Settings], sized: bool) -> Result<Launch> {
         let place = layers.iter().rev().find_map(|layer| layer.place.clone());
-        let mut launch = Launch { options: self.base.clone(), place, items: Vec::new() };
+        let mut launch =
+            Launch { options: self.base.clone(), recorded: None, place, items: Vec::new() };
         // A number that is given for other kernels' parameter may be used in expressions.
         for argument in layers.iter().rev().flat_map(|layer| layer.arguments.iter().rev()) {
             let plain = argument.names.iter().filter(|name| !name.is_glob() && name.span.is_some());

@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use host::{stable_name, without_build};
 use kernel::Entry;
 use record::Recording;
 use report::{Diagnostic, Severity, Source};
 use verify::Instance;
-
-use crate::rule::without_build;
 
 /// The recordings that a run uses.
 #[derive(Debug, Default)]
@@ -33,13 +32,6 @@ pub(crate) struct Recorded<'r> {
     /// Whether it has the kernel's parameter types, and not only its name.
     pub same_types: bool,
     source: &'r Source,
-}
-
-/// A symbol as its source spells it. Those of one file's own functions differ in each build.
-fn spelling(symbol: &str) -> String {
-    let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
-    let spelt = parsed.and_then(|parsed| parsed.demangle(&Default::default()).ok());
-    without_build(&spelt.unwrap_or_else(|| symbol.to_owned()))
 }
 
 impl Recordings {
@@ -88,7 +80,7 @@ impl Recordings {
                 || Recorded {
                     number,
                     kernel,
-                    same_types: spelling(&kernel.symbol) == spelling(&entry.symbol),
+                    same_types: stable_name(&kernel.symbol) == stable_name(&entry.symbol),
                     source: &self.sources[*source],
                 },
             )
@@ -107,8 +99,8 @@ impl Recordings {
             match met.get(&number) {
                 Some(Some(symbol)) => errors.push(
                     another_signature(&self.sources[*source], kernel.span.clone(), kernel)
-                        .note(format!("it was `{}`", spelling(&kernel.symbol)))
-                        .note(format!("it is now `{}`", spelling(symbol))),
+                        .note(format!("it was `{}`", stable_name(&kernel.symbol)))
+                        .note(format!("it is now `{}`", stable_name(symbol))),
                 ),
                 Some(None) => {}
                 None => absent.push(verify::split_name(&kernel.name()).0.to_owned()),

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use glob::Pattern;
+use host::without_build;
 use kernel::Entry;
 use report::Span;
 use serde::{Deserialize, Serialize};
@@ -54,12 +55,6 @@ pub struct Rule {
     pub settings: Settings,
     /// Separate launches, each on top of the settings.
     pub launches: Vec<Settings>,
-}
-
-/// A kernel's name without the namespaces that differ in each build.
-pub fn without_build(name: &str) -> String {
-    let before = |part: &str| part[..part.find("_INTERNAL_").unwrap_or(part.len())].to_owned();
-    name.split_inclusive("::").map(before).collect()
 }
 
 /// A kernel's name as people write it: also without the casts in `scan<(unsigned long)128>`.

@@ -1,22 +1,25 @@
 //! Verifies many files in parallel, and reports them in order.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
-use kernel::compile::{HostLaunch, Language, Unit};
+use host::{Launches, Reading, without_build};
+use kernel::compile::{Compiler, Language, Unit};
 use kernel::{Entry, Program};
 use rayon::prelude::*;
-use report::{Diagnostic, Verdict};
+use report::{Diagnostic, Source, Verdict};
 use serde::{Deserialize, Serialize};
 use verify::{FileReport, Instance, KernelReport, Options};
 
 use crate::cache::{self, Cache, Key};
-use crate::compiled::{Compilation, Listing};
+use crate::compiled::{Compilation, Half, Listing};
 use crate::headers::Headers;
+use crate::hosts::Hosts;
 use crate::plan::{Launch, Planner, Usage};
 use crate::recordings::Recorded;
-use crate::rule::{Argument, Item, Rule, Settings, Spellings, without_build};
+use crate::rule::{Argument, Item, Rule, Settings, Spellings};
 use crate::{Config, Recordings, variants};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
@@ -28,6 +31,8 @@ type Foreign<'r> = &'r (dyn Fn(&Unit) -> Option<Result<FileReport>> + Sync);
 pub struct Run<'r> {
     /// The files.
     pub units: Vec<Unit>,
+    /// The C and C++ files that may call their host code.
+    pub callers: Vec<Unit>,
     /// Whether they come from a compilation database. Then a file needs no kernel, and the
     /// assumptions in `options` need to apply only somewhere.
     pub project: bool,
@@ -93,6 +98,8 @@ struct Outcome {
 /// How far one compilation has come.
 #[derive(Default)]
 struct Progress {
+    /// The position of its unit in the run.
+    number: usize,
     compiled: bool,
     reused: usize,
 }
@@ -115,6 +122,8 @@ struct Session<'s> {
     cache: Option<Cache>,
     headers: Headers,
     ledger: Mutex<Ledger>,
+    /// What the host code says of each of the run's units, once that is known.
+    hosts: OnceLock<Vec<Reading>>,
 }
 
 /// One kernel of a file, with all that was said about it.
@@ -122,7 +131,7 @@ struct Task<'t> {
     entry: Entry,
     rules: Vec<&'t Rule>,
     recorded: Vec<Recorded<'t>>,
-    host: &'t [HostLaunch],
+    host: Launches,
     /// Stands for the kernel and for what proves it.
     key: Option<Key>,
 }
@@ -154,12 +163,24 @@ impl Run<'_> {
             cache,
             headers: Headers::new(),
             ledger: Mutex::default(),
+            hosts: OnceLock::new(),
         };
+        let variants: Vec<Vec<Unit>> = self
+            .units
+            .par_iter()
+            .map(|unit| variants::of(unit).unwrap_or_else(|_| vec![unit.clone()]))
+            .collect();
+        let numbered: Vec<(usize, &Vec<Unit>)> = variants.iter().enumerate().collect();
         let (sender, results) = std::sync::mpsc::channel();
         std::thread::scope(|scope| {
-            let session = &session;
+            let (session, numbered) = (&session, &numbered);
             scope.spawn(move || {
-                let files = session.run.units.chunk_by(|a, b| a.file == b.file).enumerate();
+                session
+                    .hosts
+                    .set(session.read_hosts(numbered.iter().map(|own| &own.1[0]).collect()))
+            });
+            scope.spawn(move || {
+                let files = numbered.chunk_by(|a, b| a.1[0].file == b.1[0].file).enumerate();
                 files
                     .par_bridge()
                     .for_each(|(at, units)| _ = sender.send((at, session.check(units))));
@@ -200,11 +221,28 @@ impl Session<'_> {
         self.ledger.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 
-    /// All compilations of one file.
-    fn check(&self, units: &[Unit]) -> Vec<Checked> {
-        let with_variants = |unit: &Unit| {
-            let units = variants::of(unit).unwrap_or_else(|_| vec![unit.clone()]);
-            let mut checked = units.par_iter().map(|unit| self.check_unit(unit)).collect();
+    /// Reads all host code. It has threads of its own, since those that verify wait for it.
+    fn read_hosts(&self, units: Vec<&Unit>) -> Vec<Reading> {
+        let cache = self.cache.as_ref().map(|cache| (cache, &self.headers));
+        let hosts = Hosts {
+            units: &units,
+            callers: &self.run.callers,
+            closed: !self.run.partial,
+            interest: self.base.interest_in_host(),
+            cache,
+        };
+        let pool = rayon::ThreadPoolBuilder::new().build().ok();
+        let read = pool
+            .and_then(|pool| catch_unwind(AssertUnwindSafe(|| pool.install(|| hosts.read()))).ok());
+        read.unwrap_or_else(|| {
+            vec![Reading::failed(&Diagnostic::error("Warpcheck failed")); units.len()]
+        })
+    }
+
+    /// All compilations of one file: the number of each of its units, with that unit's variants.
+    fn check(&self, units: &[(usize, &Vec<Unit>)]) -> Vec<Checked> {
+        let with_variants = |&(number, units): &(usize, &Vec<Unit>)| {
+            let mut checked = units.par_iter().map(|unit| self.check_unit(unit, number)).collect();
             variants::drop_repeats(&mut checked);
             checked
         };
@@ -214,9 +252,10 @@ impl Session<'_> {
         all
     }
 
-    fn check_unit(&self, unit: &Unit) -> Checked {
+    fn check_unit(&self, unit: &Unit, number: usize) -> Checked {
         let file = if self.run.project { crate::short(&unit.file) } else { &unit.file };
-        let (foreign, mut progress) = ((self.run.foreign)(unit), Progress::default());
+        let (foreign, mut progress) =
+            ((self.run.foreign)(unit), Progress { number, ..Progress::default() });
         self.ledger().partial |= foreign.is_some();
         let result = foreign.unwrap_or_else(|| self.report(unit, file, &mut progress));
         Checked {
@@ -260,39 +299,57 @@ impl Session<'_> {
         name: &str,
         progress: &mut Progress,
     ) -> Result<(String, Vec<Outcome>)> {
-        let compilation =
-            Compilation::new(unit, self.cache.as_ref().map(|cache| (cache, &self.headers)))?;
+        let compilation = Compilation::new(
+            unit,
+            Half::Device,
+            self.cache.as_ref().map(|cache| (cache, &self.headers)),
+        )?;
         let recalled = compilation.recall();
         progress.compiled = recalled.is_some();
         if let Some(listing) = &recalled {
-            let outcomes = self.tasks(unit, listing).iter().map(|task| self.recall(task)).collect();
+            let outcomes = self
+                .tasks(unit, listing, progress.number)
+                .iter()
+                .map(|task| self.recall(task))
+                .collect();
             if let Some(outcomes) = outcomes {
                 return Ok((listing.architecture.clone(), outcomes));
             }
         }
         let recalled =
             recalled.and_then(|listing| Some((compilation.recall_ptx(&listing)?, listing)));
-        let (fresh, reads_host) =
-            (recalled.is_none(), self.base.block.is_none() || self.base.grid.is_none());
-        let (ptx, mut listing) = recalled.map_or_else(|| compilation.compile(reads_host), Ok)?;
+        let fresh = recalled.is_none();
+        let (ptx, mut listing) = recalled.map_or_else(|| compilation.compile(Compiler::ptx), Ok)?;
         let program = Program::new(&ptx)?;
-        if !self.run.project {
+        // Beside other files, one with no kernel and no template of one is there for its host code.
+        let is_caller = || {
+            self.run.units.len() > 1
+                && Source::read(&unit.file).is_ok_and(|source| {
+                    !["__global__", "template"].iter().all(|word| source.text().contains(word))
+                })
+                && program.entries(name, None).is_err()
+        };
+        if !self.run.project && !is_caller() {
             program.entries(name, self.run.options.kernel.as_deref())?;
         }
         progress.compiled = true;
         if fresh {
             listing.describe(&program);
-            compilation.remember(&ptx, &listing);
+            compilation.remember(ptx.text().as_bytes(), &listing);
         }
         let outcome = |task: &Task<'_>| {
             self.recall(task).map_or_else(|| self.prove(unit, &program, task), Ok)
         };
-        let outcomes: Vec<_> =
-            self.tasks(unit, &listing).par_iter().with_max_len(1).map(outcome).collect();
+        let outcomes: Vec<_> = self
+            .tasks(unit, &listing, progress.number)
+            .par_iter()
+            .with_max_len(1)
+            .map(outcome)
+            .collect();
         Ok((listing.architecture.clone(), outcomes.into_iter().collect::<Result<_>>()?))
     }
 
-    fn tasks<'t>(&'t self, unit: &Unit, listing: &'t Listing) -> Vec<Task<'t>> {
+    fn tasks<'t>(&'t self, unit: &Unit, listing: &'t Listing, number: usize) -> Vec<Task<'t>> {
         let covering: Vec<&Rule> =
             self.run.config.rules.iter().filter(|rule| rule.covers(&unit.file)).collect();
         self.ledger().applied.extend(covering.iter().filter_map(|rule| rule.files.clone()));
@@ -311,10 +368,10 @@ impl Session<'_> {
                 *met = met.take().filter(|_| !own.same_types);
             }
             recorded.retain(|own| own.same_types);
-            let host = listing.launches.get(&entry.name).map_or(&[][..], Vec::as_slice);
+            let host = self.hosts.wait()[number].of(&entry);
             let sources = self.cache.as_ref().zip(listing.key.as_ref());
-            let key =
-                sources.map(|(cache, key)| cache::key(&(&cache.provers, key, &entry.symbol, host)));
+            let key = sources
+                .map(|(cache, key)| cache::key(&(&cache.provers, key, &entry.symbol, &host)));
             Task { entry, rules, recorded, host, key }
         };
         let wanted = self.run.options.kernel.as_deref();
@@ -348,10 +405,10 @@ impl Session<'_> {
             let key = self.cache.as_ref().and_then(|cache| {
                 let own = cache::key_of(|out| instance.describe(out));
                 let own = own.zip(Some(without_build(&task.entry.name)));
-                own.map(|own| cache::key(&(&cache.provers, own, task.host))).or(task.key.clone())
+                own.map(|own| cache::key(&(&cache.provers, own))).or(task.key.clone())
             });
             for launch in &launches {
-                self.prove_launch(instance, task.host, key.as_ref(), launch, &mut outcome)?;
+                self.prove_launch(instance, &task.host, key.as_ref(), launch, &mut outcome)?;
             }
             if instance.is_emptied() && unit.compiler.selects_by_architecture(&unit.file) {
                 outcome.reports.iter_mut().for_each(KernelReport::mark_empty);
@@ -362,10 +419,16 @@ impl Session<'_> {
             }
             Ok(outcome)
         };
-        let outcome = Instance::with(program, &task.entry, work).unwrap_or_else(|failure| {
-            self.ledger().partial = true;
-            Ok(Outcome { reports: vec![*failure], proved: 1, fleeting: true, ..Outcome::default() })
-        })?;
+        let outcome =
+            Instance::with(program, &task.entry, &task.host, work).unwrap_or_else(|failure| {
+                self.ledger().partial = true;
+                Ok(Outcome {
+                    reports: vec![*failure],
+                    proved: 1,
+                    fleeting: true,
+                    ..Outcome::default()
+                })
+            })?;
         if let Some((cache, key)) =
             self.cache.as_ref().zip(self.outcome_key(task)).filter(|_| !outcome.fleeting)
         {
@@ -379,25 +442,37 @@ impl Session<'_> {
     fn prove_launch(
         &self,
         instance: &Instance,
-        host: &[HostLaunch],
+        host: &Launches,
         key: Option<&Key>,
         launch: &Launch,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        let entry = self.cache.as_ref().zip(key.map(|key| cache::key(&(key, &launch.options))));
+        let described = launch
+            .recorded
+            .clone()
+            .map_or_else(|| instance.launches(host, &launch.options), |own| vec![own]);
+        let entry =
+            self.cache.as_ref().zip(key.map(|key| cache::key(&(key, &launch.options, &described))));
         let mut reports =
             entry.as_ref().and_then(|(cache, key)| cache.get::<Vec<KernelReport>>(key));
         if reports.is_none() {
-            let proved = instance
-                .verify(&launch.options, host)
-                .map_err(|error| self.blame(error, launch))?;
+            let proved = match &launch.recorded {
+                Some(recorded) => {
+                    instance.verify_launch(&launch.options, recorded).map(|own| vec![own])
+                }
+                None => instance.verify(&launch.options, &described),
+            };
+            let proved = proved.map_err(|error| self.blame(error, launch))?;
             let broken = proved.iter().any(|report| report.is_fleeting);
             entry.iter().filter(|_| !broken).for_each(|(cache, key)| cache.put(key, &proved));
             (outcome.proved, outcome.fleeting) =
                 (outcome.proved + proved.len(), outcome.fleeting || broken);
             reports = Some(proved);
         }
-        let placed = |report| KernelReport { launch: launch.place.clone(), ..report };
+        let placed = |report: KernelReport| KernelReport {
+            launch: report.launch.or(launch.place.clone()),
+            ..report
+        };
         outcome.reports.extend(reports.into_iter().flatten().map(placed));
         Ok(())
     }
@@ -455,6 +530,9 @@ impl Session<'_> {
                 (ledger.kernels == 0)
                     .then(|| Diagnostic::error(format!("the project has no kernel{named}"))),
             );
+        }
+        if !*project && !ledger.partial && ledger.kernels == 0 {
+            errors.push(Diagnostic::error("none of these files has a kernel"));
         }
         Conclusion { errors, note: note.filter(|_| !partial) }
     }

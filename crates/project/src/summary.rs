@@ -29,6 +29,9 @@ fn cause(kernel: &KernelReport) -> String {
     match of(FindingKind::Unsupported).or(of(FindingKind::Limit)) {
         _ if kernel.verdict != Verdict::Unknown => String::new(),
         _ if kernel.holds_if.is_some() => "holds if a condition does; see --suggest".to_owned(),
+        _ if kernel.findings.iter().any(|own| own.caveat.is_some()) => {
+            "a fault needs a launch that the host code may not make".to_owned()
+        }
         _ if kernel.is_stub => TRAPS.to_owned(),
         Some(finding) => finding.message.clone(),
         None => match suspect.map(|finding| finding.kind) {
@@ -45,6 +48,26 @@ impl Summary {
     /// One that has counted only the entries of a database that are not CUDA.
     pub fn new(others: usize) -> Summary {
         Summary { others, ..Summary::default() }
+    }
+
+    /// The totals, in one line, if there is more than one check to count.
+    pub fn totals(&self) -> Option<String> {
+        let verdicts: Vec<Verdict> =
+            self.templates.values().flatten().map(|check| check.0).collect();
+        let count = |verdict| verdicts.iter().filter(|&&own| own == verdict).count();
+        let [holds, violated, unknown] =
+            [Verdict::Holds, Verdict::Violated, Verdict::Unknown].map(count);
+        let failed = if self.failed > 0 {
+            format!("; files that could not be checked: {}", self.failed)
+        } else {
+            String::new()
+        };
+        (verdicts.len() + self.failed > 1).then(|| {
+            format!(
+                "{} checks: {holds} hold, {violated} violated, {unknown} unknown{failed}",
+                verdicts.len()
+            )
+        })
     }
 
     /// Counts one file.

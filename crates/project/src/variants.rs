@@ -21,7 +21,7 @@ pub fn of(unit: &Unit) -> Result<Vec<Unit>, Diagnostic> {
 
 /// Leaves out a kernel where it has no code, if it has some for another architecture.
 pub fn drop_stubs(file: &mut [Checked]) {
-    let name = |kernel: &KernelReport| crate::rule::without_build(&kernel.name);
+    let name = |kernel: &KernelReport| host::without_build(&kernel.name);
     let kernels = file.iter().flat_map(|own| &own.result).flat_map(|report| &report.kernels);
     let real: HashSet<String> = kernels.filter(|kernel| !kernel.is_stub).map(name).collect();
     for checked in file {

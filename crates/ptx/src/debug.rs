@@ -213,6 +213,36 @@ fn origin<'e>(entries: &'e Entries, entry: &'e Entry) -> &'e Entry {
     link.and_then(|id| entries.get(&id)).unwrap_or(entry)
 }
 
+/// nvcc makes a base class a member, named like `__b_4Base`. Its fields are the struct's own, unless
+/// one has a namesake there; then they go by the class's name.
+fn with_bases(mut members: Vec<Named>) -> Vec<Named> {
+    fn names<'m>(member: &'m Named, found: &mut Vec<&'m str>) {
+        match &member.ty.kind {
+            Kind::Struct(inner) if member.name.is_empty() || member.name.starts_with("__b_") => {
+                inner.iter().for_each(|own| names(own, found))
+            }
+            _ => found.push(&member.name),
+        }
+    }
+    let mut all = Vec::new();
+    members.iter().for_each(|member| names(member, &mut all));
+    let rename = |member: &Named| {
+        let (class, mut own) = (member.name.strip_prefix("__b_")?, Vec::new());
+        names(member, &mut own);
+        let is_hidden =
+            own.iter().any(|name| all.iter().filter(|other| *other == name).count() > 1);
+        Some(
+            if is_hidden { class.trim_start_matches(|c: char| c.is_ascii_digit()) } else { "" }
+                .to_owned(),
+        )
+    };
+    let renamed: Vec<Option<String>> = members.iter().map(rename).collect();
+    for (member, name) in members.iter_mut().zip(renamed) {
+        member.name = name.unwrap_or(std::mem::take(&mut member.name));
+    }
+    members
+}
+
 struct Types<'e> {
     entries: &'e Entries,
     known: FxHashMap<u64, Arc<Type>>,
@@ -266,7 +296,7 @@ impl<'e> Types<'e> {
                 let fields = children.filter_map(|field| {
                     Some(self.named(field, field.number(dw::DW_AT_data_member_location)?))
                 });
-                Kind::Struct(fields.collect())
+                Kind::Struct(with_bases(fields.collect()))
             }
             _ => return self.type_of(entry),
         };

@@ -5,6 +5,9 @@ use std::fmt;
 use kernel::interpret::Layout;
 use kernel::*;
 
+/// How a convention ends, in words.
+pub const BY_CONVENTION: &str = ", by convention";
+
 /// Something that a verdict rests on, and prints.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Assumption {
@@ -18,6 +21,12 @@ pub enum Assumption {
     AxisFits(&'static str),
     /// What the user or a recording says of the inputs, in words or in the syntax of `--assume`.
     Given(String),
+    /// That sizes from outside are positive, are small enough, or have strides that clear their rows.
+    Convention(String),
+    /// The host code in view never launches this instance of a template.
+    NeverLaunched,
+    /// A kernel's own `assert` about what it is given.
+    OwnAssertion(Location),
     /// A condition that Warpcheck guessed. A proof that rests on one is only a "holds if".
     Guessed(String),
     /// A `__requires`, or else an `__assume`.
@@ -79,6 +88,9 @@ impl Assumption {
 
     pub fn annotation(kernel: &Kernel, inst: Value) -> Assumption {
         let is_precondition = kernel[inst].op == Op::Assume(true);
+        if is_precondition && kernel.constant(kernel[inst].args[0]) == Some(0) {
+            return Assumption::OwnAssertion(kernel.places.locate(kernel[inst].place));
+        }
         Assumption::Annotation {
             is_precondition,
             location: kernel.places.locate(kernel[inst].place),
@@ -106,6 +118,11 @@ impl fmt::Display for Assumption {
             MostThreads(most) => write!(f, "a block has at most {most} threads"),
             AxisFits(axis) => write!(f, "there are fewer than 2^31 threads along {axis}"),
             Given(text) | Guessed(text) => f.write_str(text),
+            Convention(text) => write!(f, "{text}{BY_CONVENTION}"),
+            NeverLaunched => {
+                f.write_str("the program never launches this instance, as its host code shows")
+            }
+            OwnAssertion(location) => write!(f, "the `assert` at {location}"),
             Annotation { is_precondition, location } => {
                 write!(
                     f,

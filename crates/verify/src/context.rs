@@ -90,7 +90,7 @@ pub struct Context<'s, 'k> {
     /// All that one thread may do, once an engine has asked.
     pub summary: Rc<Summary>,
     /// The conditions beyond the user's, and the part of the inputs that this is about.
-    pub guesses: Vec<String>,
+    pub guesses: Vec<Assumption>,
     pub case: Vec<Case>,
     /// The sizes and the parameters, in an order that is the same in each case.
     pub splittable: Vec<Term>,
@@ -114,7 +114,11 @@ pub struct Context<'s, 'k> {
 }
 
 impl<'s, 'k> Context<'s, 'k> {
-    pub fn new(subject: Subject<'s, 'k>, guesses: &[String], case: &[Case]) -> Result<Self, Error> {
+    pub fn new(
+        subject: Subject<'s, 'k>,
+        guesses: &[Assumption],
+        case: &[Case],
+    ) -> Result<Self, Error> {
         let (kernel, options) = (subject.uniformity.kernel, subject.options);
         let mut prover = Prover::new(subject.budget.clone());
         let inputs = Inputs::new(kernel, options, &mut prover.terms);
@@ -170,9 +174,13 @@ impl<'s, 'k> Context<'s, 'k> {
             inputs.assume(formula, Assumption::Given(text.clone()), terms);
         }
         self.described = inputs.described(terms);
-        for text in &self.guesses {
-            let formula = condition::parse(text, inputs, terms)?;
-            inputs.assume(formula, Assumption::Guessed(text.clone()), terms);
+        let conventions =
+            self.subject.options.conventions.iter().cloned().map(Assumption::Convention);
+        for guess in conventions.chain(self.guesses.iter().cloned()) {
+            if let Assumption::Guessed(text) | Assumption::Convention(text) = &guess {
+                let formula = condition::parse(text, inputs, terms)?;
+                inputs.assume(formula, guess, terms);
+            }
         }
         let arguments = inputs.arguments.iter().map(|argument| argument.term);
         self.splittable = inputs.block.into_iter().chain(inputs.grid).chain(arguments).collect();

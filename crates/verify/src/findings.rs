@@ -44,7 +44,7 @@ pub struct KernelReport {
     pub findings: Vec<Finding>,
     /// The time taken, without compiling.
     pub seconds: f64,
-    /// The line of a configuration or a recording that gave the launch.
+    /// The line of host code, of a configuration or of a recording that gave the launch.
     pub launch: Option<String>,
     /// For a kernel that holds, whether it still does when an output is one of its inputs.
     pub in_place: Vec<InPlace>,
@@ -153,6 +153,10 @@ pub enum FindingKind {
     ExitedThread,
     /// A load through the read-only cache, or of a surface, follows the kernel's own write.
     StaleRead,
+    /// CUDA refuses a launch of these sizes.
+    RefusedLaunch,
+    /// Host code could not be read. A note.
+    UnreadHost,
     /// Something is not modelled.
     Unsupported,
     /// The proof was cut short.
@@ -168,6 +172,7 @@ impl FindingKind {
                 | FindingKind::SplitBarrier
                 | FindingKind::ExitedLane
                 | FindingKind::ExitedThread
+                | FindingKind::UnreadHost
         )
     }
 
@@ -207,6 +212,12 @@ pub struct Finding {
     /// Whether more time, or a smaller launch, may settle it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub exhausted: bool,
+    /// Why the launch that shows it may not be one that the program makes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caveat: Option<String>,
+    /// For a suspect, whether some input or size is not fixed that it depends on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub depends_on_inputs: bool,
     /// Whether a baseline accepts it.
     pub accepted: bool,
 }
@@ -222,6 +233,15 @@ pub struct Site {
     /// The thread that did it.
     #[serde(flatten)]
     pub thread: Option<ThreadId>,
+    /// The calls that lead to it from the kernel, innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub callers: Vec<Location>,
+}
+
+impl Site {
+    pub(crate) fn new(location: Location, label: String) -> Site {
+        Site { location, label, thread: None, callers: Vec::new() }
+    }
 }
 
 /// A launch that shows a fault.
@@ -314,6 +334,8 @@ impl Finding {
             witness: None,
             fix: None,
             litmus: None,
+            caveat: None,
+            depends_on_inputs: false,
             accepted: false,
             exhausted: false,
         }
@@ -321,7 +343,9 @@ impl Finding {
 
     /// Whether it happened, and not only because of what an index array held.
     pub(crate) fn is_real(&self) -> bool {
-        self.confirmed && self.witness.as_ref().is_none_or(|witness| witness.tables.is_empty())
+        self.confirmed
+            && self.caveat.is_none()
+            && self.witness.as_ref().is_none_or(|witness| witness.tables.is_empty())
     }
 
     pub(crate) fn exhausted(limit: Limit) -> Finding {

@@ -5,11 +5,10 @@ use std::io::Write;
 
 use std::time::{Duration, Instant};
 
-use kernel::compile::HostLaunch;
-use kernel::{Entry, Kernel, Op, Origin, Presumption, Program};
+use host::Launches;
+use kernel::{Entry, Kernel, Op, Origin, Presumption, Program, Space};
 use report::{Diagnostic, Verdict};
 
-use crate::condition;
 use crate::declaration::Declaration;
 use crate::error::Error;
 use crate::findings::{Finding, KernelReport};
@@ -18,6 +17,7 @@ use crate::magic::{self, Divider};
 use crate::options::Options;
 use crate::specialise::{self, Specialised, specialise};
 use crate::strategy::{self, in_place};
+use crate::{condition, preconditions};
 use logic::{Budget, FALSE, SECOND, TRUE, Term, Terms};
 
 /// Terms nest as deeply as a kernel's longest chain of choices.
@@ -25,7 +25,11 @@ const STACK_BYTES: usize = 512 << 20;
 
 /// A kernel, or one instance of a kernel template, ready to verify.
 pub struct Instance {
-    kernel: Kernel,
+    pub(crate) kernel: Kernel,
+    /// The symbols of its global variables that some kernel writes.
+    pub(crate) changed: Vec<String>,
+    /// Whether device code may launch it.
+    pub(crate) is_child: bool,
     declaration: Declaration,
     dividers: Vec<Divider>,
     lifting: Duration,
@@ -45,12 +49,22 @@ impl Instance {
     pub fn with<T: Send>(
         program: &Program<'_>,
         entry: &Entry,
+        host: &Launches,
         work: impl FnOnce(&Instance) -> T + Send,
     ) -> Result<T, Box<KernelReport>> {
         let lifted = || {
-            let (started, kernel) = (Instant::now(), program.lift(entry));
+            let (started, mut kernel) = (Instant::now(), program.lift(entry));
+            let changed = forget_initialisers(&mut kernel, program, host);
             let (declaration, dividers) = (Declaration::of(&kernel), magic::dividers(&kernel));
-            work(&Instance { kernel, declaration, dividers, lifting: started.elapsed() })
+            let is_child = program.may_launch(entry);
+            work(&Instance {
+                kernel,
+                changed,
+                is_child,
+                declaration,
+                dividers,
+                lifting: started.elapsed(),
+            })
         };
         let outcome = std::thread::scope(|scope| {
             let worker = std::thread::Builder::new().stack_size(STACK_BYTES);
@@ -65,7 +79,8 @@ impl Instance {
 
     /// Writes out all that a verdict can depend on but its name, and nothing of the rest of the file.
     pub fn describe(&self, out: &mut dyn Write) -> std::io::Result<()> {
-        let Instance { kernel, declaration, dividers: _, lifting: _ } = self;
+        let Instance { kernel, declaration, changed: _, is_child: _, dividers: _, lifting: _ } =
+            self;
         let used = kernel.insts.iter().map(|inst| inst.place);
         let mut pending: BTreeSet<_> = used
             .chain(kernel.blocks.iter().map(|block| block.place))
@@ -139,60 +154,53 @@ impl Instance {
         }
     }
 
-    /// Verifies it once for each launch that the host code makes, where the options leave sizes
-    /// open. Every assumption and alias must apply.
-    pub fn verify(
+    /// Verifies a form of the kernel. Its own assertions about its inputs are preconditions, unless
+    /// nothing that it can be given meets them.
+    pub(crate) fn verify_kernel(
         &self,
+        kernel: &Kernel,
         options: &Options,
-        launches: &[HostLaunch],
-    ) -> Result<Vec<KernelReport>, Error> {
+    ) -> Result<KernelReport, Error> {
         let solver =
             toolchain::Z3.find().map_err(|missing| Diagnostic::error(missing.to_string()))?;
-        let constant = |size: fn(&HostLaunch) -> Option<[u32; 3]>| {
-            launches.iter().all(|launch| size(launch).is_some_and(|sizes| !sizes.contains(&0)))
-        };
-        let (blocks, grids) = (constant(|launch| launch.block), constant(|launch| launch.grid));
-        let host =
-            |sizes: Option<[u32; 3]>, all: bool| sizes.filter(|_| all).map(|sizes| sizes.map(Some));
-        let sizes = |launch: &HostLaunch| {
-            (
-                options.block.or(host(launch.block, blocks)),
-                options.grid.or(host(launch.grid, grids)),
-            )
-        };
-        let mut sizes: Vec<_> = launches.iter().map(sizes).collect();
-        sizes.dedup();
-        sizes.extend(launches.is_empty().then_some((options.block, options.grid)));
         // The margin is for what follows the deadline: ending the solver, and freeing the terms.
         let margin = (options.timeout / 40).min(Duration::from_secs(2));
         let timeout = options.timeout.saturating_sub(self.lifting + margin);
-        let verify = |(block, grid)| {
-            let (started, budget) =
-                (Instant::now(), Budget::new(solver.clone(), timeout, options.audit));
-            let report =
-                self.with_magic(&Options { block, grid, ..self.named(options) }, &budget)?;
-            Ok(KernelReport {
-                seconds: (started.elapsed() + self.lifting).as_secs_f64(),
-                audit: budget.audit(),
-                timed_out: budget.timed_out(),
-                is_fleeting: budget.timed_out() || budget.lost_solver(),
-                ..report
-            })
+        let (started, budget) = (Instant::now(), Budget::new(solver, timeout, options.audit));
+        let options = &self.named(options);
+        let trusting = preconditions::assumed(kernel, options)
+            .map(|own| self.with_magic(&own, options, &budget));
+        let report = match trusting {
+            None | Some(Err(Error::Contradiction(_))) => {
+                self.with_magic(kernel, options, &budget)?
+            }
+            Some(result) => result?,
         };
-        sizes.into_iter().map(verify).collect()
+        Ok(KernelReport {
+            seconds: (started.elapsed() + self.lifting).as_secs_f64(),
+            audit: budget.audit(),
+            timed_out: budget.timed_out(),
+            is_fleeting: budget.timed_out() || budget.lost_solver(),
+            ..report
+        })
     }
 
     /// Numbers that only look magic are degenerate input, like a stride of zero.
-    fn with_magic(&self, options: &Options, budget: &Budget) -> Result<KernelReport, Error> {
-        let special = specialise(&self.kernel, options)?;
+    fn with_magic(
+        &self,
+        kernel: &Kernel,
+        options: &Options,
+        budget: &Budget,
+    ) -> Result<KernelReport, Error> {
+        let special = specialise(kernel, options)?;
         let open = magic::dividers(&special.kernel);
         if open.is_empty() || options.strict {
             return self.judge(special, budget);
         }
         let condition = open.iter().map(Divider::to_string).collect::<Vec<_>>().join(" && ");
         let mut trusting = options.clone();
-        trusting.assumptions.push(condition.clone());
-        let Ok(mut report) = self.judge(specialise(&self.kernel, &trusting)?, budget) else {
+        trusting.assumptions.insert(0, condition.clone());
+        let Ok(mut report) = self.judge(specialise(kernel, &trusting)?, budget) else {
             return self.judge(special, budget);
         };
         if report.verdict == Verdict::Holds {
@@ -242,6 +250,27 @@ impl KernelReport {
         self.findings.push(Finding::limit(EMPTY));
         self.is_stub = true;
     }
+}
+
+/// Forgets the initial value of each variable that the host or some kernel writes. Returns the
+/// symbols of those that some kernel does.
+fn forget_initialisers(kernel: &mut Kernel, program: &Program<'_>, host: &Launches) -> Vec<String> {
+    let mut changed = Vec::new();
+    for (region, is_written) in kernel.written().into_iter().enumerate().collect::<Vec<_>>() {
+        let region = &mut kernel.regions[region];
+        let Origin::Symbol(symbol) = &region.origin else { continue };
+        let by_host = host.may_write(symbol);
+        // A counter that a kernel resets for its own next launch is followed by the proof itself.
+        let by_others = region.space == Space::Global
+            && !is_written
+            && (by_host || region.initial.is_some())
+            && program.written_variables().contains(symbol);
+        changed.extend((is_written || by_others).then(|| symbol.clone()));
+        if by_host || by_others {
+            region.initial = None;
+        }
+    }
+    changed
 }
 
 /// Drops the calls of functions that have no body and get no pointer.

@@ -15,10 +15,13 @@ mod forall;
 mod handover;
 mod inputs;
 mod instance;
+mod launch;
+mod launches;
 mod ledger;
 mod magic;
 mod obligation;
 mod options;
+mod preconditions;
 mod proof;
 mod render;
 mod sarif;
@@ -27,7 +30,6 @@ mod specialise;
 mod strategy;
 mod summary;
 
-use std::collections::HashMap;
 use std::path::Path;
 
 pub use declaration::split_name;
@@ -36,10 +38,11 @@ pub use error::Error;
 pub use findings::{
     FileReport, Finding, FindingKind, Fix, InPlace, KernelReport, ObligationReport, Site, Witness,
 };
+use host::{Launches, Module, Reading};
 pub use instance::{Fit, Instance};
 pub use kernel::BoxShape;
 pub use kernel::compile::Compiler;
-use kernel::compile::{HostLaunch, Language};
+use kernel::compile::Language;
 use kernel::{Entry, Program};
 pub use logic::Audit;
 pub use options::{Checks, Engines, Names, Options, Sizes};
@@ -54,32 +57,39 @@ pub fn verify_file(
     options: &Options,
 ) -> Result<FileReport, Diagnostic> {
     let language = compiler.language(path)?;
-    let reads_host =
-        language == Language::Cuda && (options.block.is_none() || options.grid.is_none());
-    let (ptx, launches) =
-        rayon::join(|| compiler.ptx(path), || reads_host.then(|| compiler.host_launches(path)));
-    let report =
-        verify_module(&path.display().to_string(), &ptx?, options, &launches.unwrap_or_default())?;
+    let read = || match language == Language::Cuda
+        && options.interest_in_host().is_in(&compiler.own_text(path))
+    {
+        true => match Module::compile(compiler, path) {
+            Ok(module) => host::read(&[&module], true).remove(0),
+            Err(error) => Reading::failed(&error),
+        },
+        false => Reading::default(),
+    };
+    let (ptx, host) = rayon::join(|| compiler.ptx(path), read);
+    let report = verify_module(&path.display().to_string(), &ptx?, options, &host)?;
     Ok(FileReport { about_ptx: language == Language::Ptx, ..report })
 }
 
 /// Verifies the kernels of a PTX module, in parallel. Findings point at the lines that `.loc` names.
 pub fn verify_ptx(ptx: &Source, options: &Options) -> Result<FileReport, Diagnostic> {
-    verify_module(ptx.name(), ptx, options, &HashMap::new())
+    verify_module(ptx.name(), ptx, options, &Reading::default())
 }
 
 fn verify_module(
     file: &str,
     ptx: &Source,
     options: &Options,
-    launches: &HashMap<String, Vec<HostLaunch>>,
+    host: &Reading,
 ) -> Result<FileReport, Diagnostic> {
     let program = Program::new(ptx)?;
     let entries = program.entries(file, options.kernel.as_deref())?;
     let check = |entry: &Entry| {
-        let launches = launches.get(&entry.name).map_or(&[][..], Vec::as_slice);
-        Instance::with(&program, entry, |instance| check_kernel(instance, options, launches))
-            .unwrap_or_else(|failure| Ok((vec![*failure], Vec::new())))
+        let launches = &host.of(entry);
+        Instance::with(&program, entry, launches, |instance| {
+            check_kernel(instance, options, launches)
+        })
+        .unwrap_or_else(|failure| Ok((vec![*failure], Vec::new())))
     };
     let results: Vec<(Vec<KernelReport>, Vec<Unused>)> =
         entries.par_iter().map(check).collect::<Result<_, _>>()?;
@@ -108,7 +118,7 @@ type Unused = (String, Diagnostic);
 fn check_kernel(
     instance: &Instance,
     options: &Options,
-    launches: &[HostLaunch],
+    launches: &Launches,
 ) -> Result<(Vec<KernelReport>, Vec<Unused>), Diagnostic> {
     let (mut options, mut unused) = (options.clone(), Vec::new());
     for text in std::mem::take(&mut options.assumptions) {
@@ -122,5 +132,5 @@ fn check_kernel(
         let error = lacking.map(|name| Diagnostic::error(format!("unknown pointer `{name}`")));
         unused.extend(error.map(|error| (format!("{name}={other}"), error)));
     }
-    Ok((instance.verify(&options, launches)?, unused))
+    Ok((instance.verify(&options, &instance.launches(launches, &options))?, unused))
 }

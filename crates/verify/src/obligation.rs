@@ -170,8 +170,9 @@ fn list_instruction(kernel: &Kernel, inst: Value, checks: Checks, list: &mut Vec
     };
     list.extend(is_claimed.then_some(Obligation::Assertion(inst)));
     if access.is_some() && !op.is_ghost_access() && checks.bounds {
-        let bounded =
-            kernel.targets(inst).iter().filter(|&&region| kernel[region].extent().is_some());
+        let bounded = kernel.targets(inst).iter().filter(|&&region| {
+            kernel[region].extent().is_some() || kernel.allocation(inst, region).is_some()
+        });
         list.extend(bounded.map(|&region| Obligation::Bounds { access: inst, region }));
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use kernel::compile::Interest;
+
 use crate::magic::Divider;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -112,8 +114,15 @@ pub struct Options {
     pub array_sizes: Vec<(String, Vec<Option<u64>>)>,
     /// Pairs of pointer parameters that are equal. Either may have bytes added, as in `src+4`.
     pub aliases: Vec<(String, String)>,
-    /// The arguments of a recorded launch, one for each parameter; or none.
-    pub recorded: Vec<record::Argument>,
+    /// The launch that is in view, whose inputs the kernel has as more parameters.
+    #[doc(hidden)]
+    pub launch: Option<host::Description>,
+    /// How many of the assumptions, at their end, are that launch's facts.
+    #[doc(hidden)]
+    pub launch_facts: usize,
+    /// What that launch takes for granted of sizes from outside.
+    #[doc(hidden)]
+    pub conventions: Vec<String>,
     /// The size of dynamic shared memory, if it is known.
     pub shared_bytes: Option<u64>,
     /// What assumptions may name beside the kernel's parameters.
@@ -139,6 +148,15 @@ pub struct Options {
 }
 
 impl Options {
+    /// What host code can add to them. Sizes that are given replace its launches.
+    pub fn interest_in_host(&self) -> Interest {
+        if self.block.is_some() && self.grid.is_some() {
+            Interest::Variables
+        } else {
+            Interest::Launches
+        }
+    }
+
     /// The steps that optional attempts take their shares of. A shorter timeout asks for fewer,
     /// whatever the machine's speed.
     pub(crate) fn steps(&self) -> u64 {
@@ -160,7 +178,9 @@ impl Default for Options {
             arguments: Vec::new(),
             array_sizes: Vec::new(),
             aliases: Vec::new(),
-            recorded: Vec::new(),
+            launch: None,
+            launch_facts: 0,
+            conventions: Vec::new(),
             shared_bytes: None,
             names: Names::default(),
             in_place: false,

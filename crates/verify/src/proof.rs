@@ -2,6 +2,7 @@
 
 use logic::{Effort, FALSE, Limit, Prover, Term};
 
+use crate::assumption::Assumption;
 use crate::cases;
 use crate::context::{Alarm, Case, Context, Subject};
 use crate::engines::{self, Engine};
@@ -24,7 +25,7 @@ pub struct Proof<'s, 'k> {
 
 impl<'s, 'k> Proof<'s, 'k> {
     /// Gathers the assumptions, with some guessed conditions, and checks that they can hold.
-    pub fn new(subject: Subject<'s, 'k>, guesses: &[String]) -> Result<Proof<'s, 'k>, Error> {
+    pub fn new(subject: Subject<'s, 'k>, guesses: &[Assumption]) -> Result<Proof<'s, 'k>, Error> {
         let cx = Context::new(subject, guesses, &[])?;
         let (ledger, (engines, closed, pending, cut_short, is_finished)) =
             (ledger_for(&cx), Default::default());
@@ -32,7 +33,7 @@ impl<'s, 'k> Proof<'s, 'k> {
     }
 
     /// Whether a proof succeeds at this effort, giving up at the first fault.
-    pub fn succeeds(subject: Subject<'s, 'k>, guesses: &[String], effort: Effort) -> bool {
+    pub fn succeeds(subject: Subject<'s, 'k>, guesses: &[Assumption], effort: Effort) -> bool {
         Proof::new(subject, guesses).is_ok_and(|mut proof| {
             (proof.cx.effort, proof.cx.hasty) = (effort, true);
             proof.run()

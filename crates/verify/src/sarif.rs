@@ -48,6 +48,8 @@ fn rule(kind: FindingKind) -> Value {
         FindingKind::SplitBarrier => "Whole warps meet at different barriers",
         FindingKind::Assertion => "An assertion, a contract or an invariant is false",
         FindingKind::OutOfBounds => "An index is past an array of known size",
+        FindingKind::RefusedLaunch => "CUDA refuses a launch of these sizes",
+        FindingKind::UnreadHost => "Host code could not be read",
         FindingKind::Unsupported => "Something in the kernel is not modelled",
         _ => "The proof is not complete",
     };
@@ -62,11 +64,15 @@ fn result(file: &str, kernel: &KernelReport, finding: &Finding) -> Value {
         false => kernel.location.clone(),
     };
     let main = if places.is_empty() { place(&declared, &kernel.name) } else { places.remove(0) };
+    let calls = finding.locations.iter().flat_map(|site| &site.callers);
+    places.extend(calls.map(|call| place(call, "called from here")));
     places.iter_mut().zip(1..).for_each(|(place, id)| place["id"] = json!(id));
     let condition = kernel.holds_if.as_ref().map(|condition| format!("holds if {condition}"));
     let sentences = [
         Some(format!("{} in `{}`", finding.message, kernel.name)),
         finding.launch(),
+        kernel.launch.as_ref().map(|place| format!("the launch is at {place}")),
+        finding.caveat.clone(),
         condition.or(finding.advice()),
     ];
     let key = [split_name(&kernel.name).0, finding.array.as_deref().unwrap_or_default()].join(":");

@@ -1,6 +1,7 @@
 //! Builds what is known of a launch into the kernel itself, so that the proof and the interpreter
 //! both see it: fixed arguments, null and overlapping pointers, zeroed arrays and magic numbers.
 
+use host::{Amount, Description, Pointer, Slot};
 use kernel::*;
 
 use crate::error::Error;
@@ -11,9 +12,6 @@ use crate::inputs::{Inputs, is_integer, sign_of};
 use crate::magic::{Divider, Scaling};
 use crate::options::Options;
 use logic::{Role, Terms};
-
-/// A pointer among the parameters: the parameter, and the offset within it.
-type Slot = (u16, u32);
 
 /// A kernel for one kind of launch.
 pub struct Specialised {
@@ -33,6 +31,8 @@ struct Known {
     valid: Vec<Slot>,
     /// Pointers that are another plus a distance.
     moved: FxHashMap<Slot, (Slot, i64)>,
+    /// For those at a distance that is not constant, the parameters to add and to take away.
+    shifted: FxHashMap<Slot, Vec<(Binary, u16)>>,
     dividers: Vec<Divider>,
     zeroed: Vec<String>,
 }
@@ -82,10 +82,11 @@ fn required_aliases(kernel: &Kernel) -> Vec<(String, String)> {
 
 pub fn specialise(kernel: &Kernel, options: &Options) -> Result<Specialised, Error> {
     let (mut options, mut known, mut stated) = (options.clone(), Known::default(), Vec::new());
-    let values = known.record(kernel, &options.recorded);
+    let launch = options.launch.clone().unwrap_or_default();
+    let values = known.record(kernel, &launch);
     options.assumptions.splice(..0, (!values.is_empty()).then(|| values.join(" && ")));
     let has_facts = known.assume(kernel, &mut options)?;
-    known.overlap(kernel, &options.recorded, has_facts, &mut stated);
+    known.overlap(kernel, &launch.pointers, has_facts, &mut stated);
     options.aliases.extend(required_aliases(kernel));
     for (name, other) in &options.aliases {
         if let Some((from, to)) = address(kernel, name).zip(address(kernel, other)) {
@@ -162,14 +163,16 @@ impl Known {
         (slot, distance)
     }
 
-    /// Takes a recorded launch's bytes. Returns its integers as assumptions.
-    fn record(&mut self, kernel: &Kernel, arguments: &[record::Argument]) -> Vec<String> {
-        for (parameter, argument) in (0..).zip(arguments) {
-            let bytes = (0..).zip(&argument.bytes);
-            self.bytes.extend(bytes.filter_map(|(at, byte)| Some(((parameter, at), (*byte)?))));
-            self.valid
-                .extend(argument.pointers.iter().map(|pointer| (parameter, pointer.at as u32)));
+    /// Takes a launch's constant bytes. Returns its integers as assumptions.
+    fn record(&mut self, kernel: &Kernel, launch: &Description) -> Vec<String> {
+        for (parameter, bytes) in (0..).zip(&launch.bytes) {
+            self.bytes.extend(
+                (0..).zip(bytes).filter_map(|(at, byte)| Some(((parameter, at), (*byte)?))),
+            );
         }
+        self.valid.extend(
+            launch.pointers.iter().filter(|pointer| pointer.valid).map(|pointer| pointer.slot),
+        );
         // An address that the recorder did not know as one, such as the host's, is any address.
         let pointers: Vec<Slot> = kernel.regions.iter().filter_map(slot).collect();
         for &(parameter, offset) in &pointers {
@@ -205,7 +208,7 @@ impl Known {
         let mut terms = Terms::new();
         let mut inputs = Inputs::new(kernel, options, &mut terms);
         let mut formulas = vec![inputs.assumed];
-        for text in &options.assumptions {
+        for text in options.assumptions.iter().chain(&options.conventions) {
             formulas.push(condition::parse(text, &mut inputs, &mut terms)?);
         }
         self.dividers = std::mem::take(&mut inputs.dividers);
@@ -235,21 +238,19 @@ impl Known {
         Ok(!inputs.described(&terms).is_empty())
     }
 
-    /// Places each recorded pointer relative to a written one of its allocation.
+    /// Places each pointer of a launch relative to a written one of its allocation.
     fn overlap(
         &mut self,
         kernel: &Kernel,
-        arguments: &[record::Argument],
+        pointers: &[Pointer],
         has_facts: bool,
         stated: &mut Vec<String>,
     ) {
         let written = kernel.written();
-        let mut placed: Vec<(bool, &Region, Slot, record::Pointer)> = Vec::new();
+        let mut placed: Vec<(bool, &Region, Slot, &Pointer)> = Vec::new();
         for (region, &written) in kernel.regions.iter().zip(&written) {
-            let Some(own @ (parameter, at)) = slot(region) else { continue };
-            let pointer = arguments
-                .get(usize::from(parameter))
-                .and_then(|argument| argument.pointer(at as usize));
+            let Some(own) = slot(region) else { continue };
+            let pointer = pointers.iter().find(|pointer| pointer.slot == own);
             placed.extend(pointer.map(|pointer| (written, region, own, pointer)));
         }
         placed.sort_by_key(|entry| !entry.0);
@@ -273,8 +274,22 @@ impl Known {
                     && (exact || other.offset == pointer.offset)
             });
             let Some(&(_, target, to, other)) = anchor else { continue };
-            let distance = pointer.offset.wrapping_sub(other.offset) as i64;
+            let (mut distance, mut inputs) = (0i64, Vec::new());
+            for (op, offset) in [(Binary::Add, pointer.offset), (Binary::Sub, other.offset)] {
+                match offset {
+                    _ if pointer.offset == other.offset => {}
+                    Amount::Constant(bytes) if op == Binary::Add => distance = bytes,
+                    Amount::Constant(bytes) => distance = distance.wrapping_sub(bytes),
+                    Amount::Input(parameter) => inputs.push((op, parameter as u16)),
+                }
+            }
             self.moved.insert(own, (to, distance));
+            if !inputs.is_empty() {
+                self.shifted.insert(own, inputs);
+                stated
+                    .push(format!("`{}` and `{}` are in one allocation", region.name, target.name));
+                continue;
+            }
             stated.push(match distance {
                 0 => format!("`{}` is `{}`", region.name, target.name),
                 _ => format!("`{}` starts {distance} bytes from `{}`", region.name, target.name),
@@ -340,6 +355,11 @@ impl Known {
                 Some(bits) => b.constant(bits, width),
                 None => b.push(Op::Parameter(to.0, to.1), &[], width),
             };
+            let inputs = self.shifted.get(&source).filter(|_| width == 64).into_iter().flatten();
+            let value = inputs.fold(value, |value, &(op, index)| {
+                let offset = b.push(Op::Parameter(index, 0), &[], 64);
+                b.binary(op, value, offset)
+            });
             b.with(Binary::Add, value, distance as u64)
         };
         kernel.rewritten(&|b, value, read| {

@@ -88,9 +88,15 @@ impl Database {
         Ok((entry.directory.clone(), entry.flags()?))
     }
 
-    /// How many of its entries are not CUDA.
-    pub fn others(&self) -> usize {
-        self.entries.iter().filter(|entry| !entry.is_cuda()).count()
+    /// The entries that are not CUDA, which may have host code.
+    pub fn others(&self) -> Vec<Unit> {
+        let unit = |entry: &Entry| {
+            let database = Some(Database { name: self.name.clone(), entries: vec![entry.clone()] });
+            let compiler =
+                Compiler { database, language: Some(Language::Host), ..Compiler::default() };
+            Unit { file: entry.directory.join(&entry.file).components().collect(), compiler }
+        };
+        self.entries.iter().filter(|entry| !entry.is_cuda()).map(unit).collect()
     }
 
     /// Each CUDA file, once for each set of flags and each architecture that it is built with.

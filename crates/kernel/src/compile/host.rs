@@ -28,12 +28,39 @@ pub struct HostCode {
     pub llvm: String,
 }
 
+/// What host code is read for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interest {
+    /// Its launches, and the device's variables that it writes.
+    Launches,
+    /// Only those variables.
+    Variables,
+}
+
+impl Interest {
+    /// Whether a source may have any of it, and so is worth compiling.
+    pub fn is_in(self, text: &str) -> bool {
+        let launches = [
+            "<<<",
+            "<< <",
+            "< < <",
+            "Launch",
+            "launch(",
+            "launch<",
+            "KernelNode",
+            "cub::Device",
+            "thrust::",
+        ];
+        let has = |marks: &[&str]| marks.iter().any(|mark| text.contains(mark));
+        has(&["Symbol", "__managed__"]) || self == Interest::Launches && has(&launches)
+    }
+}
+
 impl Compiler {
-    /// Whether a CUDA file, or one of its own headers, may launch a kernel.
-    pub fn may_launch(&self, path: &Path) -> bool {
-        let marks = ["<<<", "<< <", "Launch", "KernelNode", "cub::Device", "thrust::"];
-        let launches = |text: &str| marks.iter().any(|mark| text.contains(mark));
-        self.job(path).is_ok_and(|job| job.own_files().iter().any(|own| launches(&own.1)))
+    /// The text of a file and of its own headers.
+    pub fn own_text(&self, path: &Path) -> String {
+        let files = self.job(path).map(|job| job.own_files()).unwrap_or_default();
+        files.into_iter().map(|(_, text)| text + "\n").collect()
     }
 
     /// The host code of a CUDA, C or C++ file. nvcc's own front end takes out all that is CUDA.

@@ -6,7 +6,6 @@ mod flags;
 mod headers;
 mod host;
 mod includes;
-mod launches;
 mod opencl;
 
 use std::path::{Path, PathBuf};
@@ -14,9 +13,8 @@ use std::process::Command;
 
 pub use database::{Database, Unit};
 use flags::{Flags, Origin};
-pub use host::{HostCode, llvm_to_ptx};
+pub use host::{HostCode, Interest, llvm_to_ptx};
 pub use includes::included;
-pub use launches::HostLaunch;
 use report::{Diagnostic, Source};
 
 /// What a file is written in.
@@ -107,6 +105,7 @@ impl Compiler {
             "cu" | "cuh" => Ok(Language::Cuda),
             "cl" | "ocl" => Ok(Language::OpenCl),
             "ptx" => Ok(Language::Ptx),
+            "c" | "cc" | "cpp" | "cxx" => Ok(Language::Host),
             _ => Err(failure(format!("cannot tell the language of {}", path.display()))
                 .help("name it .cu, .cl or .ptx")),
         })
@@ -151,7 +150,8 @@ impl Compiler {
         let ptx = match language {
             Language::Ptx => return Ok(source),
             Language::Host => {
-                return Err(failure(format!("{} has no device code", path.display())));
+                let error = failure(format!("{} has no device code", path.display()));
+                return Err(error.help("if it is CUDA, name it .cu"));
             }
             Language::OpenCl => {
                 let (mut job, scratch) = (self.job(path)?, tempfile::tempdir().map_err(failure)?);

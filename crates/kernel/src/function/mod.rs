@@ -48,6 +48,14 @@ pub enum FunctionKind {
     FloatEqual,
     /// Arithmetic on floats of this width, which the assembler may fuse.
     Unrounded(FloatOperation, u8),
+    /// The float that is nearest to an integer of this sign.
+    FromInteger(crate::Sign),
+    /// A float as an integer, rounded towards zero.
+    ToInteger,
+    /// A `float` as a `double`.
+    Widen,
+    /// The float that is nearest to a quotient.
+    Quotient,
     /// A read of a texture.
     Texture,
     /// A register that `wgmma` writes, as a function of its [`crate::Signal::Product`].
@@ -157,6 +165,11 @@ fn kind_of(opcode: &str) -> FunctionKind {
             };
             Unrounded(operation, if ty == "f32" { 32 } else { 64 })
         }
+        ["cvt", "rn", "f32" | "f64", "s16" | "s32" | "s64"] => FromInteger(crate::Sign::Signed),
+        ["cvt", "rn", "f32" | "f64", "u16" | "u32" | "u64"] => FromInteger(crate::Sign::Unsigned),
+        ["cvt", "rzi", "s32" | "s64" | "u32" | "u64", "f32" | "f64"] => ToInteger,
+        ["cvt", "f64", "f32"] => Widen,
+        ["div", "rn", "f32" | "f64"] => Quotient,
         ["tex", ..] => Texture,
         ["wgmma", _] => Accumulator,
         ["isspacep", "global"] => inside(Space::Global, false),

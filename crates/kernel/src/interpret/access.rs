@@ -30,7 +30,18 @@ impl Machine<'_> {
         let owner = if space == Space::Shared { self.first_block + home as u64 } else { 0 };
         let event =
             Event { thread: thread.id, inst, region, owner, offset, bytes, bits, tid, stamp };
-        if self.layout.inside(spot, bytes) == Some(false) {
+        let length = |length: Length| match length {
+            Length::Constant(bytes) => i128::from(bytes),
+            Length::Parameter(index) => {
+                let bytes = self.parameters[usize::from(index)].first_chunk();
+                bytes.map_or(0, |&bytes| i64::from_le_bytes(bytes).into())
+            }
+        };
+        let is_allocated = kernel.allocation(inst, region).is_none_or(|allocation| {
+            (-length(allocation.before)..=length(allocation.after) - i128::from(bytes))
+                .contains(&offset.into())
+        });
+        if self.layout.inside(spot, bytes) == Some(false) || !is_allocated {
             observer.fault(Fault::Bounds(event));
         }
         if matches!(space, Space::Shared | Space::Global) {

@@ -42,6 +42,7 @@ pub struct Program<'a> {
     /// Positions in the module's items; a definition wins over a declaration.
     symbols: FxHashMap<&'a str, usize>,
     address_taken: std::sync::OnceLock<Vec<&'a str>>,
+    written_variables: std::sync::OnceLock<Vec<String>>,
 }
 
 /// A kernel that a [`Program`] holds.
@@ -114,7 +115,15 @@ impl<'a> Program<'a> {
             }
         }
         let (debug, address_taken) = (ptx::debug::read(&module), Default::default());
-        Ok(Program { module, debug, files: files.into(), file_numbers, symbols, address_taken })
+        Ok(Program {
+            module,
+            debug,
+            files: files.into(),
+            file_numbers,
+            symbols,
+            address_taken,
+            written_variables: Default::default(),
+        })
     }
 
     fn target_has(&self, word: &str) -> bool {
@@ -160,7 +169,18 @@ impl<'a> Program<'a> {
     }
 
     /// The functions that an indirect call could reach.
-    fn address_taken(&self) -> &[&'a str] {
+    fn address_taken(&self) -> Vec<&'a str> {
+        let is_callable = |name: &&str| self.function(name).is_some_and(|f| !f.is_kernel());
+        self.named_functions().iter().copied().filter(is_callable).collect()
+    }
+
+    /// Whether device code has a kernel's address, and so may launch it.
+    pub fn may_launch(&self, entry: &Entry) -> bool {
+        self.named_functions().contains(&&*entry.symbol)
+    }
+
+    /// The functions and kernels that are named other than in a call.
+    fn named_functions(&self) -> &[&'a str] {
         fn names<'a>(operand: &Operand<'a>, found: &mut Vec<&'a str>) {
             match operand {
                 Operand::Name(name) => found.push(name),
@@ -184,10 +204,29 @@ impl<'a> Program<'a> {
                     instruction.operands.iter().for_each(|operand| names(operand, &mut found));
                 }
             }
-            found.retain(|name| self.function(name).is_some_and(|f| !f.is_kernel()));
+            found.retain(|name| self.function(name).is_some());
             found.sort_unstable();
             found.dedup();
             found
+        })
+    }
+
+    /// The symbols of the global variables that any kernel may write.
+    pub fn written_variables(&self) -> &[String] {
+        self.written_variables.get_or_init(|| {
+            let mut symbols = Vec::new();
+            for kernel in
+                self.entries("", None).unwrap_or_default().iter().map(|entry| self.lift(entry))
+            {
+                for (region, written) in kernel.regions.iter().zip(kernel.written()) {
+                    if let (Origin::Symbol(symbol), Space::Global, true) =
+                        (&region.origin, region.space, written)
+                    {
+                        symbols.extend((!symbols.contains(symbol)).then(|| symbol.clone()));
+                    }
+                }
+            }
+            symbols
         })
     }
 

@@ -113,7 +113,10 @@ impl<'p, 'a> Lifter<'p, 'a> {
             self.b.kernel.opencl && space == Space::Constant && variable.initializer.is_none();
         let initial = initial.or(zeros.then(Arc::default));
         let region = self.add_region(Region {
-            name: named.map_or(short.unwrap_or(&spelt), |named| &named.name).to_owned(),
+            name: named
+                .filter(|named| !named.name.starts_with("_Z"))
+                .map_or(short.unwrap_or(&spelt), |named| &named.name)
+                .to_owned(),
             space,
             origin: Origin::Symbol(variable.name.to_owned()),
             bytes,

@@ -59,7 +59,7 @@ pub fn parse(text: &str, inputs: &mut Inputs<'_>, terms: &mut Terms) -> Result<T
     }
     let (facts, bound) = Default::default();
     let mut parser = Parser { source: &source, at: 0, inputs, terms, facts, bound, depth: 0 };
-    let value = parser.binary(0)?;
+    let value = parser.choice()?;
     if !parser.rest().is_empty() {
         return Err(parser.error("expected an operator"));
     }
@@ -141,7 +141,19 @@ impl<'p> Parser<'p, '_> {
     }
 
     fn integer(&mut self) -> Result<Term> {
-        self.binary(0).map(|value| self.number(value))
+        self.choice().map(|value| self.number(value))
+    }
+
+    /// `a ? b : c`, or anything that binds more tightly.
+    fn choice(&mut self) -> Result<Term> {
+        let (mut cases, mut last) = (Vec::new(), self.binary(0)?);
+        while self.eat("?") {
+            let (test, value) = (self.truth(last), self.binary(0)?);
+            cases.push((test, self.number(value)));
+            last = self.expect(":").and_then(|()| self.binary(0))?;
+        }
+        let last = if cases.is_empty() { last } else { self.number(last) };
+        Ok(cases.into_iter().rfold(last, |rest, (test, value)| self.terms.ite(test, value, rest)))
     }
 
     fn binary(&mut self, level: usize) -> Result<Term> {
@@ -219,7 +231,7 @@ impl<'p> Parser<'p, '_> {
             let value = self.unary().map(|value| self.number(value))?;
             return Ok(self.terms.scale(value, -1));
         } else if self.eat("(") {
-            let value = self.binary(0)?;
+            let value = self.choice()?;
             return self.expect(")").map(|()| value);
         }
         let (start, word) = (self.at, self.word());
@@ -241,6 +253,11 @@ impl<'p> Parser<'p, '_> {
             {
                 let value = self.call(word)?;
                 self.expect(")").map(|()| value)
+            }
+            "min" | "max" if self.eat("(") => {
+                let (a, b) = (self.integer()?, self.expect(",").and_then(|()| self.integer())?);
+                self.expect(")")?;
+                Ok(if word == "min" { self.terms.min(a, b) } else { self.terms.max(a, b) })
             }
             _ => self.name(word, start),
         }

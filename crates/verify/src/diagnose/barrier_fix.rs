@@ -4,6 +4,7 @@ use kernel::*;
 use uniformity::{Uniformity, Variance};
 
 use super::replay::Incident;
+use crate::assumption::Assumption;
 use crate::context::Subject;
 use crate::findings::Fix;
 use crate::proof::Proof;
@@ -13,7 +14,7 @@ const MOST_PLACES: usize = 8;
 /// A place where a barrier mends the kernel, which is checked by proving the mended kernel.
 pub fn find_barrier(
     subject: Subject<'_, '_>,
-    assumptions: &[String],
+    assumptions: &[Assumption],
     race: &Incident,
 ) -> Option<Fix> {
     let Incident::Collision(collision) = race else { return None };

@@ -13,8 +13,10 @@ pub fn findings(cx: &Context<'_, '_>, evidence: &[Evidence]) -> Vec<Finding> {
     let confirmed = evidence
         .iter()
         .map(|seen| (seen.incident.insts(), Some(seen), Finding::confirmed(kernel, seen)));
-    let suspected =
-        cx.alarms.iter().map(|alarm| (alarm.insts, None, Finding::suspected(kernel, alarm)));
+    let suspected = cx.alarms.iter().map(|alarm| {
+        let depends_on_inputs = depends_on_inputs(cx, alarm);
+        (alarm.insts, None, Finding { depends_on_inputs, ..Finding::suspected(kernel, alarm) })
+    });
     let mut all: Vec<_> = confirmed.chain(suspected).collect();
     all.sort_by_cached_key(|(insts, seen, finding)| {
         // Of the races past a signal, a stale read is the one that a card can show.
@@ -50,6 +52,15 @@ pub fn findings(cx: &Context<'_, '_>, evidence: &[Evidence]) -> Vec<Finding> {
     all.into_iter().map(|(.., finding)| finding).collect()
 }
 
+/// Whether an alarm is about a size, a parameter or an input array, which an assumption can narrow.
+fn depends_on_inputs(cx: &Context<'_, '_>, alarm: &Alarm) -> bool {
+    let terms = &cx.prover.terms;
+    let is_input = |term| {
+        cx.name_of(term).is_some() || terms.role(term).and_then(logic::Role::contents).is_some()
+    };
+    terms.subterms(&[alarm.formula]).into_iter().any(is_input)
+}
+
 pub(super) fn site(kernel: &Kernel, inst: Value, thread: Option<ThreadId>, what: &str) -> Site {
     let who = thread.map_or(String::new(), |id| {
         format!("thread {} of block {} ", tuple(id.thread, 0), tuple(id.block, 0))
@@ -57,7 +68,10 @@ pub(super) fn site(kernel: &Kernel, inst: Value, thread: Option<ThreadId>, what:
     let place = Some(kernel[inst].place)
         .filter(|&place| place != Default::default())
         .unwrap_or(kernel.place);
-    Site { location: kernel.places.locate(place), label: format!("{who}{what}"), thread }
+    let (location, mut callers) = (kernel.places.locate(place), kernel.places.callers(place));
+    // clang has an OpenCL kernel call its own body.
+    callers.pop_if(|call| kernel.opencl && call.line == kernel.places.locate(kernel.place).line);
+    Site { location, label: format!("{who}{what}"), thread, callers }
 }
 
 fn verb(kernel: &Kernel, inst: Value) -> &'static str {

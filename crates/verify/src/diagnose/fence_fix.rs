@@ -4,6 +4,7 @@ use kernel::*;
 use memory_model::{Order, Scope};
 use uniformity::Uniformity;
 
+use crate::assumption::Assumption;
 use crate::context::Subject;
 use crate::findings::Fix;
 use crate::proof::Proof;
@@ -152,7 +153,7 @@ impl Change {
 /// mended kernel. Those at the `suspects` are tried first.
 pub fn find_fences(
     subject: Subject<'_, '_>,
-    assumptions: &[String],
+    assumptions: &[Assumption],
     suspects: &[Value],
 ) -> Option<Fix> {
     let (uniformity, Subject { options, budget, .. }) = (subject.uniformity, subject);

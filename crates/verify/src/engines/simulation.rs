@@ -66,7 +66,10 @@ impl Engine for Simulation {
             let standing = match entry.obligation() {
                 _ if !ledger.is_wanted(entry) => continue,
                 Obligation::Protocol(_) => outcome.found.abandoned_copy.map(|_| Standing::Faulty),
-                Obligation::Bounds { access, region } if kernel[region].space == Space::Shared => {
+                Obligation::Bounds { access, region }
+                    if kernel[region].space == Space::Shared
+                        && kernel.allocation(access, region).is_none() =>
+                {
                     let is_placed =
                         outcome.watched[region.index()] && !outcome.found.strays.contains(&access);
                     (!is_placed).then_some(Standing::Unclear)

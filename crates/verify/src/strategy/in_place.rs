@@ -36,7 +36,12 @@ pub fn notes(
     let note = |(input, output): (&Region, &Region)| {
         let (input, output) = (input.name.clone(), output.name.clone());
         let aliases = vec![(input.clone(), output.clone())];
-        let options = Options { aliases, recorded: Vec::new(), explain: false, ..options.clone() };
+        let launch = options.launch.clone().map(|own| host::Description {
+            bytes: Vec::new(),
+            pointers: Vec::new(),
+            ..own
+        });
+        let options = Options { aliases, launch, explain: false, ..options.clone() };
         let special = budget.exhaustion().is_none().then(|| specialise(kernel, &options).ok());
         let verdict = special.flatten().and_then(|special| verdict(&special, budget));
         InPlace { input, output, verdict: verdict.unwrap_or(Verdict::Unknown) }

@@ -15,6 +15,7 @@ use logic::{Budget, Effort};
 use uniformity::Uniformity;
 
 use self::conditions::Restriction;
+use crate::assumption::Assumption;
 use crate::context::{Alarm, Context, Subject};
 use crate::diagnose::replay::{Evidence, Replayer};
 use crate::error::Error;
@@ -161,7 +162,10 @@ impl<'s, 'k> Search<'s, 'k> {
             let seen = race.map(|race| Replayer::new(cx).replay_at_length(&race));
             self.evidence.extend(seen.into_iter().flatten());
         }
-        if self.restricted.is_some() && !self.has_fault() {
+        let is_guessed = |proof: &Proof<'_, '_>| {
+            proof.cx.guesses.iter().any(|own| matches!(own, Assumption::Guessed(_)))
+        };
+        if self.restricted.as_ref().is_some_and(is_guessed) && !self.has_fault() {
             let is_proved = self.is_proved();
             self.evidence
                 .extend(Replayer::new(&mut self.proof.cx).replay_with_bad_tables(is_proved));

@@ -25,8 +25,12 @@ impl Search<'_, '_> {
             .as_ref()
             .filter(|proof| !proof.succeeded() && !proof.cx.alarms.is_empty());
         let shown = shown.unwrap_or(&self.proof);
+        // What the conventions rule out is no suspect.
+        let is_conventional =
+            certificate.as_ref().is_some_and(|proved| proved.guesses().is_empty());
+        let shown = self.restricted.as_ref().filter(|_| is_conventional).unwrap_or(shown);
         let mut findings = describe::findings(&shown.cx, &self.evidence);
-        findings.extend(self.proof.cut_short.map(Finding::exhausted));
+        findings.extend(self.proof.cut_short.filter(|_| !is_conventional).map(Finding::exhausted));
         if kernel.always_traps() {
             findings.push(Finding::limit(
                 "the kernel does nothing but trap on this architecture; try `--arch`",
@@ -101,7 +105,7 @@ fn missing_shapes(cx: &Context<'_, '_>) -> Vec<Finding> {
 /// Gives the first finding about a fence, or else the first race, a change that mends the kernel.
 fn suggest_fix(
     subject: Subject<'_, '_>,
-    guesses: &[String],
+    guesses: &[Assumption],
     evidence: &[Evidence],
     findings: &mut [Finding],
 ) {

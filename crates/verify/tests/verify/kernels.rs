@@ -111,7 +111,7 @@ fn with_the_launch_that_the_source_implies() {
 
 #[test]
 fn a_proved_condition_can_be_assumed_and_strict_replays_its_breach() {
-    let only = Options { kernel: Some("pitched".into()), ..Options::default() };
+    let only = Options { kernel: Some("small_tile".into()), ..Options::default() };
     let verdict = |options| verify("open.cu", &options).unwrap().verdict;
     let condition = verify("open.cu", &only).unwrap().kernels[0].holds_if.clone().unwrap();
     assert_eq!(verdict(Options { assumptions: vec![condition], ..only.clone() }), Verdict::Holds);

@@ -18,12 +18,12 @@ __global__ void strided(float *y, unsigned n) {
     for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) y[i] += 1;
 }
 
-// overflows: unknown, "holds_if":"
+// overflows: holds, n <= 1073741824
 __global__ void overflows(float *y, int n) {
     for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) y[i] += 1;
 }
 
-// pitched: unknown, pitch >= width
+// pitched: holds, pitch >= width
 __global__ void pitched(float *image, int width, int height, int pitch) {
     int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
     if (x < width && y < height) image[y * pitch + x] += 1;
@@ -68,7 +68,9 @@ template <int TILE> __global__ void launched(int *a) { a[blockIdx.x * TILE + thr
 
 int main() {
     dim3 block(32);
-    launched<32><<<4, block>>>(nullptr);
-    launched<16><<<4, block>>>(nullptr);
+    int *a;
+    cudaMalloc(&a, 512);
+    launched<32><<<4, block>>>(a);
+    launched<16><<<4, block>>>(a);
     puts("done");
 }

@@ -87,7 +87,7 @@ template <int Cut> __global__ void thread_pipeline(const int *in, int *a, int n)
 }
 INSTANCE(thread_pipeline, 0) INSTANCE(thread_pipeline, 1) INSTANCE(thread_pipeline, 2)
 
-// block_pipeline<0>: unknown, n <= 1073741824
+// block_pipeline<0>: holds, n <= 1073741824
 // block_pipeline<1>: violated
 template <int Cut> __global__ void block_pipeline(const int *in, int *a, int n) {
     __shared__ int s[2][128];

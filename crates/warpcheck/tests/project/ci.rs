@@ -18,6 +18,8 @@ fn a_baseline_survives_edits_and_admits_nothing_new() {
     let run = |flags: &str, status, words| {
         folder.expect(&format!("k.cl --block 8 --grid 1 {flags}"), status, words)
     };
+    // No convention speaks of a parameter that the user has described.
+    folder.write("warpcheck.toml", "[kernels.strided]\nassume = 'n >= 0'");
     run("--kernel strided", 3, &[]);
     run("--kernel strided --fail-on violated", 0, &[]);
     run("--fail-on violated", 1, &[]);
@@ -39,6 +41,7 @@ fn a_baseline_survives_edits_and_admits_nothing_new() {
     run("--baseline old.toml --write-baseline", 0, &[]);
     assert_eq!(folder.read("old.toml"), VERSION_2);
     run("--fail-on new --arg n=0", 1, &[]);
+    folder.write("warpcheck.toml", "");
     folder.write("k.cl", &RACY.replace("a[0] =", "b[0] = get_local_id(0);\n a[0] ="));
     run("--fail-on new", 1, &["error: data race on `b`", "note: data race on `a`"]);
     folder.write("old.toml", "\nversion = 3\nfindings = 1");

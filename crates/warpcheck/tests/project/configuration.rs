@@ -60,11 +60,11 @@ fn rules_describe_launches() {
         folder.expect("k.ptx --timeout 0.05", 2, &[words, &format!("warpcheck.toml:{line}:")]);
     }
 
-    folder.write("warpcheck.toml", "# Ours.\n[kernels.reverse]\nblock = 'size'\n\n[kernels.pitched]\nassume = 'shape.rows > 0'\n");
+    folder.write("warpcheck.toml", "# Ours.\n[kernels.reverse]\nblock = 'size'\n\n[kernels.pitched]\nassume = 'shape.pitch > 0'\n");
     folder.expect("k.ptx --suggest", 3, &["for review: 1"]);
     assert!(folder.read("warpcheck.toml").starts_with("# Ours.\n"));
-    folder.expect("k.ptx", 0, &["shape.rows > 0", "shape.pitch >= blockDim.x"]);
+    folder.expect("k.ptx", 0, &["shape.pitch > 0", "shape.pitch >= blockDim.x"]);
     std::fs::remove_file(folder.0.path().join("warpcheck.toml")).unwrap();
-    folder.expect("k.ptx --kernel pitched --suggest", 3, &[]);
-    folder.expect("k.ptx --kernel pitched", 0, &[]);
+    folder.expect("k.ptx --kernel pitched --assume shape.pitch>0 --suggest", 3, &[]);
+    folder.expect("k.ptx --kernel pitched --strict", 0, &[]);
 }

@@ -8,6 +8,7 @@ mod ci;
 mod configuration;
 mod database;
 mod faults;
+mod host;
 mod recordings;
 mod tensors;
 

@@ -36,7 +36,7 @@ fn strides_that_clear_their_rows_are_proved_and_shorter_ones_are_not() {
     check("planes", &format!("{sizes} && pitch >= columns && plane >= rows * pitch"), 0);
     folder.expect(
         "k.ptx --block 64 --kernel planes",
-        3,
+        0,
         &["pitch >= columns", "plane >= rows * pitch"],
     );
     check("planes", &format!("{sizes} && pitch >= columns && plane >= rows * pitch - 1"), 1);

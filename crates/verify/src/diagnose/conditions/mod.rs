@@ -1,5 +1,6 @@
 //! Guesses the conditions that real inputs meet and degenerate ones do not.
 
+mod conventions;
 mod offsets;
 mod strides;
 
@@ -10,11 +11,23 @@ use crate::findings::FindingKind;
 use logic::{Node, Role, Term};
 
 /// A condition in the syntax of `--assume`.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub enum Condition {
     /// A limit on a parameter or on a product of sizes.
     AtMost(String, i128),
+    /// That a stride is at least as long as its row, with the terms of the proof that guessed it.
+    Stride {
+        text: String,
+        stride: Term,
+        row: Term,
+    },
     Other(String),
+}
+
+impl PartialEq for Condition {
+    fn eq(&self, other: &Condition) -> bool {
+        self.to_string() == other.to_string()
+    }
 }
 
 impl Condition {
@@ -33,7 +46,7 @@ impl std::fmt::Display for Condition {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Condition::AtMost(size, limit) => write!(f, "{size} <= {limit}"),
-            Condition::Other(text) => f.write_str(text),
+            Condition::Stride { text, .. } | Condition::Other(text) => f.write_str(text),
         }
     }
 }
@@ -78,9 +91,9 @@ fn only_flattens(kernel: &Kernel, [place, size]: [Special; 2]) -> bool {
         for &user in &users[value.index()] {
             let reads_size = || {
                 let sources = kernel.slice([user]);
-                kernel.values().any(|source| {
-                    sources[source.index()] && kernel[source].op == Op::Special(size)
-                })
+                kernel
+                    .values()
+                    .any(|source| sources[source.index()] && kernel[source].op == Op::Special(size))
             };
             match kernel[user].op {
                 Op::ZeroExtend | Op::SignExtend => pending.push(user),
@@ -298,15 +311,22 @@ impl Guesser<'_, '_, '_> {
                 };
                 let column: Vec<_> =
                     parts.iter().filter(free).map(|&(part, by)| (part, by / unit)).collect();
+                // A pitch counts bytes, where its columns count elements.
+                let step = column.iter().fold(0, |step, part| logic::gcd(step, part.1)).max(1);
+                let column: Vec<_> =
+                    column.into_iter().map(|(part, by)| (part, by / step)).collect();
                 let column = terms.combine(&column, 0);
                 let row = self
                     .row_length(column, guard)
                     .filter(|&row| row != stride && self.cx.prover.terms.constant(row) != Some(1));
-                if let Some((stride, row)) =
-                    self.cx.name_of(stride).zip(row.and_then(|row| self.spell(row)))
-                {
-                    conditions.add(format!("{stride} >= {row}"));
-                }
+                let Some(row) = row.map(|row| self.cx.prover.terms.scale(row, step)) else {
+                    continue;
+                };
+                let terms = &self.cx.prover.terms;
+                let scaled = parts.iter().filter(|part| terms.factors(part.0).contains(&stride));
+                let scale = scaled.fold(0, |scale, part| logic::gcd(scale, part.1 / unit));
+                let stride = self.cx.prover.terms.scale(stride, scale);
+                self.at_least(stride, row).into_iter().for_each(|own| conditions.add(own));
             }
         }
     }

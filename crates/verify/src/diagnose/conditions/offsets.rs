@@ -219,7 +219,7 @@ impl Guesser<'_, '_, '_> {
         let width = |&(row, by): &(Term, i128)| {
             let mut sizes = terms.factors(row);
             sizes.retain(|&size| terms.role(size) == Some(Role::Input));
-            let by = terms.int(by / column.coefficient);
+            let by = terms.int((by / column.coefficient).abs());
             (sizes.len(), sizes.into_iter().fold(by, |all, size| terms.mul(all, size)))
         };
         let widths: Vec<(usize, Term)> = rows.iter().map(width).collect();

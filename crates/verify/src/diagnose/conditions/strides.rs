@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use super::Guesser;
+use super::{Condition, Guesser};
 use logic::{Node, Role, Term};
 
 /// One axis of an offset.
@@ -18,7 +18,7 @@ struct Axis {
 impl Guesser<'_, '_, '_> {
     /// Conditions under which a sum of indices times strides, and perhaps a column, never repeats.
     /// The sum counts bytes, of which an access has `bytes`.
-    pub fn nested_strides(&mut self, offset: Term, guard: Term, bytes: i128) -> Vec<String> {
+    pub fn nested_strides(&mut self, offset: Term, guard: Term, bytes: i128) -> Vec<Condition> {
         let terms = &mut self.cx.prover.terms;
         let (mut column, mut axes) = (offset, Vec::new());
         for stride in self.cx.inputs.arguments.iter().map(|known| known.term) {
@@ -133,7 +133,7 @@ impl Guesser<'_, '_, '_> {
     }
 
     /// `a >= b` as text, without a factor that both have.
-    fn at_least(&mut self, a: Term, b: Term) -> Option<String> {
+    pub(super) fn at_least(&mut self, a: Term, b: Term) -> Option<Condition> {
         let terms = &mut self.cx.prover.terms;
         let all = [a, b].into_iter().flat_map(|side| {
             let (parts, constant) = terms.parts(side);
@@ -141,6 +141,7 @@ impl Guesser<'_, '_, '_> {
         });
         let unit = all.fold(0, logic::gcd);
         let [a, b] = [a, b].map(|side| terms.div_by(side, unit));
-        Some(format!("{} >= {}", self.spell(a)?, self.spell(b)?))
+        let text = format!("{} >= {}", self.spell(a)?, self.spell(b)?);
+        Some(Condition::Stride { text, stride: a, row: b })
     }
 }

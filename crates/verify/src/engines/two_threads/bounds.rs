@@ -1,5 +1,6 @@
 //! Asks whether an index can leave its array.
 
+use kernel::Length;
 use logic::Range;
 
 use super::{Checker, all_of, by_inst, coverage};
@@ -42,6 +43,21 @@ impl Checker<'_, '_, '_> {
         let inside = match size {
             Some(size) => terms
                 .inside(event.offset, Range::new(0, i128::from(size) - i128::from(event.bytes))),
+            None if let Some(allocation) =
+                self.cx.kernel.allocation(event.point.inst, event.region) =>
+            {
+                let [before, after] =
+                    [allocation.before, allocation.after].map(|length| match length {
+                        Length::Constant(bytes) => terms.int(bytes.into()),
+                        Length::Parameter(index) => self.cx.inputs.parameter(index, 0, 64, terms),
+                    });
+                let room = [
+                    terms.add(before, event.offset),
+                    terms.combine(&[(after, 1), (event.offset, -1)], -i128::from(event.bytes)),
+                ];
+                let both = room.map(|room| terms.non_negative(room));
+                terms.and(&both)
+            }
             None => terms.non_negative(event.offset),
         };
         let rules = terms.conjuncts(inside).into_iter().map(|bound| {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kernel::compile::{Compiler, Database, Unit};
+use kernel::compile::{Compiler, Database, Language, Unit};
 use project::{Baseline, Checked, Config, Recordings, Run, Summary};
 use report::{Diagnostic, Severity, Status, Verdict};
 use verify::{Checks, FileReport, Options};
@@ -13,7 +13,7 @@ use crate::{terminal, values};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// CUDA, OpenCL or PTX files, jars, or class folders
+    /// CUDA, OpenCL or PTX files, jars, class folders, and C++ files that call the CUDA files
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The block size; a star is any size
@@ -195,6 +195,14 @@ impl Arguments {
                 .map(|file| Unit { file: file.clone(), compiler: compiler.clone() })
                 .collect(),
         };
+        let is_host = |unit: &mut Unit| {
+            unit.compiler.language(&unit.file).is_ok_and(|own| own == Language::Host)
+        };
+        let mut callers = database.as_ref().map(Database::others).unwrap_or_default();
+        let others = if self.files.is_empty() { callers.len() } else { 0 };
+        if units.len() > 1 {
+            callers.extend(units.extract_if(.., is_host));
+        }
         let modules = recordings.modules().into_iter().filter(|_| self.files.is_empty());
         let plain =
             Compiler { usual_architecture: recordings.architecture(), ..Compiler::default() };
@@ -208,6 +216,7 @@ impl Arguments {
         let foreign = |unit: &Unit| foreign(unit, &options, &self.arg);
         let run = Run {
             units,
+            callers,
             project: database.is_some(),
             partial: !self.files.is_empty() && (database.is_some() || config.project.is_some()),
             cached: database.is_some() && !no_cache,
@@ -217,7 +226,6 @@ impl Arguments {
             recordings: &recordings,
             foreign: &foreign,
         };
-        let others = database.filter(|_| self.files.is_empty()).map_or(0, |own| own.others());
         self.whole.report(&run, Summary::new(others), self.json, self.sarif, self.litmus.as_deref())
     }
 }
@@ -354,6 +362,8 @@ impl Whole {
             anstream::eprintln!("{summary}");
         } else if run.project {
             terminal::print(format_args!("\n{summary}"));
+        } else if let Some(totals) = summary.totals().filter(|_| !json && !sarif) {
+            terminal::print(format_args!("\n{totals}"));
         }
         Ok(if errors.is_empty() { worst.into() } else { Status::Error })
     }

@@ -1,0 +1,615 @@
+//! What a launch means for one kernel's parameters.
+
+mod cases;
+mod spell;
+
+use kernel::{AXES, Binary, Field, Kernel, Kind, Op, Origin, Sign, Space};
+use record::{MAP_BYTES, TensorBox};
+use rustc_hash::{FxHashMap, FxHashSet};
+use spell::Speller;
+
+use crate::launch::{BOX_AT, Launch, Shape, bearing_on};
+use crate::value::{Node, Provenance, Value, Values};
+use crate::{Amount, Description, Outside, Pointer, Slot, stable_name};
+
+/// A size of the launch, or an integer of the kernel's, with the word that the host gives it.
+struct Definition {
+    name: String,
+    sign: Sign,
+    value: Value,
+}
+
+/// A pointer argument, taken apart.
+struct Address {
+    slot: Slot,
+    name: String,
+    base: Value,
+    offset: Value,
+    remaining: Option<Value>,
+    valid: bool,
+}
+
+/// The words of the parameters that can change which accesses a kernel makes.
+fn steering(kernel: &Kernel) -> impl Fn(&Field) -> bool {
+    let steering = kernel.steering();
+    let steers = || kernel.values().filter(|own| steering[own.index()]);
+    let word = |own: kernel::Value| match kernel[own].op {
+        Op::Parameter(index, at) => Some((index, at, at + u32::from(kernel[own].width / 8))),
+        _ => None,
+    };
+    let read: Vec<_> = steers().filter_map(word).collect();
+    let loads = steers().filter(|&own| kernel[own].op.access().is_some());
+    let whole: Vec<Origin> =
+        loads.flat_map(|own| kernel.targets(own)).map(|&own| kernel[own].origin.clone()).collect();
+    move |field| {
+        let end = field.offset + field.ty.bytes as u32;
+        whole.contains(&Origin::Parameter(field.parameter))
+            || read
+                .iter()
+                .any(|own| own.0 == field.parameter && own.1 < end && field.offset < own.2)
+    }
+}
+
+fn sign_of(field: &Field) -> Option<Sign> {
+    match field.ty.kind {
+        Kind::Signed => Some(Sign::Signed),
+        Kind::Unsigned | Kind::Bool => Some(Sign::Unsigned),
+        _ => None,
+    }
+}
+
+impl Launch {
+    /// Its line, as `file:line`.
+    pub fn place(&self) -> Option<String> {
+        let location = self.location.as_ref()?;
+        let (path, here) =
+            (std::path::Path::new(&*location.file), std::env::current_dir().unwrap_or_default());
+        Some(format!("{}:{}", path.strip_prefix(here).unwrap_or(path).display(), location.line))
+    }
+
+    /// The launch of this kernel, case by case.
+    pub fn describe(
+        &self,
+        kernel: &Kernel,
+        conventions: bool,
+        is_fixed: &dyn Fn(&str) -> bool,
+    ) -> Vec<Description> {
+        if self.shape.is_none() {
+            let cause = "the kernel's address goes to host code that was not followed".to_owned();
+            return vec![Description::unread(self.place(), cause)];
+        }
+        let mut values = Values::from_nodes(self.nodes.clone());
+        let cases = cases::split(self, kernel, &mut values);
+        let mut describe = |case: &Launch, conventions: bool| {
+            let mut describer = Describer {
+                launch: case,
+                kernel,
+                values: &mut values,
+                description: Description::default(),
+                definitions: Vec::new(),
+                addresses: Vec::new(),
+            };
+            describer.arguments();
+            describer.variables(is_fixed);
+            Some(describer.finish(case.shape?, self.conditions.len(), conventions))
+        };
+        let describe = |case: Launch| {
+            let mut description = describe(&case, conventions)?;
+            if !description.conventions.is_empty() {
+                description.without_conventions = describe(&case, false).map(Box::new);
+            }
+            Some(description)
+        };
+        cases.into_iter().filter_map(describe).collect()
+    }
+}
+
+struct Describer<'d> {
+    launch: &'d Launch,
+    kernel: &'d Kernel,
+    values: &'d mut Values,
+    description: Description,
+    definitions: Vec<Definition>,
+    addresses: Vec<Address>,
+}
+
+impl Describer<'_> {
+    fn arguments(&mut self) {
+        let (kernel, matters, fields) = (self.kernel, steering(self.kernel), self.kernel.fields());
+        self.description.bytes = kernel
+            .parameters
+            .iter()
+            .map(|own| vec![None; own.bytes.min(1 << 15) as usize])
+            .collect();
+        for field in fields.iter().filter(|own| (1..=8).contains(&own.ty.bytes) && matters(own)) {
+            let Some(argument) = self.launch.arguments.get(usize::from(field.parameter)) else {
+                self.description.uncertain.push(field.name.clone());
+                continue;
+            };
+            let value = argument.word(field.offset.into(), field.ty.bytes as u8, self.values);
+            let is_named = field.name.chars().all(|c| c.is_alphanumeric() || "_.[]".contains(c))
+                && fields.iter().filter(|own| own.name == field.name).count() == 1;
+            if let Some(bits) = self.values.bits(value) {
+                let bytes = self.description.bytes[usize::from(field.parameter)]
+                    .iter_mut()
+                    .skip(field.offset as usize);
+                bytes
+                    .zip(bits.to_le_bytes())
+                    .take(field.ty.bytes as usize)
+                    .for_each(|(own, byte)| *own = Some(byte));
+            } else if let Some(sign) = sign_of(field).filter(|_| is_named) {
+                self.definitions.push(Definition { name: field.name.clone(), sign, value });
+            } else if !matches!(field.ty.kind, Kind::Pointer(_) | Kind::Float) {
+                self.description.uncertain.push(field.name.clone());
+            }
+        }
+        for region in &kernel.regions {
+            let Origin::Argument(parameter, at) = region.origin else { continue };
+            let Some(argument) = self.launch.arguments.get(usize::from(parameter)) else {
+                continue;
+            };
+            let address = argument.word(at.into(), 8, self.values);
+            self.address((parameter, at), &region.name, address);
+        }
+        for (parameter, argument) in (0..).zip(&self.launch.arguments).take(kernel.parameters.len())
+        {
+            for piece in argument
+                .pieces
+                .iter()
+                .filter(|own| own.at < kernel.parameters[usize::from(parameter)].bytes as i64)
+            {
+                let found = self
+                    .values
+                    .origin(piece.value)
+                    .and_then(|own| own.tensor_box.clone())
+                    .filter(|_| piece.bytes == MAP_BYTES as i64 - BOX_AT);
+                self.description.boxes.extend(found.map(|(element, extents)| TensorBox {
+                    parameter,
+                    at: (piece.at - BOX_AT) as u32,
+                    extents,
+                    element,
+                }));
+            }
+        }
+    }
+
+    fn address(&mut self, slot: Slot, name: &str, mut address: Value) {
+        // An optional pointer is null on some paths.
+        let mut valid = true;
+        while let Node::Select(_, yes, no) = self.values[address]
+            && let Some(null) = [yes, no].iter().position(|&own| self.values.bits(own) == Some(0))
+        {
+            (address, valid) = ([no, yes][null], false);
+        }
+        let Some(base) = self.values.base(address) else { return };
+        let offset = self.values.offset(address, base);
+        let allocation = self.launch.allocations.iter().find(|own| own.0 == base);
+        if let Some((_, _, Some((element, extents)))) =
+            allocation.filter(|_| self.values.bits(offset) == Some(0))
+        {
+            let (parameter, at) = slot;
+            self.description.boxes.push(TensorBox {
+                parameter,
+                at,
+                extents: extents.clone(),
+                element: *element,
+            });
+        }
+        let remaining = allocation.map(|own| self.values.binary(Binary::Sub, own.1, offset));
+        let valid = valid && self.values.is_object(base);
+        self.addresses.push(Address {
+            slot,
+            name: name.to_owned(),
+            base,
+            offset,
+            remaining,
+            valid,
+        });
+    }
+
+    /// The integers that the host has put in the device's variables.
+    fn variables(&mut self, is_fixed: &dyn Fn(&str) -> bool) {
+        for region in &self.kernel.regions {
+            let Origin::Symbol(symbol) = &region.origin else { continue };
+            let Some((_, contents)) =
+                self.launch.variables.iter().find(|own| own.0 == stable_name(symbol))
+            else {
+                continue;
+            };
+            let field =
+                Field { name: region.name.clone(), parameter: 0, offset: 0, ty: region.ty.clone() };
+            let is_unique = self.kernel.fields().iter().all(|own| own.name != region.name);
+            match sign_of(&field).filter(|_| {
+                is_unique && region.bytes == Some(field.ty.bytes) && field.ty.bytes <= 8
+            }) {
+                Some(sign) if is_fixed(symbol) => {
+                    let value = contents.word(0, field.ty.bytes as u8, self.values);
+                    self.definitions.push(Definition { name: field.name, sign, value });
+                }
+                _ => self.description.uncertain.push(field.name),
+            }
+        }
+    }
+
+    /// Puts an input in place of each argument that can be anything, and that is all that the launch
+    /// sees of what it is made from. The facts then name the parameter.
+    fn abstract_arguments(&mut self, mut shape: Shape, conditions: &mut [Value]) -> Shape {
+        for at in 0..self.definitions.len() {
+            let (value, values) = (self.definitions[at].value, &mut *self.values);
+            if matches!(values[value], Node::Input(..)) || !is_onto(values, value, &|_| true) {
+                continue;
+            }
+            let sizes = shape.grid.iter_mut().chain(&mut shape.block).chain([&mut shape.shared]);
+            let amounts = self
+                .addresses
+                .iter_mut()
+                .flat_map(|own| own.remaining.iter_mut().chain([&mut own.offset]));
+            let given = self.definitions.iter_mut().map(|own| &mut own.value);
+            let places: Vec<&mut Value> =
+                sizes.chain(amounts).chain(given).chain(conditions.iter_mut()).collect();
+            let (roots, parts): (Vec<Value>, _) =
+                (places.iter().map(|own| **own).collect(), inputs(values, value));
+            let worst =
+                parts.iter().map(|&own| provenance(values, own)).max().unwrap_or(Provenance::Lost);
+            let run = values
+                .unknown(if parts.len() > 1 { worst.max(Provenance::Opaque) } else { worst }, None);
+            let input = values.word(run, 0, values.width(value).div_ceil(8));
+            let new = values.substitute(&roots, &[(value, input)]);
+            let others = values.closure(roots.iter().map(|own| new[own]));
+            let is_alone = |own: &Value| {
+                !others.contains(own)
+                    && values.origin(*own).is_some_and(|own| own.range.is_none() && !own.is_power)
+            };
+            if is_onto(values, value, &is_alone) {
+                places.into_iter().for_each(|own| *own = new[own]);
+            }
+        }
+        shape
+    }
+
+    /// The conditions from `chosen` on are the choices that make this case of the launch.
+    fn finish(mut self, shape: Shape, chosen: usize, conventions: bool) -> Description {
+        let mut conditions = self.launch.conditions.clone();
+        let (shape, mut extents) = (self.abstract_arguments(shape, &mut conditions), Vec::new());
+        for (stem, sizes, fixed) in [
+            ("gridDim", shape.grid, &mut self.description.grid),
+            ("blockDim", shape.block, &mut self.description.block),
+        ] {
+            *fixed = sizes.map(|own| Some(self.values.bits(own)? as u32));
+            for (axis, value) in
+                AXES.iter().zip(sizes).filter(|own| self.values.bits(own.1).is_none())
+            {
+                self.definitions.push(Definition {
+                    name: format!("{stem}.{axis}"),
+                    sign: Sign::Unsigned,
+                    value,
+                });
+                extents.push(value);
+            }
+        }
+        let cluster = shape
+            .cluster
+            .unwrap_or([self.values.constant(1, 32); 3])
+            .map(|own| self.values.bits(own));
+        self.description.cluster =
+            cluster.iter().all(Option::is_some).then(|| cluster.map(|own| own.unwrap_or(1) as u32));
+        let is_dynamic = |own: &kernel::Region| own.space == Space::Shared && own.bytes.is_none();
+        let shared = self.kernel.regions.iter().any(is_dynamic).then_some(shape.shared);
+        let is_placed = |own: &&Address| {
+            own.remaining.is_some()
+                || self
+                    .addresses
+                    .iter()
+                    .any(|other| other.base == own.base && other.slot != own.slot)
+        };
+        let placed: Vec<&Address> = self.addresses.iter().filter(is_placed).collect();
+        let amounts = placed
+            .iter()
+            .flat_map(|own| own.remaining.into_iter().chain([own.offset]))
+            .chain(shared);
+        let mut roots: Vec<Value> =
+            self.definitions.iter().map(|own| own.value).chain(amounts).collect();
+        let pointers: Vec<Value> = self.addresses.iter().map(|own| own.base).collect();
+        let mut conditions = bearing_on(
+            self.values,
+            &[&roots[..], &pointers, &conditions[chosen..]].concat(),
+            &conditions,
+        );
+        drop_idle(self.values, &mut conditions, &[&roots[..], &pointers].concat());
+        roots.extend(&conditions);
+
+        let (values, names) = (&*self.values, self.launch.names.iter().cloned().collect());
+        let mut launch_sizes = FxHashSet::default();
+        extents.iter().for_each(|&own| find_sizes(values, own, &[], &mut launch_sizes));
+        let mut sizes = launch_sizes.clone();
+        let lengths =
+            self.launch.allocations.iter().filter(|own| pointers.contains(&own.0)).map(|own| own.1);
+        lengths.chain(shared).for_each(|own| find_sizes(values, own, &[], &mut sizes));
+        let mut uses: FxHashMap<Value, usize> = FxHashMap::default();
+        roots
+            .iter()
+            .flat_map(|&root| inputs(values, root))
+            .for_each(|own| *uses.entry(own).or_default() += 1);
+        let speller = Speller {
+            values,
+            names: &names,
+            is_conventional: conventions,
+            sizes: if conventions { sizes } else { FxHashSet::default() },
+            parameters: FxHashMap::default(),
+            pointers: self
+                .addresses
+                .iter()
+                .filter(|own| values.bits(own.offset) == Some(0))
+                .map(|own| (own.base, own.name.clone()))
+                .collect(),
+            taken: self.kernel.fields().into_iter().map(|own| own.name).collect(),
+            inputs: Vec::new(),
+            meanings: Vec::new(),
+            facts: Vec::new(),
+            conventions: Vec::new(),
+            known: FxHashMap::default(),
+        };
+        let mut writer = Writer {
+            speller,
+            uses,
+            launch_sizes,
+            doubted: FxHashSet::default(),
+            amounts: FxHashMap::default(),
+            description: self.description,
+        };
+        writer.write(&self.definitions, &conditions);
+        writer.description.shared =
+            shared.and_then(|own| writer.amount(own, "shared", Sign::Unsigned));
+        for address in &self.addresses {
+            let is_placed = placed.iter().any(|own| own.slot == address.slot);
+            let allocation = pointers.iter().position(|&own| own == address.base).unwrap_or(0);
+            let offset = if is_placed {
+                writer.amount(address.offset, &format!("{}.offset", address.name), Sign::Signed)
+            } else {
+                None
+            };
+            let remaining = address.remaining.and_then(|own| {
+                writer.amount(own, &format!("{}.bytes", address.name), Sign::Signed)
+            });
+            let offset = offset.unwrap_or(Amount::Constant(0));
+            writer.description.pointers.push(Pointer {
+                slot: address.slot,
+                allocation,
+                offset,
+                remaining,
+                valid: address.valid,
+            });
+        }
+        Description { place: self.launch.place(), is_dead: self.launch.is_dead, ..writer.finish() }
+    }
+}
+
+fn inputs(values: &Values, root: Value) -> Vec<Value> {
+    let mut all = values.closure([root]);
+    all.retain(|&own| matches!(values[own], Node::Input(..)));
+    all
+}
+
+/// Drops each comparison with an input that nothing else mentions, since that input can satisfy it.
+fn drop_idle(values: &Values, conditions: &mut Vec<Value>, roots: &[Value]) {
+    let mut uses: FxHashMap<Value, usize> = FxHashMap::default();
+    roots
+        .iter()
+        .chain(&*conditions)
+        .flat_map(|&own| inputs(values, own))
+        .for_each(|own| *uses.entry(own).or_default() += 1);
+    let is_alone = |own: &Value| {
+        uses[own] == 1
+            && values.origin(*own).is_some_and(|own| own.range.is_none() && !own.is_power)
+    };
+    conditions.retain(|&condition| {
+        let test = if let Node::Binary(Binary::Xor, inner, _) = values[condition] { inner } else { condition };
+        !matches!(values[test], Node::Compare(_, a, b) if [a, b].iter().any(|&own| is_onto(values, own, &is_alone)))
+    });
+}
+
+fn provenance(values: &Values, input: Value) -> Provenance {
+    values.origin(input).map_or(Provenance::Lost, |own| own.provenance)
+}
+
+/// Finds the inputs from outside that scale an extent. One that is only added to another is an
+/// offset, unless that other is among the `divisors`, as in `(n + size - 1) / size`.
+fn find_sizes(values: &Values, extent: Value, divisors: &[Value], sizes: &mut FxHashSet<Value>) {
+    let is_slack = |own: Value| inputs(values, own).iter().all(|own| divisors.contains(own));
+    match values[extent] {
+        Node::Input(..)
+            if provenance(values, extent) != Provenance::Lost && values.width(extent) >= 16 =>
+        {
+            _ = sizes.insert(extent)
+        }
+        Node::Extend(_, inner)
+        | Node::Extract(inner, 0)
+        | Node::Rounded(inner, _)
+        | Node::Binary(Binary::Shl | Binary::Shr(_) | Binary::And, inner, _) => {
+            find_sizes(values, inner, divisors, sizes)
+        }
+        Node::Binary(Binary::Div(_), a, b) => {
+            find_sizes(values, a, &inputs(values, b), sizes);
+            find_sizes(values, b, &[], sizes);
+        }
+        Node::Binary(Binary::Mul | Binary::Min(_), a, b)
+        | Node::Exact(Binary::Mul, a, b)
+        | Node::Select(_, a, b)
+            if values.closure([extent]).len() < 200 =>
+        {
+            [a, b].into_iter().for_each(|own| find_sizes(values, own, &[], sizes))
+        }
+        Node::Binary(op @ (Binary::Add | Binary::Sub), a, b) | Node::Exact(op, a, b) => {
+            if is_slack(b) {
+                find_sizes(values, a, divisors, sizes)
+            } else if is_slack(a) && op == Binary::Add {
+                find_sizes(values, b, divisors, sizes)
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Whether a value is an input, or a product of inputs, perhaps in other units.
+fn is_plain(values: &Values, value: Value) -> bool {
+    match values[value] {
+        Node::Input(..) | Node::Constant(_) => true,
+        Node::Extend(_, inner) | Node::Extract(inner, 0) => is_plain(values, inner),
+        Node::Binary(Binary::Mul | Binary::Div(_) | Binary::Shl, a, b)
+        | Node::Exact(Binary::Mul, a, b) => is_plain(values, a) && is_plain(values, b),
+        _ => false,
+    }
+}
+
+/// Whether a value can be any size by the choice of an input that nothing else mentions.
+fn is_onto(values: &Values, value: Value, is_alone: &dyn Fn(&Value) -> bool) -> bool {
+    let is_onto = |own: Value| is_onto(values, own, is_alone);
+    match values[value] {
+        Node::Input(..) => is_alone(&value),
+        Node::Extend(_, inner) | Node::Extract(inner, 0) => {
+            values.width(inner) >= 32 && is_onto(inner)
+        }
+        Node::Binary(Binary::Div(_), a, _) => is_onto(a),
+        Node::Select(_, yes, no) if values.bits(yes).or(values.bits(no)).is_some() => {
+            is_onto(yes) || is_onto(no)
+        }
+        _ => false,
+    }
+}
+
+/// Puts definitions and conditions into words.
+struct Writer<'w> {
+    speller: Speller<'w>,
+    /// In how many definitions and conditions each input is.
+    uses: FxHashMap<Value, usize>,
+    /// The inputs that size the grid or a block.
+    launch_sizes: FxHashSet<Value>,
+    /// The inputs of conditions that could not be written.
+    doubted: FxHashSet<Value>,
+    /// The input that stands for each number of bytes.
+    amounts: FxHashMap<Value, usize>,
+    description: Description,
+}
+
+impl Writer<'_> {
+    fn write(&mut self, definitions: &[Definition], conditions: &[Value]) {
+        let values = self.speller.values;
+        let is_size = |own: &Definition| {
+            own.name.starts_with("gridDim.") || own.name.starts_with("blockDim.")
+        };
+        let mut open = Vec::new();
+        // An input that is passed as it is goes by the parameter's name.
+        for own in definitions {
+            let is_input = matches!(values[own.value], Node::Input(..)) && !is_size(own);
+            if is_input && !self.speller.parameters.contains_key(&own.value) {
+                self.speller.parameters.insert(own.value, (own.name.clone(), own.sign));
+                self.speller.number(own.value, own.sign);
+            } else {
+                open.push(own);
+            }
+        }
+        for &condition in conditions {
+            match self.speller.truth(condition) {
+                Some(spelt) => self.description.facts.push(spelt.text),
+                None => self.doubted.extend(inputs(values, condition)),
+            }
+        }
+        for own in open {
+            self.define(own);
+        }
+        definitions.iter().for_each(|own| self.classify(&own.name, own.value));
+    }
+
+    fn define(&mut self, Definition { name, sign, value }: &Definition) {
+        let values = self.speller.values;
+        let is_alone = |own: &Value| {
+            self.uses[own] == 1
+                && values.origin(*own).is_some_and(|own| own.range.is_none() && !own.is_power)
+        };
+        let all = inputs(values, *value);
+        // An equation with inputs that nothing else mentions says next to nothing.
+        if is_onto(values, *value, &is_alone) {
+            self.description.uncertain.extend((!all.iter().all(is_alone)).then(|| name.clone()));
+            return;
+        }
+        let is_vague =
+            all.iter().any(|own| is_alone(own) && provenance(values, *own) == Provenance::Lost);
+        let before = (
+            self.speller.inputs.len(),
+            self.speller.known.clone(),
+            self.speller.meanings.len(),
+            self.speller.facts.len(),
+            self.speller.conventions.len(),
+        );
+        let (spelt, (low, high)) =
+            (self.speller.number(*value, *sign), sign.limits(values.width(*value)));
+        if let Some(spelt) = spelt.as_ref().filter(|_| !is_vague) {
+            return self.description.facts.push(format!("{name} == {}", spelt.side()));
+        }
+        self.speller.inputs.truncate(before.0);
+        self.speller.known = before.1;
+        self.speller.meanings.truncate(before.2);
+        self.speller.facts.truncate(before.3);
+        // Its range may rest on the conventions that were just made, which name inputs that are gone.
+        let is_certain = self.speller.conventions.len() == before.4;
+        self.speller.conventions.truncate(before.4);
+        if let Some(spelt) = spelt.filter(|_| is_certain) {
+            self.description.facts.extend(
+                (spelt.low > low / 2 && spelt.low > low)
+                    .then(|| format!("{name} >= {}", spelt.low)),
+            );
+            self.description
+                .facts
+                .extend((spelt.high < high / 1024).then(|| format!("{name} <= {}", spelt.high)));
+        }
+        self.description.uncertain.push(name.clone());
+    }
+
+    /// Says how far a value can be trusted, and what conventions may say of it.
+    fn classify(&mut self, name: &str, value: Value) {
+        let (values, all) = (self.speller.values, inputs(self.speller.values, value));
+        let Some(worst) = all.iter().map(|&own| provenance(values, own)).max() else { return };
+        if worst != Provenance::Free || all.iter().any(|own| self.doubted.contains(own)) {
+            self.description.uncertain.push(name.to_owned());
+        }
+        if worst != Provenance::Lost {
+            let is_independent = all.iter().any(|own| !self.launch_sizes.contains(own));
+            self.description.outside.push(Outside {
+                name: name.to_owned(),
+                is_plain: is_plain(values, value),
+                is_independent,
+            });
+        }
+    }
+
+    /// A number of bytes, as a constant or as an input of its own.
+    fn amount(&mut self, value: Value, wish: &str, sign: Sign) -> Option<Amount> {
+        if let Some(bits) = self.speller.values.bits(value) {
+            return Some(Amount::Constant(bits as i64));
+        }
+        if let Some(&known) = self.amounts.get(&value) {
+            return Some(Amount::Input(known));
+        }
+        self.amounts.insert(value, self.speller.inputs.len());
+        let (index, name) = (self.speller.inputs.len(), self.speller.declare(wish, 8, true));
+        let spelt = self.speller.number(value, sign);
+        match spelt {
+            Some(spelt) => self.description.facts.push(format!("{name} == {}", spelt.side())),
+            None => self.description.uncertain.push(name.clone()),
+        }
+        self.classify(&name, value);
+        Some(Amount::Input(index))
+    }
+
+    fn finish(mut self) -> Description {
+        for (value, name) in std::mem::take(&mut self.speller.meanings) {
+            self.classify(&name, value);
+        }
+        let Speller { inputs, mut facts, conventions, .. } = self.speller;
+        facts.append(&mut self.description.facts);
+        facts.retain(|own| !own.is_empty());
+        self.description.uncertain.sort();
+        self.description.uncertain.dedup();
+        Description { inputs, facts, conventions, ..self.description }
+    }
+}

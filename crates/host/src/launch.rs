@@ -1,0 +1,208 @@
+//! A launch as the host computes it.
+
+use kernel::{Binary, Location};
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+
+use crate::memory::Contents;
+use crate::value::{Node, Value, Values};
+
+/// A tensor map is its tensor's address, and from this offset on a value that has its box.
+pub const BOX_AT: i64 = 8;
+
+/// What stands between `<<<` and `>>>`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Shape {
+    pub grid: [Value; 3],
+    pub block: [Value; 3],
+    pub shared: Value,
+    pub cluster: Option<[Value; 3]>,
+}
+
+/// An allocation's address and size, and the box of the tensor map that it starts with.
+pub type Allocation = (Value, Value, Option<(u32, Vec<u32>)>);
+
+/// The launches that one path through the host code makes at one call.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Launch {
+    /// The position of the module that has the kernel.
+    pub module: usize,
+    /// The kernel's symbol on the device.
+    pub kernel: String,
+    /// The line.
+    pub location: Option<Location>,
+    /// Whether the program never comes here, so that this is only what the code around could do.
+    pub is_dead: bool,
+    /// It is missing where the kernel's address went to code that was not followed.
+    pub shape: Option<Shape>,
+    pub arguments: Vec<Contents>,
+    /// The device's variables that the host has written, by their symbols.
+    pub variables: Vec<(String, Contents)>,
+    pub allocations: Vec<Allocation>,
+    /// What is true on the way here.
+    pub conditions: Vec<Value>,
+    /// All values of the other fields.
+    pub nodes: Vec<(Node, u8)>,
+    pub names: Vec<(Value, String)>,
+}
+
+/// Drops from conditions all that has no bearing on some inputs.
+struct Slice<'s> {
+    values: &'s mut Values,
+    /// The inputs, and the runs of bytes whose every input counts.
+    used: FxHashSet<Value>,
+    known: FxHashMap<(Value, bool), Value>,
+}
+
+impl Slice<'_> {
+    fn inputs(&self, test: Value) -> Vec<Value> {
+        let mut all = self.values.closure([test]);
+        all.retain(|&own| matches!(self.values[own], Node::Input(..)));
+        all
+    }
+
+    fn bears(&self, test: Value) -> bool {
+        let is_used = |own: &Value| {
+            self.used.contains(own)
+                || self.values[*own].operands().iter().any(|run| self.used.contains(run))
+        };
+        self.inputs(test).iter().any(is_used)
+    }
+
+    /// Something that follows from a test, or from its opposite.
+    fn weaken(&mut self, test: Value, positive: bool) -> Value {
+        if let Some(&known) = self.known.get(&(test, positive)) {
+            return known;
+        }
+        let weaker = match self.values[test] {
+            Node::Binary(Binary::Xor, inner, one) if self.values.bits(one) == Some(1) => {
+                self.weaken(inner, !positive)
+            }
+            Node::Binary(op @ (Binary::And | Binary::Or), a, b) => {
+                let [a, b] = [a, b].map(|own| self.weaken(own, positive));
+                match (op == Binary::And) == positive {
+                    true => self.values.binary(Binary::And, a, b),
+                    false if self.values.not(a) == b => self.values.constant(1, 1),
+                    false => self.values.binary(Binary::Or, a, b),
+                }
+            }
+            _ if !self.bears(test) => self.values.constant(1, 1),
+            _ if positive => test,
+            _ => self.values.not(test),
+        };
+        self.known.insert((test, positive), weaker);
+        weaker
+    }
+}
+
+/// Those of some conditions that bear on some values, directly or through other conditions.
+pub fn bearing_on(values: &mut Values, roots: &[Value], conditions: &[Value]) -> Vec<Value> {
+    let mut used: FxHashSet<Value> = values
+        .closure(roots.iter().copied())
+        .into_iter()
+        .filter(|&own| matches!(values[own], Node::Input(..)))
+        .collect();
+    let runs = roots.iter().copied().filter(|&own| values.width(own) == 0);
+    used.extend(
+        values.closure(runs).into_iter().filter(|&own| matches!(values[own], Node::Unknown(..))),
+    );
+    if used.is_empty() {
+        return Vec::new();
+    }
+    let mut slice = Slice { values, used, known: FxHashMap::default() };
+    let mut kept = Vec::new();
+    for _ in 0..3 {
+        let mut pending: Vec<Value> =
+            conditions.iter().rev().map(|&own| slice.weaken(own, true)).collect();
+        kept.clear();
+        while let Some(test) = pending.pop() {
+            match slice.values[test] {
+                Node::Binary(Binary::And, a, b) => pending.extend([b, a]),
+                Node::Constant(1) => {}
+                _ => kept.extend((!kept.contains(&test)).then_some(test)),
+            }
+        }
+        let (before, more) =
+            (slice.used.len(), kept.iter().flat_map(|&own| slice.inputs(own)).collect::<Vec<_>>());
+        slice.used.extend(more);
+        slice.known.clear();
+        if slice.used.len() == before {
+            break;
+        }
+    }
+    kept
+}
+
+impl Launch {
+    /// A launch of which nothing is known.
+    pub fn unread(module: usize, kernel: String, location: Option<Location>) -> Launch {
+        Launch { module, kernel, location, ..Launch::default() }
+    }
+
+    /// Replaces each value that it holds.
+    pub fn map(&mut self, mut f: impl FnMut(Value) -> Value) {
+        let mut replace = |own: &mut Value| *own = f(*own);
+        if let Some(Shape { grid, block, shared, cluster }) = &mut self.shape {
+            grid.iter_mut()
+                .chain(block)
+                .chain([shared])
+                .chain(cluster.iter_mut().flatten())
+                .for_each(&mut replace);
+        }
+        for contents in
+            self.arguments.iter_mut().chain(self.variables.iter_mut().map(|own| &mut own.1))
+        {
+            contents
+                .pieces
+                .iter_mut()
+                .map(|own| &mut own.value)
+                .chain([&mut contents.rest])
+                .for_each(&mut replace);
+        }
+        self.allocations
+            .iter_mut()
+            .flat_map(|own| [&mut own.0, &mut own.1])
+            .chain(&mut self.conditions)
+            .for_each(replace);
+    }
+
+    pub fn values(&self) -> Vec<Value> {
+        let mut all = Vec::new();
+        self.clone().map(|own| {
+            all.push(own);
+            own
+        });
+        all
+    }
+
+    /// The same launch with values of its own, numbered so that equal launches are equal.
+    pub fn detached(mut self, values: &mut Values, names: &FxHashMap<Value, String>) -> Launch {
+        let conditions = std::mem::take(&mut self.conditions);
+        self.conditions = bearing_on(values, &self.values(), &conditions);
+        let (mut own, mut copies) = (Values::default(), FxHashMap::default());
+        self.map(|value| copy(value, values, &mut own, &mut copies));
+        self.names =
+            copies.iter().filter_map(|(old, &new)| Some((new, names.get(old)?.clone()))).collect();
+        self.names.sort();
+        Launch { nodes: own.nodes, ..self }
+    }
+}
+
+fn copy(
+    value: Value,
+    from: &Values,
+    to: &mut Values,
+    copies: &mut FxHashMap<Value, Value>,
+) -> Value {
+    if let Some(&known) = copies.get(&value) {
+        return known;
+    }
+    let node = match from[value].map(|operand| copy(operand, from, to, copies)) {
+        Node::Object(_) | Node::Symbol(..) => Node::Object(to.mark().0),
+        Node::Unknown(unknown, _) => Node::Unknown(unknown, to.mark().0),
+        node => node,
+    };
+    let new = to.intern(node, from.width(value));
+    copies.insert(value, new);
+    new
+}

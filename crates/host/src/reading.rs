@@ -1,0 +1,172 @@
+//! What the host code says of each file's kernels.
+
+use kernel::{Entry, Kernel};
+use report::{Diagnostic, Source};
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+
+use crate::module::Symbol;
+use crate::program::Program;
+use crate::{Description, Launch, Module, bare_name, stable_name};
+
+/// Calls and choices nest as deeply as the program's.
+const STACK_BYTES: usize = 512 << 20;
+
+/// Why host code could not be read: the line to blame, and the cause.
+type Failure = (Option<String>, String);
+
+/// What is known of the launches of one file's kernels. The default is a file with no host code.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reading {
+    launches: Vec<Launch>,
+    /// The kernels that the host code knows, if it was read.
+    kernels: Option<Vec<String>>,
+    /// The device's variables that the host code names.
+    variables: Vec<String>,
+    failure: Option<Failure>,
+    /// The kernels that another file names whose host code could not be read.
+    suspects: Vec<(String, Failure)>,
+}
+
+/// What the host code says of one kernel.
+#[derive(Clone, Debug, Default)]
+pub struct Launches {
+    launches: Vec<Launch>,
+    is_spare: bool,
+    variables: Vec<String>,
+    failure: Option<Failure>,
+}
+
+/// Links some modules, and finds each one's launches. With `closed`, no file that is left out calls
+/// into a program that has its `main` among them.
+pub fn read(modules: &[&Module], closed: bool) -> Vec<Reading> {
+    let sources: Vec<Source> =
+        modules.iter().map(|own| Source::new("host code", &*own.ptx)).collect();
+    let launches = std::thread::scope(|scope| {
+        let worker = std::thread::Builder::new().stack_size(STACK_BYTES);
+        worker
+            .spawn_scoped(scope, || Program::new(modules, &sources).launches(closed))
+            .ok()?
+            .join()
+            .ok()
+    });
+    let Some(launches) = launches else {
+        let failure = Diagnostic::error("Warpcheck failed, which is a bug worth reporting");
+        return vec![Reading::failed(&failure); modules.len()];
+    };
+    let reading = |module: &&Module| {
+        let symbols = &module.symbols;
+        let named = symbols.iter().flat_map(|own| &own.references).map(|&at| &symbols[at as usize]);
+        let device = |own: &Symbol| own.device.clone();
+        let mut variables: Vec<String> =
+            named.filter(|own| !own.is_function).filter_map(device).collect();
+        variables.sort();
+        variables.dedup();
+        let kernels =
+            Some(symbols.iter().filter(|own| own.is_function).filter_map(device).collect());
+        Reading { kernels, variables, ..Reading::default() }
+    };
+    let mut readings: Vec<Reading> = modules.iter().map(reading).collect();
+    for launch in launches {
+        readings[launch.module].launches.push(Launch { module: 0, ..launch });
+    }
+    readings
+}
+
+impl Reading {
+    /// That of a file whose host code could not be compiled.
+    pub fn failed(error: &Diagnostic) -> Reading {
+        let message = error.message();
+        let blamed = message
+            .lines()
+            .find_map(|line| line.split_once(": error: ").or(line.split_once(": fatal error: ")));
+        // nvcc writes `file(line)`, and clang `file:line:column`.
+        let place = |own: &str| {
+            own.replace('(', ":")
+                .replace(')', "")
+                .splitn(3, ':')
+                .take(2)
+                .collect::<Vec<_>>()
+                .join(":")
+        };
+        let cause = blamed.map_or(message.lines().next().unwrap_or_default(), |own| own.1);
+        let failure = Some((
+            blamed.map(|own| place(own.0)),
+            format!("the host code could not be read: {cause}"),
+        ));
+        Reading { failure, ..Reading::default() }
+    }
+
+    /// Notes that a file which could not be read may launch each kernel that its text names.
+    pub fn suspect(&mut self, failed: &Reading, text: &str) {
+        let Some(failure) = &failed.failure else { return };
+        let words: FxHashSet<&str> =
+            text.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+        let named = self.kernels.iter().flatten().filter(|name| words.contains(bare_name(name)));
+        self.suspects.extend(named.map(|name| (name.clone(), failure.clone())));
+    }
+
+    /// What it says of one kernel.
+    pub fn of(&self, entry: &Entry) -> Launches {
+        let name = stable_name(&entry.symbol);
+        let launches: Vec<Launch> =
+            self.launches.iter().filter(|launch| launch.kernel == name).cloned().collect();
+        let is_sibling =
+            |launch: &Launch| !launch.is_dead && template(&launch.kernel) == template(&name);
+        let is_spare = name.contains('<')
+            && !launches.is_empty()
+            && launches.iter().all(|launch| launch.is_dead)
+            && self.launches.iter().any(is_sibling);
+        let is_missing = self.kernels.as_ref().is_some_and(|known| !known.contains(&name));
+        let suspect = self.suspects.iter().find(|(kernel, _)| *kernel == name);
+        let missing = is_missing
+            .then(|| (None, "the host code has this kernel under another name".to_owned()));
+        Launches {
+            launches,
+            is_spare,
+            variables: self.variables.clone(),
+            failure: self
+                .failure
+                .clone()
+                .or(missing)
+                .or(suspect.map(|(_, failure)| failure.clone())),
+        }
+    }
+}
+
+/// A kernel's name up to its template arguments.
+fn template(name: &str) -> &str {
+    name.split('<').next().unwrap_or(name)
+}
+
+impl Launches {
+    /// Whether the host may write a variable of the device.
+    pub fn may_write(&self, symbol: &str) -> bool {
+        self.failure.is_some() || self.variables.contains(&stable_name(symbol))
+    }
+
+    /// Each distinct launch of the kernel. With `conventions`, sizes from outside are taken to be
+    /// positive, and small enough that the host's arithmetic does not wrap. `is_fixed` says whether
+    /// no kernel writes a variable of the device.
+    pub fn describe(
+        &self,
+        kernel: &Kernel,
+        conventions: bool,
+        is_fixed: &dyn Fn(&str) -> bool,
+    ) -> Vec<Description> {
+        let mut all: Vec<Description> = self
+            .failure
+            .iter()
+            .map(|(place, cause)| Description::unread(place.clone(), cause.clone()))
+            .collect();
+        for launch in &self.launches {
+            for mut description in launch.describe(kernel, conventions, is_fixed) {
+                description.is_spare = self.is_spare;
+                if !all.contains(&description) {
+                    all.push(description);
+                }
+            }
+        }
+        all
+    }
+}

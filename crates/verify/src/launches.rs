@@ -1,0 +1,267 @@
+//! One kernel, verified for each launch that is in view.
+
+use host::{Description, Launches};
+use kernel::{Kernel, Origin};
+use report::Verdict;
+
+use crate::assumption::Assumption;
+use crate::error::Error;
+use crate::findings::{Finding, FindingKind, KernelReport, Site};
+use crate::instance::Instance;
+use crate::launch::{self, Launched};
+use crate::options::Options;
+
+/// If one line makes more launches than this, they are first tried all at once.
+const FEW: usize = 8;
+/// At most so many of one line's launches are tried one by one.
+const MOST: usize = 40;
+
+/// A line of the host code, as a finding shows it.
+fn site(launch: &Description, label: &str) -> Vec<Site> {
+    let location = launch.place.as_ref().and_then(|place| {
+        let (file, line) = place.rsplit_once(':')?;
+        Some(kernel::Location { file: file.into(), line: line.parse().ok()?, column: 0 })
+    });
+    location.map(|location| Site::new(location, label.to_owned())).into_iter().collect()
+}
+
+/// A kernel with the same parameters, which does nothing.
+fn without_code(kernel: &Kernel) -> Kernel {
+    kernel::Builder::new(Kernel { parameters: kernel.parameters.clone(), ..Kernel::default() })
+        .finish()
+}
+
+impl Instance {
+    /// The launches that the host code makes, each once.
+    pub fn launches(&self, host: &Launches, options: &Options) -> Vec<Description> {
+        if options.block.is_some() && options.grid.is_some() {
+            return Vec::new();
+        }
+        let mut all = host.describe(&self.kernel, !options.strict, &|symbol| {
+            !self.changed.iter().any(|own| own == symbol)
+        });
+        all.extend(self.is_child.then(|| {
+            Description::unread(None, "a launch from device code is not read".to_owned())
+        }));
+        // The rest of a launch was computed for its own sizes.
+        if options.block.is_some() || options.grid.is_some() {
+            let sizes: Vec<Description> =
+                std::mem::take(&mut all).iter().map(launch::sizes_of).collect();
+            for mut own in sizes {
+                own.block = options.block.unwrap_or(own.block);
+                own.grid = options.grid.unwrap_or(own.grid);
+                let open = launch::sizes_of(&own);
+                all.extend((!all.contains(&open)).then_some(open));
+            }
+        }
+        all
+    }
+
+    /// Verifies it for each of some launches, or for any launch if there are none. Every
+    /// assumption and alias must apply.
+    pub fn verify(
+        &self,
+        options: &Options,
+        launches: &[Description],
+    ) -> Result<Vec<KernelReport>, Error> {
+        if let Some(launch) = launches.first()
+            && launches.iter().all(|launch| launch.is_spare)
+        {
+            let mut report = self.verify_kernel(
+                &without_code(&self.kernel),
+                &Options { timeout: options.timeout, ..Options::default() },
+            )?;
+            report.assumptions = vec![Assumption::NeverLaunched.to_string()];
+            return Ok(vec![KernelReport { launch: launch.place.clone(), ..self.signed(report) }]);
+        }
+        let (mut reports, mut waiting): (_, Vec<&Description>) =
+            (Vec::new(), launches.iter().collect());
+        while let Some(&first) = waiting.first() {
+            let is_alike = |own: &mut &Description| {
+                let key = |own: &Description| {
+                    (
+                        own.place.clone(),
+                        own.block,
+                        own.cluster,
+                        own.shared,
+                        own.pointers.clone(),
+                        own.boxes.clone(),
+                    )
+                };
+                std::ptr::eq(*own, first)
+                    || own.inputs.is_empty() && first.inputs.is_empty() && key(own) == key(first)
+            };
+            let group: Vec<&Description> = waiting.extract_if(.., is_alike).collect();
+            reports.extend(self.verify_group(options, &group)?);
+        }
+        if reports.is_empty() {
+            // The user's assumptions may exclude all that the host code does.
+            let sizes = launches
+                .first()
+                .filter(|_| !options.assumptions.is_empty() || !options.aliases.is_empty())
+                .map(launch::sizes_of);
+            let report = sizes.and_then(|sizes| self.verify_launch(options, &sizes).ok());
+            reports.push(report.map_or_else(|| self.verify_kernel(&self.kernel, options), Ok)?);
+        }
+        Ok(reports)
+    }
+
+    /// The launches of one line. Those that no input leads to have no report.
+    fn verify_group(
+        &self,
+        options: &Options,
+        group: &[&Description],
+    ) -> Result<Vec<KernelReport>, Error> {
+        let possible = |result: Result<KernelReport, Error>| match result {
+            Err(Error::Contradiction(_)) => Ok(None),
+            other => other.map(Some),
+        };
+        let mut whole = None;
+        if group.len() > FEW && group.iter().all(|own| launch::refusal(own, &self.kernel).is_none())
+        {
+            whole = possible(self.verify_launch(options, &launch::common(group, &self.kernel)))?;
+            if whole.as_ref().is_some_and(|report| report.verdict == Verdict::Holds) {
+                return Ok(whole.into_iter().collect());
+            }
+        }
+        let (mut reports, most) = (Vec::new(), if whole.is_some() { MOST } else { usize::MAX });
+        for launch in group.iter().take(most) {
+            let mut report = possible(self.verify_launch(options, launch))?;
+            if let (None, Some(strict)) = (&report, &launch.without_conventions) {
+                report = possible(self.verify_launch(options, strict))?;
+            }
+            reports.extend(report);
+            // The others would only repeat the fault, or take as long to give up.
+            if reports.last().is_some_and(|report| report.verdict == Verdict::Violated) {
+                return Ok(reports);
+            }
+        }
+        if let Some(report) = whole.filter(|_| group.len() > most) {
+            let findings = vec![Finding::limit(&format!(
+                "this line makes {} launches, and {MOST} were tried",
+                group.len()
+            ))];
+            reports.push(KernelReport {
+                verdict: Verdict::Unknown,
+                holds_if: None,
+                findings,
+                ..report
+            });
+        }
+        Ok(reports)
+    }
+
+    /// Verifies it for one launch.
+    pub fn verify_launch(
+        &self,
+        options: &Options,
+        launch: &Description,
+    ) -> Result<KernelReport, Error> {
+        let mut report = match (launch::refusal(launch, &self.kernel), &launch.unread) {
+            (Some(cause), _) if options.block.is_none() && options.grid.is_none() => {
+                self.refused(options, launch, &cause)?
+            }
+            (_, Some(cause)) => {
+                let mut report = self.verify_described(options, launch)?;
+                let message = format!("{cause}, so any launch is checked");
+                report.findings.push(Finding {
+                    message,
+                    ..Finding::new(FindingKind::UnreadHost, None, false, site(launch, ""))
+                });
+                report
+            }
+            _ => self.verify_described(options, launch)?,
+        };
+        report.launch = launch.place.clone();
+        Ok(report)
+    }
+
+    fn refused(
+        &self,
+        options: &Options,
+        launch: &Description,
+        cause: &str,
+    ) -> Result<KernelReport, Error> {
+        // With no instructions and any sizes, a proof only asks whether some input leads here.
+        let open =
+            Description { grid: [None; 3], block: [None; 3], cluster: None, ..launch.clone() };
+        let Launched { kernel, options, .. } = launch::apply(&self.kernel, options, &open, false);
+
+        let options = Options {
+            assumptions: launch.facts.clone(),
+            aliases: Vec::new(),
+            launch: None,
+            ..options
+        };
+        if let Err(contradiction @ Error::Contradiction(_)) =
+            self.verify_kernel(&without_code(&kernel), &options)
+        {
+            return Err(contradiction);
+        }
+        let mut finding = Finding::new(FindingKind::RefusedLaunch, None, true, site(launch, cause));
+        finding.message = "CUDA refuses a launch".to_owned();
+        let is_certain =
+            !launch.is_dead && (launch.facts.is_empty() || launch.uncertain.is_empty());
+        finding.caveat = (!is_certain)
+            .then(|| "the host code in view does not say whether it is made".to_owned());
+        let report = KernelReport::undecided(&self.kernel.name, &self.kernel.symbol, vec![finding]);
+        let verdict = if is_certain { Verdict::Violated } else { Verdict::Unknown };
+        Ok(KernelReport { verdict, ..self.signed(report) })
+    }
+
+    /// A report with this kernel's names and place.
+    fn signed(&self, report: KernelReport) -> KernelReport {
+        let Kernel { name, symbol, places, place, .. } = &self.kernel;
+        KernelReport {
+            name: name.clone(),
+            symbol: symbol.clone(),
+            location: places.locate(*place),
+            ..report
+        }
+    }
+
+    fn verify_described(
+        &self,
+        options: &Options,
+        launch: &Description,
+    ) -> Result<KernelReport, Error> {
+        let attempt = |bounded: bool| -> Result<(KernelReport, bool), Error> {
+            let Launched { kernel, options, unchecked, clash } =
+                launch::apply(&self.kernel, options, launch, bounded);
+            let mut report = self.verify_kernel(&kernel, &options)?;
+            if let Some(cause) = clash.filter(|_| report.verdict != Verdict::Violated) {
+                (report.verdict, report.holds_if) = (Verdict::Unknown, None);
+                report.findings.push(Finding::limit(&cause));
+            }
+            launch::weigh(&mut report, &kernel, launch, options.strict);
+            report.not_checked.extend(
+                (!unchecked.is_empty())
+                    .then(|| format!("some indices into `{}`", unchecked.join("`, `"))),
+            );
+            Ok((
+                report,
+                kernel
+                    .allocations
+                    .iter()
+                    .any(|allocation| matches!(allocation.origin, Origin::Argument(..))),
+            ))
+        };
+        let (report, has_allocations) = attempt(true)?;
+        // An index that was neither bounded nor replayed may only be tied to its size out of view.
+        let is_vague =
+            report.verdict == Verdict::Unknown && !launch.uncertain.is_empty() && !report.timed_out;
+        if has_allocations
+            && is_vague
+            && report.findings.iter().all(|own| !own.confirmed || own.kind.is_note())
+        {
+            let (unbounded, _) = attempt(false)?;
+            if unbounded.verdict == Verdict::Holds {
+                return Ok(KernelReport {
+                    seconds: report.seconds + unbounded.seconds,
+                    ..unbounded
+                });
+            }
+        }
+        Ok(report)
+    }
+}
