@@ -104,6 +104,7 @@ fn undecided(name: &str, refusal: &Refusal) -> KernelReport {
         },
         label: format!("in {}.{}", frame.class, frame.method),
         thread: None,
+        callers: Vec::new(),
     };
     let locations: Vec<_> = refusal.chain.iter().filter(|frame| frame.line > 0).map(site).collect();
     let (kind, message) = (FindingKind::Unsupported, refusal.reason.clone());
@@ -111,6 +112,8 @@ fn undecided(name: &str, refusal: &Refusal) -> KernelReport {
     let (confirmed, array, witness, fix, accepted, litmus) = Default::default();
     let finding = Finding {
         exhausted: false,
+        caveat: None,
+        depends_on_inputs: false,
         kind,
         confirmed,
         message,
