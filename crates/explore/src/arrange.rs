@@ -131,12 +131,11 @@ fn indexed_variables(model: &Model, analysis: &Analysis) -> Vec<bool> {
         pending.extend(observer.fairness.map(|(_, next)| next));
     }
     let mut indexed = vec![false; model.variables.len()];
-    while let Some(expr) = pending.pop() {
-        if let Expr::Element(variable, _) = model.exprs[expr] {
+    model.exprs.walk(pending, |expr| {
+        if let Expr::Element(variable, _) = expr {
             indexed[variable] = true;
         }
-        pending.extend(model.exprs[expr].operands());
-    }
+    });
     indexed
 }
 

@@ -12,7 +12,7 @@ use crate::launch::{Machine, Started, check_gpu};
 use crate::layout::Layout;
 use crate::plan::{Plan, narrow_key_bits};
 use crate::search::{Checkpoint, Checkpointer, End, Search};
-use crate::{Counts, Deadlock, Device, Error, Options, Reduction, Team, Trace, Watcher};
+use crate::{Counts, Deadlock, Device, Error, Options, Reduction, Solo, Stepper, Team, Trace, Watcher};
 
 /// A search with fewer states than the last of these ends on quickly made code.
 const QUICK_STATES: [u64; 3] = [100, 2500, 60_000];
@@ -48,6 +48,12 @@ pub struct Outcome {
     /// The run that shows a violation.
     #[serde(skip)]
     pub trace: Option<Trace>,
+    /// For [`check_rules`]: the cells of the states that lead to a violation.
+    #[serde(skip)]
+    pub path: Vec<Vec<i32>>,
+    /// For [`check_rules`]: the rules that were ever enabled.
+    #[serde(skip)]
+    pub fired: Vec<usize>,
 }
 
 impl Outcome {
@@ -66,6 +72,8 @@ impl Outcome {
             ranks,
             bytes_sent: 0,
             trace: None,
+ path: Vec::new(),
+ fired: Vec::new(),
         }
     }
 }
@@ -90,6 +98,34 @@ pub fn check(
     team: &dyn Team,
     watcher: &dyn Watcher,
 ) -> Result<Outcome, Error> {
+    check_with(model, None, options, team, watcher)
+}
+
+/// Checks a model of [`model::Rules`], whose reader must confirm a violation from its path. The path
+/// is only its last state unless `is_wanted` is true of that, since the rest takes a second search.
+pub fn check_rules(
+    (model, stepper): (&Model, &Stepper),
+    is_wanted: &dyn Fn(&[i32]) -> bool,
+    options: &Options,
+    watcher: &dyn Watcher,
+) -> Result<Outcome, Error> {
+    check_with(model, Some(Reader { stepper, is_wanted }), options, &Solo, watcher)
+}
+
+/// What the reader of a model of rules brings.
+#[derive(Clone, Copy)]
+struct Reader<'a> {
+    stepper: &'a Stepper,
+    is_wanted: &'a dyn Fn(&[i32]) -> bool,
+}
+
+fn check_with(
+    model: &Model,
+    reader: Option<Reader>,
+    options: &Options,
+    team: &dyn Team,
+    watcher: &dyn Watcher,
+) -> Result<Outcome, Error> {
     let started = Instant::now();
     refuse_unsupported(model, options, team, watcher)?;
     let _lock = options
@@ -99,6 +135,7 @@ pub fn check(
         .transpose()?;
     let mut checker = Checker {
         machine: Machine::new(options, team, watcher),
+        reader,
         device: options.device,
         outcome: Outcome::unknown(options.device, team.size()),
     };
@@ -112,6 +149,7 @@ pub fn check(
             outcome.reason = Some(trace.reason.clone());
             outcome.trace = Some(trace);
         }
+        Ok(Searched::Reached(path)) => (outcome.verdict, outcome.path) = (Verdict::Violated, path),
         Err(error @ (Error::Usage(_) | Error::NoGpu(_))) => return Err(error),
         Err(error) => outcome.reason = Some(explain(&error, model, options, team)),
     }
@@ -176,11 +214,13 @@ fn explain(error: &Error, model: &Model, options: &Options, team: &dyn Team) -> 
     } else {
         "what cannot be spilled does not fit"
     };
-    format!("out of memory, and {cause}; try more --memory, or --por")
+    let more = if model.rules.is_some() { "" } else { ", or --por" };
+    format!("out of memory, and {cause}; try more --memory{more}")
 }
 
 struct Checker<'a> {
     machine: Machine<'a>,
+    reader: Option<Reader<'a>>,
     /// `Auto` becomes `Cpu` once the GPU has failed.
     device: Device,
     outcome: Outcome,
@@ -207,6 +247,8 @@ struct Saving {
 enum Searched {
     Holds,
     Violated(Trace),
+    /// A violation of rules, with the states that lead to it.
+    Reached(Vec<Vec<i32>>),
     Preempted,
 }
 
@@ -285,7 +327,10 @@ impl Checker<'_> {
             self.compiling(|| plan.set_reduction(saved.reduction(), options));
             vec![saved.layout().clone()]
         } else {
-            let code = self.compiling(|| plan.choose_reduction(options, watcher))?;
+            let code = match self.reader {
+                Some(reader) => reader.stepper.code.clone(),
+                None => self.compiling(|| plan.choose_reduction(options, watcher))?,
+            };
             let quick = Attempt { plan: &plan, code, saving, may_spill: true, is_quick: true };
             if self.device != Device::Gpu && is_solo {
                 // A cycle among the first few states makes a short lasso, and saves searching the rest.
@@ -396,7 +441,7 @@ impl Checker<'_> {
         let (team, program) = (self.machine.team, code.program());
         spill.is_allowed &= may_spill;
         let mut search =
-            Search::new(store, program, &plan.model.initial, spill, team, self.machine.watcher);
+            Search::new(store, program, spill, team, self.machine.watcher);
         let checkpointer = saving
             .checkpointer
             .clone()
@@ -414,6 +459,11 @@ impl Checker<'_> {
         let reached = clock.elapsed();
         let searched = ended.and_then(|end| {
             let otherwise = match end {
+                End::Violation(state) if let Some(reader) = self.reader => {
+                    let is_wanted = (reader.is_wanted)(&program.layout.unpack(&state));
+                    let path = if is_wanted { search.retrace(state)? } else { vec![state] };
+                    return Ok(Searched::Reached(path.iter().map(|it| program.layout.unpack(it)).collect()));
+                }
                 End::Violation(state) => return replay(search.retrace(state)?, None),
                 End::Preempted if !is_quick => return Ok(Searched::Preempted),
                 End::Preempted => Searched::Preempted,
@@ -436,6 +486,9 @@ impl Checker<'_> {
             [0, 1].map(|column| sums.iter().skip(column).step_by(2).sum());
         (outcome.counts, outcome.device, outcome.hardware) = (search.counts, device, hardware);
         (outcome.reduction, outcome.spilled) = (plan.reduction(), search.has_spilled);
+        if program.notes_fired && searched.is_ok() {
+            outcome.fired = program.members(&search.fired()?);
+        }
         outcome.seconds.search += clock.elapsed().as_secs_f64();
         outcome.seconds.evidence += (clock.elapsed() - reached).as_secs_f64();
         searched

@@ -24,10 +24,13 @@ mod reduction;
 mod replay;
 mod sample;
 mod search;
+mod stepper;
 mod store;
 mod trace;
 
-pub use check::{Outcome, Seconds, check, compile_for_gpu, cuda_source};
+pub use check::{Outcome, Seconds, check, check_rules, compile_for_gpu, cuda_source};
+pub use cpu::available_bytes;
+pub use stepper::{Stepper, Walker};
 pub use export::{Graph, export};
 pub use options::*;
 pub use reduction::Reduction;

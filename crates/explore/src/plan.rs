@@ -58,8 +58,12 @@ impl<'a> Plan<'a> {
 
     /// Code that is quick to make, with a layout chosen from the model's text alone.
     pub fn quick_code(&self) -> Result<Arc<Native>, Error> {
+        self.code(Effort::Quick)
+    }
+
+    pub fn code(&self, effort: Effort) -> Result<Arc<Native>, Error> {
         let layout = arrange(self.model, &self.analysis, &self.analysis.ranges, None, u64::BITS);
-        Ok(Arc::new(Native::new(self.program(layout), Effort::Quick)?))
+        Ok(Arc::new(Native::new(self.program(layout), effort)?))
     }
 
     /// The layouts for a large search, from states that `code` finds: the fastest, which may rest on
@@ -73,7 +77,7 @@ impl<'a> Plan<'a> {
         }
         let sample = Sample::take(code, &model.initial);
         for cautious in [true, false] {
-            if fast.words > 1 {
+            if fast.words > 1 && model.rules.is_none() {
                 fast = arrange(
                     model,
                     analysis,

@@ -79,6 +79,8 @@ pub enum Expr {
     Const(i32),
     /// The value of a cell.
     Cell(usize),
+    /// In a condition on a step of [`crate::Rules`]: the value of a cell after the step.
+    Next(usize),
     /// An element of the array variable with this number. A bad index is a fault.
     Element(usize, ExprId),
     /// An entry of the constant table with this number. Readers keep the index in range.
@@ -107,7 +109,8 @@ impl Expr {
                 [Some(a), Some(b), None]
             }
             Expr::Select(a, b, c) => [Some(a), Some(b), Some(c)],
-            Expr::Const(_) | Expr::Cell(_) | Expr::Choice | Expr::Label | Expr::Step => [None; 3],
+            Expr::Const(_) | Expr::Cell(_) | Expr::Next(_) => [None; 3],
+ Expr::Choice | Expr::Label | Expr::Step => [None; 3],
         }
         .into_iter()
         .flatten()
@@ -117,7 +120,8 @@ impl Expr {
 /// The arena of a model's expressions.
 #[derive(Clone, Debug, Default)]
 pub struct Exprs {
-    nodes: Vec<(Expr, bool)>,
+    /// Each with whether it can fault, and its size.
+    nodes: Vec<(Expr, bool, u32)>,
     ids: FxHashMap<Expr, ExprId>,
 }
 
@@ -144,7 +148,8 @@ impl Exprs {
         };
         let can_fault = faults_itself || expr.operands().any(|operand| self.can_fault(operand));
         let id = ExprId(self.nodes.len() as u32);
-        self.nodes.push((expr, can_fault));
+        let size = expr.operands().map(|operand| self.size(operand)).fold(1, u32::saturating_add);
+ self.nodes.push((expr, can_fault, size));
         self.ids.insert(expr, id);
         id
     }
@@ -165,6 +170,27 @@ impl Exprs {
     /// Whether the expression holds an index or a division that could go wrong.
     pub fn can_fault(&self, id: ExprId) -> bool {
         self.nodes[id.0 as usize].1
+    }
+
+    /// How many nodes the expression would have if none were shared.
+    pub fn size(&self, id: ExprId) -> u32 {
+        self.nodes[id.0 as usize].2
+    }
+
+    /// How many nodes have been made.
+    pub fn count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// Visits each node of these expressions once.
+    pub fn walk(&self, roots: impl IntoIterator<Item = ExprId>, mut visit: impl FnMut(Expr)) {
+        let (mut pending, mut seen) = (Vec::from_iter(roots), rustc_hash::FxHashSet::default());
+        while let Some(id) = pending.pop() {
+            if seen.insert(id) {
+                visit(self[id]);
+                pending.extend(self[id].operands());
+            }
+        }
     }
 
     /// Whether the expression is always 0 or 1 by its form.

@@ -173,6 +173,7 @@ impl Model {
             Expr::Select(condition, then, otherwise) => {
                 value(if value(condition)? != 0 { then } else { otherwise })?
             }
+            Expr::Next(_) => unreachable!("only rules speak of the next state"),
             Expr::Choice => context.choice,
             Expr::Label => context.label,
             Expr::Step => context.step,

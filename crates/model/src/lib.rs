@@ -11,6 +11,7 @@ mod names;
 mod network;
 mod observer;
 mod queue;
+mod rules;
 mod slco;
 mod syntax;
 mod system;
@@ -23,6 +24,7 @@ pub use expr::{BinaryOp, Expr, ExprId, Exprs};
 pub use interpret::{Fault, FaultKind, Step};
 use network::Network;
 pub use observer::{Edge, Observer};
+pub use rules::{Image, Rule, Rules};
 pub use system::*;
 
 /// The result of reading something that a user wrote.
@@ -50,7 +52,7 @@ impl Model {
             _ => {
                 let message = format!("{} is not a model that can be read", path.display());
                 return Err(
-                    Diagnostic::error(message).help("name a .dve, .slco, .exp, .aut or .gpf file")
+                    Diagnostic::error(message).help("name a .tla, .dve, .slco, .exp, .aut or .gpf file")
                 );
             }
         };

@@ -46,6 +46,8 @@ pub struct Model {
     pub end: Vec<ExprId>,
     /// The automaton of a liveness property.
     pub observer: Option<Observer>,
+    /// What a model has if it was made [of rules](Model::of_rules).
+    pub rules: Option<crate::Rules>,
     /// Whether a store outside a variable's type is a fault, rather than wrapping.
     pub overflow_is_fault: bool,
     /// What the reader thinks the user should know.

@@ -25,7 +25,7 @@ impl<'a> Dependence<'a> {
 
     pub fn new(model: &'a Model, analysis: &Analysis) -> Option<Dependence<'a>> {
         let count = analysis.live.len();
-        if count > Self::MAX_TRANSITIONS {
+        if count > Self::MAX_TRANSITIONS || model.rules.as_ref().is_some_and(|it| !it.are_plain()) {
             return None;
         }
         let (mut readers, mut writers) = (FxHashMap::default(), FxHashMap::default());
@@ -61,7 +61,7 @@ impl<'a> Dependence<'a> {
 
 fn keys(model: &Model, cells: &[Range<usize>]) -> impl Iterator<Item = usize> {
     cells.iter().flat_map(|cells| match &model.variable_of(cells.start).cells {
-        all if all.len() > MAX_SEPARATE_ELEMENTS => all.start..all.start + 1,
+        all if all.len() > MAX_SEPARATE_ELEMENTS && model.rules.is_none() => all.start..all.start + 1,
         _ => cells.clone(),
     })
 }

@@ -142,7 +142,7 @@ impl<'a> Evaluator<'a> {
                 arms.into_iter().flatten().reduce(Interval::join).unwrap_or(Interval::ANY)
             }
             Expr::Choice | Expr::Step => Interval { low: 0, high: i32::MAX.into() },
-            Expr::Label => Interval::ANY,
+            Expr::Label | Expr::Next(_) => Interval::ANY,
         }
     }
 

@@ -47,6 +47,9 @@ pub struct Analysis {
 
 impl Analysis {
     pub fn new(model: &Model) -> Analysis {
+        if let Some(rules) = &model.rules {
+            return Analysis::of_rules(model, rules);
+        }
         let mut fixpoint = Fixpoint::new(model);
         fixpoint.solve();
         let mut live: Vec<Live> =
@@ -57,6 +60,24 @@ impl Analysis {
         });
         fixpoint.evaluator.reset();
         Analysis { ranges: fixpoint.evaluator.ranges, live }
+    }
+
+    /// Rules come with their ranges.
+    fn of_rules(model: &Model, rules: &model::Rules) -> Analysis {
+        let live = |(number, rule): (usize, &model::Rule)| {
+            let (mut reads, values) = (Vec::new(), rule.stores.iter().map(|store| store.1));
+            model.exprs.walk(values.chain([rule.fault]).chain(rule.guard.clone()), |expr| {
+                if let Expr::Cell(cell) = expr {
+                    reads.push(cell..cell + 1);
+                }
+            });
+            let writes = rule.stores.iter().map(|&(cell, _)| cell..cell + 1).collect();
+            Live { number, reads, writes, faulting_conjunct: None, effects_may_fault: false }
+        };
+        Analysis {
+            ranges: rules.highest.iter().map(|&it| Interval { low: 0, high: it.into() }).collect(),
+            live: rules.rules.iter().enumerate().map(live).collect(),
+        }
     }
 
     pub fn may_fault(&self) -> bool {

@@ -24,6 +24,8 @@ struct Case {
     /// Its label, if that is not a constant and an observer may ask for it.
     label: Option<ExprId>,
     may_fault: bool,
+    /// A rule's [fault](model::Rule::fault).
+    fault: Option<ExprId>,
 }
 
 struct Results {
@@ -46,8 +48,9 @@ pub(super) fn build(context: &Context, analysis: &Analysis, tables: &mut Tables)
         labels.push(constant_label.unwrap_or(0));
         let label =
             (model.observer.is_some() && constant_label.is_none()).then_some(transition.label);
-        let case =
-            Case { effects, choices: transition.choices, label, may_fault: live.effects_may_fault };
+        let fault = model.rules.as_ref().map(|rules| rules.rules[live.number].fault);
+        let (choices, may_fault) = (transition.choices, live.effects_may_fault);
+        let case = Case { effects, choices, label, may_fault, fault };
         cases.entry(case).or_default().push(position as u32);
     }
 
@@ -92,6 +95,12 @@ pub(super) fn build(context: &Context, analysis: &Analysis, tables: &mut Tables)
         );
         observe(b, context, observer, step, &results, tables);
     }
+    if let Some(rules) = model.rules.as_ref().filter(|rules| !rules.are_plain()) {
+        super::rules::check_step(b, context, rules, results.flags);
+        if !rules.symmetries.is_empty() {
+            super::symmetry::reduce(b, context.layout, &rules.symmetries, tables);
+        }
+    }
     let (flags, choices) = (b.get(results.flags), b.get(results.choices));
     let choices = b.convert(choices, Type::I64);
     let result = b.or(flags, choices);
@@ -121,7 +130,8 @@ fn take_constant_stores(context: &Context, effects: &mut Vec<Effect>) -> Vec<[u6
             }
             continue;
         }
-        for expr in [effect.target, effect.value] {
+        // The stores of a rule read the state before it.
+        for expr in [effect.target, effect.value].into_iter().filter(|_| model.rules.is_none()) {
             named_cells(model, expr, &mut |cells| used_later.extend(cells));
         }
         kept.push(effect);
@@ -133,6 +143,15 @@ fn take_constant_stores(context: &Context, effects: &mut Vec<Effect>) -> Vec<[u6
 
 fn build_case(b: &mut Builder, context: &Context, case: &Case, results: &Results) {
     let mut frame = Frame::new(context).knowing(Expr::Choice, b.argument(1));
+    if let Some(fault) = case.fault {
+        let fault = frame.truth(b, fault).value;
+        let values: Vec<Value> = case.effects.iter().map(|it| frame.compute(b, it.value).value).collect();
+        for (effect, value) in case.effects.iter().zip(values) {
+            frame.store_cell(b, context.model.cells_of(effect.target).start, value);
+        }
+        frame.flush(b);
+        return raise(b, results.flags, &[(fault, flag::VIOLATION)]);
+    }
     let choices = frame.compute(b, case.choices).value;
     if b.as_constant(choices) != Some(1) {
         b.set(results.choices, choices);
@@ -201,7 +220,7 @@ fn observe(
     successor.flush(b);
 }
 
-fn raise(b: &mut Builder, flags: Var, conditions: &[(Value, u64)]) {
+pub(super) fn raise(b: &mut Builder, flags: Var, conditions: &[(Value, u64)]) {
     for &(condition, flag) in conditions {
         let bit = b.placed(condition, flag.ilog2());
         b.set_bits(flags, bit);

@@ -18,6 +18,7 @@ impl Program {
             ("IS_WIDE", (self.layout.words > MAX_INLINED_WORDS).into()),
             ("SET_WORDS", self.set_words as u64),
             ("HAS_OBSERVER", self.has_observer.into()),
+            ("NOTES_FIRED", self.notes_fired.into()),
             ("VIOLATION", flag::VIOLATION),
             ("MISFIT", flag::MISFIT),
             ("BLOCKED", flag::BLOCKED),

@@ -41,6 +41,8 @@ pub struct Frame<'a> {
     changed: BTreeMap<usize, Value>,
     /// Words that stores have changed in the output itself.
     written: FxHashSet<usize>,
+    /// The words that [`Expr::Next`] reads.
+    next: Vec<Value>,
 }
 
 /// What can go wrong in a store.
@@ -62,7 +64,12 @@ struct Element {
 impl<'a> Frame<'a> {
     pub fn new(context: &'a Context<'a>) -> Frame<'a> {
         let (known, memo, changed, written) = Default::default();
-        Frame { context, known, memo, changed, written }
+        Frame { context, known, memo, changed, written, next: Vec::new() }
+    }
+
+    /// Takes the output, as it is now, for the next state.
+    pub fn with_next(self, b: &mut Builder) -> Frame<'a> {
+        Frame { next: super::rules::output(b, self.context.layout.words), ..self }
     }
 
     pub fn knowing(mut self, expr: Expr, value: Value) -> Frame<'a> {
@@ -86,6 +93,11 @@ impl<'a> Frame<'a> {
         let computed = match self.context.model.exprs[expr] {
             Expr::Const(value) => safe(b.int(value)),
             Expr::Cell(cell) => safe(self.cell(b, cell)),
+            Expr::Next(cell) => {
+                let field = self.context.layout.fields[cell];
+                let shift = b.int(field.shift);
+                safe(extract(b, self.next[field.word], shift, field))
+            }
             Expr::Element(variable, index) => {
                 let Computed { value: index, fault } = self.index(b, variable, index);
                 Computed { value: self.element(b, variable, index), fault }

@@ -35,7 +35,11 @@ pub(super) fn build(
         violated = b.or(violated, holds.fault);
     }
     let inspector = Inspector { context, live, violated: b.var(violated) };
-    let positions: Vec<usize> = (0..live.len()).collect();
+    let mut positions: Vec<usize> = (0..live.len()).collect();
+    if let Some(rules) = &model.rules {
+        super::rules::enabled(b, context, &mut frame, rules);
+        positions.clear();
+    }
     let group = |&position: &usize| {
         let first = inspector.first_move(position);
         (first.process, only_source(first).is_some())
@@ -222,7 +226,7 @@ impl Inspector<'_> {
     }
 }
 
-fn enable(b: &mut Builder, word: usize, bits: Value) {
+pub(super) fn enable(b: &mut Builder, word: usize, bits: Value) {
     let index = b.int(word);
     let old = b.load(Memory::Output, index);
     let new = b.or(old, bits);

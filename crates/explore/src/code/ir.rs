@@ -246,7 +246,8 @@ impl Builder {
     }
 
     fn is_truth(&self, value: Value) -> bool {
-        matches!(self.values[value.0].0, Op::Binary(op, ..) if op.compares())
+        matches!(self.values[value.0].0, Op::Binary(op, _, mask)
+            if op.compares() || op == Binary::And && self.as_constant(mask) == Some(1))
     }
 
     pub fn or(&mut self, a: Value, b: Value) -> Value {
@@ -393,9 +394,23 @@ impl Builder {
         std::mem::replace(&mut self.block, outer)
     }
 
+    /// How many operations these values would take here, counted up to `limit`.
+    pub fn pending_cost(&self, roots: &[Value], limit: usize) -> usize {
+        let (mut pending, mut counted) = (roots.to_vec(), Vec::new());
+        while counted.len() < limit
+            && let Some(value) = pending.pop()
+        {
+            if !self.is_computed[value.0] && !counted.contains(&value) {
+                counted.push(value);
+                pending.extend(self.values[value.0].0.operands());
+            }
+        }
+        counted.len()
+    }
+
     /// Emits what `root` needs and the enclosing blocks have not computed. Chains can be long, so
     /// this does not recurse.
-    fn compute(&mut self, root: Value) {
+    pub fn compute(&mut self, root: Value) {
         let mut pending = vec![root];
         while let Some(&value) = pending.last() {
             if self.is_computed[value.0] {

@@ -8,6 +8,8 @@ mod ir;
 mod merge;
 mod native;
 mod reduce;
+mod rules;
+mod symmetry;
 
 use fixedbitset::FixedBitSet;
 use model::Model;
@@ -42,6 +44,10 @@ pub struct Program {
     pub transitions: Vec<usize>,
     pub set_words: usize,
     pub has_observer: bool,
+    /// Whether the engines note which transitions are ever enabled.
+    pub notes_fired: bool,
+    /// The packed initial states.
+    pub initial: Vec<u64>,
     tables: Tables,
     /// `(state, cleared set, tag)`: fills in the transitions to take. Returns flags, how many were
     /// skipped, and in the low half how many edges the observer has here (1 without one).
@@ -51,6 +57,8 @@ pub struct Program {
     apply: Function,
     /// `(state)`: whether the observer accepts.
     accepting: Function,
+    /// For the CPU alone, with the most words that it fills.
+    observe: Option<(Function, usize)>,
 }
 
 #[derive(Default)]
@@ -118,7 +126,16 @@ impl Program {
             None => b.int(0),
         };
         let accepts = b.convert(accepts, Type::I64);
+        let observe = model.rules.as_ref().and_then(|rules| {
+            let most = rules.observations.iter().map(Vec::len).max().filter(|&most| most > 0)?;
+            Some((rules::observe(&context, rules), most.div_ceil(64)))
+        });
+        let symmetries = model.rules.as_ref().map_or(&[][..], |rules| &rules.symmetries);
+        let initial = model.initial_states().iter();
         Program {
+            initial: initial.flat_map(|state| symmetry::least_image(&layout, symmetries, state)).collect(),
+            notes_fired: model.rules.is_some(),
+            observe,
             transitions: analysis.live.iter().map(|live| live.number).collect(),
             set_words,
             has_observer: model.observer.is_some(),
@@ -128,6 +145,12 @@ impl Program {
             accepting: b.finish(accepts),
             layout,
         }
+    }
+
+    /// The model's numbers of the transitions in a set.
+    pub fn members(&self, set: &[u64]) -> Vec<usize> {
+        let has = |position: usize| set.get(position / 64).is_some_and(|it| it >> (position % 64) & 1 != 0);
+        (0..self.transitions.len()).filter(|&it| has(it)).map(|it| self.transitions[it]).collect()
     }
 
     /// The same for two programs only if they do the same.

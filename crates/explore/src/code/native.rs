@@ -31,6 +31,7 @@ pub struct Native {
     inspect: Entry,
     apply: Entry,
     accepting: Entry,
+    observe: Option<Entry>,
     module: Mutex<Option<JITModule>>,
 }
 
@@ -38,6 +39,8 @@ pub struct Native {
 pub struct Scratch {
     set: Vec<u64>,
     successor: Vec<u64>,
+    /// The transitions that have been taken.
+    pub fired: Vec<u64>,
 }
 
 pub struct Successor<'a> {
@@ -75,7 +78,8 @@ impl Native {
             JITBuilder::with_flags(&flags, default_libcall_names()).map_err(failed)?,
         );
         let mut ids = Vec::new();
-        for function in [&program.inspect, &program.apply, &program.accepting] {
+        let observe = program.observe.iter().map(|(function, _)| function);
+ for function in [&program.inspect, &program.apply, &program.accepting].into_iter().chain(observe) {
             let mut context = module.make_context();
             let signature = &mut context.func.signature;
             signature.params = [types::I64, types::I64, types::I32, types::I32, types::I32]
@@ -95,7 +99,8 @@ impl Native {
             std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id))
         };
         let [inspect, apply, accepting] = [0, 1, 2].map(|index| entry(ids[index]));
-        Ok(Native { program, inspect, apply, accepting, module: Mutex::new(Some(module)) })
+        let observe = ids.get(3).map(|&id| entry(id));
+ Ok(Native { program, inspect, apply, accepting, observe, module: Mutex::new(Some(module)) })
     }
 
     pub fn program(&self) -> &Arc<Program> {
@@ -105,6 +110,7 @@ impl Native {
     pub fn scratch(&self) -> Scratch {
         Scratch {
             set: vec![0; self.program.set_words],
+            fired: vec![0; self.program.set_words],
             successor: vec![0; self.program.layout.words],
         }
     }
@@ -113,6 +119,18 @@ impl Native {
         assert_eq!(state.len(), self.program.layout.words);
         // SAFETY: the function reads a whole state, and writes nothing.
         unsafe { (self.accepting)(state.as_ptr(), std::ptr::null_mut(), 0, 0, 0) != 0 }
+    }
+
+    pub fn observe<'a>(&self, state: &[u64], next: Option<&[u64]>, room: &'a mut Vec<u64>) -> &'a [u64] {
+        let (Some(observe), Some((_, most))) = (self.observe, &self.program.observe) else { return &[] };
+        let words = self.program.layout.words;
+        room.clear();
+        room.extend_from_slice(next.unwrap_or(state));
+        assert!(state.len() == words && room.len() == words);
+        room.resize(words + most, 0);
+        // SAFETY: the function reads two whole states, and writes at most `most` words after the second.
+        unsafe { observe(state.as_ptr(), room.as_mut_ptr(), next.is_some().into(), 0, 0) };
+        &room[words..]
     }
 
     /// Visits the successors of a state. A `tag` of 0 leaves none out as redundant.
@@ -124,15 +142,16 @@ impl Native {
         scratch: &mut Scratch,
         mut visit: impl FnMut(Successor),
     ) -> Expansion {
-        let Scratch { set, successor } = scratch;
+        let Scratch { set, successor, fired } = scratch;
         assert!(state.len() == self.program.layout.words && set.len() == self.program.set_words);
         let successor = &mut successor[..state.len()];
         // SAFETY: the sizes are checked above, the set is clear, and a tag comes from a successor.
         let result = unsafe { (self.inspect)(state.as_ptr(), set.as_mut_ptr(), tag.into(), 0, 0) };
         let mut flags = result & flag::VIOLATION;
         let mut transitions = (result ^ flags) >> SKIPPED_SHIFT;
-        for (word, bits) in set.iter_mut().enumerate() {
+        for (word, (bits, fired)) in set.iter_mut().zip(fired).enumerate() {
             let mut bits = std::mem::take(bits);
+            *fired |= bits;
             while bits != 0 {
                 let position = 64 * word + bits.trailing_zeros() as usize;
                 bits &= bits - 1;

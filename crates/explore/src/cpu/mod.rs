@@ -52,6 +52,15 @@ impl Engine for CpuEngine {
         Ok(Box::new(memory::HostBuffer::new(bytes)?))
     }
 
+    fn fired(&self) -> Result<Vec<u64>, Error> {
+        let mut all = vec![0; self.code.program().set_words];
+        for worker in &self.workers {
+            let own = &worker.lock().expect("a worker has panicked").scratch.fired;
+            all.iter_mut().zip(own).for_each(|(all, own)| *all |= own);
+        }
+        Ok(all)
+    }
+
     unsafe fn run(
         &mut self,
         job: &Job,

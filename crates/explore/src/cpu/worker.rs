@@ -131,7 +131,7 @@ impl<'a> Shared<'a> {
 }
 
 pub struct Worker {
-    scratch: Scratch,
+    pub scratch: Scratch,
     state: Vec<u64>,
     ids: Vec<u32>,
     batch: Batch,

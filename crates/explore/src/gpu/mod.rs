@@ -111,7 +111,7 @@ impl GpuEngine {
         Ok(GpuEngine {
             expand: resident("expand")?,
             maintain: resident("maintain")?,
-            control: device.allocate(size_of::<DeviceControl>())?,
+            control: device.zeroed(size_of::<DeviceControl>() + 8 * program.set_words)?,
             tables: [device.upload(ints)?, device.upload(words)?],
             device,
         })
@@ -142,6 +142,12 @@ impl Engine for GpuEngine {
 
     fn allocate(&self, bytes: u64) -> Result<Box<dyn Buffer>, Error> {
         Ok(Box::new(self.device.zeroed(bytes as usize)?))
+    }
+
+    fn fired(&self) -> Result<Vec<u64>, Error> {
+        let mut set = vec![0; (self.control.bytes() - size_of::<DeviceControl>()) / 8];
+        self.control.read_into(size_of::<DeviceControl>(), &mut set)?;
+        Ok(set)
     }
 
     unsafe fn run(

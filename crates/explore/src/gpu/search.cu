@@ -14,6 +14,9 @@ struct WarpMemory {
     u16 tags[WARP_QUEUE];
 };
 
+// The transitions that the block has taken in this launch.
+__shared__ u64 block_fired[NOTES_FIRED ? SET_WORDS : 1];
+
 INLINE u32 lane() { return threadIdx.x % 32; }
 
 // A warp's new states, which go to the next level many at a time. All lanes call it together.
@@ -179,6 +182,15 @@ INLINE u64 expand_states(const Job &job, Appender &out, bool has_state, u64 plac
         edges = result;
 #pragma unroll
         for (int word = 0; word < SET_WORDS; word++) left += edges ? __popcll(set[word]) : 0;
+#if NOTES_FIRED
+#pragma unroll
+        for (int word = 0; word < SET_WORDS; word++) {
+            if (set[word] & ~block_fired[word]) {
+                atomicOr(&block_fired[word], set[word]);
+                atomicOr(&job.board->fired[word], set[word]);
+            }
+        }
+#endif
     }
 #pragma unroll 1
     while (!out.halt && __any_sync(ALL_LANES, left)) {
@@ -254,6 +266,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, MIN_BLOCKS) expand(c
         block_transitions = 0;
         deadline = nanoseconds() + LAUNCH_NANOSECONDS;
     }
+    if (NOTES_FIRED) for (u32 word = threadIdx.x; word < SET_WORDS; word += BLOCK_THREADS) block_fired[word] = 0;
     __syncthreads();
     // Numbered across the blocks first, so that a small level spreads over the whole card.
     const u32 warp = threadIdx.x / 32 * gridDim.x + blockIdx.x, warps = WARPS * gridDim.x;

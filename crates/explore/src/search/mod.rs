@@ -89,7 +89,6 @@ impl<'a> Search<'a> {
     pub fn new(
         mut store: Store<'a>,
         program: &Arc<Program>,
-        initial: &[i32],
         spill_setup: SpillSetup,
         team: &'a dyn Team,
         watcher: &'a dyn Watcher,
@@ -103,7 +102,7 @@ impl<'a> Search<'a> {
             bytes_sent: 0,
             has_spilled: false,
             store,
-            initial: program.layout.pack(initial),
+            initial: program.initial.clone(),
             team,
             watcher,
             spill_setup,
@@ -112,6 +111,10 @@ impl<'a> Search<'a> {
             mail: exchange::Mail::default(),
             log: None,
         }
+    }
+
+    pub fn fired(&self) -> Result<Vec<u64>, Error> {
+        self.store.fired()
     }
 
     pub fn peak_bytes(&self) -> u64 {
@@ -128,8 +131,10 @@ impl<'a> Search<'a> {
         if let Some(saved) = saved {
             return self.resume(saved);
         }
-        if owner(&self.initial, self.store.ranks.1) == self.store.ranks.0 {
-            self.store.admit(&self.initial, false)?;
+        let ((rank, ranks), states) = (self.store.ranks, self.initial.chunks(self.store.layout().words));
+        let own: Vec<u64> = states.filter(|it| owner(it, ranks) == rank).flatten().copied().collect();
+        if !own.is_empty() {
+            self.store.admit(&own, false)?;
         }
         self.advance(1)
     }

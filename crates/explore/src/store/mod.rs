@@ -70,6 +70,10 @@ impl Store<'_> {
     }
 
     /// The most memory that it has held at once.
+    pub fn fired(&self) -> Result<Vec<u64>, Error> {
+        self.engine.fired()
+    }
+
     pub fn peak_bytes(&self) -> u64 {
         self.peak_bytes
     }

@@ -14,7 +14,7 @@ const MAX_THREADS: i64 = 4096;
 
 #[derive(clap::Args, Clone, Default)]
 pub struct Arguments {
-    /// .dve, .slco, .exp, .aut or .gpf files; a name without an extension stands for a .gpf
+    /// .tla, .dve, .slco, .exp, .aut or .gpf files; a name without an extension stands for a .gpf
     #[arg(required = true, value_name = "MODEL")]
     pub models: Vec<PathBuf>,
     /// Print one JSON object for each model
@@ -86,7 +86,7 @@ pub struct Arguments {
     /// Write the state space, as .aut or .dot
     #[arg(long, value_name = "FILE", help_heading = "Results")]
     pub export: Option<PathBuf>,
-    /// Write a violation's trace as JSON
+    /// Write a violation's trace as JSON; for TLA+, as ITF if the name ends in .itf.json
     #[arg(long, value_name = "FILE", help_heading = "Results")]
     pub save_trace: Option<PathBuf>,
     /// Draw a violation's trace as a sequence chart
@@ -96,6 +96,8 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE", help_heading = "Results")]
     pub replay: Option<PathBuf>,
 
+    #[command(flatten)]
+    pub tla: super::specification::Arguments,
     #[command(flatten)]
     pub original: Original,
 }

@@ -4,6 +4,7 @@ mod arguments;
 pub mod gpuexplore;
 mod progress;
 mod ranks;
+mod specification;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -77,9 +78,13 @@ impl<'a> Job<'a> {
     }
 
     fn run(&self) -> Result<Status> {
+        if self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tla")) {
+            return self.run_specification();
+        }
+        self.arguments.tla.refuse()?;
         let Some(model) = self.read()? else {
             let options = self.arguments.options(Deadlock::UnlessEnded);
-            return self.report(self.stopped(&options), options.deadlock);
+            return self.report(self.stopped(&options), options.deadlock, json!({}));
         };
         let options = self.options(&model);
         if let Some(saved) = &self.arguments.replay {
@@ -87,7 +92,7 @@ impl<'a> Job<'a> {
         }
         let deadlock = options.deadlock;
         let outcome = self.search(&model, options)?;
-        let status = self.report(outcome.clone(), deadlock)?;
+        let status = self.report(outcome.clone(), deadlock, json!({}))?;
         if self.team.rank() == 0 {
             self.write_files(&model, &outcome)?;
         }
@@ -151,17 +156,22 @@ impl<'a> Job<'a> {
         Ok(outcome)
     }
 
-    fn report(&self, mut outcome: Outcome, deadlock: Deadlock) -> Result<Status> {
+    /// `more` has the keys that the format adds to the JSON.
+    fn report(&self, mut outcome: Outcome, deadlock: Deadlock, more: serde_json::Value) -> Result<Status> {
         outcome.seconds.total = self.started.elapsed().as_secs_f64();
         if self.progress.is_out_of_time()
             && outcome.reason == Some(explore::Error::Interrupted.to_string())
         {
-            outcome.reason = Some("out of time; try a larger --timeout, or --por".to_owned());
+            let advice = if more.get("compiled").is_some() { "" } else { ", or --por" };
+            outcome.reason = Some(format!("out of time; try a larger --timeout{advice}"));
         }
         if self.team.rank() == 0 {
             let (mut value, mut summary) = (serde_json::to_value(&outcome)?, summary(&outcome));
             let is_unchecked = deadlock == Deadlock::Unchecked;
             value["not_checked"] = json!(Vec::from_iter(is_unchecked.then_some("deadlock")));
+            more.as_object().into_iter().flatten().for_each(|(key, it)| value[key] = it.clone());
+            let dead = more["never_enabled"].as_array().into_iter().flatten().filter_map(|it| it.as_str());
+            summary.extend(dead.map(|rule| format!("\nnever enabled: {rule}")));
             if outcome.verdict == Verdict::Holds && is_unchecked {
                 summary += "\nnot checked: deadlock, which --deadlock looks for";
             }
@@ -171,10 +181,13 @@ impl<'a> Job<'a> {
     }
 
     fn replay(&self, model: &Model, saved: &Path, deadlock: Deadlock) -> Result<Status> {
-        let mut trace = Trace::read(saved)?;
-        let broken = trace
-            .replay(model, deadlock)
-            .map_err(|cause| anyhow!("{} does not fit the model: {cause}", saved.display()))?;
+        let trace = Trace::read(saved)?;
+        let broken = trace.replay(model, deadlock);
+        self.report_replay(saved, trace, broken)
+    }
+
+    fn report_replay(&self, saved: &Path, mut trace: Trace, broken: Result<Option<String>, String>) -> Result<Status> {
+        let broken = broken.map_err(|cause| anyhow!("{} does not fit the model: {cause}", saved.display()))?;
         let verdict = if broken.is_some() { Verdict::Violated } else { Verdict::Unknown };
         trace.reason = broken.unwrap_or_else(|| {
             format!("the model can take these steps, but they break none of these checks; they were saved for {:?}", trace.checks)
@@ -221,6 +234,10 @@ impl<'a> Job<'a> {
         if let Some(file) = &self.arguments.save_trace {
             output::write(file, trace.to_json())?;
         }
+        self.write_chart(trace)
+    }
+
+    fn write_chart(&self, trace: &Trace) -> Result<()> {
         if let Some(file) = &self.arguments.chart {
             let title = self.path.file_name().unwrap_or_default().to_string_lossy();
             output::write(file, trace.to_html(&title))?;

@@ -14,11 +14,9 @@ use crate::terminal;
 
 const REFRESH: Duration = Duration::from_millis(50);
 /// What goes on without asking whether to stop.
-const UNSTOPPABLE: [&str; 2] = ["reading", "compiling"];
+const UNSTOPPABLE: [&str; 3] = ["reading", "compiling", "evaluating"];
 /// How long such work is waited for after a request to stop.
 const GRACE: Duration = Duration::from_millis(300);
-/// Deeply nested and recursive definitions are evaluated on the stack.
-const STACK_BYTES: usize = 1 << 30;
 
 pub struct Progress {
     bar: ProgressBar,
@@ -58,7 +56,7 @@ impl Progress {
     ) -> Option<T> {
         let ((sender, result), progress) = (mpsc::channel(), self.clone());
         let worker = thread::Builder::new()
-            .stack_size(STACK_BYTES)
+            .stack_size(tla::STACK_BYTES)
             .spawn(move || _ = sender.send(work(&progress)))
             .expect("a thread can be started");
         let mut waited = Duration::ZERO;

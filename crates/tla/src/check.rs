@@ -1,0 +1,383 @@
+//! A whole check: the assumptions, a search by compiled code or by the evaluator, and then liveness.
+
+use std::cell::RefCell;
+use std::time::Instant;
+
+use explore::{Deadlock, Device, Error, Options, Outcome, Stepper, Walker, Watcher};
+use report::Verdict;
+
+use crate::automaton::Automaton;
+use crate::compile::{Compiled, Purpose, compile};
+use crate::cycles;
+use crate::examine::{Examiner, Finding};
+use crate::expr::Tool;
+use crate::guess::Guess;
+use crate::search::{Batch, End, Expander, Limits, Search};
+use crate::spec::{Check, Spec};
+use crate::trace::{Behaviour, State, Witness};
+use crate::value::decode_all;
+
+/// A search of fewer states ends before it could be compiled.
+const EVALUATED_STATES: usize = 1500;
+/// How many steps the evaluator samples for the first guess. Each later guess gets more.
+const SAMPLED_STEPS: usize = 6000;
+/// The most times that a specification is compiled.
+const MAX_GUESSES: usize = 12;
+
+/// What searches a specification.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Method {
+    /// The evaluator for a small search, else compiled code where there can be any.
+    #[default]
+    Auto,
+    /// Compiled code where there can be any, however small the search.
+    Compiled,
+    /// The evaluator.
+    Evaluated,
+}
+
+/// What a check of a specification came to.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// The verdict and the counts.
+    pub outcome: Outcome,
+    /// The behaviour that shows a violation.
+    pub witness: Option<Witness>,
+    /// Whether compiled code searched.
+    pub is_compiled: bool,
+    /// Each invariant and property, with whether it holds if that is known.
+    pub properties: Vec<(String, Option<bool>)>,
+    /// The disjuncts of the next-state action that were never enabled, in a search that ended.
+    pub never_enabled: Vec<String>,
+}
+
+/// Why a check ends early.
+enum Stop {
+    /// States that an engine found, which lead to something wrong or are a lasso.
+    Found(Vec<State>, Option<usize>),
+    Finding(Box<Finding>),
+    Unknown(String),
+    /// Compiled code cannot do this search.
+    Uncompiled(String),
+    Error(Error),
+}
+
+type Checked<T = ()> = Result<T, Stop>;
+
+struct Checker<'a> {
+    spec: &'a Spec,
+    options: Options,
+    method: Method,
+    watcher: &'a dyn Watcher,
+    examiner: Examiner<'a>,
+    guess: Guess,
+    report: Report,
+}
+
+impl Spec {
+    /// Checks everything that the configuration names. The thread needs [`crate::STACK_BYTES`].
+    pub fn check(&self, options: &Options, method: Method, watcher: &dyn Watcher) -> Result<Report, Error> {
+        let started = Instant::now();
+        let deadlock = if self.checks_deadlock { Deadlock::Any } else { Deadlock::Unchecked };
+        let method = if method == Method::Auto && options.device == Device::Gpu { Method::Compiled } else { method };
+        let mut checker = Checker {
+            spec: self,
+            options: Options { deadlock, ..options.clone() },
+            method,
+            watcher,
+            examiner: Examiner::new(self),
+            guess: Guess::new(self.program.variables.len()),
+            report: self.unknown(),
+        };
+        let checked = checker.check();
+        checker.conclude(checked)?;
+        checker.report.outcome.seconds.total = started.elapsed().as_secs_f64();
+        Ok(checker.report)
+    }
+
+    /// Takes a saved trace's steps. It is an error, with the step's number, if one cannot be taken.
+    pub fn replay(&self, trace: &explore::Trace) -> Result<Option<Witness>, usize> {
+        let mut examiner = Examiner::new(self);
+        let mut behaviour = examiner.retrace(trace)?;
+        let whole = behaviour.states.clone();
+        // The last step may be the one at fault, or lead outside the constraints.
+        for length in (whole.len().saturating_sub(1)..=whole.len()).filter(|&it| it == whole.len() || trace.cycle_start.is_none()) {
+            behaviour.states = whole[..length].to_vec();
+            match examiner.judge(&mut behaviour) {
+                Err(finding) if finding.is_violation && (length == whole.len() || behaviour.states == whole) => {
+                    return Ok(Some(examiner.witness(&behaviour, &finding.reason)));
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// The report of a check that has searched nothing.
+    pub fn unknown(&self) -> Report {
+        let properties = self.properties.iter().map(|name| (name.clone(), None)).collect();
+        let outcome = Outcome::unknown(Device::Cpu, 1);
+        Report { outcome, witness: None, is_compiled: false, properties, never_enabled: Vec::new() }
+    }
+}
+
+impl Checker<'_> {
+    fn check(&mut self) -> Checked {
+        let spec = self.spec;
+        self.watcher.progress("evaluating", self.report.outcome.counts);
+        let assumption = |expr: &crate::expr::Expr| {
+            let reason = format!("the assumption at {} is false", spec.program.locate(expr.place, false));
+            Check { name: String::new(), reason, expr: expr.clone() }
+        };
+        self.examiner.evaluator.printed = Some(Vec::new());
+        let assumed = spec.test(&mut self.examiner.evaluator, &Vec::from_iter(spec.program.assumptions.iter().map(assumption)));
+        self.examiner.evaluator.printed.take().into_iter().flatten().for_each(|line| self.watcher.note(&line));
+        assumed.map_err(Stop::Finding)?;
+        if spec.behaviour.is_none() {
+            return Ok(());
+        }
+        if spec.is_random {
+            self.watcher.note("the specification draws values at random, so only one draw is checked");
+        }
+        let is_live = !spec.liveness.violations.is_empty();
+        if !is_live || !spec.symmetries.is_empty() || self.options.device == Device::Gpu {
+            self.search(Purpose { is_symmetric: true, is_labelling: false })?;
+        }
+        if is_live {
+            let first = (self.report.outcome.counts.states > 0).then(|| self.report.outcome.clone());
+            if !spec.symmetries.is_empty() {
+                self.watcher.note("liveness is checked without SYMMETRY, under which its answer could be wrong");
+            }
+            self.search(Purpose { is_symmetric: false, is_labelling: true })?;
+            first.into_iter().for_each(|first| self.report.outcome = Outcome { seconds: self.report.outcome.seconds, ..first });
+        }
+        self.examiner.enter(Vec::new(), 0);
+        spec.test(&mut self.examiner.evaluator, &spec.postconditions).map_err(Stop::Finding)
+    }
+
+    fn conclude(&mut self, checked: Checked) -> Result<(), Error> {
+        let (examiner, report) = (&mut self.examiner, &mut self.report);
+        let (finding, behaviour) = match checked {
+            Ok(()) => {
+                report.outcome.verdict = Verdict::Holds;
+                report.properties.iter_mut().for_each(|property| property.1 = Some(true));
+                return Ok(());
+            }
+            Err(Stop::Error(error)) => return Err(error),
+            Err(Stop::Unknown(reason) | Stop::Uncompiled(reason)) => {
+                (report.outcome.verdict, report.outcome.reason) = (Verdict::Unknown, Some(reason));
+                return Ok(());
+            }
+            Err(Stop::Finding(finding)) => (Some(finding), Behaviour { states: Vec::new(), cycle_start: None }),
+            Err(Stop::Found(states, cycle_start)) => match examiner.follow(&states, cycle_start) {
+                Some(mut behaviour) => (examiner.judge(&mut behaviour).err(), behaviour),
+                None => (None, Behaviour { states, cycle_start }),
+            },
+        };
+        let Some(finding) = finding else {
+            let cause = if self.spec.view.is_some() || !self.spec.symmetries.is_empty() {
+                "the VIEW or the SYMMETRY merges states that differ"
+            } else {
+                "internal error"
+            };
+            return self.conclude(Err(Stop::Unknown(format!("{cause}: the evaluator does not confirm a violation"))));
+        };
+        report.outcome.verdict = if finding.is_violation { Verdict::Violated } else { Verdict::Unknown };
+        report.witness = (finding.is_violation && !behaviour.states.is_empty()).then(|| examiner.witness(&behaviour, &finding.reason));
+        report.properties.iter_mut().filter(|it| Some(&it.0) == finding.property.as_ref()).for_each(|it| it.1 = Some(false));
+        report.outcome.reason = Some(finding.reason);
+        Ok(())
+    }
+
+    fn limits(&self, states: usize) -> Limits<'_> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        // Each thread has its own registers.
+        let threads = if self.spec.uses(&[Tool::Set]) { 1 } else { self.options.threads.unwrap_or(cores) };
+        let bytes = if states < usize::MAX { u64::MAX } else { explore::available_bytes() / 3 * 2 };
+        Limits { threads, bytes: bytes.min(self.options.memory.unwrap_or(u64::MAX)), states, watcher: self.watcher }
+    }
+
+    fn search(&mut self, purpose: Purpose) -> Checked {
+        (self.examiner.is_symmetric, self.examiner.is_labelling) = (purpose.is_symmetric, purpose.is_labelling);
+        let initial = self.examiner.initial_batch().map_err(|_| Stop::Found(Vec::new(), None))?;
+        let mut search = Search::new(initial, purpose.is_labelling);
+        let count = search.len();
+        if count == 0 {
+            return Err(Stop::Unknown("no initial state satisfies the initial predicate and the constraints".into()));
+        }
+        if self.method == Method::Auto && self.evaluate(&mut search, purpose, EVALUATED_STATES)? {
+            return Ok(());
+        }
+        if self.method != Method::Evaluated {
+            match self.search_compiled(&search, count, purpose) {
+                Err(Stop::Uncompiled(cause)) => self.watcher.note(&format!("not compiled, so searched by the evaluator: {cause}")),
+                ended => {
+                    self.report.is_compiled = true;
+                    return ended;
+                }
+            }
+        }
+        self.evaluate(&mut search, purpose, usize::MAX).map(drop)
+    }
+
+    /// Whether the search came to its end within this many states.
+    fn evaluate(&mut self, search: &mut Search, Purpose { is_symmetric, is_labelling }: Purpose, states: usize) -> Checked<bool> {
+        let (spec, clock) = (self.spec, Instant::now());
+        let make = || Examiner { is_symmetric, is_labelling, ..Examiner::new(spec) };
+        let mut own = std::mem::replace(&mut self.examiner, make());
+        let limits = self.limits(states);
+        let limits = Limits { threads: if states < usize::MAX { 1 } else { limits.threads }, ..limits };
+        let (end, threads) = (search.run(&mut own, &make, limits), limits.threads);
+        self.examiner = own;
+        self.finish(search, end, (clock, threads), &decode_all)
+    }
+
+    /// Reports a search that numbered its states, and looks for its cycles.
+    fn finish(&mut self, search: &Search, end: End, (clock, threads): (Instant, usize), decode: &dyn Fn(&[u8]) -> State) -> Checked<bool> {
+        let outcome = &mut self.report.outcome;
+        (outcome.counts, outcome.memory_bytes, outcome.device) = (search.counts, search.memory(), "cpu");
+        outcome.hardware = format!("{threads} CPU thread{}", if threads == 1 { "" } else { "s" });
+        outcome.seconds.search += clock.elapsed().as_secs_f64();
+        let states = |numbers: Vec<usize>| numbers.into_iter().map(|number| decode(search.state(number))).collect();
+        let interrupted = || Stop::Unknown(Error::Interrupted.to_string());
+        match end {
+            End::Paused => return Ok(false),
+            End::Stopped(number) => return Err(Stop::Found(states(search.path(number)), None)),
+            End::Interrupted => return Err(interrupted()),
+            End::OutOfMemory => return Err(Stop::Unknown("out of memory, and this search does not spill; try more --memory".into())),
+            End::Exhausted => self.note_fired(search.fired.ones()),
+        }
+        let (Some(graph), clock) = (&search.graph, Instant::now()) else { return Ok(true) };
+        self.watcher.progress("looking for cycles", search.counts);
+        for (name, formula) in &self.spec.liveness.violations {
+            let automaton = Automaton::new(formula, graph).ok_or_else(|| Stop::Unknown(format!("the automaton of `{name}` is too large")))?;
+            if let Some(lasso) = cycles::find(graph, &automaton, self.watcher).map_err(|_| interrupted())? {
+                return Err(Stop::Found(states(lasso.states), Some(lasso.cycle_start)));
+            }
+        }
+        self.report.outcome.seconds.evidence += clock.elapsed().as_secs_f64();
+        self.report.outcome.seconds.search += clock.elapsed().as_secs_f64();
+        Ok(true)
+    }
+
+    fn note_fired(&mut self, fired: impl Iterator<Item = usize>) {
+        let (fired, spec): (Vec<usize>, _) = (fired.collect(), self.spec);
+        let dead = spec.rules.iter().enumerate().filter(|(number, _)| !fired.contains(number));
+        self.report.never_enabled = dead.map(|(_, rule)| format!("{} at {}", rule.name, spec.program.locate(rule.place, false))).collect();
+    }
+
+    /// Compiles for a guess at the shapes, and again with wider ones for as long as states do not fit.
+    fn search_compiled(&mut self, begun: &Search, count: usize, purpose: Purpose) -> Checked {
+        let spec = self.spec;
+        if spec.view.is_some() {
+            return Err(Stop::Uncompiled("which states a VIEW merges depends on the order of the search".into()));
+        }
+        let (mut clock, initial) = (Instant::now(), || (0..count).map(|number| decode_all(begun.state(number))));
+        self.watcher.progress("compiling", self.report.outcome.counts);
+        let step = begun.len().div_ceil(EVALUATED_STATES);
+        (0..count).chain((count..begun.len()).step_by(step)).for_each(|number| self.guess.absorb(&decode_all(begun.state(number))));
+        let mut starts: Vec<State> = initial().step_by(count.div_ceil(20)).collect();
+        for round in 1..=MAX_GUESSES {
+            self.watcher.progress("compiling", self.report.outcome.counts);
+            self.guess.sample(&mut self.examiner, &starts, SAMPLED_STEPS * round);
+            self.guess.is_growing = true;
+            let compiled = compile(spec, &self.guess.shapes, initial(), purpose).map_err(Stop::Uncompiled)?;
+            let stepper = Stepper::new(&compiled.model, self.options.deadlock, false).map_err(|it| Stop::Uncompiled(it.to_string()))?;
+            starts = self.guess.probe(&compiled, &stepper);
+            starts.retain(|state| outgrows(&mut self.examiner, &compiled, state));
+            self.report.outcome.seconds.compile += clock.elapsed().as_secs_f64();
+            if starts.is_empty() {
+                let searched = if purpose.is_labelling { self.search_labelled(&compiled) } else { self.search_plain(&compiled, &stepper) };
+                let Err(Stop::Found(path, None)) = &searched else { return searched };
+                let last = path.last().expect("a path has a state").clone();
+                if self.examiner.judge(&mut Behaviour { states: vec![last.clone()], cycle_start: None }).is_err() {
+                    return searched;
+                }
+                if !outgrows(&mut self.examiner, &compiled, &last) {
+                    return Err(Stop::Uncompiled("a state needs an expression that was not compiled, such as a deep recursion".into()));
+                }
+                starts.push(last);
+            }
+            clock = Instant::now();
+        }
+        Err(Stop::Uncompiled(format!("the states still outgrow their layout after {MAX_GUESSES} guesses")))
+    }
+
+    fn search_plain(&mut self, compiled: &Compiled, stepper: &Stepper) -> Checked {
+        let examiner = RefCell::new(&mut self.examiner);
+        let is_real = |cells: &[i32]| {
+            examiner.borrow_mut().judge(&mut Behaviour { states: vec![compiled.decode(cells)], cycle_start: None }).is_err()
+        };
+        let mut outcome = explore::check_rules((&compiled.model, stepper), &is_real, &self.options, self.watcher).map_err(Stop::Error)?;
+        let before = self.report.outcome.seconds;
+        (outcome.seconds.compile, outcome.seconds.search) = (outcome.seconds.compile + before.compile, outcome.seconds.search + before.search);
+        self.report.outcome = outcome.clone();
+        match outcome.verdict {
+            Verdict::Holds => self.note_fired(outcome.fired.iter().filter_map(|&rule| compiled.origins[rule])),
+            Verdict::Violated => return Err(Stop::Found(outcome.path.iter().map(|it| compiled.decode(it)).collect(), None)),
+            Verdict::Unknown => return Err(Stop::Unknown(outcome.reason.unwrap_or_default())),
+        }
+        Ok(())
+    }
+
+    fn search_labelled(&mut self, compiled: &Compiled) -> Checked {
+        let clock = Instant::now();
+        let stepper = &Stepper::new(&compiled.model, self.options.deadlock, true).map_err(|it| Stop::Uncompiled(it.to_string()))?;
+        self.report.outcome.seconds.compile += clock.elapsed().as_secs_f64();
+        let (atoms, origins, mut initial) = (self.spec.liveness.atoms.len(), &compiled.origins, Batch::default());
+        stepper.initial().for_each(|state| initial.push(None, &[], |bytes| bytes.extend_from_slice(bytemuck::cast_slice(state))));
+        let make = || Labeller { stepper, walker: stepper.walker(), origins, atoms, state: Vec::new(), room: Default::default() };
+        let (mut search, limits, clock) = (Search::new(initial, true), self.limits(usize::MAX), Instant::now());
+        let (end, threads) = (search.run(&mut make(), &make, limits), limits.threads);
+        let decode = |bytes: &[u8]| compiled.decode(&stepper.unpack(&bytemuck::pod_collect_to_vec(bytes)));
+        self.finish(&search, end, (clock, threads), &decode).map(drop)
+    }
+}
+
+/// Whether one of a state's successors does not fit.
+fn outgrows(examiner: &mut Examiner, compiled: &Compiled, state: &State) -> bool {
+    let mut fits = true;
+    examiner.enter(state.clone(), 1);
+    _ = examiner.examine(|evaluator, _, _| {
+        fits &= compiled.encode(&Vec::from_iter(evaluator.next().cloned())).is_some();
+        Ok(())
+    });
+    !fits
+}
+
+/// Expands states by compiled code, and gives each step its letter.
+struct Labeller<'a> {
+    stepper: &'a Stepper,
+    walker: Walker<'a>,
+    origins: &'a [Option<usize>],
+    atoms: usize,
+    state: Vec<u64>,
+    room: [Vec<u64>; 3],
+}
+
+impl Expander for Labeller<'_> {
+    fn expand(&mut self, bytes: &[u8], _: u32, batch: &mut Batch) -> bool {
+        let Labeller { stepper, walker, atoms, state, room: [first, second, letter], .. } = self;
+        state.clear();
+        state.extend(bytes.chunks(8).map(bytemuck::pod_read_unaligned::<u64>));
+        let (of_state, mut has_fault) = (stepper.observe(state, None, first), false);
+        let mut add = |next: &[u64], is_stutter: bool| {
+            letter.clear();
+            letter.extend(stepper.observe(state, Some(next), second).iter().zip(of_state).map(|(a, b)| (a | b).to_le()));
+            let letter: &[u8] = bytemuck::cast_slice(letter);
+            has_fault |= letter[*atoms / 8] >> (*atoms % 8) & 1 != 0;
+            let letter = &letter[..atoms.div_ceil(8)];
+            if is_stutter {
+                batch.stutter(letter);
+            } else {
+                batch.push(None, letter, |bytes| bytes.extend_from_slice(bytemuck::cast_slice(next)));
+            }
+        };
+        add(state, true);
+        walker.successors(state, |next| add(next, false)) && !has_fault
+    }
+
+    fn end_run(&mut self, batch: &mut Batch) {
+        self.walker.take_fired().into_iter().for_each(|rule| batch.fire(self.origins[rule]));
+    }
+}

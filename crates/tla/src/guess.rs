@@ -1,0 +1,89 @@
+//! Finds shapes that the states fit: by sampling with the evaluator, and then with compiled code.
+
+use explore::Stepper;
+use rand::prelude::*;
+use rustc_hash::FxHashSet;
+
+use crate::compile::{Compiled, Shape};
+use crate::examine::Examiner;
+use crate::trace::State;
+use crate::value::{Value, encode_all};
+
+/// How many states of each level the evaluator follows.
+const EVALUATED_BEAM: usize = 6;
+/// The same for compiled code, and the most states that it expands.
+const COMPILED_BEAM: usize = 200;
+const COMPILED_STATES: usize = 40_000;
+/// The most faulty states that one probe returns.
+const MAX_FAULTY: usize = 200;
+
+pub struct Guess {
+    pub shapes: Vec<Shape>,
+    /// Whether a model has been compiled, so that what does not fit shows a guess to be too small.
+    pub is_growing: bool,
+    random: SmallRng,
+}
+
+impl Guess {
+    pub fn new(variables: usize) -> Guess {
+        Guess { shapes: vec![Shape::default(); variables], is_growing: false, random: SmallRng::seed_from_u64(0) }
+    }
+
+    pub fn absorb<'a>(&mut self, state: impl IntoIterator<Item = &'a Value>) {
+        self.shapes.iter_mut().zip(state).for_each(|(shape, value)| shape.absorb(value, self.is_growing));
+    }
+
+    /// Expands all these states, and then a few of each level after them, until `budget` steps are seen.
+    pub fn sample(&mut self, examiner: &mut Examiner, starts: &[State], budget: usize) {
+        let (mut level, mut seen, mut steps) = (starts.to_vec(), FxHashSet::default(), 0);
+        let mut last_pass = 0;
+        loop {
+            let mut found = Vec::new();
+            for state in level.drain(..) {
+                examiner.enter(state, 1);
+                _ = examiner.examine(|evaluator, _, is_inside| {
+                    let changed = evaluator.next().zip(evaluator.current()).zip(&mut self.shapes).filter(|((new, old), _)| !new.is_same(old));
+                    changed.for_each(|((new, _), shape)| shape.absorb(new, self.is_growing));
+                    found.extend(is_inside.then(|| evaluator.next().cloned().collect::<State>()));
+                    steps += 1;
+                    Ok(())
+                });
+            }
+            found.shuffle(&mut self.random);
+            level.extend(found.into_iter().filter(|state| seen.insert(encode_all(state))).take(EVALUATED_BEAM));
+            if steps >= budget || level.is_empty() && std::mem::replace(&mut last_pass, steps) == steps {
+                return;
+            }
+            if level.is_empty() {
+                seen.clear();
+                level.extend(starts.choose_multiple(&mut self.random, EVALUATED_BEAM).cloned());
+                last_pass = steps;
+            }
+        }
+    }
+
+    /// States from all depths at which the compiled code stops.
+    pub fn probe(&mut self, compiled: &Compiled, stepper: &Stepper) -> Vec<State> {
+        let (mut walker, mut faulty, mut expanded) = (stepper.walker(), Vec::new(), 0);
+        let mut is_narrowed = true;
+        while std::mem::take(&mut is_narrowed) && expanded < COMPILED_STATES {
+            let mut seen = FxHashSet::<Box<[u64]>>::default();
+            let (mut found, width) = (Vec::from_iter(stepper.initial().flatten().copied()), stepper.initial().next().map_or(1, <[u64]>::len));
+            while !found.is_empty() && expanded < COMPILED_STATES {
+                let candidates = std::mem::take(&mut found);
+                let mut candidates: Vec<&[u64]> = candidates.chunks(width).collect();
+                candidates.shuffle(&mut self.random);
+                let mut fresh = candidates.into_iter().filter(|&state| seen.insert(state.into()));
+                for state in fresh.by_ref().take(COMPILED_BEAM) {
+                    expanded += 1;
+                    if !walker.successors(state, |next| found.extend_from_slice(next)) {
+                        faulty.push(state.to_vec());
+                    }
+                }
+                is_narrowed |= fresh.next().is_some();
+            }
+        }
+        let chosen = faulty.choose_multiple(&mut self.random, MAX_FAULTY);
+        chosen.map(|state| compiled.decode(&stepper.unpack(state))).collect()
+    }
+}

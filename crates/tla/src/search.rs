@@ -1,0 +1,281 @@
+//! Breadth-first search over states as bytes, which numbers them and can keep the edges.
+//!
+//! Threads expand runs of states, and one thread stores the successors in order. So the result is
+//! that of one thread, as it must be where a `VIEW` makes the order matter.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+use std::sync::mpsc;
+use std::thread;
+
+use explore::{Counts, Watcher};
+use fixedbitset::FixedBitSet;
+use hashbrown::HashTable;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+use crate::STACK_BYTES;
+
+/// The most states that a thread takes at once.
+const MAX_RUN: usize = 256;
+/// A level with fewer states is not shared out.
+const MIN_SHARED: usize = 32;
+
+pub trait Expander {
+    /// Adds a state's successors. False if something is wrong with the state.
+    fn expand(&mut self, state: &[u8], depth: u32, batch: &mut Batch) -> bool;
+
+    /// Adds what is gathered over a run of states.
+    fn end_run(&mut self, _batch: &mut Batch) {}
+}
+
+/// The successors of a run of states.
+#[derive(Default)]
+pub struct Batch {
+    bytes: Vec<u8>,
+    steps: Vec<Step>,
+    /// For each sound state, where its steps end.
+    ends: Vec<usize>,
+    fired: FixedBitSet,
+}
+
+/// Its bytes are its letter, its key and its state. A stutter has only the letter.
+struct Step {
+    hash: u32,
+    letter: u32,
+    /// 0 where the state is its own key.
+    key: u32,
+    state: u32,
+}
+
+impl Batch {
+    pub fn push(&mut self, key: Option<&[u8]>, letter: &[u8], write: impl FnOnce(&mut Vec<u8>)) {
+        self.bytes.extend_from_slice(letter);
+        self.bytes.extend_from_slice(key.unwrap_or_default());
+        let start = self.bytes.len();
+        write(&mut self.bytes);
+        let hash = FxBuildHasher.hash_one(key.unwrap_or(&self.bytes[start..]));
+        let [letter, key, state] = [letter.len(), key.map_or(0, <[u8]>::len), self.bytes.len() - start].map(|it| it as u32);
+        self.steps.push(Step { hash: (hash ^ hash >> 32) as u32, letter, key, state });
+    }
+
+    pub fn stutter(&mut self, letter: &[u8]) {
+        self.bytes.extend_from_slice(letter);
+        self.steps.push(Step { hash: 0, letter: letter.len() as u32, key: 0, state: 0 });
+    }
+
+    pub fn fire(&mut self, rule: Option<usize>) {
+        rule.into_iter().for_each(|rule| self.fired.grow_and_insert(rule));
+    }
+}
+
+/// For each state, its steps with their letters.
+#[derive(Default)]
+pub struct Graph {
+    pub ends: Vec<usize>,
+    /// The state reached, and the letter's number.
+    pub edges: Vec<(u32, u32)>,
+    pub letters: IndexSet<Box<[u8]>, FxBuildHasher>,
+    /// The initial states come first.
+    pub initial: usize,
+}
+
+impl Graph {
+    pub fn edges_of(&self, state: usize) -> Range<usize> {
+        state.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[state]
+    }
+}
+
+struct Stored {
+    end: usize,
+    key: u32,
+    parent: u32,
+}
+
+pub enum End {
+    Exhausted,
+    /// Something is wrong with the state of this number.
+    Stopped(usize),
+    /// The limit on states is reached, and the search can go on.
+    Paused,
+    Interrupted,
+    OutOfMemory,
+}
+
+#[derive(Default)]
+pub struct Search {
+    bytes: Vec<u8>,
+    states: Vec<Stored>,
+    /// Each state's hash and number.
+    table: HashTable<(u32, u32)>,
+    expanded: usize,
+    level_end: usize,
+    pub counts: Counts,
+    pub fired: FixedBitSet,
+    pub graph: Option<Graph>,
+}
+
+/// What a search may use.
+#[derive(Clone, Copy)]
+pub struct Limits<'a> {
+    pub threads: usize,
+    pub bytes: u64,
+    pub states: usize,
+    pub watcher: &'a dyn Watcher,
+}
+
+/// States to expand, with where each ends.
+type Run = (Vec<u8>, Vec<usize>, u32);
+
+fn expand(expander: &mut dyn Expander, (bytes, ends, depth): Run) -> Batch {
+    let (mut batch, mut start) = (Batch::default(), 0);
+    for end in ends {
+        if !expander.expand(&bytes[start..end], depth, &mut batch) {
+            break;
+        }
+        batch.ends.push(batch.steps.len());
+        start = end;
+    }
+    expander.end_run(&mut batch);
+    batch
+}
+
+fn spread(hash: u32) -> u64 {
+    u64::from(hash).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+impl Search {
+    pub fn new(initial: Batch, keeps_edges: bool) -> Search {
+        let (mut search, mut bytes) = (Search::default(), &initial.bytes[..]);
+        initial.steps.iter().for_each(|step| _ = search.store(step, &mut bytes, u32::MAX));
+        search.graph = keeps_edges.then(|| Graph { initial: search.len(), ..Graph::default() });
+        search.counts.states = search.len() as u64;
+        search
+    }
+
+    pub fn len(&self) -> usize {
+        self.states.len()
+    }
+
+    pub fn memory(&self) -> u64 {
+        let edges = self.graph.as_ref().map_or(0, |graph| graph.edges.len() + graph.ends.len());
+        (self.bytes.len() + size_of_val(&self.states[..]) + self.table.allocation_size() + 8 * edges) as u64
+    }
+
+    fn key_and_state(&self, number: usize) -> (&[u8], &[u8]) {
+        let start = number.checked_sub(1).map_or(0, |before| self.states[before].end);
+        let Stored { end, key, .. } = self.states[number];
+        let (key, state) = self.bytes[start..end].split_at(key as usize);
+        (if key.is_empty() { state } else { key }, state)
+    }
+
+    pub fn state(&self, number: usize) -> &[u8] {
+        self.key_and_state(number).1
+    }
+
+    /// The numbers of the states from an initial one to this.
+    pub fn path(&self, number: usize) -> Vec<usize> {
+        let parent = |&number: &usize| Some(self.states[number].parent).filter(|&it| it != u32::MAX).map(|it| it as usize);
+        let mut path: Vec<usize> = std::iter::successors(Some(number), parent).collect();
+        path.reverse();
+        path
+    }
+
+    fn store(&mut self, step: &Step, bytes: &mut &[u8], parent: u32) -> u32 {
+        let own = bytes.split_off(..(step.key + step.state) as usize).expect("the batch has them");
+        let key = if step.key == 0 { own } else { &own[..step.key as usize] };
+        let is_it = |&(hash, number): &(u32, u32)| hash == step.hash && self.key_and_state(number as usize).0 == key;
+        if let Some(&(_, number)) = self.table.find(spread(step.hash), is_it) {
+            return number;
+        }
+        let number = self.len() as u32;
+        self.table.insert_unique(spread(step.hash), (step.hash, number), |entry| spread(entry.0));
+        self.bytes.extend_from_slice(own);
+        self.states.push(Stored { end: self.bytes.len(), key: step.key, parent });
+        number
+    }
+
+    fn absorb(&mut self, batch: &Batch) {
+        let (mut bytes, mut start) = (&batch.bytes[..], 0);
+        self.fired.union_with(&batch.fired);
+        for &end in &batch.ends {
+            let source = self.expanded as u32;
+            for step in &batch.steps[start..end] {
+                let letter = bytes.split_off(..step.letter as usize).expect("the batch has it");
+                let target = if step.state == 0 { source } else { self.store(step, &mut bytes, source) };
+                self.counts.transitions += u64::from(step.state != 0);
+                if let Some(Graph { edges, letters, .. }) = &mut self.graph {
+                    let number = letters.get_index_of(letter).unwrap_or_else(|| letters.insert_full(letter.into()).0);
+                    edges.push((target, number as u32));
+                }
+            }
+            self.graph.iter_mut().for_each(|graph| graph.ends.push(graph.edges.len()));
+            (start, self.expanded) = (end, self.expanded + 1);
+        }
+        self.counts.states = self.len() as u64;
+    }
+
+    fn run_of(&self, numbers: Range<usize>) -> Run {
+        let (mut bytes, mut ends) = (Vec::new(), Vec::new());
+        for number in numbers {
+            bytes.extend_from_slice(self.state(number));
+            ends.push(bytes.len());
+        }
+        (bytes, ends, self.counts.levels as u32)
+    }
+
+    /// `own` serves this thread, and `make` gives each of the others an expander.
+    pub fn run<E: Expander>(&mut self, own: &mut E, make: &(dyn Fn() -> E + Sync), limits: Limits) -> End {
+        thread::scope(|scope| {
+            let start = || {
+                let ((ask, runs), (answer, batches)) = (mpsc::channel(), mpsc::channel());
+                let work = move || {
+                    let mut expander = make();
+                    _ = runs.into_iter().try_for_each(|run| answer.send(expand(&mut expander, run)));
+                };
+                thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).expect("a thread can be started");
+                (ask, batches)
+            };
+            let mut helpers = Vec::new();
+            while self.expanded < self.len() {
+                if self.expanded == self.level_end {
+                    (self.level_end, self.counts.levels) = (self.len(), self.counts.levels + 1);
+                }
+                let (first, end) = (self.expanded, self.level_end);
+                let is_shared = limits.threads > 1 && end - first >= MIN_SHARED;
+                if is_shared {
+                    helpers.resize_with(limits.threads, start);
+                }
+                let size = if is_shared { (end - first).div_ceil(4 * limits.threads).min(MAX_RUN) } else { MIN_SHARED };
+                let mut runs = (first..end).step_by(size).map(|at| at..end.min(at + size)).enumerate();
+                let mut ahead = runs.clone();
+                let mut send = |search: &Search| {
+                    if is_shared && let Some((number, run)) = ahead.next() {
+                        _ = helpers[number % limits.threads].0.send(search.run_of(run));
+                    }
+                };
+                (0..4 * limits.threads).for_each(|_| send(self));
+                let ended = runs.find_map(|(number, run)| {
+                    let batch = match is_shared {
+                        true => helpers[number % limits.threads].1.recv().expect("a helper answers"),
+                        false => expand(own, self.run_of(run.clone())),
+                    };
+                    send(self);
+                    self.absorb(&batch);
+                    limits.watcher.progress("evaluating", self.counts);
+                    match () {
+                        () if self.expanded < run.end => Some(End::Stopped(self.expanded)),
+                        () if self.expanded == self.len() => None,
+                        () if limits.watcher.is_interrupted() => Some(End::Interrupted),
+                        () if self.memory() > limits.bytes || self.len() > i32::MAX as usize => Some(End::OutOfMemory),
+                        () => (self.expanded >= limits.states).then_some(End::Paused),
+                    }
+                });
+                if let Some(end) = ended {
+                    return end;
+                }
+            }
+            End::Exhausted
+        })
+    }
+}
