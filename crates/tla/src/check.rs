@@ -201,11 +201,11 @@ impl Checker<'_> {
         (self.examiner.is_symmetric, self.examiner.is_labelling) = (purpose.is_symmetric, purpose.is_labelling);
         let initial = self.examiner.initial_batch().map_err(|_| Stop::Found(Vec::new(), None))?;
         let mut search = Search::new(initial, purpose.is_labelling);
-        let count = search.len();
+        let (count, symmetries) = (search.len(), if purpose.is_symmetric { self.spec.symmetries.len() } else { 0 });
         if count == 0 {
             return Err(Stop::Unknown("no initial state satisfies the initial predicate and the constraints".into()));
         }
-        if self.method == Method::Auto && self.evaluate(&mut search, purpose, EVALUATED_STATES)? {
+        if self.method == Method::Auto && self.evaluate(&mut search, purpose, EVALUATED_STATES / (1 + symmetries / 4))? {
             return Ok(());
         }
         if self.method != Method::Evaluated {
@@ -281,11 +281,15 @@ impl Checker<'_> {
             self.watcher.progress("compiling", self.report.outcome.counts);
             self.guess.sample(&mut self.examiner, &starts, SAMPLED_STEPS * round);
             self.guess.is_growing = true;
+let t0=clock.elapsed(); //DBG
             let compiled = compile(spec, &self.guess.shapes, initial(), purpose).map_err(Stop::Uncompiled)?;
+let t1=clock.elapsed(); //DBG
             let stepper = Stepper::new(&compiled.model, self.options.deadlock, false).map_err(|it| Stop::Uncompiled(it.to_string()))?;
+let t2=clock.elapsed(); //DBG
             starts = self.guess.probe(&compiled, &stepper);
             starts.retain(|state| outgrows(&mut self.examiner, &compiled, state));
             self.report.outcome.seconds.compile += clock.elapsed().as_secs_f64();
+if std::env::var_os("DBG").is_some() { eprintln!("round {round}: sample {t0:?} lower {t1:?} quick {t2:?} probe {:?} cells {} words {} rules {} terms {} faulty {}", clock.elapsed(), compiled.model.initial.len(), stepper.initial().next().unwrap().len(), compiled.model.transitions.len(), compiled.model.exprs.count(), starts.len()); } //DBG
             if starts.is_empty() {
                 let searched = if purpose.is_labelling { self.search_labelled(&compiled) } else { self.search_plain(&compiled, &stepper) };
                 let Err(Stop::Found(path, None)) = &searched else { return searched };
@@ -337,10 +341,8 @@ impl Checker<'_> {
 /// Whether one of a state's successors does not fit.
 fn outgrows(examiner: &mut Examiner, compiled: &Compiled, state: &State) -> bool {
     let mut fits = true;
-    examiner.enter(state.clone(), 1);
-    _ = examiner.examine(|evaluator, _, _| {
+    examiner.unchecked_steps(state.clone(), |evaluator, _| {
         fits &= compiled.encode(&Vec::from_iter(evaluator.next().cloned())).is_some();
-        Ok(())
     });
     !fits
 }

@@ -56,10 +56,13 @@ impl Spec {
         all.map_err(|failure: Box<Failure>| self.finding(&failure))
     }
 
+    fn is_inside(&self, evaluator: &mut Evaluator, action_constraints: &[Expr]) -> Examined<bool> {
+        Ok(evaluator.primed(|it| self.all_hold(it, &self.constraints))? && self.all_hold(evaluator, action_constraints)?)
+    }
+
     /// Whether the next state is within the constraints. If not, its invariants are checked here.
     fn admits(&self, evaluator: &mut Evaluator, action_constraints: &[Expr]) -> Examined<bool> {
-        let is_inside = evaluator.primed(|it| self.all_hold(it, &self.constraints))?
-            && self.all_hold(evaluator, action_constraints)?;
+        let is_inside = self.is_inside(evaluator, action_constraints)?;
         if !is_inside {
             evaluator.primed(|it| self.test(it, &self.invariants))?;
         }
@@ -161,6 +164,17 @@ impl<'s> Examiner<'s> {
             return Err(Box::new(Finding { reason: "deadlock".into(), property: None, next: None, is_violation: true }));
         }
         Ok(())
+    }
+
+    /// Visits a state's steps as far as they can be evaluated, each with whether it is within the constraints.
+    pub fn unchecked_steps(&mut self, state: Vec<Value>, mut visit: impl FnMut(&Evaluator, bool)) {
+        let spec = self.spec;
+        self.enter(state, 1);
+        _ = self.evaluator.steps(&spec.behaviour.as_ref().expect("there is a state").1, &mut |evaluator, _| {
+            let is_inside = spec.is_inside(evaluator, &spec.action_constraints).unwrap_or(false);
+            visit(evaluator, is_inside);
+            Ok(())
+        });
     }
 
     /// The letter of the current state's step to `next`.

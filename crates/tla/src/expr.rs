@@ -86,12 +86,17 @@ pub enum Kind {
     Sort,
     Prime,
     Unchanged,
-    Enabled,
+    /// An action. Like the two kinds of fairness, it has the instantiation in whose text it stands.
+    Enabled(u32),
+    /// What stands for a variable of an instantiation.
+    Substitute { number: u32, copy: u32 },
     /// `[A]_v` and `<<A>>_v` have an action and a subscript, as the two kinds of fairness do.
     StepOrStutter,
     Step,
-    WeakFairness,
-    StrongFairness,
+    WeakFairness(u32),
+    StrongFairness(u32),
+    /// `A \cdot B`.
+    Compose,
     Always,
     Eventually,
     LeadsTo,
@@ -216,9 +221,26 @@ pub struct Program {
     pub definitions: Vec<Definition>,
     pub assumptions: Vec<Expr>,
     pub memos: u32,
+    /// In a next state, they come after the variables.
+    pub substitutes: u32,
 }
 
 impl Program {
+    /// How many values a next state has room for.
+    pub fn slots(&self) -> usize {
+        self.variables.len() + self.substitutes as usize
+    }
+
+    /// The slot of a variable, or of a substitute that is free under this instantiation's `ENABLED`.
+    #[inline]
+    pub fn slot(&self, kind: Kind, enabling: u32) -> Option<usize> {
+        match kind {
+            Kind::Variable(variable) => Some(variable),
+            Kind::Substitute { number, copy } if copy == enabling => Some(self.variables.len() + number as usize),
+            _ => None,
+        }
+    }
+
     pub fn error(&self, place: Place, message: impl Into<String>) -> Diagnostic {
         self.sources[place.source as usize].error(place.start as usize..place.end as usize, message)
     }

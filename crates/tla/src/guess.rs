@@ -12,8 +12,8 @@ use crate::value::{Value, encode_all};
 /// How many states of each level the evaluator follows.
 const EVALUATED_BEAM: usize = 6;
 /// The same for compiled code, and the most states that it expands.
-const COMPILED_BEAM: usize = 200;
-const COMPILED_STATES: usize = 40_000;
+const COMPILED_BEAM: usize = 100;
+const COMPILED_STATES: usize = 15_000;
 /// The most faulty states that one probe returns.
 const MAX_FAULTY: usize = 200;
 
@@ -35,29 +35,25 @@ impl Guess {
 
     /// Expands all these states, and then a few of each level after them, until `budget` steps are seen.
     pub fn sample(&mut self, examiner: &mut Examiner, starts: &[State], budget: usize) {
-        let (mut level, mut seen, mut steps) = (starts.to_vec(), FxHashSet::default(), 0);
-        let mut last_pass = 0;
-        loop {
+        let (mut level, mut seen, mut steps, mut is_narrowed) = (starts.to_vec(), FxHashSet::default(), 0, false);
+        while !level.is_empty() && steps < budget {
             let mut found = Vec::new();
             for state in level.drain(..) {
-                examiner.enter(state, 1);
-                _ = examiner.examine(|evaluator, _, is_inside| {
+                steps += 1;
+                examiner.unchecked_steps(state, |evaluator, is_inside| {
                     let changed = evaluator.next().zip(evaluator.current()).zip(&mut self.shapes).filter(|((new, old), _)| !new.is_same(old));
                     changed.for_each(|((new, _), shape)| shape.absorb(new, self.is_growing));
                     found.extend(is_inside.then(|| evaluator.next().cloned().collect::<State>()));
                     steps += 1;
-                    Ok(())
                 });
             }
             found.shuffle(&mut self.random);
-            level.extend(found.into_iter().filter(|state| seen.insert(encode_all(state))).take(EVALUATED_BEAM));
-            if steps >= budget || level.is_empty() && std::mem::replace(&mut last_pass, steps) == steps {
-                return;
-            }
-            if level.is_empty() {
+            let mut fresh = found.into_iter().filter(|state| seen.insert(encode_all(state)));
+            level.extend(fresh.by_ref().take(EVALUATED_BEAM));
+            is_narrowed |= fresh.next().is_some();
+            if level.is_empty() && std::mem::take(&mut is_narrowed) {
                 seen.clear();
                 level.extend(starts.choose_multiple(&mut self.random, EVALUATED_BEAM).cloned());
-                last_pass = steps;
             }
         }
     }

@@ -74,17 +74,17 @@ impl Program {
                 free = 1 << index.min(63);
                 level
             }
-            Kind::Variable(_) | Kind::Enabled => Level::State,
-            Kind::Tool(Tool::Get | Tool::Set) => level.max(Level::State),
+            Kind::Variable(_) | Kind::Enabled(_) => Level::State,
+            Kind::Tool(Tool::Get | Tool::Set) | Kind::Substitute { .. } => level.max(Level::State),
             Kind::Call(id) => level.max(self.definitions[id].level),
-            Kind::Prime | Kind::Unchanged | Kind::Step | Kind::StepOrStutter => {
+            Kind::Prime | Kind::Unchanged | Kind::Step | Kind::StepOrStutter | Kind::Compose => {
                 level.max(Level::Action)
             }
             Kind::Always
             | Kind::Eventually
             | Kind::LeadsTo
-            | Kind::WeakFairness
-            | Kind::StrongFairness => Level::Temporal,
+            | Kind::WeakFairness(_)
+            | Kind::StrongFairness(_) => Level::Temporal,
             _ => level,
         };
         expr.free = free;
@@ -119,7 +119,7 @@ impl Program {
             Kind::Prime | Kind::Unchanged if self.is_primed(&expr.args[0]) => {
                 "this primes an expression that is already primed"
             }
-            Kind::Prime | Kind::Unchanged | Kind::Enabled | Kind::Step | Kind::StepOrStutter
+            Kind::Prime | Kind::Unchanged | Kind::Enabled(_) | Kind::Step | Kind::StepOrStutter
                 if expr.args[0].level == Level::Temporal =>
             {
                 "a temporal formula cannot be part of an action"

@@ -46,6 +46,7 @@ pub enum Operator {
     Concatenate,
     SubSeq,
     ToString,
+    ToInteger,
 }
 
 /// A value, or what is wrong with the arguments.
@@ -162,6 +163,10 @@ impl Operator {
                 (_, from, to) => {
                     return Err(format!("{from}..{to} is outside {}", args[0].brief(names)));
                 }
+            },
+            ToInteger => match &args[0] {
+                Value::Str(name) if let Ok(number) = names.text(*name).parse() => Value::Int(number),
+                other => return Err(other.is_not("the text of an integer", names)),
             },
             ToString => Value::Str(names.intern(&args[0].show(names).to_string())),
         })

@@ -197,11 +197,11 @@ impl<'p> Unfolder<'p> {
                 let instances = self.instances(&expr)?;
                 self.joined(expr.kind == Kind::Forall, instances)?
             }
-            Kind::WeakFairness | Kind::StrongFairness => {
+            Kind::WeakFairness(copy) | Kind::StrongFairness(copy) => {
                 let step = Expr::new(Kind::Step, expr.args, expr.place);
-                let disabled = self.atom(Expr::new(Kind::Enabled, vec![step.clone()], expr.place)).negated();
+                let disabled = self.atom(Expr::new(Kind::Enabled(copy), vec![step.clone()], expr.place)).negated();
                 match (expr.kind, self.atom(step)) {
-                    (Kind::WeakFairness, taken) => or(disabled, taken).eventually().always(),
+                    (Kind::WeakFairness(_), taken) => or(disabled, taken).eventually().always(),
                     (_, taken) => or(disabled.always().eventually(), taken.eventually().always()),
                 }
             }

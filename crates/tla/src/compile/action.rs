@@ -57,7 +57,7 @@ impl<'s> Compiler<'s> {
         elements.into_iter().try_for_each(|(is_there, element)| self.assume(is_there, |this| then(this, element)))
     }
 
-    pub fn is_enabled(&mut self, action: &Expr, scope: Scope) -> Result<Term> {
+    pub fn is_enabled(&mut self, action: &Expr, scope: Scope, copy: u32) -> Result<Term> {
         if self.is_primed {
             return Err(self.refuse("ENABLED is primed"));
         }
@@ -65,7 +65,7 @@ impl<'s> Compiler<'s> {
         let next = std::mem::replace(&mut self.next, blank);
         let outer = (std::mem::take(&mut self.path), std::mem::take(&mut self.ways), std::mem::take(&mut self.faults));
         self.epoch += 1;
-        let mut any = self.t.no;
+        let (mut any, enabling) = (self.t.no, std::mem::replace(&mut self.enabling, copy));
         self.act(action, scope, &mut |this| {
             let all = this.t.all(this.path.clone());
             any = this.t.or(any, all);
@@ -73,7 +73,7 @@ impl<'s> Compiler<'s> {
         })?;
         self.epoch += 1;
         let faulty = std::mem::take(&mut self.ways);
-        (self.next, (self.path, self.ways, self.faults)) = (next, outer);
+        (self.next, (self.path, self.ways, self.faults), self.enabling) = (next, outer, enabling);
         for (path, _) in faulty {
             let fault = self.t.all(path);
             self.faults.push(fault);
@@ -83,8 +83,8 @@ impl<'s> Compiler<'s> {
 
     fn act(&mut self, expr: &Expr, scope: Scope, then: Then<'_, 's>) -> Result<()> {
         self.spend(1)?;
-        let (args, program) = (&expr.args[..], &self.spec.program);
-        let unassigned = |next: &[Option<Symbolic>]| primed_variable(program, &args[0], scope, false).filter(|&it| next[it].is_none());
+        let (args, program, enabling) = (&expr.args[..], &self.spec.program, self.enabling);
+        let unassigned = |next: &[Option<Symbolic>]| primed_variable(program, &args[0], scope, false, enabling).filter(|&it| next[it].is_none());
         match expr.kind {
             Kind::And => self.conjoin(args, scope, then),
             _ if traits(expr, scope).0 < Level::Action => self.test(expr, scope, then),
@@ -165,10 +165,15 @@ impl<'s> Compiler<'s> {
     /// Gives the subscript's variables their old values. False where it has already changed.
     fn hold(&mut self, subscript: &Expr, scope: Scope) -> Result<Term> {
         match subscript.kind {
-            Kind::Variable(variable) if self.next[variable].is_none() => {
-                (self.next[variable], self.epoch) = (Some(self.current[variable].clone()), self.epoch + 1);
+            kind if let Some(slot) = self.spec.program.slot(kind, self.enabling) => {
+                if self.next[slot].is_some() {
+                    return self.is_unchanged(subscript, scope);
+                }
+                self.next[slot] = Some(self.value(subscript, scope)?);
+                self.epoch += 1;
                 Ok(self.t.yes)
             }
+            Kind::Substitute { .. } => self.hold(&subscript.args[0], scope),
             Kind::Strict(Operator::TupleOf) => {
                 let yes = self.t.yes;
                 self.junction(true, subscript.args.iter().map(|part| (yes, part)), |this, part| this.hold(part, scope))
@@ -180,7 +185,11 @@ impl<'s> Compiler<'s> {
 
     fn may_change(&mut self, subscript: &Expr, scope: Scope) -> Result<Term> {
         match subscript.kind {
-            Kind::Variable(variable) if self.next[variable].is_none() => Ok(self.t.yes),
+            kind if let Some(slot) = self.spec.program.slot(kind, self.enabling) => match self.next[slot] {
+                None => Ok(self.t.yes),
+                Some(_) => self.is_unchanged(subscript, scope).map(|it| self.t.not(it)),
+            },
+            Kind::Substitute { .. } => self.may_change(&subscript.args[0], scope),
             Kind::Strict(Operator::TupleOf) => {
                 let yes = self.t.yes;
                 self.junction(false, subscript.args.iter().map(|part| (yes, part)), |this, part| this.may_change(part, scope))

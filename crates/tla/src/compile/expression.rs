@@ -6,10 +6,13 @@ use super::symbolic::{Entry, Symbolic};
 use super::terms::Term;
 use super::{Binding, Compiler, Kept, Result, Scope};
 use crate::evaluate::{Cause, STACK_USE, stack_position};
-use crate::expr::{Expr, Kind, Level};
+use crate::expr::{Expr, Kind, Level, Tool};
 use crate::operators::Operator;
 use crate::scope::{self, Slot, lookup, open, opens, traits};
 use Symbolic::{Known, Undefined};
+
+/// The most recursive calls that may be open at once.
+const MAX_UNROLLED: usize = 500;
 
 impl Expr {
     pub(super) fn is_closed_constant(&self) -> bool {
@@ -76,9 +79,10 @@ impl Compiler<'_> {
     fn compute(&mut self, expr: &Expr, scope: Scope) -> Result<Symbolic> {
         let args = &expr.args[..];
         let condition = match expr.kind {
-            Kind::Variable(variable) if self.is_primed => {
-                return Ok(self.next[variable].clone().unwrap_or_else(|| self.undefined()));
+            kind if self.is_primed && let Some(slot) = self.spec.program.slot(kind, self.enabling) => {
+                return Ok(self.next[slot].clone().unwrap_or_else(|| self.undefined()));
             }
+            Kind::Substitute { .. } => return self.value(&args[0], scope),
             Kind::Variable(variable) => return Ok(self.current[variable].clone()),
             Kind::Call(id) if self.spec.program.definitions[id].is_recursive => return self.recursive(id, expr, scope),
             Kind::Call(_) | Kind::Invoke | Kind::Let => return self.open(expr, scope, Self::value),
@@ -93,7 +97,10 @@ impl Compiler<'_> {
                 return self.strict(operator, &values);
             }
             Kind::If => {
-                let condition = self.truth(&args[0], scope)?;
+                let condition = match self.value(&args[0], scope)? {
+                    Undefined => return Ok(self.undefined()),
+                    condition => self.as_bool(&condition),
+                };
                 let (opposite, mut sides) = (self.t.not(condition), [Undefined, Undefined]);
                 for (side, when) in [condition, opposite].into_iter().enumerate() {
                     if when != self.t.no {
@@ -140,7 +147,7 @@ impl Compiler<'_> {
                 let changes = self.t.not(is_unchanged);
                 self.junction(expr.kind == Kind::StepOrStutter, [(changes, ())], |this, ()| this.truth(&args[0], scope))?
             }
-            Kind::Enabled => self.is_enabled(&args[0], scope)?,
+            Kind::Enabled(copy) => self.is_enabled(&args[0], scope, copy)?,
             _ => return self.construct(expr, scope),
         };
         Ok(self.boolean(condition))
@@ -239,8 +246,10 @@ impl Compiler<'_> {
             }
             Kind::Fail(_) | Kind::Unsupported(_) => Ok(self.undefined()),
             Kind::Range | Kind::PowerSet | Kind::Functions | Kind::Records | Kind::Product => self.generate(expr, scope),
+            Kind::Compose => Err(self.refuse("actions are composed")),
+            Kind::Tool(Tool::Print) => self.value(&args[0], scope).and_then(|_| self.value(&args[1], scope)),
             Kind::Sort => Err(self.refuse("SortSeq depends on the state")),
-            Kind::Tool(_) => Err(self.refuse("an operator of TLC's prints, counts or draws at random")),
+            Kind::Tool(_) => Err(self.refuse("an operator of TLC's counts or draws at random")),
             _ => Err(self.refuse("an infinite set is listed")),
         }
     }
@@ -266,6 +275,7 @@ impl Compiler<'_> {
         let definition = &self.spec.program.definitions[id];
         let written = call.args[definition.hidden..].iter().zip(&definition.parameters);
         let left = match self.recursions.iter().rfind(|open| open.0 == id) {
+            Some(_) if self.recursions.len() > MAX_UNROLLED => return Ok(self.undefined()),
             Some(&(_, guards, left)) if guards == self.guards => left,
             Some((_, _, 0)) => return Ok(self.undefined()),
             Some((_, _, left)) => left - 1,

@@ -65,6 +65,8 @@ struct Compiler<'s> {
     current: Vec<Symbolic>,
     next: Vec<Option<Symbolic>>,
     is_primed: bool,
+    /// The instantiation whose `ENABLED` is being compiled.
+    enabling: u32,
     /// Changes whenever `next` does.
     epoch: u64,
     memos: FxHashMap<(u32, bool), Kept>,
@@ -149,7 +151,8 @@ impl<'s> Compiler<'s> {
             highest,
             loaded: FxHashMap::default(),
             current: Vec::new(),
-            next: vec![None; spec.program.variables.len()],
+            next: vec![None; spec.program.slots()],
+ enabling: 0,
             is_primed: false,
             epoch: 1,
             memos: FxHashMap::default(),
@@ -178,7 +181,8 @@ impl<'s> Compiler<'s> {
             rules.rules.push(Rule { guard, stores, fault });
         }
         let after: Vec<Symbolic> = forms.iter().map(|form| self.load(form, Read::Next, yes)).collect::<Result<_>>()?;
-        (self.next, self.epoch) = (after.iter().cloned().map(Some).collect(), self.epoch + 1);
+        self.next.iter_mut().zip(&after).for_each(|(slot, value)| *slot = Some(value.clone()));
+ self.epoch += 1;
         for Check { expr, .. } in &spec.step_checks {
             let (stutters, faults) = self.apart(|this| this.is_unchanged(&expr.args[1], None))?;
             let (changes, fault) = (self.t.not(stutters), self.t.any(faults));

@@ -123,14 +123,30 @@ impl Compiler<'_> {
                     Ok(if (operator, side) == (Operator::Minus, 1) { this.t.not(has) } else { has })
                 })
             }
-            (Kind::Strict(Operator::BigUnion), _) if args[0].kind == Kind::Image => {
-                let bounds = self.elements(&args[0].args[0], scope)?;
-                self.junction(false, bounds, |this, bound| this.contains(&args[0].args[1], Some(&Binding::value(bound, scope)), element))
-            }
+            (Kind::Strict(Operator::BigUnion), _) => self.any_contains(&args[0], scope, element),
             _ if set.describes_set() && !matches!(set.kind, Kind::Strict(_)) || matches!(set.kind, Kind::Nat | Kind::Integers | Kind::Strings) => {
                 self.fits(set, scope, element)
             }
             _ => self.is_listed(set, scope, element),
+        }
+    }
+
+    fn any_contains(&mut self, sets: &Expr, scope: Scope, element: &Symbolic) -> Result<Term> {
+        let (args, yes) = (&sets.args[..], self.t.yes);
+        match sets.kind {
+            Kind::Image => {
+                let bounds = self.elements(&args[0], scope)?;
+                self.junction(false, bounds, |this, bound| this.contains(&args[1], Some(&Binding::value(bound, scope)), element))
+            }
+            Kind::Strict(Operator::SetOf) => {
+                self.junction(false, args.iter().map(|set| (yes, set)), |this, set| this.contains(set, scope, element))
+            }
+            _ => {
+                let sets = self.value(sets, scope)?;
+                let all = self.strict(Operator::BigUnion, &[sets])?;
+                let elements = self.as_set(&all);
+                self.has(&elements, element)
+            }
         }
     }
 

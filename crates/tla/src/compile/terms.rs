@@ -17,6 +17,29 @@ pub struct Terms {
     pub yes: Term,
 }
 
+/// A condition as a claim that one term less another is, or is not, within a range.
+#[derive(Clone, Copy, PartialEq)]
+struct Fact {
+    term: Term,
+    other: Term,
+    low: i32,
+    high: i32,
+    holds: bool,
+}
+
+impl Fact {
+    fn decides(&self, asked: &Fact) -> Option<bool> {
+        let within = |a: &Fact, b: &Fact| b.low <= a.low && a.high <= b.high;
+        match self.holds {
+            _ if self.other != asked.other => None,
+            true if within(self, asked) => Some(asked.holds),
+            true if self.high < asked.low || asked.high < self.low => Some(!asked.holds),
+            false if within(asked, self) => Some(!asked.holds),
+            _ => None,
+        }
+    }
+}
+
 impl Terms {
     pub fn new() -> Terms {
         let mut exprs = Exprs::default();
@@ -39,50 +62,40 @@ impl Terms {
         }
     }
 
-    fn parts(&self, a: Term, op: BinaryOp) -> SmallVec<[Term; MAX_PARTS]> {
-        let mut parts = SmallVec::from_slice(&[a]);
-        let mut at = 0;
+    fn fact(&self, a: Term) -> Fact {
+        let is_zero = |term, holds| Fact { term, other: self.no, low: 0, high: 0, holds };
+        let Expr::Binary(op, left, right) = self.exprs[a] else { return is_zero(a, false) };
+        let (other, bound) = self.exprs.as_constant(right).map_or((right, 0), |bound| (self.no, bound));
+        let (low, holds) = match op {
+            BinaryOp::Eq | BinaryOp::Ne => (bound, op == BinaryOp::Eq),
+            BinaryOp::Le | BinaryOp::Gt => (i32::MIN, op == BinaryOp::Le),
+            _ => return is_zero(a, false),
+        };
+        Fact { term: left, other, low, high: bound, holds }
+    }
+
+    /// The fact of the whole, and then those of some of its conjuncts.
+    fn facts(&self, a: Term) -> SmallVec<[Fact; MAX_PARTS]> {
+        let (mut parts, mut at) = (SmallVec::<[Term; MAX_PARTS]>::from_slice(&[a]), 0);
         while at < parts.len() && parts.len() + 2 <= MAX_PARTS {
-            if let Expr::Binary(inner, left, right) = self.exprs[parts[at]]
-                && inner == op
-            {
+            if let Expr::Binary(BinaryOp::And, left, right) = self.exprs[parts[at]] {
                 parts.extend([left, right]);
             }
             at += 1;
         }
-        parts
-    }
-
-    fn are_opposite(&self, a: Term, b: Term) -> bool {
-        let negates = |a, b| self.exprs[a] == Expr::Binary(BinaryOp::Eq, b, self.no);
-        match (self.exprs[a], self.exprs[b]) {
-            (Expr::Binary(p, x, y), Expr::Binary(q, u, v)) if (x, y) == (u, v) => p.negated() == Some(q),
-            _ => negates(a, b) || negates(b, a),
-        }
-    }
-
-    /// The values that a comparison with a number allows its left side.
-    fn allowed(&self, a: Term) -> Option<(Term, i32, i32)> {
-        let Expr::Binary(op, left, right) = self.exprs[a] else { return None };
-        let bound = self.exprs.as_constant(right)?;
-        match op {
-            BinaryOp::Eq => Some((left, bound, bound)),
-            BinaryOp::Le => Some((left, i32::MIN, bound)),
-            BinaryOp::Gt => Some((left, bound.checked_add(1)?, i32::MAX)),
-            _ => None,
-        }
+        parts.into_iter().map(|part| self.fact(part)).collect()
     }
 
     /// Whether `a` shows that `b` is true, or that it is false.
     pub fn decides(&self, a: Term, b: Term) -> Option<bool> {
-        let (given, asked) = (self.parts(a, BinaryOp::And), self.parts(b, BinaryOp::And));
-        for (&p, &q) in given.iter().flat_map(|p| asked.iter().map(move |q| (p, q))) {
-            let ranges = self.allowed(p).zip(self.allowed(q)).filter(|(x, y)| x.0 == y.0);
-            if self.are_opposite(p, q) || ranges.is_some_and(|(x, y)| x.2 < y.1 || y.2 < x.1) {
-                return Some(false);
-            }
-            if q == b && (p == q || ranges.is_some_and(|(x, y)| y.1 <= x.1 && x.2 <= y.2)) {
-                return Some(true);
+        let asked = self.facts(b);
+        for given in self.facts(a) {
+            for (at, part) in asked.iter().enumerate().filter(|(_, part)| part.term == given.term) {
+                match given.decides(part) {
+                    Some(false) => return Some(false),
+                    Some(true) if at == 0 => return Some(true),
+                    _ => {}
+                }
             }
         }
         None
@@ -109,7 +122,8 @@ impl Terms {
         if b == self.no || a == self.yes {
             return a;
         }
-        if self.are_opposite(a, b) { self.yes } else { self.exprs.add(Expr::Binary(BinaryOp::Or, a, b)) }
+        let (p, q) = (self.fact(a), self.fact(b));
+ if p == (Fact { holds: !q.holds, ..q }) { self.yes } else { self.exprs.add(Expr::Binary(BinaryOp::Or, a, b)) }
     }
 
     pub fn and_not(&mut self, a: Term, b: Term) -> Term {

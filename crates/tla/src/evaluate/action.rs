@@ -55,7 +55,7 @@ impl<'p> Evaluator<'p> {
     }
 
     fn check_complete(&self, place: Place) -> Result<()> {
-        if self.trail.len() == self.next.len() {
+        if self.trail.len() == self.program.variables.len() {
             return Ok(());
         }
         let variable = &self.program.variables[self.next.iter().take_while(|it| it.is_some()).count()];
@@ -83,7 +83,7 @@ impl<'p> Evaluator<'p> {
         }
     }
 
-    pub(super) fn is_enabled(&mut self, action: &Expr, scope: Scope) -> Result<bool> {
+    pub(super) fn is_enabled(&mut self, action: &Expr, scope: Scope, copy: u32) -> Result<bool> {
         let mut outer = None;
         if self.is_primed {
             self.check_complete(action.place)?;
@@ -95,16 +95,54 @@ impl<'p> Evaluator<'p> {
         let blank = vec![None; self.next.len()];
         let saved = (std::mem::replace(&mut self.next, blank), std::mem::take(&mut self.trail), self.next_reads);
         self.epoch += 1;
-        let found = self.act(action, scope, &mut |_| Err(failure(Cause::Enough, action.place, "")));
-        (self.next, self.trail, self.next_reads) = saved;
+        let enabling = std::mem::replace(&mut self.enabling, copy);
+        let found = self.is_possible(action, scope);
+        ((self.next, self.trail, self.next_reads), self.enabling) = (saved, enabling);
         self.epoch += 1;
         if let Some(outer) = outer {
             ((self.current, self.state), self.is_primed) = (outer, true);
         }
+        found
+    }
+
+    /// Whether an action allows a step that agrees with what the next state has so far.
+    pub(super) fn is_possible(&mut self, action: &Expr, scope: Scope) -> Result<bool> {
+        let mark = self.trail.len();
+        let found = self.act(action, scope, &mut |_| Err(failure(Cause::Enough, action.place, "")));
+        self.undo(mark);
         match found {
             Err(failure) if failure.cause == Cause::Enough => Ok(true),
             other => other.map(|()| false),
         }
+    }
+
+    /// Takes the first action to a state in between, and the second from there.
+    fn compose(&mut self, actions: &[Expr], scope: Scope, then: Then<'_, 'p>) -> Result<()> {
+        let (blank, mut between) = (vec![None; self.next.len()], Vec::new());
+        let outer = (std::mem::replace(&mut self.next, blank), std::mem::take(&mut self.trail));
+        self.epoch += 1;
+        let listed = self.act(&actions[0], scope, &mut |this| {
+            between.push(this.next().cloned().collect());
+            this.check_complete(actions[0].place)
+        });
+        (self.next, self.trail) = outer;
+        self.epoch += 1;
+        listed?;
+        between.into_iter().try_for_each(|state| {
+            let (first, epoch) = (self.current.clone(), self.state);
+            self.epoch += 1;
+            self.within((state, self.epoch), |this| {
+                this.act(&actions[1], scope, &mut |this| this.within((first.clone(), epoch), &mut *then))
+            })
+        })
+    }
+
+    /// Does some work with another current state, and its number.
+    fn within(&mut self, (state, number): (Vec<Value>, u64), work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let outer = (std::mem::replace(&mut self.current, state), std::mem::replace(&mut self.state, number));
+        let result = work(self);
+        (self.current, self.state) = outer;
+        result
     }
 
     fn act(&mut self, expr: &Expr, scope: Scope, then: Then<'_, 'p>) -> Result<()> {
@@ -141,6 +179,8 @@ impl<'p> Evaluator<'p> {
                 let subsets = Expr { kind: Kind::PowerSet, args: args[1..].into(), memo: None, ..*expr };
                 self.all(&subsets, scope, &mut |this, value| this.with(variable, value, then).map(|()| true)).map(drop)
             }
+            Kind::Compose if self.is_primed => Err(failure(Cause::Error, expr.place, "an action cannot stand here")),
+            Kind::Compose => self.compose(args, scope, then),
             Kind::Unchanged => self.stutter(&args[0], scope, then),
             Kind::StepOrStutter => self.act(&args[0], scope, then).and_then(|()| self.stutter(&args[1], scope, then)),
             Kind::Step => self.act(&args[0], scope, &mut |this| {
@@ -159,7 +199,7 @@ impl<'p> Evaluator<'p> {
     }
 
     fn unassigned(&self, expr: &Expr, scope: Scope) -> Option<usize> {
-        primed_variable(self.program, expr, scope, self.is_primed).filter(|&it| self.next[it].is_none())
+        primed_variable(self.program, expr, scope, self.is_primed, self.enabling).filter(|&it| self.next[it].is_none())
     }
 
     fn conjoin(&mut self, mut conjuncts: &[Expr], scope: Scope, then: Then<'_, 'p>) -> Result<()> {
@@ -200,10 +240,15 @@ impl<'p> Evaluator<'p> {
     /// Gives the subscript's variables their old values. False if it has already changed.
     fn hold(&mut self, subscript: &Expr, scope: Scope) -> Result<bool> {
         match subscript.kind {
-            Kind::Variable(variable) if self.next[variable].is_none() && !self.is_primed => {
-                self.assign(variable, self.current[variable].clone());
+            kind if let Some(slot) = self.program.slot(kind, self.enabling) => {
+                if self.next[slot].is_some() || self.is_primed {
+                    return self.is_unchanged(subscript, scope);
+                }
+                let value = self.value(subscript, scope)?;
+                self.assign(slot, value);
                 Ok(true)
             }
+            Kind::Substitute { .. } => self.hold(&subscript.args[0], scope),
             Kind::Strict(Operator::TupleOf) => {
                 subscript.args.iter().try_fold(true, |holds, part| Ok(holds && self.hold(part, scope)?))
             }
@@ -215,7 +260,10 @@ impl<'p> Evaluator<'p> {
     /// A variable that the action leaves open can take another value.
     fn may_change(&mut self, subscript: &Expr, scope: Scope) -> Result<bool> {
         match subscript.kind {
-            Kind::Variable(variable) if self.next[variable].is_none() => Ok(true),
+            kind if let Some(slot) = self.program.slot(kind, self.enabling) => {
+                Ok(self.next[slot].is_none() || !self.is_unchanged(subscript, scope)?)
+            }
+            Kind::Substitute { .. } => self.may_change(&subscript.args[0], scope),
             Kind::Strict(Operator::TupleOf) => {
                 subscript.args.iter().try_fold(false, |may, part| Ok(may || self.may_change(part, scope)?))
             }

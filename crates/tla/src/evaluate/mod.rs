@@ -73,6 +73,8 @@ pub struct Evaluator<'p> {
     trail: Vec<usize>,
     /// Whether variables are read from `next`, as they also are in the initial predicate.
     is_primed: bool,
+    /// The instantiation whose `ENABLED` is being decided.
+    enabling: u32,
     /// Numbers the current state.
     state: u64,
     /// Changes whenever a variable of `next` loses its value.
@@ -103,7 +105,8 @@ impl<'p> Evaluator<'p> {
             program,
             names: &program.names,
             current: Vec::new(),
-            next: vec![None; program.variables.len()],
+            next: vec![None; program.slots()],
+ enabling: 0,
             trail: Vec::new(),
             is_primed: false,
             state: 0,
@@ -217,7 +220,7 @@ impl<'p> Evaluator<'p> {
         let value = if self.is_primed { self.next[variable].as_ref() } else { self.current.get(variable) };
         value.ok_or_else(|| {
             let prime = if self.current.is_empty() { "" } else { "'" };
-            let name = &self.program.variables[variable];
+            let name = self.program.variables.get(variable).map_or("a substitute", String::as_str);
             failure(Cause::Error, expr.place, format!("`{name}{prime}` is read before it has a value"))
         })
     }
@@ -299,7 +302,8 @@ impl<'p> Evaluator<'p> {
             Kind::Unchanged => self.is_unchanged(&args[0], scope)?,
             Kind::StepOrStutter => self.is_unchanged(&args[1], scope)? || self.truth(&args[0], scope)?,
             Kind::Step => !self.is_unchanged(&args[1], scope)? && self.truth(&args[0], scope)?,
-            _ => self.is_enabled(&args[0], scope)?,
+            Kind::Enabled(copy) => self.is_enabled(&args[0], scope, copy)?,
+ _ => self.is_possible(expr, scope)?,
         })
     }
 
@@ -339,6 +343,13 @@ impl<'p> Evaluator<'p> {
                 let old = function.get(&key).expect("it has a position").clone();
                 let new = self.value(&args[2], Some(&Binding::value(old, scope)))?;
                 Ok(function.replaced(position, new))
+            }
+            Kind::Substitute { .. } => {
+                self.next_reads += u64::from(self.is_primed);
+                match self.program.slot(expr.kind, self.enabling).filter(|_| self.is_primed) {
+                    Some(slot) => self.variable(slot, expr).cloned(),
+                    None => self.value(&args[0], scope),
+                }
             }
             Kind::Prime => self.prime(&args[0], scope),
             _ if expr.is_predicate() => self.decide(expr, scope).map(Value::Bool),
@@ -431,7 +442,8 @@ impl<'p> Evaluator<'p> {
             },
             Kind::Unsupported(text) => fail(Cause::Unsupported, format!("{} is not supported", names.text(text))),
             _ if expr.level == Level::Temporal => fail(Cause::Unsupported, "a temporal formula has no value in a state".into()),
-            _ => Ok(Value::Set(self.collect(expr, scope, |_, element| Ok(element))?.into())),
+            Kind::Lambda(_) => fail(Cause::Error, "an operator is not a value".into()),
+            _ => self.build(expr, scope),
         }
     }
 
@@ -479,7 +491,7 @@ impl Expr {
         use Kind::*;
         matches!(
             self.kind,
-            And | Or | Implies | In | Subseteq | Forall | Exists | IsFiniteSet | Unchanged | StepOrStutter | Step | Enabled
+            And | Or | Implies | In | Subseteq | Forall | Exists | IsFiniteSet | Unchanged | StepOrStutter | Step | Enabled(_) | Compose
         )
     }
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::{Binding, Cause, Evaluator, Result, Scope, at, failure};
-use crate::expr::{Expr, Kind};
+use crate::expr::{Expr, Kind, Level};
 use crate::operators::Operator;
 use crate::scope::{Slot, lookup, opens, traits};
 use crate::value::{Sort, Value};
@@ -27,7 +27,7 @@ impl<'p> Evaluator<'p> {
                 Slot::Thunk(_, _, kept) => kept.borrow().is_some(),
                 _ => true,
             },
-            (_, memo) => memo.is_some_and(|memo| self.memos[2 * memo as usize].is_some()),
+            (_, memo) => set.level == Level::Constant && memo.is_some_and(|memo| self.memos[2 * memo as usize].is_some()),
         };
         !is_known && traits(set, scope).1
     }
@@ -132,18 +132,27 @@ impl<'p> Evaluator<'p> {
         }
     }
 
-    pub(super) fn collect<T>(&mut self, set: &Expr, scope: Scope, mut image: impl FnMut(&mut Self, Value) -> Result<T>) -> Result<Vec<T>> {
+    pub(super) fn build(&mut self, set: &Expr, scope: Scope) -> Result {
+        Ok(Value::Set(self.gather(Self::generate, set, scope, |_, element| Ok(element))?.into()))
+    }
+
+    pub(super) fn collect<T>(&mut self, set: &Expr, scope: Scope, image: impl FnMut(&mut Self, Value) -> Result<T>) -> Result<Vec<T>> {
+        self.gather(Self::all, set, scope, image)
+    }
+
+    fn gather<T>(
+        &mut self,
+        list: fn(&mut Self, &Expr, Scope, Visit<'_, 'p>) -> Result<bool>,
+        set: &Expr,
+        scope: Scope,
+        mut image: impl FnMut(&mut Self, Value) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let mut images = Vec::new();
         let visit = &mut |this: &mut Self, element| {
             images.push(image(this, element)?);
             Ok(images.len() <= MAX_ELEMENTS)
         };
-        let is_whole = if set.describes_set() && set.memo.is_none_or(|memo| self.memos[2 * memo as usize].is_none()) {
-            self.generate(set, scope, visit)
-        } else {
-            self.all(set, scope, visit)
-        };
-        if is_whole? {
+        if list(self, set, scope, visit)? {
             return Ok(images);
         }
         Err(failure(Cause::Infinite, set.place, format!("this set has over {MAX_ELEMENTS} elements")))
@@ -158,13 +167,6 @@ impl<'p> Evaluator<'p> {
         }
         if matches!(set.kind, Kind::Call(_)) && set.is_lazy && set.memo.is_none() {
             return self.open(set, scope, |this, set, scope| this.all(set, scope, visit));
-        }
-        self.each(set, scope, visit)
-    }
-
-    fn each(&mut self, set: &Expr, scope: Scope, visit: Visit<'_, 'p>) -> Result<bool> {
-        if matches!(set.kind, Kind::Nat | Kind::Integers | Kind::Strings | Kind::Any) {
-            return self.generate(set, scope, visit);
         }
         for element in self.elements(set, scope)?.iter() {
             if !visit(self, element.clone())? {
@@ -216,7 +218,6 @@ impl<'p> Evaluator<'p> {
                 factors = args.iter().map(|factor| self.elements(factor, scope)).try_collect()?;
             }
             Kind::Sequences if self.all(&args[0], scope, &mut |_, _| Ok(false))? => {}
-            Kind::Strict(_) => return self.each(set, scope, visit),
             _ => return Err(failure(Cause::Infinite, set.place, "this set is infinite, and cannot be listed")),
         }
         let function = |values: Vec<&Value>| Value::sorted_function(keys.iter().cloned().zip(values.into_iter().cloned()).collect());

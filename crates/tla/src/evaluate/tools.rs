@@ -26,6 +26,12 @@ impl Evaluator<'_> {
             (Tool::Get, Value::Str(name)) if names.text(*name) == "level" => {
                 Ok(Value::Int(self.depth as i32 + i32::from(self.is_primed && !self.current.is_empty())))
             }
+            (Tool::Get, Value::Str(name)) if names.text(*name) == "config" => {
+                let text = |text| Value::Str(names.intern(text));
+                Ok(Value::function(vec![(text("mode"), text("bfs")), (text("worker"), Value::Int(1))]))
+            }
+            // Specifications ask this to learn whether `\cdot` can be used.
+            (Tool::Get, Value::Str(name)) if names.text(*name).ends_with("Tool.cdot") => Ok(Value::Str(names.intern("true"))),
             (Tool::Get, Value::Int(_)) => {
                 at(expr, self.registers.get(&first).cloned().ok_or("this register was never set".into()))
             }

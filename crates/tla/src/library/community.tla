@@ -275,6 +275,22 @@ CSVWrite(template, values, file) == NATIVE
 CSVRecords(file) == NATIVE
 CSVRead(columns, delimiter, file) == NATIVE
 ====
+---- MODULE SVG ----
+SVGElem(name, attributes, children, text) == NATIVE
+Line(x1, y1, x2, y2, attributes) == NATIVE
+Circle(x, y, radius, attributes) == NATIVE
+Rect(x, y, width, height, attributes) == NATIVE
+Text(x, y, text, attributes) == NATIVE
+Image(x, y, width, height, address, attributes) == NATIVE
+Group(children, attributes) == NATIVE
+Svg(children, attributes) == NATIVE
+SVGDoc(children, x, y, width, height, attributes) == NATIVE
+SVGElemToString(element) == NATIVE
+SVGSerialize(svg, prefix, frame) == NATIVE
+NodeOfRingNetwork(x, y, radius, n, count) == NATIVE
+NodesOfDirectedMultiGraph(nodes, edges, options) == NATIVE
+PointOnLine(from, to, segment) == NATIVE
+====
 ---- MODULE TLAPS ----
 ====
 ---- MODULE NaturalsInduction ----

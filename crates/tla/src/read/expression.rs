@@ -103,7 +103,7 @@ impl Reader {
                 return Ok(function);
             }
             "fairness" => {
-                let kind = if file.text(node).starts_with('W') { Kind::WeakFairness } else { Kind::StrongFairness };
+                let kind = if file.text(node).starts_with('W') { Kind::WeakFairness(c.copy) } else { Kind::StrongFairness(c.copy) };
                 return new(kind, self.list(c, all.iter().rev().copied())?);
             }
             "case" => {

@@ -6,6 +6,7 @@ use super::syntax::File;
 use crate::expr::{Expr, Kind, Place, Tool};
 use crate::names::Names;
 use crate::operators::Operator;
+use crate::value::Value;
 
 const STANDARD: &str = include_str!("../library/standard.tla");
 const COMMUNITY: &str = include_str!("../library/community.tla");
@@ -36,6 +37,7 @@ pub fn home(name: &str) -> Option<&'static str> {
 
 pub enum Native {
     Known(Kind),
+    Environment,
     Unsupported(String),
 }
 
@@ -71,6 +73,7 @@ pub fn native(file: &File, body: Node, name: &str) -> Option<Native> {
         "Cardinality" => strict(Cardinality),
         "SetToSeq" => strict(SetToSeq),
         "Permutations" => strict(Permutations),
+        "atoi" => strict(ToInteger),
         "ToString" => strict(ToString),
         "\\dots_2" => Kind::Range,
         "Nat" => Kind::Nat,
@@ -86,6 +89,7 @@ pub fn native(file: &File, body: Node, name: &str) -> Option<Native> {
         "RandomElement" => Kind::Tool(Tool::RandomElement),
         "RandomSubset" => Kind::Tool(Tool::RandomSubset),
         "AssertionFails" => Kind::Fail(0),
+        "IOEnv" => return Some(Native::Environment),
         _ => return Some(Native::Unsupported(format!("`{}`", name.trim_start_matches('\\')))),
     }))
 }
@@ -95,6 +99,11 @@ pub fn call(native: Native, count: usize, place: Place, names: &Names) -> Expr {
     let kind = match native {
         Native::Known(Kind::Fail(_)) => Kind::Fail(names.intern("an assertion is false")),
         Native::Known(kind) => kind,
+        Native::Environment => {
+            let text = |text: std::ffi::OsString| Value::Str(names.intern(&text.to_string_lossy()));
+            let pairs = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
+            return Expr::literal(&Value::function(pairs.collect()), place);
+        }
         Native::Unsupported(name) => Kind::Unsupported(names.intern(&name)),
     };
     let parameters = (0..count as u32).rev().map(|it| Expr::new(Kind::Local(it), Vec::new(), place));

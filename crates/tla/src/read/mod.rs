@@ -59,6 +59,8 @@ struct Context {
     module: String,
     scope: Scope,
     locals: Vec<Local>,
+    /// The number of the instantiation. The root's is 0.
+    copy: u32,
 }
 
 /// One copy of a module and of those that it extends.
@@ -69,6 +71,9 @@ struct Instantiation {
     /// The substitutions that `WITH` gives and that no declaration has taken yet.
     substitutions: FxHashMap<String, (std::ops::Range<usize>, Place)>,
     modules: FxHashMap<String, Rc<Exports>>,
+    number: u32,
+    /// The root's variables that one of this copy's simply stands for.
+    aliased: Vec<usize>,
 }
 
 pub struct Reader {
@@ -155,6 +160,7 @@ impl Reader {
             file: file.clone(),
             module: file.name_of(node).to_owned(),
             scope: Scope::default(),
+            copy: copy.number,
             locals: outer.map(|local| Local { name: String::new(), ..local.clone() }).collect(),
         };
         // A module within another sees what stands before the place where it is used.
@@ -243,10 +249,25 @@ impl Reader {
                     }),
                 };
                 site.locals.truncate(depth);
-                Some(body?)
+                Some(if is_variable { self.substitute(body?, copy) } else { body? })
             }
         };
         Ok((name, Entry::Definition(id)))
+    }
+
+    /// `ENABLED` in an instance ranges over that module's own variables, not over their substitutes.
+    /// The two are the same for a variable that has one of the root's to itself.
+    fn substitute(&mut self, expr: Expr, copy: &mut Instantiation) -> Expr {
+        let place = expr.place;
+        if let Kind::Call(id) = expr.kind
+            && let Some(Kind::Variable(variable)) = self.program.definitions[id].body.as_ref().map(|it| it.kind)
+            && !copy.aliased.contains(&variable)
+        {
+            copy.aliased.push(variable);
+            return Expr::new(Kind::Variable(variable), Vec::new(), place);
+        }
+        self.program.substitutes += 1;
+        Expr::new(Kind::Substitute { number: self.program.substitutes - 1, copy: copy.number }, vec![expr], place)
     }
 
     /// An assumption or a theorem. One with a name can be used as a definition.
@@ -389,7 +410,7 @@ impl Reader {
             Some(id) if self.program.definitions[id].parameters.len() != parameters.len() => {
                 return Err(self.error(c, at, "RECURSIVE gave this another number of parameters"));
             }
-            Some(_) => {}
+            Some(id) => self.program.definitions[id].parameters = parameters.clone(),
             None => self.check_new(c, name, at)?,
         }
         c.locals.extend(own);
@@ -417,7 +438,8 @@ impl Reader {
         let mut copy = Instantiation {
             site: Some((c.clone(), c.file.place(node))),
             substitutions: all[1..].iter().map(substitution).collect(),
-            modules: FxHashMap::default(),
+            number: self.program.definitions.len() as u32 + 1,
+            ..Instantiation::default()
         };
         let module = c.file.text(all[0]);
         let exports = self.import(module, c.file.place(all[0]), &mut copy)?;

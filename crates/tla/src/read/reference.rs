@@ -19,7 +19,7 @@ pub enum Target {
     Negated(Kind),
 }
 
-fn built_in(name: &str) -> Option<Target> {
+fn built_in(name: &str, copy: u32) -> Option<Target> {
     let (kind, count) = match name.strip_prefix('\\')? {
         "neq" => return Some(Target::Negated(Kind::Strict(Operator::Equal))),
         "notin" => return Some(Target::Negated(Kind::In)),
@@ -27,7 +27,7 @@ fn built_in(name: &str) -> Option<Target> {
         "union" => (Kind::Strict(Operator::BigUnion), 1),
         "powerset" => (Kind::PowerSet, 1),
         "domain" => (Kind::Domain, 1),
-        "enabled" => (Kind::Enabled, 1),
+        "enabled" => (Kind::Enabled(copy), 1),
         "unchanged" => (Kind::Unchanged, 1),
         "always" => (Kind::Always, 1),
         "eventually" => (Kind::Eventually, 1),
@@ -35,6 +35,7 @@ fn built_in(name: &str) -> Option<Target> {
         "implies" => (Kind::Implies, 2),
         "equiv" | "iff" => (Kind::Strict(Operator::Equivalent), 2),
         "leads_to" => (Kind::LeadsTo, 2),
+        "cdot" => (Kind::Compose, 2),
         "land" => (Kind::And, 2),
         "lor" => (Kind::Or, 2),
         "eq" => (Kind::Strict(Operator::Equal), 2),
@@ -71,10 +72,10 @@ impl Reader {
                 Ok(Target::Definition(id, c.outermost(self.program.definitions[id].hidden, place)))
             }
             Some(_) => Err(self.program.error(place, format!("`{shown}` has no value"))),
-            None if matches!(name, "\\cdot" | "\\plus_arrow") => {
+            None if name == "\\plus_arrow" => {
                 Ok(Target::BuiltIn(Kind::Unsupported(self.program.names.intern(&format!("`{shown}`"))), 2))
             }
-            None => built_in(name).ok_or_else(|| {
+            None => built_in(name, c.copy).ok_or_else(|| {
                 let error = self.program.error(place, format!("`{shown}` is not defined"));
                 match super::library::home(shown) {
                     Some(module) => error.help(format!("add `EXTENDS {module}`")),
