@@ -1,13 +1,13 @@
 //! A whole check: the assumptions, a search by compiled code or by the evaluator, and then liveness.
 
 use std::cell::RefCell;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use explore::{Deadlock, Device, Error, Options, Outcome, Stepper, Walker, Watcher};
 use report::Verdict;
 
 use crate::automaton::Automaton;
-use crate::compile::{Compiled, Purpose, compile};
+use crate::compile::{Compiled, MAX_WORK, Purpose, TOO_LONG, compile};
 use crate::cycles;
 use crate::examine::{Examiner, Finding};
 use crate::expr::Tool;
@@ -21,6 +21,10 @@ use crate::value::decode_all;
 const EVALUATED_STATES: usize = 1500;
 /// How many steps the evaluator samples for the first guess. Each later guess gets more.
 const SAMPLED_STEPS: usize = 6000;
+/// Compiling that is no longer than this is simply done.
+const FREE_TIME: Duration = Duration::from_millis(150);
+/// Roughly what it takes to turn a term into machine code.
+const TERM_TIME: Duration = Duration::from_micros(8);
 /// The most times that a specification is compiled.
 const MAX_GUESSES: usize = 12;
 
@@ -121,7 +125,7 @@ impl Spec {
     }
 }
 
-impl Checker<'_> {
+impl<'a> Checker<'a> {
     fn check(&mut self) -> Checked {
         let spec = self.spec;
         self.watcher.progress("evaluating", self.report.outcome.counts);
@@ -189,12 +193,12 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn limits(&self, states: usize) -> Limits<'_> {
+    fn limits(&self) -> Limits<'a> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         // Each thread has its own registers.
         let threads = if self.spec.uses(&[Tool::Set]) { 1 } else { self.options.threads.unwrap_or(cores) };
-        let bytes = if states < usize::MAX { u64::MAX } else { explore::available_bytes() / 3 * 2 };
-        Limits { threads, bytes: bytes.min(self.options.memory.unwrap_or(u64::MAX)), states, watcher: self.watcher }
+        let bytes = (explore::available_bytes() / 3 * 2).min(self.options.memory.unwrap_or(u64::MAX));
+        Limits { threads, bytes, states: usize::MAX, deadline: None, watcher: self.watcher }
     }
 
     fn search(&mut self, purpose: Purpose) -> Checked {
@@ -205,28 +209,26 @@ impl Checker<'_> {
         if count == 0 {
             return Err(Stop::Unknown("no initial state satisfies the initial predicate and the constraints".into()));
         }
-        if self.method == Method::Auto && self.evaluate(&mut search, purpose, EVALUATED_STATES / (1 + symmetries / 4))? {
+        let states = if count > EVALUATED_STATES { 1 } else { EVALUATED_STATES / (1 + symmetries / 4) };
+        let brief = Limits { threads: 1, states, deadline: Some(Instant::now() + FREE_TIME), ..self.limits() };
+        if self.method == Method::Auto && self.evaluate(&mut search, purpose, brief)? {
             return Ok(());
         }
         if self.method != Method::Evaluated {
-            match self.search_compiled(&search, count, purpose) {
+            match self.search_compiled(&mut search, count, purpose) {
                 Err(Stop::Uncompiled(cause)) => self.watcher.note(&format!("not compiled, so searched by the evaluator: {cause}")),
-                ended => {
-                    self.report.is_compiled = true;
-                    return ended;
-                }
+                ended => return ended,
             }
         }
-        self.evaluate(&mut search, purpose, usize::MAX).map(drop)
+        self.evaluate(&mut search, purpose, self.limits()).map(drop)
     }
 
-    /// Whether the search came to its end within this many states.
-    fn evaluate(&mut self, search: &mut Search, Purpose { is_symmetric, is_labelling }: Purpose, states: usize) -> Checked<bool> {
+    /// Whether the search came to its end within the limits.
+    fn evaluate(&mut self, search: &mut Search, Purpose { is_symmetric, is_labelling }: Purpose, limits: Limits) -> Checked<bool> {
+ self.report.is_compiled = false;
         let (spec, clock) = (self.spec, Instant::now());
         let make = || Examiner { is_symmetric, is_labelling, ..Examiner::new(spec) };
         let mut own = std::mem::replace(&mut self.examiner, make());
-        let limits = self.limits(states);
-        let limits = Limits { threads: if states < usize::MAX { 1 } else { limits.threads }, ..limits };
         let (end, threads) = (search.run(&mut own, &make, limits), limits.threads);
         self.examiner = own;
         self.finish(search, end, (clock, threads), &decode_all)
@@ -267,22 +269,36 @@ impl Checker<'_> {
     }
 
     /// Compiles for a guess at the shapes, and again with wider ones for as long as states do not fit.
-    fn search_compiled(&mut self, begun: &Search, count: usize, purpose: Purpose) -> Checked {
+    fn search_compiled(&mut self, begun: &mut Search, count: usize, purpose: Purpose) -> Checked {
         let spec = self.spec;
         if spec.view.is_some() {
             return Err(Stop::Uncompiled("which states a VIEW merges depends on the order of the search".into()));
         }
-        let (mut clock, initial) = (Instant::now(), || (0..count).map(|number| decode_all(begun.state(number))));
+        let (mut clock, mut work) = (Instant::now(), if self.method == Method::Auto { MAX_WORK / 16 } else { MAX_WORK });
         self.watcher.progress("compiling", self.report.outcome.counts);
         let step = begun.len().div_ceil(EVALUATED_STATES);
         (0..count).chain((count..begun.len()).step_by(step)).for_each(|number| self.guess.absorb(&decode_all(begun.state(number))));
-        let mut starts: Vec<State> = initial().step_by(count.div_ceil(20)).collect();
+        let mut starts: Vec<State> = (0..count).step_by(count.div_ceil(20)).map(|it| decode_all(begun.state(it))).collect();
         for round in 1..=MAX_GUESSES {
             self.watcher.progress("compiling", self.report.outcome.counts);
             self.guess.sample(&mut self.examiner, &starts, SAMPLED_STEPS * round);
             self.guess.is_growing = true;
 let t0=clock.elapsed(); //DBG
-            let compiled = compile(spec, &self.guess.shapes, initial(), purpose).map_err(Stop::Uncompiled)?;
+            let compiled = loop {
+                let (lowering, initial) = (Instant::now(), (0..count).map(|it| decode_all(begun.state(it))));
+                let compiled = match compile(spec, &self.guess.shapes, initial, purpose, work) {
+                    Err(cause) if work < MAX_WORK && cause.starts_with(TOO_LONG) => None,
+                    compiled => Some(compiled.map_err(Stop::Uncompiled)?),
+                };
+                let ahead = compiled.as_ref().map_or(2 * lowering.elapsed(), |it| TERM_TIME * it.model.exprs.count() as u32);
+                if self.method == Method::Auto && ahead > FREE_TIME && self.give_turn(begun, purpose, ahead, &mut clock)? {
+                    return Ok(());
+                }
+                match compiled {
+                    Some(compiled) => break compiled,
+                    None => work *= 4,
+                }
+            };
 let t1=clock.elapsed(); //DBG
             let stepper = Stepper::new(&compiled.model, self.options.deadlock, false).map_err(|it| Stop::Uncompiled(it.to_string()))?;
 let t2=clock.elapsed(); //DBG
@@ -291,6 +307,7 @@ let t2=clock.elapsed(); //DBG
             self.report.outcome.seconds.compile += clock.elapsed().as_secs_f64();
 if std::env::var_os("DBG").is_some() { eprintln!("round {round}: sample {t0:?} lower {t1:?} quick {t2:?} probe {:?} cells {} words {} rules {} terms {} faulty {}", clock.elapsed(), compiled.model.initial.len(), stepper.initial().next().unwrap().len(), compiled.model.transitions.len(), compiled.model.exprs.count(), starts.len()); } //DBG
             if starts.is_empty() {
+                self.report.is_compiled = true;
                 let searched = if purpose.is_labelling { self.search_labelled(&compiled) } else { self.search_plain(&compiled, &stepper) };
                 let Err(Stop::Found(path, None)) = &searched else { return searched };
                 let last = path.last().expect("a path has a state").clone();
@@ -305,6 +322,16 @@ if std::env::var_os("DBG").is_some() { eprintln!("round {round}: sample {t0:?} l
             clock = Instant::now();
         }
         Err(Stop::Uncompiled(format!("the states still outgrow their layout after {MAX_GUESSES} guesses")))
+    }
+
+    /// Lets the evaluator search for as long as compiling is about to take, which bounds the loss
+    /// where it is the quicker of the two. Returns whether it came to the end.
+    fn give_turn(&mut self, search: &mut Search, purpose: Purpose, time: Duration, clock: &mut Instant) -> Checked<bool> {
+        let started = Instant::now();
+        let has_ended = self.evaluate(search, purpose, Limits { deadline: Some(started + time), ..self.limits() });
+        *clock += started.elapsed();
+        self.watcher.progress("compiling", search.counts);
+        has_ended
     }
 
     fn search_plain(&mut self, compiled: &Compiled, stepper: &Stepper) -> Checked {
@@ -331,7 +358,7 @@ if std::env::var_os("DBG").is_some() { eprintln!("round {round}: sample {t0:?} l
         let (atoms, origins, mut initial) = (self.spec.liveness.atoms.len(), &compiled.origins, Batch::default());
         stepper.initial().for_each(|state| initial.push(None, &[], |bytes| bytes.extend_from_slice(bytemuck::cast_slice(state))));
         let make = || Labeller { stepper, walker: stepper.walker(), origins, atoms, state: Vec::new(), room: Default::default() };
-        let (mut search, limits, clock) = (Search::new(initial, true), self.limits(usize::MAX), Instant::now());
+        let (mut search, limits, clock) = (Search::new(initial, true), self.limits(), Instant::now());
         let (end, threads) = (search.run(&mut make(), &make, limits), limits.threads);
         let decode = |bytes: &[u8]| compiled.decode(&stepper.unpack(&bytemuck::pod_collect_to_vec(bytes)));
         self.finish(&search, end, (clock, threads), &decode).map(drop)

@@ -96,7 +96,7 @@ pub enum End {
     Exhausted,
     /// Something is wrong with the state of this number.
     Stopped(usize),
-    /// The limit on states is reached, and the search can go on.
+    /// The limit on states or time is reached, and the search can go on.
     Paused,
     Interrupted,
     OutOfMemory,
@@ -121,6 +121,7 @@ pub struct Limits<'a> {
     pub threads: usize,
     pub bytes: u64,
     pub states: usize,
+    pub deadline: Option<std::time::Instant>,
     pub watcher: &'a dyn Watcher,
 }
 
@@ -268,7 +269,8 @@ impl Search {
                         () if self.expanded == self.len() => None,
                         () if limits.watcher.is_interrupted() => Some(End::Interrupted),
                         () if self.memory() > limits.bytes || self.len() > i32::MAX as usize => Some(End::OutOfMemory),
-                        () => (self.expanded >= limits.states).then_some(End::Paused),
+                        () if limits.deadline.is_some_and(|it| std::time::Instant::now() > it) => Some(End::Paused),
+ () => (self.expanded >= limits.states).then_some(End::Paused),
                     }
                 });
                 if let Some(end) = ended {

@@ -28,7 +28,7 @@ pub(super) fn build(
     let b = &mut builder;
     let mut frame = Frame::new(context);
     let mut violated = b.int(0);
-    for assertion in &model.assertions {
+    for assertion in model.assertions.iter().filter(|_| model.rules.is_none()) {
         let holds = frame.truth(b, assertion.condition);
         let broken = b.is_zero(holds.value);
         violated = b.or(violated, broken);
@@ -37,7 +37,8 @@ pub(super) fn build(
     let inspector = Inspector { context, live, violated: b.var(violated) };
     let mut positions: Vec<usize> = (0..live.len()).collect();
     if let Some(rules) = &model.rules {
-        super::rules::enabled(b, context, &mut frame, rules);
+        let broken = super::rules::inspect(b, context, &mut frame, rules);
+ b.set_bits(inspector.violated, broken);
         positions.clear();
     }
     let group = |&position: &usize| {

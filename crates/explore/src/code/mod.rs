@@ -1,6 +1,7 @@
 //! A model as code on packed words, written once and printed for both engines.
 
 mod apply;
+mod branch;
 mod cuda;
 mod frame;
 mod inspect;

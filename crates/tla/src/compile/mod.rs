@@ -31,12 +31,16 @@ use symbolic::Symbolic;
 use terms::{Term, Terms};
 
 /// Beyond these, compiling takes longer than it is likely to save.
-const MAX_WORK: usize = 20_000_000;
-const MAX_TERMS: usize = 1_500_000;
+pub const MAX_WORK: usize = 8_000_000;
+/// What a new term counts for, in work.
+const TERM_WORK: usize = 8;
 const MAX_RULES: usize = 20_000;
 const MAX_CELLS: usize = 20_000;
 /// The most cells times symmetries.
 const MAX_IMAGES: usize = 300_000;
+
+/// How a refusal starts that more work might overcome.
+pub const TOO_LONG: &str = "the code would be too long";
 
 /// What stopped the compiler, and where.
 type Result<T> = std::result::Result<T, String>;
@@ -79,6 +83,7 @@ struct Compiler<'s> {
     /// The open recursive calls, each with its `guards` and how much deeper it may go.
     recursions: Vec<(usize, usize, usize)>,
     work: usize,
+    most_work: usize,
     place: Place,
     stack_top: usize,
 }
@@ -115,7 +120,7 @@ pub struct Purpose {
     pub is_labelling: bool,
 }
 
-pub fn compile(spec: &Spec, shapes: &[Shape], initial: impl Iterator<Item = Vec<Value>>, purpose: Purpose) -> Result<Compiled> {
+pub fn compile(spec: &Spec, shapes: &[Shape], initial: impl Iterator<Item = Vec<Value>>, purpose: Purpose, most_work: usize) -> Result<Compiled> {
     let symmetries = if purpose.is_symmetric { &spec.symmetries[..] } else { &[] };
     let (mut highest, mut forms) = (Vec::new(), Vec::new());
     for (shape, name) in shapes.iter().zip(&spec.program.variables) {
@@ -135,7 +140,7 @@ pub fn compile(spec: &Spec, shapes: &[Shape], initial: impl Iterator<Item = Vec<
         forms.iter().try_for_each(|form| form.map(form, &image, &highest, &mut images)).ok_or("the layout is not symmetric")?;
         rules.symmetries.push(images);
     }
-    let mut compiler = Compiler::new(spec, highest);
+    let mut compiler = Compiler::new(spec, highest, most_work);
     let (holds, origins) = compiler.lower(&forms, purpose, &mut rules)?;
     let mut model = Model::of_rules(compiler.t.exprs, compiler.t.tables, rules);
     model.assertions.push(Assertion { condition: holds, message: String::new() });
@@ -143,7 +148,7 @@ pub fn compile(spec: &Spec, shapes: &[Shape], initial: impl Iterator<Item = Vec<
 }
 
 impl<'s> Compiler<'s> {
-    fn new(spec: &'s Spec, highest: Vec<i32>) -> Compiler<'s> {
+    fn new(spec: &'s Spec, highest: Vec<i32>, most_work: usize) -> Compiler<'s> {
         Compiler {
             spec,
             evaluator: Evaluator::new(&spec.program),
@@ -162,6 +167,7 @@ impl<'s> Compiler<'s> {
             guards: 0,
             recursions: Vec::new(),
             work: 0,
+ most_work,
             place: Place::default(),
             stack_top: stack_position(),
         }
@@ -291,7 +297,7 @@ impl<'s> Compiler<'s> {
 
     fn spend(&mut self, work: usize) -> Result<()> {
         self.work += work;
-        if self.work > MAX_WORK || self.t.exprs.count() > MAX_TERMS { Err(self.refuse("the code would be too long")) } else { Ok(()) }
+        if self.work + TERM_WORK * self.t.exprs.count() > self.most_work { Err(self.refuse(TOO_LONG)) } else { Ok(()) }
     }
 
     fn refuse(&self, cause: &str) -> String {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use crate::names::Name;
 use crate::value::Value;
 
@@ -21,22 +23,56 @@ pub struct FunctionShape {
     pub is_sequence: bool,
 }
 
+/// The most values that are added on the strength of one.
+const MAX_FOLLOWERS: usize = 256;
+
+/// A range that holds a number too. A wide one that is growing is likely to grow further.
+fn widened((low, high): (i32, i32), number: i32, is_growing: bool) -> (i32, i32) {
+    let slack = if is_growing && high.abs_diff(low) >= 5 { (high.abs_diff(low) / 2) as i32 } else { 0 };
+    let floor = if number >= 0 { 0 } else { i32::MIN };
+    (if number < low { number.saturating_sub(slack).max(floor) } else { low }, if number > high { number.saturating_add(slack) } else { high })
+}
+
+/// Where a new element is a number, or has one as a field, beyond those of the elements like it:
+/// those elements with the numbers that are likely to come next.
+fn followers<'a>(known: impl Iterator<Item = &'a Value>, new: &Value) -> Vec<Value> {
+    let is_like = |old: &&Value| old.sort() == new.sort() && old.pairs().map(|it| it.0).eq(new.pairs().map(|it| it.0));
+    let alike: Vec<&Value> = known.filter(is_like).collect();
+    let mut all = BTreeSet::new();
+    for key in new.pairs().map(|pair| Some(pair.0)).chain([None]) {
+        let number = |value: &Value| match key.as_ref().map_or(Some(value), |key| value.get(key)) {
+            Some(&Value::Int(number)) => Some(number),
+            _ => None,
+        };
+        let Some((range, number)) = alike.iter().filter_map(|it| number(it)).minmax().into_option().zip(number(new)) else { continue };
+        let (low, high) = widened(range, number, true);
+        if (low, high) == widened(range, number, false) {
+            continue;
+        }
+        for next in (low..range.0).rev().chain((range.1..=high).skip(1)).take(MAX_FOLLOWERS).map(Value::Int) {
+            let position = key.as_ref().and_then(|key| new.position(key));
+            all.extend(alike.iter().map(|&old| position.map_or(next.clone(), |at| old.clone().replaced(at, next.clone()))));
+        }
+    }
+    if all.len() > MAX_FOLLOWERS { Vec::new() } else { Vec::from_iter(all) }
+}
+
 impl Shape {
     /// With `is_growing`, a range that has proved too small grows by more than it must.
     pub fn absorb(&mut self, value: &Value, is_growing: bool) {
         match value {
             &Value::Int(number) => {
-                let (low, high) = self.ints.get_or_insert((number, number));
-                let slack = if is_growing && high.abs_diff(*low) >= 7 { (high.abs_diff(*low) / 2) as i32 } else { 0 };
-                if number < *low {
-                    *low = number.saturating_sub(slack).max(if number >= 0 { 0 } else { i32::MIN });
-                } else if number > *high {
-                    *high = number.saturating_add(slack);
-                }
+                let range = self.ints.get_or_insert((number, number));
+                *range = widened(*range, number, is_growing);
             }
             Value::Set(elements) => {
                 let universe = self.set.get_or_insert_default();
-                elements.iter().for_each(|it| _ = universe.contains(it) || universe.insert(it.clone()));
+                for element in elements.iter() {
+                    if !universe.contains(element) {
+                        universe.extend(if is_growing { followers(universe.iter(), element) } else { Vec::new() });
+                        universe.insert(element.clone());
+                    }
+                }
             }
             Value::Tuple(_) | Value::Map(_) => {
                 let is_first = self.function.is_none();
@@ -44,7 +80,11 @@ impl Shape {
                 function.is_sequence &= matches!(value, Value::Tuple(_));
                 let mut count = 0;
                 for (key, item) in value.pairs() {
-                    function.entries.entry(key).or_insert((is_first, Shape::default())).1.absorb(item, is_growing);
+                    let is_new = is_growing && !function.is_sequence && !function.entries.contains_key(&key);
+                    let more = if is_new { followers(function.entries.keys(), &key) } else { Vec::new() };
+                    for key in more.into_iter().chain([key]) {
+                        function.entries.entry(key).or_insert((is_first, Shape::default())).1.absorb(item, is_growing);
+                    }
                     count += 1;
                 }
                 if count < function.entries.len() {

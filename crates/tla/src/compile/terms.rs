@@ -31,7 +31,7 @@ impl Fact {
     fn decides(&self, asked: &Fact) -> Option<bool> {
         let within = |a: &Fact, b: &Fact| b.low <= a.low && a.high <= b.high;
         match self.holds {
-            _ if self.other != asked.other => None,
+            _ if (self.term, self.other) != (asked.term, asked.other) => None,
             true if within(self, asked) => Some(asked.holds),
             true if self.high < asked.low || asked.high < self.low => Some(!asked.holds),
             false if within(asked, self) => Some(!asked.holds),
@@ -88,9 +88,13 @@ impl Terms {
 
     /// Whether `a` shows that `b` is true, or that it is false.
     pub fn decides(&self, a: Term, b: Term) -> Option<bool> {
+        let is_conjunction = |term| matches!(self.exprs[term], Expr::Binary(BinaryOp::And, ..));
+        if !is_conjunction(a) && !is_conjunction(b) {
+            return self.fact(a).decides(&self.fact(b));
+        }
         let asked = self.facts(b);
         for given in self.facts(a) {
-            for (at, part) in asked.iter().enumerate().filter(|(_, part)| part.term == given.term) {
+            for (at, part) in asked.iter().enumerate() {
                 match given.decides(part) {
                     Some(false) => return Some(false),
                     Some(true) if at == 0 => return Some(true),

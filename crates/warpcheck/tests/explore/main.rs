@@ -5,6 +5,7 @@ mod checks;
 mod outputs;
 mod ranks;
 mod signals;
+mod specifications;
 
 use std::fs;
 use std::path::{Path, PathBuf};
