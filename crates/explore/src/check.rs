@@ -12,7 +12,9 @@ use crate::launch::{Machine, Started, check_gpu};
 use crate::layout::Layout;
 use crate::plan::{Plan, narrow_key_bits};
 use crate::search::{Checkpoint, Checkpointer, End, Search};
-use crate::{Counts, Deadlock, Device, Error, Options, Reduction, Solo, Stepper, Team, Trace, Watcher};
+use crate::{
+    Counts, Deadlock, Device, Error, Options, Reduction, Solo, Stepper, Team, Trace, Watcher,
+};
 
 /// A search with fewer states than the last of these ends on quickly made code.
 const QUICK_STATES: [u64; 3] = [100, 2500, 60_000];
@@ -72,8 +74,8 @@ impl Outcome {
             ranks,
             bytes_sent: 0,
             trace: None,
- path: Vec::new(),
- fired: Vec::new(),
+            path: Vec::new(),
+            fired: Vec::new(),
         }
     }
 }
@@ -440,8 +442,7 @@ impl Checker<'_> {
         ) = (started, attempt);
         let (team, program) = (self.machine.team, code.program());
         spill.is_allowed &= may_spill;
-        let mut search =
-            Search::new(store, program, spill, team, self.machine.watcher);
+        let mut search = Search::new(store, program, spill, team, self.machine.watcher);
         let checkpointer = saving
             .checkpointer
             .clone()
@@ -462,7 +463,9 @@ impl Checker<'_> {
                 End::Violation(state) if let Some(reader) = self.reader => {
                     let is_wanted = (reader.is_wanted)(&program.layout.unpack(&state));
                     let path = if is_wanted { search.retrace(state)? } else { vec![state] };
-                    return Ok(Searched::Reached(path.iter().map(|it| program.layout.unpack(it)).collect()));
+                    return Ok(Searched::Reached(
+                        path.iter().map(|it| program.layout.unpack(it)).collect(),
+                    ));
                 }
                 End::Violation(state) => return replay(search.retrace(state)?, None),
                 End::Preempted if !is_quick => return Ok(Searched::Preempted),

@@ -30,11 +30,11 @@ mod trace;
 
 pub use check::{Outcome, Seconds, check, check_rules, compile_for_gpu, cuda_source};
 pub use cpu::available_bytes;
-pub use stepper::{Stepper, Walker};
 pub use export::{Graph, export};
 pub use options::*;
 pub use reduction::Reduction;
 pub use search::{Counts, Solo, Team};
+pub use stepper::{Stepper, Walker};
 pub use trace::{Change, Step, Trace, Value};
 
 /// Why a search could not start, or could not go on.

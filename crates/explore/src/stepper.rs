@@ -38,7 +38,12 @@ impl Stepper {
     }
 
     /// Fills `bits` with those of the model's observations of states, or of steps if there is a `next`.
-    pub fn observe<'a>(&self, state: &[u64], next: Option<&[u64]>, bits: &'a mut Vec<u64>) -> &'a [u64] {
+    pub fn observe<'a>(
+        &self,
+        state: &[u64],
+        next: Option<&[u64]>,
+        bits: &'a mut Vec<u64>,
+    ) -> &'a [u64] {
         self.code.observe(state, next, bits)
     }
 

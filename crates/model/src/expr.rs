@@ -110,7 +110,7 @@ impl Expr {
             }
             Expr::Select(a, b, c) => [Some(a), Some(b), Some(c)],
             Expr::Const(_) | Expr::Cell(_) | Expr::Next(_) => [None; 3],
- Expr::Choice | Expr::Label | Expr::Step => [None; 3],
+            Expr::Choice | Expr::Label | Expr::Step => [None; 3],
         }
         .into_iter()
         .flatten()
@@ -149,7 +149,7 @@ impl Exprs {
         let can_fault = faults_itself || expr.operands().any(|operand| self.can_fault(operand));
         let id = ExprId(self.nodes.len() as u32);
         let size = expr.operands().map(|operand| self.size(operand)).fold(1, u32::saturating_add);
- self.nodes.push((expr, can_fault, size));
+        self.nodes.push((expr, can_fault, size));
         self.ids.insert(expr, id);
         id
     }

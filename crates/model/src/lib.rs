@@ -51,9 +51,8 @@ impl Model {
             _ if gpf.is_file() => (gpf.as_path(), "gpf"),
             _ => {
                 let message = format!("{} is not a model that can be read", path.display());
-                return Err(
-                    Diagnostic::error(message).help("name a .tla, .dve, .slco, .exp, .aut or .gpf file")
-                );
+                return Err(Diagnostic::error(message)
+                    .help("name a .tla, .dve, .slco, .exp, .aut or .gpf file"));
             }
         };
         if matches!(extension, "dve" | "slco")

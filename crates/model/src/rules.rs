@@ -54,7 +54,8 @@ impl Model {
         let [zero, one] = [0, 1].map(|value| model.exprs.constant(value));
         for rule in &rules.rules {
             let guard = model.exprs.all(&rule.guard);
-            let store = |&(cell, value)| Effect { target: model.exprs.add(Expr::Cell(cell)), value };
+            let store =
+                |&(cell, value)| Effect { target: model.exprs.add(Expr::Cell(cell)), value };
             let effects = rule.stores.iter().map(store).collect();
             let moves = vec![Move { process, test: one, edges: None }];
             model.transitions.push(Transition { moves, guard, choices: one, effects, label: zero });

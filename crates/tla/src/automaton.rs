@@ -50,7 +50,11 @@ type Owed<'a> = Vec<&'a Formula>;
 impl Automaton {
     /// `None` if it is too large.
     pub fn new(formula: &Formula, graph: &Graph) -> Option<Automaton> {
-        let conjuncts = if let Formula::And(parts) = formula { &parts[..] } else { std::slice::from_ref(formula) };
+        let conjuncts = if let Formula::And(parts) = formula {
+            &parts[..]
+        } else {
+            std::slice::from_ref(formula)
+        };
         let (mut tests, mut conditions, mut first) = (Vec::new(), Vec::new(), Vec::new());
         for conjunct in conjuncts {
             match in_the_limit(conjunct, &mut tests) {
@@ -70,7 +74,12 @@ impl Automaton {
             }
         }
         // An eventuality must not be owed for ever.
-        let promises = states.iter().flatten().filter(|it| matches!(it, Formula::Eventually(_))).unique().collect_vec();
+        let promises = states
+            .iter()
+            .flatten()
+            .filter(|it| matches!(it, Formula::Eventually(_)))
+            .unique()
+            .collect_vec();
         let marks = tests.len() + promises.len();
         conditions.extend((tests.len()..marks).map(Condition::Recurs));
         let set = |members: &mut dyn Iterator<Item = usize>| {
@@ -78,8 +87,12 @@ impl Automaton {
             set.extend(members);
             set
         };
-        let of_letter = |letter: &[u8]| set(&mut tests.iter().positions(|(test, _)| test.holds(&[letter], 0, 0)));
-        let of_state = |owed: &Owed| set(&mut promises.iter().positions(|it| !owed.contains(it)).map(|at| tests.len() + at));
+        let of_letter = |letter: &[u8]| {
+            set(&mut tests.iter().positions(|(test, _)| test.holds(&[letter], 0, 0)))
+        };
+        let of_state = |owed: &Owed| {
+            set(&mut promises.iter().positions(|it| !owed.contains(it)).map(|at| tests.len() + at))
+        };
         Some(Automaton {
             moves,
             letter_marks: graph.letters.iter().map(|letter| of_letter(letter)).collect(),
@@ -93,15 +106,23 @@ impl Automaton {
 
 /// The condition for a combination of `[]<>p` and `<>[]p`. Each gets a test on letters as its mark.
 fn in_the_limit(formula: &Formula, tests: &mut Vec<(Formula, bool)>) -> Option<Condition> {
-    let mut each = |parts: &[Formula]| parts.iter().map(|part| in_the_limit(part, tests)).collect::<Option<_>>();
+    let mut each = |parts: &[Formula]| {
+        parts.iter().map(|part| in_the_limit(part, tests)).collect::<Option<_>>()
+    };
     match formula {
         Formula::And(parts) => each(parts).map(Condition::And),
         Formula::Or(parts) => each(parts).map(Condition::Or),
-        Formula::Always(inner) if let Formula::Eventually(test) = &**inner && !test.is_temporal() => {
+        Formula::Always(inner)
+            if let Formula::Eventually(test) = &**inner
+                && !test.is_temporal() =>
+        {
             tests.push(((**test).clone(), false));
             Some(Condition::Recurs(tests.len() - 1))
         }
-        Formula::Eventually(inner) if let Formula::Always(test) = &**inner && !test.is_temporal() => {
+        Formula::Eventually(inner)
+            if let Formula::Always(test) = &**inner
+                && !test.is_temporal() =>
+        {
             tests.push((test.negated(), true));
             Some(Condition::Ends(tests.len() - 1))
         }
@@ -115,21 +136,31 @@ fn unwind<'a>(formula: &'a Formula, letter: &[u8]) -> Vec<Owed<'a>> {
         Formula::Atom(..) => Vec::from_iter(formula.holds(&[letter], 0, 0).then(Vec::new)),
         Formula::And(parts) => all_of(parts, letter),
         Formula::Or(parts) => least(parts.iter().flat_map(|part| unwind(part, letter))),
-        Formula::Always(inner) => least(unwind(inner, letter).into_iter().map(|way| [way, vec![formula]].concat())),
-        Formula::Eventually(inner) => least(unwind(inner, letter).into_iter().chain([vec![formula]])),
+        Formula::Always(inner) => {
+            least(unwind(inner, letter).into_iter().map(|way| [way, vec![formula]].concat()))
+        }
+        Formula::Eventually(inner) => {
+            least(unwind(inner, letter).into_iter().chain([vec![formula]]))
+        }
     }
 }
 
 fn all_of<'a>(formulas: impl IntoIterator<Item = &'a Formula>, letter: &[u8]) -> Vec<Owed<'a>> {
     formulas.into_iter().fold(vec![Vec::new()], |ways, formula| {
-        least(ways.iter().cartesian_product(&unwind(formula, letter)).map(|(a, b)| [&a[..], b].concat()))
+        least(
+            ways.iter()
+                .cartesian_product(&unwind(formula, letter))
+                .map(|(a, b)| [&a[..], b].concat()),
+        )
     })
 }
 
 /// Drops each way that owes all that another does.
 fn least<'a>(ways: impl Iterator<Item = Owed<'a>>) -> Vec<Owed<'a>> {
     let mut kept: Vec<Owed> = Vec::new();
-    for way in ways.map(|way| way.into_iter().sorted().dedup().collect_vec()).sorted_by_key(Vec::len) {
+    for way in
+        ways.map(|way| way.into_iter().sorted().dedup().collect_vec()).sorted_by_key(Vec::len)
+    {
         if !kept.iter().any(|less| less.iter().all(|owed| way.contains(owed))) {
             kept.push(way);
         }

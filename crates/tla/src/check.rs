@@ -80,10 +80,19 @@ struct Checker<'a> {
 
 impl Spec {
     /// Checks everything that the configuration names. The thread needs [`crate::STACK_BYTES`].
-    pub fn check(&self, options: &Options, method: Method, watcher: &dyn Watcher) -> Result<Report, Error> {
+    pub fn check(
+        &self,
+        options: &Options,
+        method: Method,
+        watcher: &dyn Watcher,
+    ) -> Result<Report, Error> {
         let started = Instant::now();
         let deadlock = if self.checks_deadlock { Deadlock::Any } else { Deadlock::Unchecked };
-        let method = if method == Method::Auto && options.device == Device::Gpu { Method::Compiled } else { method };
+        let method = if method == Method::Auto && options.device == Device::Gpu {
+            Method::Compiled
+        } else {
+            method
+        };
         let mut checker = Checker {
             spec: self,
             options: Options { deadlock, ..options.clone() },
@@ -105,10 +114,15 @@ impl Spec {
         let mut behaviour = examiner.retrace(trace)?;
         let whole = behaviour.states.clone();
         // The last step may be the one at fault, or lead outside the constraints.
-        for length in (whole.len().saturating_sub(1)..=whole.len()).filter(|&it| it == whole.len() || trace.cycle_start.is_none()) {
+        for length in (whole.len().saturating_sub(1)..=whole.len())
+            .filter(|&it| it == whole.len() || trace.cycle_start.is_none())
+        {
             behaviour.states = whole[..length].to_vec();
             match examiner.judge(&mut behaviour) {
-                Err(finding) if finding.is_violation && (length == whole.len() || behaviour.states == whole) => {
+                Err(finding)
+                    if finding.is_violation
+                        && (length == whole.len() || behaviour.states == whole) =>
+                {
                     return Ok(Some(examiner.witness(&behaviour, &finding.reason)));
                 }
                 _ => {}
@@ -130,30 +144,46 @@ impl<'a> Checker<'a> {
         let spec = self.spec;
         self.watcher.progress("evaluating", self.report.outcome.counts);
         let assumption = |expr: &crate::expr::Expr| {
-            let reason = format!("the assumption at {} is false", spec.program.locate(expr.place, false));
+            let reason =
+                format!("the assumption at {} is false", spec.program.locate(expr.place, false));
             Check { name: String::new(), reason, expr: expr.clone() }
         };
         self.examiner.evaluator.printed = Some(Vec::new());
-        let assumed = spec.test(&mut self.examiner.evaluator, &Vec::from_iter(spec.program.assumptions.iter().map(assumption)));
-        self.examiner.evaluator.printed.take().into_iter().flatten().for_each(|line| self.watcher.note(&line));
+        let assumed = spec.test(
+            &mut self.examiner.evaluator,
+            &Vec::from_iter(spec.program.assumptions.iter().map(assumption)),
+        );
+        self.examiner
+            .evaluator
+            .printed
+            .take()
+            .into_iter()
+            .flatten()
+            .for_each(|line| self.watcher.note(&line));
         assumed.map_err(Stop::Finding)?;
         if spec.behaviour.is_none() {
             return Ok(());
         }
         if spec.is_random {
-            self.watcher.note("the specification draws values at random, so only one draw is checked");
+            self.watcher
+                .note("the specification draws values at random, so only one draw is checked");
         }
         let is_live = !spec.liveness.violations.is_empty();
         if !is_live || !spec.symmetries.is_empty() || self.options.device == Device::Gpu {
             self.search(Purpose { is_symmetric: true, is_labelling: false })?;
         }
         if is_live {
-            let first = (self.report.outcome.counts.states > 0).then(|| self.report.outcome.clone());
+            let first =
+                (self.report.outcome.counts.states > 0).then(|| self.report.outcome.clone());
             if !spec.symmetries.is_empty() {
-                self.watcher.note("liveness is checked without SYMMETRY, under which its answer could be wrong");
+                self.watcher.note(
+                    "liveness is checked without SYMMETRY, under which its answer could be wrong",
+                );
             }
             self.search(Purpose { is_symmetric: false, is_labelling: true })?;
-            first.into_iter().for_each(|first| self.report.outcome = Outcome { seconds: self.report.outcome.seconds, ..first });
+            first.into_iter().for_each(|first| {
+                self.report.outcome = Outcome { seconds: self.report.outcome.seconds, ..first }
+            });
         }
         self.examiner.enter(Vec::new(), 0);
         spec.test(&mut self.examiner.evaluator, &spec.postconditions).map_err(Stop::Finding)
@@ -172,7 +202,9 @@ impl<'a> Checker<'a> {
                 (report.outcome.verdict, report.outcome.reason) = (Verdict::Unknown, Some(reason));
                 return Ok(());
             }
-            Err(Stop::Finding(finding)) => (Some(finding), Behaviour { states: Vec::new(), cycle_start: None }),
+            Err(Stop::Finding(finding)) => {
+                (Some(finding), Behaviour { states: Vec::new(), cycle_start: None })
+            }
             Err(Stop::Found(states, cycle_start)) => match examiner.follow(&states, cycle_start) {
                 Some(mut behaviour) => (examiner.judge(&mut behaviour).err(), behaviour),
                 None => (None, Behaviour { states, cycle_start }),
@@ -184,11 +216,19 @@ impl<'a> Checker<'a> {
             } else {
                 "internal error"
             };
-            return self.conclude(Err(Stop::Unknown(format!("{cause}: the evaluator does not confirm a violation"))));
+            return self.conclude(Err(Stop::Unknown(format!(
+                "{cause}: the evaluator does not confirm a violation"
+            ))));
         };
-        report.outcome.verdict = if finding.is_violation { Verdict::Violated } else { Verdict::Unknown };
-        report.witness = (finding.is_violation && !behaviour.states.is_empty()).then(|| examiner.witness(&behaviour, &finding.reason));
-        report.properties.iter_mut().filter(|it| Some(&it.0) == finding.property.as_ref()).for_each(|it| it.1 = Some(false));
+        report.outcome.verdict =
+            if finding.is_violation { Verdict::Violated } else { Verdict::Unknown };
+        report.witness = (finding.is_violation && !behaviour.states.is_empty())
+            .then(|| examiner.witness(&behaviour, &finding.reason));
+        report
+            .properties
+            .iter_mut()
+            .filter(|it| Some(&it.0) == finding.property.as_ref())
+            .for_each(|it| it.1 = Some(false));
         report.outcome.reason = Some(finding.reason);
         Ok(())
     }
@@ -196,27 +236,41 @@ impl<'a> Checker<'a> {
     fn limits(&self) -> Limits<'a> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         // Each thread has its own registers.
-        let threads = if self.spec.uses(&[Tool::Set]) { 1 } else { self.options.threads.unwrap_or(cores) };
-        let bytes = (explore::available_bytes() / 3 * 2).min(self.options.memory.unwrap_or(u64::MAX));
+        let threads =
+            if self.spec.uses(&[Tool::Set]) { 1 } else { self.options.threads.unwrap_or(cores) };
+        let bytes =
+            (explore::available_bytes() / 3 * 2).min(self.options.memory.unwrap_or(u64::MAX));
         Limits { threads, bytes, states: usize::MAX, deadline: None, watcher: self.watcher }
     }
 
     fn search(&mut self, purpose: Purpose) -> Checked {
-        (self.examiner.is_symmetric, self.examiner.is_labelling) = (purpose.is_symmetric, purpose.is_labelling);
+        (self.examiner.is_symmetric, self.examiner.is_labelling) =
+            (purpose.is_symmetric, purpose.is_labelling);
         let initial = self.examiner.initial_batch().map_err(|_| Stop::Found(Vec::new(), None))?;
         let mut search = Search::new(initial, purpose.is_labelling);
-        let (count, symmetries) = (search.len(), if purpose.is_symmetric { self.spec.symmetries.len() } else { 0 });
+        let (count, symmetries) =
+            (search.len(), if purpose.is_symmetric { self.spec.symmetries.len() } else { 0 });
         if count == 0 {
-            return Err(Stop::Unknown("no initial state satisfies the initial predicate and the constraints".into()));
+            return Err(Stop::Unknown(
+                "no initial state satisfies the initial predicate and the constraints".into(),
+            ));
         }
-        let states = if count > EVALUATED_STATES { 1 } else { EVALUATED_STATES / (1 + symmetries / 4) };
-        let brief = Limits { threads: 1, states, deadline: Some(Instant::now() + FREE_TIME), ..self.limits() };
+        let states =
+            if count > EVALUATED_STATES { 1 } else { EVALUATED_STATES / (1 + symmetries / 4) };
+        let brief = Limits {
+            threads: 1,
+            states,
+            deadline: Some(Instant::now() + FREE_TIME),
+            ..self.limits()
+        };
         if self.method == Method::Auto && self.evaluate(&mut search, purpose, brief)? {
             return Ok(());
         }
         if self.method != Method::Evaluated {
             match self.search_compiled(&mut search, count, purpose) {
-                Err(Stop::Uncompiled(cause)) => self.watcher.note(&format!("not compiled, so searched by the evaluator: {cause}")),
+                Err(Stop::Uncompiled(cause)) => self
+                    .watcher
+                    .note(&format!("not compiled, so searched by the evaluator: {cause}")),
                 ended => return ended,
             }
         }
@@ -224,8 +278,13 @@ impl<'a> Checker<'a> {
     }
 
     /// Whether the search came to its end within the limits.
-    fn evaluate(&mut self, search: &mut Search, Purpose { is_symmetric, is_labelling }: Purpose, limits: Limits) -> Checked<bool> {
- self.report.is_compiled = false;
+    fn evaluate(
+        &mut self,
+        search: &mut Search,
+        Purpose { is_symmetric, is_labelling }: Purpose,
+        limits: Limits,
+    ) -> Checked<bool> {
+        self.report.is_compiled = false;
         let (spec, clock) = (self.spec, Instant::now());
         let make = || Examiner { is_symmetric, is_labelling, ..Examiner::new(spec) };
         let mut own = std::mem::replace(&mut self.examiner, make());
@@ -235,25 +294,41 @@ impl<'a> Checker<'a> {
     }
 
     /// Reports a search that numbered its states, and looks for its cycles.
-    fn finish(&mut self, search: &Search, end: End, (clock, threads): (Instant, usize), decode: &dyn Fn(&[u8]) -> State) -> Checked<bool> {
+    fn finish(
+        &mut self,
+        search: &Search,
+        end: End,
+        (clock, threads): (Instant, usize),
+        decode: &dyn Fn(&[u8]) -> State,
+    ) -> Checked<bool> {
         let outcome = &mut self.report.outcome;
-        (outcome.counts, outcome.memory_bytes, outcome.device) = (search.counts, search.memory(), "cpu");
+        (outcome.counts, outcome.memory_bytes, outcome.device) =
+            (search.counts, search.memory(), "cpu");
         outcome.hardware = format!("{threads} CPU thread{}", if threads == 1 { "" } else { "s" });
         outcome.seconds.search += clock.elapsed().as_secs_f64();
-        let states = |numbers: Vec<usize>| numbers.into_iter().map(|number| decode(search.state(number))).collect();
+        let states = |numbers: Vec<usize>| {
+            numbers.into_iter().map(|number| decode(search.state(number))).collect()
+        };
         let interrupted = || Stop::Unknown(Error::Interrupted.to_string());
         match end {
             End::Paused => return Ok(false),
             End::Stopped(number) => return Err(Stop::Found(states(search.path(number)), None)),
             End::Interrupted => return Err(interrupted()),
-            End::OutOfMemory => return Err(Stop::Unknown("out of memory, and this search does not spill; try more --memory".into())),
+            End::OutOfMemory => {
+                return Err(Stop::Unknown(
+                    "out of memory, and this search does not spill; try more --memory".into(),
+                ));
+            }
             End::Exhausted => self.note_fired(search.fired.ones()),
         }
         let (Some(graph), clock) = (&search.graph, Instant::now()) else { return Ok(true) };
         self.watcher.progress("looking for cycles", search.counts);
         for (name, formula) in &self.spec.liveness.violations {
-            let automaton = Automaton::new(formula, graph).ok_or_else(|| Stop::Unknown(format!("the automaton of `{name}` is too large")))?;
-            if let Some(lasso) = cycles::find(graph, &automaton, self.watcher).map_err(|_| interrupted())? {
+            let automaton = Automaton::new(formula, graph)
+                .ok_or_else(|| Stop::Unknown(format!("the automaton of `{name}` is too large")))?;
+            if let Some(lasso) =
+                cycles::find(graph, &automaton, self.watcher).map_err(|_| interrupted())?
+            {
                 return Err(Stop::Found(states(lasso.states), Some(lasso.cycle_start)));
             }
         }
@@ -265,33 +340,46 @@ impl<'a> Checker<'a> {
     fn note_fired(&mut self, fired: impl Iterator<Item = usize>) {
         let (fired, spec): (Vec<usize>, _) = (fired.collect(), self.spec);
         let dead = spec.rules.iter().enumerate().filter(|(number, _)| !fired.contains(number));
-        self.report.never_enabled = dead.map(|(_, rule)| format!("{} at {}", rule.name, spec.program.locate(rule.place, false))).collect();
+        self.report.never_enabled = dead
+            .map(|(_, rule)| format!("{} at {}", rule.name, spec.program.locate(rule.place, false)))
+            .collect();
     }
 
     /// Compiles for a guess at the shapes, and again with wider ones for as long as states do not fit.
     fn search_compiled(&mut self, begun: &mut Search, count: usize, purpose: Purpose) -> Checked {
         let spec = self.spec;
         if spec.view.is_some() {
-            return Err(Stop::Uncompiled("which states a VIEW merges depends on the order of the search".into()));
+            return Err(Stop::Uncompiled(
+                "which states a VIEW merges depends on the order of the search".into(),
+            ));
         }
-        let (mut clock, mut work) = (Instant::now(), if self.method == Method::Auto { MAX_WORK / 16 } else { MAX_WORK });
+        let (mut clock, mut work) =
+            (Instant::now(), if self.method == Method::Auto { MAX_WORK / 16 } else { MAX_WORK });
         self.watcher.progress("compiling", self.report.outcome.counts);
         let step = begun.len().div_ceil(EVALUATED_STATES);
-        (0..count).chain((count..begun.len()).step_by(step)).for_each(|number| self.guess.absorb(&decode_all(begun.state(number))));
-        let mut starts: Vec<State> = (0..count).step_by(count.div_ceil(20)).map(|it| decode_all(begun.state(it))).collect();
+        (0..count)
+            .chain((count..begun.len()).step_by(step))
+            .for_each(|number| self.guess.absorb(&decode_all(begun.state(number))));
+        let mut starts: Vec<State> =
+            (0..count).step_by(count.div_ceil(20)).map(|it| decode_all(begun.state(it))).collect();
         for round in 1..=MAX_GUESSES {
             self.watcher.progress("compiling", self.report.outcome.counts);
             self.guess.sample(&mut self.examiner, &starts, SAMPLED_STEPS * round);
             self.guess.is_growing = true;
-let t0=clock.elapsed(); //DBG
             let compiled = loop {
-                let (lowering, initial) = (Instant::now(), (0..count).map(|it| decode_all(begun.state(it))));
+                let (lowering, initial) =
+                    (Instant::now(), (0..count).map(|it| decode_all(begun.state(it))));
                 let compiled = match compile(spec, &self.guess.shapes, initial, purpose, work) {
                     Err(cause) if work < MAX_WORK && cause.starts_with(TOO_LONG) => None,
                     compiled => Some(compiled.map_err(Stop::Uncompiled)?),
                 };
-                let ahead = compiled.as_ref().map_or(2 * lowering.elapsed(), |it| TERM_TIME * it.model.exprs.count() as u32);
-                if self.method == Method::Auto && ahead > FREE_TIME && self.give_turn(begun, purpose, ahead, &mut clock)? {
+                let ahead = compiled
+                    .as_ref()
+                    .map_or(2 * lowering.elapsed(), |it| TERM_TIME * it.model.exprs.count() as u32);
+                if self.method == Method::Auto
+                    && ahead > FREE_TIME
+                    && self.give_turn(begun, purpose, ahead, &mut clock)?
+                {
                     return Ok(());
                 }
                 match compiled {
@@ -299,19 +387,25 @@ let t0=clock.elapsed(); //DBG
                     None => work *= 4,
                 }
             };
-let t1=clock.elapsed(); //DBG
-            let stepper = Stepper::new(&compiled.model, self.options.deadlock, false).map_err(|it| Stop::Uncompiled(it.to_string()))?;
-let t2=clock.elapsed(); //DBG
+            let stepper = Stepper::new(&compiled.model, self.options.deadlock, false)
+                .map_err(|it| Stop::Uncompiled(it.to_string()))?;
             starts = self.guess.probe(&compiled, &stepper);
             starts.retain(|state| outgrows(&mut self.examiner, &compiled, state));
             self.report.outcome.seconds.compile += clock.elapsed().as_secs_f64();
-if std::env::var_os("DBG").is_some() { eprintln!("round {round}: sample {t0:?} lower {t1:?} quick {t2:?} probe {:?} cells {} words {} rules {} terms {} faulty {}", clock.elapsed(), compiled.model.initial.len(), stepper.initial().next().unwrap().len(), compiled.model.transitions.len(), compiled.model.exprs.count(), starts.len()); } //DBG
             if starts.is_empty() {
                 self.report.is_compiled = true;
-                let searched = if purpose.is_labelling { self.search_labelled(&compiled) } else { self.search_plain(&compiled, &stepper) };
+                let searched = if purpose.is_labelling {
+                    self.search_labelled(&compiled)
+                } else {
+                    self.search_plain(&compiled, &stepper)
+                };
                 let Err(Stop::Found(path, None)) = &searched else { return searched };
                 let last = path.last().expect("a path has a state").clone();
-                if self.examiner.judge(&mut Behaviour { states: vec![last.clone()], cycle_start: None }).is_err() {
+                if self
+                    .examiner
+                    .judge(&mut Behaviour { states: vec![last.clone()], cycle_start: None })
+                    .is_err()
+                {
                     return searched;
                 }
                 if !outgrows(&mut self.examiner, &compiled, &last) {
@@ -321,14 +415,26 @@ if std::env::var_os("DBG").is_some() { eprintln!("round {round}: sample {t0:?} l
             }
             clock = Instant::now();
         }
-        Err(Stop::Uncompiled(format!("the states still outgrow their layout after {MAX_GUESSES} guesses")))
+        Err(Stop::Uncompiled(format!(
+            "the states still outgrow their layout after {MAX_GUESSES} guesses"
+        )))
     }
 
     /// Lets the evaluator search for as long as compiling is about to take, which bounds the loss
     /// where it is the quicker of the two. Returns whether it came to the end.
-    fn give_turn(&mut self, search: &mut Search, purpose: Purpose, time: Duration, clock: &mut Instant) -> Checked<bool> {
+    fn give_turn(
+        &mut self,
+        search: &mut Search,
+        purpose: Purpose,
+        time: Duration,
+        clock: &mut Instant,
+    ) -> Checked<bool> {
         let started = Instant::now();
-        let has_ended = self.evaluate(search, purpose, Limits { deadline: Some(started + time), ..self.limits() });
+        let has_ended = self.evaluate(
+            search,
+            purpose,
+            Limits { deadline: Some(started + time), ..self.limits() },
+        );
         *clock += started.elapsed();
         self.watcher.progress("compiling", search.counts);
         has_ended
@@ -337,15 +443,28 @@ if std::env::var_os("DBG").is_some() { eprintln!("round {round}: sample {t0:?} l
     fn search_plain(&mut self, compiled: &Compiled, stepper: &Stepper) -> Checked {
         let examiner = RefCell::new(&mut self.examiner);
         let is_real = |cells: &[i32]| {
-            examiner.borrow_mut().judge(&mut Behaviour { states: vec![compiled.decode(cells)], cycle_start: None }).is_err()
+            examiner
+                .borrow_mut()
+                .judge(&mut Behaviour { states: vec![compiled.decode(cells)], cycle_start: None })
+                .is_err()
         };
-        let mut outcome = explore::check_rules((&compiled.model, stepper), &is_real, &self.options, self.watcher).map_err(Stop::Error)?;
+        let mut outcome =
+            explore::check_rules((&compiled.model, stepper), &is_real, &self.options, self.watcher)
+                .map_err(Stop::Error)?;
         let before = self.report.outcome.seconds;
-        (outcome.seconds.compile, outcome.seconds.search) = (outcome.seconds.compile + before.compile, outcome.seconds.search + before.search);
+        (outcome.seconds.compile, outcome.seconds.search) =
+            (outcome.seconds.compile + before.compile, outcome.seconds.search + before.search);
         self.report.outcome = outcome.clone();
         match outcome.verdict {
-            Verdict::Holds => self.note_fired(outcome.fired.iter().filter_map(|&rule| compiled.origins[rule])),
-            Verdict::Violated => return Err(Stop::Found(outcome.path.iter().map(|it| compiled.decode(it)).collect(), None)),
+            Verdict::Holds => {
+                self.note_fired(outcome.fired.iter().filter_map(|&rule| compiled.origins[rule]))
+            }
+            Verdict::Violated => {
+                return Err(Stop::Found(
+                    outcome.path.iter().map(|it| compiled.decode(it)).collect(),
+                    None,
+                ));
+            }
             Verdict::Unknown => return Err(Stop::Unknown(outcome.reason.unwrap_or_default())),
         }
         Ok(())
@@ -353,14 +472,27 @@ if std::env::var_os("DBG").is_some() { eprintln!("round {round}: sample {t0:?} l
 
     fn search_labelled(&mut self, compiled: &Compiled) -> Checked {
         let clock = Instant::now();
-        let stepper = &Stepper::new(&compiled.model, self.options.deadlock, true).map_err(|it| Stop::Uncompiled(it.to_string()))?;
+        let stepper = &Stepper::new(&compiled.model, self.options.deadlock, true)
+            .map_err(|it| Stop::Uncompiled(it.to_string()))?;
         self.report.outcome.seconds.compile += clock.elapsed().as_secs_f64();
-        let (atoms, origins, mut initial) = (self.spec.liveness.atoms.len(), &compiled.origins, Batch::default());
-        stepper.initial().for_each(|state| initial.push(None, &[], |bytes| bytes.extend_from_slice(bytemuck::cast_slice(state))));
-        let make = || Labeller { stepper, walker: stepper.walker(), origins, atoms, state: Vec::new(), room: Default::default() };
-        let (mut search, limits, clock) = (Search::new(initial, true), self.limits(), Instant::now());
+        let (atoms, origins, mut initial) =
+            (self.spec.liveness.atoms.len(), &compiled.origins, Batch::default());
+        stepper.initial().for_each(|state| {
+            initial.push(None, &[], |bytes| bytes.extend_from_slice(bytemuck::cast_slice(state)))
+        });
+        let make = || Labeller {
+            stepper,
+            walker: stepper.walker(),
+            origins,
+            atoms,
+            state: Vec::new(),
+            room: Default::default(),
+        };
+        let (mut search, limits, clock) =
+            (Search::new(initial, true), self.limits(), Instant::now());
         let (end, threads) = (search.run(&mut make(), &make, limits), limits.threads);
-        let decode = |bytes: &[u8]| compiled.decode(&stepper.unpack(&bytemuck::pod_collect_to_vec(bytes)));
+        let decode =
+            |bytes: &[u8]| compiled.decode(&stepper.unpack(&bytemuck::pod_collect_to_vec(bytes)));
         self.finish(&search, end, (clock, threads), &decode).map(drop)
     }
 }
@@ -392,14 +524,22 @@ impl Expander for Labeller<'_> {
         let (of_state, mut has_fault) = (stepper.observe(state, None, first), false);
         let mut add = |next: &[u64], is_stutter: bool| {
             letter.clear();
-            letter.extend(stepper.observe(state, Some(next), second).iter().zip(of_state).map(|(a, b)| (a | b).to_le()));
+            letter.extend(
+                stepper
+                    .observe(state, Some(next), second)
+                    .iter()
+                    .zip(of_state)
+                    .map(|(a, b)| (a | b).to_le()),
+            );
             let letter: &[u8] = bytemuck::cast_slice(letter);
             has_fault |= letter[*atoms / 8] >> (*atoms % 8) & 1 != 0;
             let letter = &letter[..atoms.div_ceil(8)];
             if is_stutter {
                 batch.stutter(letter);
             } else {
-                batch.push(None, letter, |bytes| bytes.extend_from_slice(bytemuck::cast_slice(next)));
+                batch.push(None, letter, |bytes| {
+                    bytes.extend_from_slice(bytemuck::cast_slice(next))
+                });
             }
         };
         add(state, true);

@@ -49,11 +49,16 @@ struct Frame {
     choice: usize,
 }
 
-pub fn find(graph: &Graph, automaton: &Automaton, watcher: &dyn Watcher) -> Result<Option<Lasso>, Interrupted> {
+pub fn find(
+    graph: &Graph,
+    automaton: &Automaton,
+    watcher: &dyn Watcher,
+) -> Result<Option<Lasso>, Interrupted> {
     let ranks = automaton.moves.iter().map(|_| vec![0; graph.ends.len()]).collect();
     let mut product = Product { graph, automaton, ranks, watcher };
     let none = FixedBitSet::with_capacity(automaton.marks);
-    let mut regions = vec![Region { nodes: product.initial(), banned: none.clone(), tolerated: none }];
+    let mut regions =
+        vec![Region { nodes: product.initial(), banned: none.clone(), tolerated: none }];
     while let Some(region) = regions.pop() {
         if let Some(component) = product.search(&region, &mut regions)? {
             return Ok(Some(product.lasso(&component, &region.banned)));
@@ -72,20 +77,36 @@ impl Product<'_> {
     }
 
     /// Each step with its letter, but for those with a banned mark.
-    fn steps(&self, (state, owed): Node, banned: &FixedBitSet) -> impl Iterator<Item = (Node, usize)> {
+    fn steps(
+        &self,
+        (state, owed): Node,
+        banned: &FixedBitSet,
+    ) -> impl Iterator<Item = (Node, usize)> {
         let edges = self.graph.edges[self.graph.edges_of(state as usize)].iter();
-        edges.filter(|edge| self.automaton.letter_marks[edge.1 as usize].is_disjoint(banned)).flat_map(move |&(to, letter)| {
-            self.automaton.moves[owed as usize][letter as usize].iter().map(move |&owed| ((to, owed), letter as usize))
-        })
+        edges
+            .filter(|edge| self.automaton.letter_marks[edge.1 as usize].is_disjoint(banned))
+            .flat_map(move |&(to, letter)| {
+                self.automaton.moves[owed as usize][letter as usize]
+                    .iter()
+                    .map(move |&owed| ((to, owed), letter as usize))
+            })
     }
 
     /// Tarjan's algorithm. Returns an accepted component, and adds those that need another look.
-    fn search(&mut self, region: &Region, later: &mut Vec<Region>) -> Result<Option<Vec<Node>>, Interrupted> {
+    fn search(
+        &mut self,
+        region: &Region,
+        later: &mut Vec<Region>,
+    ) -> Result<Option<Vec<Node>>, Interrupted> {
         let (graph, automaton) = (self.graph, self.automaton);
-        let is_free = |letter: u32| region.banned.is_clear() || automaton.letter_marks[letter as usize].is_disjoint(&region.banned);
+        let is_free = |letter: u32| {
+            region.banned.is_clear()
+                || automaton.letter_marks[letter as usize].is_disjoint(&region.banned)
+        };
         region.nodes.iter().for_each(|&node| *self.rank(node) = 0);
         let (mut frames, mut open, mut count) = (Vec::<Frame>::new(), Vec::new(), 0u32);
-        let (mut seen, mut roots) = (FixedBitSet::with_capacity(automaton.marks), region.nodes.iter().copied());
+        let (mut seen, mut roots) =
+            (FixedBitSet::with_capacity(automaton.marks), region.nodes.iter().copied());
         let mut entering = None;
         loop {
             if frames.is_empty() {
@@ -95,7 +116,12 @@ impl Product<'_> {
                 count += 1;
                 *self.rank(node) = count;
                 open.push(node);
-                frames.push(Frame { node, rank: count, edge: graph.edges_of(node.0 as usize).start, choice: 0 });
+                frames.push(Frame {
+                    node,
+                    rank: count,
+                    edge: graph.edges_of(node.0 as usize).start,
+                    choice: 0,
+                });
                 if count.is_multiple_of(1 << 16) && self.watcher.is_interrupted() {
                     return Err(Interrupted);
                 }
@@ -129,7 +155,12 @@ impl Product<'_> {
     }
 
     /// The marks within a component that has just been completed. False if it has no step.
-    fn collect_marks(&self, component: &[Node], banned: &FixedBitSet, seen: &mut FixedBitSet) -> bool {
+    fn collect_marks(
+        &self,
+        component: &[Node],
+        banned: &FixedBitSet,
+        seen: &mut FixedBitSet,
+    ) -> bool {
         let mut has_step = false;
         seen.clear();
         for &node in component {
@@ -144,14 +175,24 @@ impl Product<'_> {
         has_step
     }
 
-    fn refine(&self, component: &[Node], region: &Region, seen: &FixedBitSet, later: &mut Vec<Region>) {
+    fn refine(
+        &self,
+        component: &[Node],
+        region: &Region,
+        seen: &FixedBitSet,
+        later: &mut Vec<Region>,
+    ) {
         let Region { banned, tolerated, .. } = region;
-        let may_hold = |kept: Option<usize>| self.automaton.condition.holds(seen, &|mark| !tolerated[mark] && Some(mark) != kept);
+        let may_hold = |kept: Option<usize>| {
+            self.automaton.condition.holds(seen, &|mark| !tolerated[mark] && Some(mark) != kept)
+        };
         if !may_hold(None) {
             return;
         }
-        let doubtful: Vec<usize> = seen.intersection(&self.automaton.unwanted).filter(|&mark| !tolerated[mark]).collect();
-        let mut needed: Vec<usize> = doubtful.iter().copied().filter(|&mark| !may_hold(Some(mark))).collect();
+        let doubtful: Vec<usize> =
+            seen.intersection(&self.automaton.unwanted).filter(|&mark| !tolerated[mark]).collect();
+        let mut needed: Vec<usize> =
+            doubtful.iter().copied().filter(|&mark| !may_hold(Some(mark))).collect();
         let with = |set: &FixedBitSet, more: &[usize]| {
             let mut set = set.clone();
             set.extend(more.iter().copied());
@@ -159,9 +200,17 @@ impl Product<'_> {
         };
         if needed.is_empty() {
             needed.push(doubtful[0]);
-            later.push(Region { nodes: component.into(), banned: banned.clone(), tolerated: with(tolerated, &needed) });
+            later.push(Region {
+                nodes: component.into(),
+                banned: banned.clone(),
+                tolerated: with(tolerated, &needed),
+            });
         }
-        later.push(Region { nodes: component.into(), banned: with(banned, &needed), tolerated: tolerated.clone() });
+        later.push(Region {
+            nodes: component.into(),
+            banned: with(banned, &needed),
+            tolerated: tolerated.clone(),
+        });
     }
 
     /// A shortest way in, and then a cycle that sees every mark that the component has.
@@ -170,21 +219,30 @@ impl Product<'_> {
         let (none, initial) = (FixedBitSet::new(), self.initial());
         let mut path = match initial.iter().find(|node| inside.contains(node)) {
             Some(&node) => vec![node],
-            None => self.shortest(&initial, &none, &|_| true, &|node, _| inside.contains(&node)).expect("it was reached").0,
+            None => {
+                self.shortest(&initial, &none, &|_| true, &|node, _| inside.contains(&node))
+                    .expect("it was reached")
+                    .0
+            }
         };
         let (cycle_start, start) = (path.len() - 1, path[path.len() - 1]);
         let mut missing = self.automaton.unwanted.clone();
         missing.toggle_range(..);
-        let marks = |node: Node, letter: usize| &self.automaton.letter_marks[letter] | &self.automaton.state_marks[node.1 as usize];
+        let marks = |node: Node, letter: usize| {
+            &self.automaton.letter_marks[letter] | &self.automaton.state_marks[node.1 as usize]
+        };
         let is_inside = |node| inside.contains(&node);
         while let Some((more, letter)) =
-            self.shortest(&path[path.len() - 1..], banned, &is_inside, &|node, letter| !marks(node, letter).is_disjoint(&missing))
+            self.shortest(&path[path.len() - 1..], banned, &is_inside, &|node, letter| {
+                !marks(node, letter).is_disjoint(&missing)
+            })
         {
             path.extend(&more[1..]);
             missing.difference_with(&marks(path[path.len() - 1], letter));
         }
         if path.len() == cycle_start + 1 || path[path.len() - 1] != start {
-            let back = self.shortest(&path[path.len() - 1..], banned, &is_inside, &|node, _| node == start);
+            let back = self
+                .shortest(&path[path.len() - 1..], banned, &is_inside, &|node, _| node == start);
             path.extend(&back.expect("a component is connected").0[1..]);
         }
         Lasso { states: path.into_iter().map(|node| node.0 as usize).collect(), cycle_start }
@@ -198,7 +256,8 @@ impl Product<'_> {
         is_allowed: &dyn Fn(Node) -> bool,
         is_goal: &dyn Fn(Node, usize) -> bool,
     ) -> Option<(Vec<Node>, usize)> {
-        let mut parents: FxHashMap<Node, Option<Node>> = sources.iter().map(|&it| (it, None)).collect();
+        let mut parents: FxHashMap<Node, Option<Node>> =
+            sources.iter().map(|&it| (it, None)).collect();
         let mut queue = VecDeque::from_iter(sources.iter().copied());
         while let Some(from) = queue.pop_front() {
             for (to, letter) in self.steps(from, banned).filter(|step| is_allowed(step.0)) {

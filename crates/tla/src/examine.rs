@@ -36,8 +36,14 @@ pub struct Examiner<'s> {
 
 impl Spec {
     pub(crate) fn finding(&self, failure: &Failure) -> Box<Finding> {
-        let reason = format!("{}, at {}", failure.message, self.program.locate(failure.place, true));
-        Box::new(Finding { reason, property: None, next: None, is_violation: failure.cause == Cause::Error })
+        let reason =
+            format!("{}, at {}", failure.message, self.program.locate(failure.place, true));
+        Box::new(Finding {
+            reason,
+            property: None,
+            next: None,
+            is_violation: failure.cause == Cause::Error,
+        })
     }
 
     /// The first check that is false, or cannot be evaluated.
@@ -57,7 +63,8 @@ impl Spec {
     }
 
     fn is_inside(&self, evaluator: &mut Evaluator, action_constraints: &[Expr]) -> Examined<bool> {
-        Ok(evaluator.primed(|it| self.all_hold(it, &self.constraints))? && self.all_hold(evaluator, action_constraints)?)
+        Ok(evaluator.primed(|it| self.all_hold(it, &self.constraints))?
+            && self.all_hold(evaluator, action_constraints)?)
     }
 
     /// Whether the next state is within the constraints. If not, its invariants are checked here.
@@ -74,10 +81,16 @@ impl Spec {
     }
 
     /// What tells the next state from others, if that is not simply its value.
-    pub(crate) fn key(&self, evaluator: &mut Evaluator, is_symmetric: bool) -> Examined<Option<Vec<u8>>> {
+    pub(crate) fn key(
+        &self,
+        evaluator: &mut Evaluator,
+        is_symmetric: bool,
+    ) -> Examined<Option<Vec<u8>>> {
         let symmetries = if is_symmetric { &self.symmetries[..] } else { &[] };
         let parts = match &self.view {
-            Some(view) => vec![evaluator.primed(|it| it.value(view, None)).map_err(|it| self.finding(&it))?],
+            Some(view) => {
+                vec![evaluator.primed(|it| it.value(view, None)).map_err(|it| self.finding(&it))?]
+            }
             None if symmetries.is_empty() => return Ok(None),
             None => evaluator.next().cloned().collect(),
         };
@@ -95,10 +108,16 @@ impl Spec {
     }
 
     /// Sets the bits of the liveness atoms of one level that are true.
-    pub(crate) fn label(&self, evaluator: &mut Evaluator, of_steps: bool, letter: &mut [u8]) -> Examined {
+    pub(crate) fn label(
+        &self,
+        evaluator: &mut Evaluator,
+        of_steps: bool,
+        letter: &mut [u8],
+    ) -> Examined {
         for (number, atom) in self.liveness.atoms.iter().enumerate() {
             if (atom.level == Level::Action) == of_steps {
-                let truth = evaluator.truth(atom, None).map_err(|failure| self.finding(&failure))?;
+                let truth =
+                    evaluator.truth(atom, None).map_err(|failure| self.finding(&failure))?;
                 letter[number / 8] |= u8::from(truth) << (number % 8);
             }
         }
@@ -107,7 +126,12 @@ impl Spec {
 }
 
 /// Lets a visitor's finding pass through the evaluator, with the step that it is about.
-fn relay(spec: &Spec, list: impl FnOnce(&mut dyn FnMut(&mut Evaluator, Examined) -> evaluate::Result<()>) -> evaluate::Result<()>) -> Examined {
+fn relay(
+    spec: &Spec,
+    list: impl FnOnce(
+        &mut dyn FnMut(&mut Evaluator, Examined) -> evaluate::Result<()>,
+    ) -> evaluate::Result<()>,
+) -> Examined {
     let mut found = None;
     let listed = list(&mut |evaluator, examined| {
         examined.map_err(|mut finding| {
@@ -121,7 +145,12 @@ fn relay(spec: &Spec, list: impl FnOnce(&mut dyn FnMut(&mut Evaluator, Examined)
 
 impl<'s> Examiner<'s> {
     pub fn new(spec: &'s Spec) -> Examiner<'s> {
-        Examiner { spec, evaluator: Evaluator::new(&spec.program), is_symmetric: true, is_labelling: false }
+        Examiner {
+            spec,
+            evaluator: Evaluator::new(&spec.program),
+            is_symmetric: true,
+            is_labelling: false,
+        }
     }
 
     /// Visits the initial states within the constraints, each as the evaluator's next state.
@@ -132,8 +161,11 @@ impl<'s> Examiner<'s> {
         self.evaluator.reseed(0);
         relay(spec, |pass| {
             self.evaluator.initial_states(init, &mut |evaluator| {
-                let admitted = spec.test(evaluator, &spec.initial_checks).and_then(|()| spec.admits(evaluator, &[]));
-                let examined = admitted.and_then(|is_inside| if is_inside { visit(evaluator) } else { Ok(()) });
+                let admitted = spec
+                    .test(evaluator, &spec.initial_checks)
+                    .and_then(|()| spec.admits(evaluator, &[]));
+                let examined = admitted
+                    .and_then(|is_inside| if is_inside { visit(evaluator) } else { Ok(()) });
                 pass(evaluator, examined)
             })
         })
@@ -148,20 +180,30 @@ impl<'s> Examiner<'s> {
     }
 
     /// Checks the current state, and visits each step with whether it is within the constraints.
-    pub fn examine(&mut self, mut visit: impl FnMut(&mut Evaluator, &Taken, bool) -> Examined) -> Examined {
+    pub fn examine(
+        &mut self,
+        mut visit: impl FnMut(&mut Evaluator, &Taken, bool) -> Examined,
+    ) -> Examined {
         let (spec, mut is_stuck) = (self.spec, true);
         spec.test(&mut self.evaluator, &spec.invariants)?;
         let (_, next) = spec.behaviour.as_ref().expect("there is a state");
         relay(spec, |pass| {
             self.evaluator.steps(next, &mut |evaluator, taken| {
                 is_stuck = false;
-                let admitted = spec.test(evaluator, &spec.step_checks).and_then(|()| spec.admits(evaluator, &spec.action_constraints));
+                let admitted = spec
+                    .test(evaluator, &spec.step_checks)
+                    .and_then(|()| spec.admits(evaluator, &spec.action_constraints));
                 let examined = admitted.and_then(|is_inside| visit(evaluator, taken, is_inside));
                 pass(evaluator, examined)
             })
         })?;
         if is_stuck && spec.checks_deadlock {
-            return Err(Box::new(Finding { reason: "deadlock".into(), property: None, next: None, is_violation: true }));
+            return Err(Box::new(Finding {
+                reason: "deadlock".into(),
+                property: None,
+                next: None,
+                is_violation: true,
+            }));
         }
         Ok(())
     }
@@ -170,11 +212,15 @@ impl<'s> Examiner<'s> {
     pub fn unchecked_steps(&mut self, state: Vec<Value>, mut visit: impl FnMut(&Evaluator, bool)) {
         let spec = self.spec;
         self.enter(state, 1);
-        _ = self.evaluator.steps(&spec.behaviour.as_ref().expect("there is a state").1, &mut |evaluator, _| {
-            let is_inside = spec.is_inside(evaluator, &spec.action_constraints).unwrap_or(false);
-            visit(evaluator, is_inside);
-            Ok(())
-        });
+        _ = self.evaluator.steps(
+            &spec.behaviour.as_ref().expect("there is a state").1,
+            &mut |evaluator, _| {
+                let is_inside =
+                    spec.is_inside(evaluator, &spec.action_constraints).unwrap_or(false);
+                visit(evaluator, is_inside);
+                Ok(())
+            },
+        );
     }
 
     /// The letter of the current state's step to `next`.
@@ -190,7 +236,9 @@ impl<'s> Examiner<'s> {
         let (spec, is_symmetric, mut batch) = (self.spec, self.is_symmetric, Batch::default());
         self.initial(|evaluator| {
             let key = spec.key(evaluator, is_symmetric)?;
-            batch.push(key.as_deref(), &[], |bytes| evaluator.next().for_each(|value| value.encode(bytes)));
+            batch.push(key.as_deref(), &[], |bytes| {
+                evaluator.next().for_each(|value| value.encode(bytes))
+            });
             Ok(())
         })?;
         Ok(batch)
@@ -205,7 +253,8 @@ impl<'s> Examiner<'s> {
             encoded.push(&before[..before.len() - rest.len()]);
         }
         self.enter(values, depth);
-        let mut of_state = vec![0; if is_labelling { spec.liveness.atoms.len().div_ceil(8) } else { 0 }];
+        let mut of_state =
+            vec![0; if is_labelling { spec.liveness.atoms.len().div_ceil(8) } else { 0 }];
         if is_labelling {
             spec.label(&mut self.evaluator, false, &mut of_state)?;
             let (mut letter, same) = (of_state.clone(), self.evaluator.current().to_vec());
@@ -221,8 +270,14 @@ impl<'s> Examiner<'s> {
                     spec.label(evaluator, true, &mut letter)?;
                 }
                 batch.push(key.as_deref(), &letter, |bytes| {
-                    for ((new, old), same) in evaluator.next().zip(evaluator.current()).zip(&encoded) {
-                        if new.is_same(old) { bytes.extend_from_slice(same) } else { new.encode(bytes) }
+                    for ((new, old), same) in
+                        evaluator.next().zip(evaluator.current()).zip(&encoded)
+                    {
+                        if new.is_same(old) {
+                            bytes.extend_from_slice(same)
+                        } else {
+                            new.encode(bytes)
+                        }
                     }
                 });
             }

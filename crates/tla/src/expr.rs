@@ -89,7 +89,10 @@ pub enum Kind {
     /// An action. Like the two kinds of fairness, it has the instantiation in whose text it stands.
     Enabled(u32),
     /// What stands for a variable of an instantiation.
-    Substitute { number: u32, copy: u32 },
+    Substitute {
+        number: u32,
+        copy: u32,
+    },
     /// `[A]_v` and `<<A>>_v` have an action and a subscript, as the two kinds of fairness do.
     StepOrStutter,
     Step,
@@ -236,7 +239,9 @@ impl Program {
     pub fn slot(&self, kind: Kind, enabling: u32) -> Option<usize> {
         match kind {
             Kind::Variable(variable) => Some(variable),
-            Kind::Substitute { number, copy } if copy == enabling => Some(self.variables.len() + number as usize),
+            Kind::Substitute { number, copy } if copy == enabling => {
+                Some(self.variables.len() + number as usize)
+            }
             _ => None,
         }
     }

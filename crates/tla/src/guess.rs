@@ -26,22 +26,34 @@ pub struct Guess {
 
 impl Guess {
     pub fn new(variables: usize) -> Guess {
-        Guess { shapes: vec![Shape::default(); variables], is_growing: false, random: SmallRng::seed_from_u64(0) }
+        Guess {
+            shapes: vec![Shape::default(); variables],
+            is_growing: false,
+            random: SmallRng::seed_from_u64(0),
+        }
     }
 
     pub fn absorb<'a>(&mut self, state: impl IntoIterator<Item = &'a Value>) {
-        self.shapes.iter_mut().zip(state).for_each(|(shape, value)| shape.absorb(value, self.is_growing));
+        self.shapes
+            .iter_mut()
+            .zip(state)
+            .for_each(|(shape, value)| shape.absorb(value, self.is_growing));
     }
 
     /// Expands all these states, and then a few of each level after them, until `budget` steps are seen.
     pub fn sample(&mut self, examiner: &mut Examiner, starts: &[State], budget: usize) {
-        let (mut level, mut seen, mut steps, mut is_narrowed) = (starts.to_vec(), FxHashSet::default(), 0, false);
+        let (mut level, mut seen, mut steps, mut is_narrowed) =
+            (starts.to_vec(), FxHashSet::default(), 0, false);
         while !level.is_empty() && steps < budget {
             let mut found = Vec::new();
             for state in level.drain(..) {
                 steps += 1;
                 examiner.unchecked_steps(state, |evaluator, is_inside| {
-                    let changed = evaluator.next().zip(evaluator.current()).zip(&mut self.shapes).filter(|((new, old), _)| !new.is_same(old));
+                    let changed = evaluator
+                        .next()
+                        .zip(evaluator.current())
+                        .zip(&mut self.shapes)
+                        .filter(|((new, old), _)| !new.is_same(old));
                     changed.for_each(|((new, _), shape)| shape.absorb(new, self.is_growing));
                     found.extend(is_inside.then(|| evaluator.next().cloned().collect::<State>()));
                     steps += 1;
@@ -64,7 +76,10 @@ impl Guess {
         let mut is_narrowed = true;
         while std::mem::take(&mut is_narrowed) && expanded < COMPILED_STATES {
             let mut seen = FxHashSet::<Box<[u64]>>::default();
-            let (mut found, width) = (Vec::from_iter(stepper.initial().flatten().copied()), stepper.initial().next().map_or(1, <[u64]>::len));
+            let (mut found, width) = (
+                Vec::from_iter(stepper.initial().flatten().copied()),
+                stepper.initial().next().map_or(1, <[u64]>::len),
+            );
             while !found.is_empty() && expanded < COMPILED_STATES {
                 let candidates = std::mem::take(&mut found);
                 let mut candidates: Vec<&[u64]> = candidates.chunks(width).collect();

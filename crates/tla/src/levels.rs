@@ -51,7 +51,8 @@ impl Program {
         expr.args.iter_mut().for_each(|arg| self.inline(arg));
         let Kind::Call(id) = expr.kind else { return };
         let (definition, body) = (&self.definitions[id], self.definitions[id].body());
-        let is_atom = matches!(body.kind, Kind::Variable(_) | Kind::Int(_) | Kind::Model(_) | Kind::Str(_));
+        let is_atom =
+            matches!(body.kind, Kind::Variable(_) | Kind::Int(_) | Kind::Model(_) | Kind::Str(_));
         let parameters = (0..expr.args.len() as u32).rev().map(Kind::Local);
         let is_native = definition.is_standard
             && body.place == definition.place
@@ -90,13 +91,16 @@ impl Program {
         expr.free = free;
         let has_lazy = |args: &[Expr]| args.iter().any(|arg| arg.is_lazy);
         expr.is_lazy = match expr.kind {
-            Kind::Nat | Kind::Integers | Kind::Strings | Kind::Any | Kind::RecursiveFunction => true,
+            Kind::Nat | Kind::Integers | Kind::Strings | Kind::Any | Kind::RecursiveFunction => {
+                true
+            }
             Kind::Call(id) => self.definitions[id].is_lazy || has_lazy(&expr.args),
             Kind::Filter | Kind::Function | Kind::Domain => expr.args[0].is_lazy,
             Kind::If | Kind::Image => has_lazy(&expr.args[1..]),
-            Kind::Let | Kind::Invoke | Kind::Lambda(_) | Kind::Strict(SetOf | Cup | Cap | Minus | BigUnion) => {
-                has_lazy(&expr.args)
-            }
+            Kind::Let
+            | Kind::Invoke
+            | Kind::Lambda(_)
+            | Kind::Strict(SetOf | Cup | Cap | Minus | BigUnion) => has_lazy(&expr.args),
             _ => expr.describes_set(),
         };
     }
@@ -126,7 +130,10 @@ impl Program {
             }
             Kind::Always | Kind::Eventually
                 if expr.args[0].level == Level::Action
-                    && !matches!(expr.args[0].kind, Kind::Step | Kind::StepOrStutter | Kind::Call(_))
+                    && !matches!(
+                        expr.args[0].kind,
+                        Kind::Step | Kind::StepOrStutter | Kind::Call(_)
+                    )
                     && self.is_primed(&expr.args[0]) =>
             {
                 "an action in a temporal formula needs a subscript: write `[][A]_v` or `<><<A>>_v`"
@@ -151,7 +158,8 @@ impl Program {
         });
         for at in 0..expr.args.len() {
             // The parts of what is lazy may be evaluated without the whole.
-            let is_largest = expr.level > Level::Constant || !is_kept || expr.is_lazy || expr.binds(at) > 0;
+            let is_largest =
+                expr.level > Level::Constant || !is_kept || expr.is_lazy || expr.binds(at) > 0;
             self.number_memos(&mut expr.args[at], false, is_largest);
         }
     }
@@ -161,9 +169,7 @@ impl Expr {
     /// Whether membership in it is decided by its parts.
     pub fn describes_set(&self) -> bool {
         use Kind::*;
-        matches!(
-            self.kind,
-            Range | Sequences | PowerSet | Functions | Records | Product | Filter
-        ) || matches!(self.kind, Strict(Cup | Cap | Minus | BigUnion))
+        matches!(self.kind, Range | Sequences | PowerSet | Functions | Records | Product | Filter)
+            || matches!(self.kind, Strict(Cup | Cap | Minus | BigUnion))
     }
 }

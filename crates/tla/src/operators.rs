@@ -60,7 +60,11 @@ impl Value {
 
     #[inline]
     pub fn as_bool(&self, names: &Names) -> Computed<bool> {
-        if let Value::Bool(truth) = self { Ok(*truth) } else { Err(self.is_not("a Boolean", names)) }
+        if let Value::Bool(truth) = self {
+            Ok(*truth)
+        } else {
+            Err(self.is_not("a Boolean", names))
+        }
     }
 
     #[inline]
@@ -152,9 +156,13 @@ impl Operator {
             }
             Len => Value::Int(sequence(0)?.len() as i32),
             Head => sequence(0)?.first().ok_or("the empty sequence has no head")?.clone(),
-            Tail => Value::Tuple(sequence(0)?.get(1..).ok_or("the empty sequence has no tail")?.into()),
+            Tail => {
+                Value::Tuple(sequence(0)?.get(1..).ok_or("the empty sequence has no tail")?.into())
+            }
             Append => Value::Tuple(sequence(0)?.iter().chain(&args[1..]).cloned().collect()),
-            Concatenate => Value::Tuple(sequence(0)?.iter().chain(&sequence(1)?[..]).cloned().collect()),
+            Concatenate => {
+                Value::Tuple(sequence(0)?.iter().chain(&sequence(1)?[..]).cloned().collect())
+            }
             SubSeq => match (sequence(0)?, int(1)?, int(2)?) {
                 (_, from, to) if from > to => Value::Tuple([].into()),
                 (items, from @ 1.., to) if to as usize <= items.len() => {
@@ -165,7 +173,9 @@ impl Operator {
                 }
             },
             ToInteger => match &args[0] {
-                Value::Str(name) if let Ok(number) = names.text(*name).parse() => Value::Int(number),
+                Value::Str(name) if let Ok(number) = names.text(*name).parse() => {
+                    Value::Int(number)
+                }
                 other => return Err(other.is_not("the text of an integer", names)),
             },
             ToString => Value::Str(names.intern(&args[0].show(names).to_string())),
@@ -189,14 +199,18 @@ impl Operator {
             BitOr => Some(a | b),
             _ => Some(a ^ b),
         };
-        result.map(Value::Int).ok_or_else(|| format!("computing with {a} and {b} overflows 32 bits"))
+        result
+            .map(Value::Int)
+            .ok_or_else(|| format!("computing with {a} and {b} overflows 32 bits"))
     }
 
     fn combine(self, a: &Rc<[Value]>, b: &Rc<[Value]>) -> Value {
         if let [only] = &b[..] {
             return Value::Set(match (self, a.binary_search(only)) {
                 (Operator::Cup, Ok(_)) | (Operator::Minus, Err(_)) => a.clone(),
-                (Operator::Cup, Err(at)) => a[..at].iter().chain([only]).chain(&a[at..]).cloned().collect(),
+                (Operator::Cup, Err(at)) => {
+                    a[..at].iter().chain([only]).chain(&a[at..]).cloned().collect()
+                }
                 (Operator::Minus, Ok(at)) => a[..at].iter().chain(&a[at + 1..]).cloned().collect(),
                 (_, Ok(_)) => b.clone(),
                 (_, Err(_)) => [].into(),

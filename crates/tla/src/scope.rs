@@ -114,15 +114,23 @@ fn bind<V, K, R>(
 }
 
 /// The variable that an equation's left side names, if it names a primed one.
-pub fn primed_variable<V, K>(program: &Program, expr: &Expr, scope: Scope<V, K>, is_primed: bool, enabling: u32) -> Option<usize> {
+pub fn primed_variable<V, K>(
+    program: &Program,
+    expr: &Expr,
+    scope: Scope<V, K>,
+    is_primed: bool,
+    enabling: u32,
+) -> Option<usize> {
     match expr.kind {
         kind if let Some(slot) = program.slot(kind, enabling) => is_primed.then_some(slot),
- Kind::Substitute { .. } => primed_variable(program, &expr.args[0], scope, is_primed, enabling),
+        Kind::Substitute { .. } => {
+            primed_variable(program, &expr.args[0], scope, is_primed, enabling)
+        }
         Kind::Prime if !is_primed => primed_variable(program, &expr.args[0], scope, true, enabling),
         Kind::Call(id) if program.definitions[id].is_recursive => None,
-        _ if opens(expr, scope) => {
-            open(program, expr, scope, |expr, scope| primed_variable(program, expr, scope, is_primed, enabling))
-        }
+        _ if opens(expr, scope) => open(program, expr, scope, |expr, scope| {
+            primed_variable(program, expr, scope, is_primed, enabling)
+        }),
         _ => None,
     }
 }

@@ -55,7 +55,9 @@ impl Batch {
         let start = self.bytes.len();
         write(&mut self.bytes);
         let hash = FxBuildHasher.hash_one(key.unwrap_or(&self.bytes[start..]));
-        let [letter, key, state] = [letter.len(), key.map_or(0, <[u8]>::len), self.bytes.len() - start].map(|it| it as u32);
+        let [letter, key, state] =
+            [letter.len(), key.map_or(0, <[u8]>::len), self.bytes.len() - start]
+                .map(|it| it as u32);
         self.steps.push(Step { hash: (hash ^ hash >> 32) as u32, letter, key, state });
     }
 
@@ -160,7 +162,10 @@ impl Search {
 
     pub fn memory(&self) -> u64 {
         let edges = self.graph.as_ref().map_or(0, |graph| graph.edges.len() + graph.ends.len());
-        (self.bytes.len() + size_of_val(&self.states[..]) + self.table.allocation_size() + 8 * edges) as u64
+        (self.bytes.len()
+            + size_of_val(&self.states[..])
+            + self.table.allocation_size()
+            + 8 * edges) as u64
     }
 
     fn key_and_state(&self, number: usize) -> (&[u8], &[u8]) {
@@ -176,7 +181,9 @@ impl Search {
 
     /// The numbers of the states from an initial one to this.
     pub fn path(&self, number: usize) -> Vec<usize> {
-        let parent = |&number: &usize| Some(self.states[number].parent).filter(|&it| it != u32::MAX).map(|it| it as usize);
+        let parent = |&number: &usize| {
+            Some(self.states[number].parent).filter(|&it| it != u32::MAX).map(|it| it as usize)
+        };
         let mut path: Vec<usize> = std::iter::successors(Some(number), parent).collect();
         path.reverse();
         path
@@ -185,7 +192,9 @@ impl Search {
     fn store(&mut self, step: &Step, bytes: &mut &[u8], parent: u32) -> u32 {
         let own = bytes.split_off(..(step.key + step.state) as usize).expect("the batch has them");
         let key = if step.key == 0 { own } else { &own[..step.key as usize] };
-        let is_it = |&(hash, number): &(u32, u32)| hash == step.hash && self.key_and_state(number as usize).0 == key;
+        let is_it = |&(hash, number): &(u32, u32)| {
+            hash == step.hash && self.key_and_state(number as usize).0 == key
+        };
         if let Some(&(_, number)) = self.table.find(spread(step.hash), is_it) {
             return number;
         }
@@ -203,10 +212,13 @@ impl Search {
             let source = self.expanded as u32;
             for step in &batch.steps[start..end] {
                 let letter = bytes.split_off(..step.letter as usize).expect("the batch has it");
-                let target = if step.state == 0 { source } else { self.store(step, &mut bytes, source) };
+                let target =
+                    if step.state == 0 { source } else { self.store(step, &mut bytes, source) };
                 self.counts.transitions += u64::from(step.state != 0);
                 if let Some(Graph { edges, letters, .. }) = &mut self.graph {
-                    let number = letters.get_index_of(letter).unwrap_or_else(|| letters.insert_full(letter.into()).0);
+                    let number = letters
+                        .get_index_of(letter)
+                        .unwrap_or_else(|| letters.insert_full(letter.into()).0);
                     edges.push((target, number as u32));
                 }
             }
@@ -226,15 +238,25 @@ impl Search {
     }
 
     /// `own` serves this thread, and `make` gives each of the others an expander.
-    pub fn run<E: Expander>(&mut self, own: &mut E, make: &(dyn Fn() -> E + Sync), limits: Limits) -> End {
+    pub fn run<E: Expander>(
+        &mut self,
+        own: &mut E,
+        make: &(dyn Fn() -> E + Sync),
+        limits: Limits,
+    ) -> End {
         thread::scope(|scope| {
             let start = || {
                 let ((ask, runs), (answer, batches)) = (mpsc::channel(), mpsc::channel());
                 let work = move || {
                     let mut expander = make();
-                    _ = runs.into_iter().try_for_each(|run| answer.send(expand(&mut expander, run)));
+                    _ = runs
+                        .into_iter()
+                        .try_for_each(|run| answer.send(expand(&mut expander, run)));
                 };
-                thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).expect("a thread can be started");
+                thread::Builder::new()
+                    .stack_size(STACK_BYTES)
+                    .spawn_scoped(scope, work)
+                    .expect("a thread can be started");
                 (ask, batches)
             };
             let mut helpers = Vec::new();
@@ -247,8 +269,13 @@ impl Search {
                 if is_shared {
                     helpers.resize_with(limits.threads, start);
                 }
-                let size = if is_shared { (end - first).div_ceil(4 * limits.threads).min(MAX_RUN) } else { MIN_SHARED };
-                let mut runs = (first..end).step_by(size).map(|at| at..end.min(at + size)).enumerate();
+                let size = if is_shared {
+                    (end - first).div_ceil(4 * limits.threads).min(MAX_RUN)
+                } else {
+                    MIN_SHARED
+                };
+                let mut runs =
+                    (first..end).step_by(size).map(|at| at..end.min(at + size)).enumerate();
                 let mut ahead = runs.clone();
                 let mut send = |search: &Search| {
                     if is_shared && let Some((number, run)) = ahead.next() {
@@ -258,7 +285,9 @@ impl Search {
                 (0..4 * limits.threads).for_each(|_| send(self));
                 let ended = runs.find_map(|(number, run)| {
                     let batch = match is_shared {
-                        true => helpers[number % limits.threads].1.recv().expect("a helper answers"),
+                        true => {
+                            helpers[number % limits.threads].1.recv().expect("a helper answers")
+                        }
                         false => expand(own, self.run_of(run.clone())),
                     };
                     send(self);
@@ -268,9 +297,13 @@ impl Search {
                         () if self.expanded < run.end => Some(End::Stopped(self.expanded)),
                         () if self.expanded == self.len() => None,
                         () if limits.watcher.is_interrupted() => Some(End::Interrupted),
-                        () if self.memory() > limits.bytes || self.len() > i32::MAX as usize => Some(End::OutOfMemory),
-                        () if limits.deadline.is_some_and(|it| std::time::Instant::now() > it) => Some(End::Paused),
- () => (self.expanded >= limits.states).then_some(End::Paused),
+                        () if self.memory() > limits.bytes || self.len() > i32::MAX as usize => {
+                            Some(End::OutOfMemory)
+                        }
+                        () if limits.deadline.is_some_and(|it| std::time::Instant::now() > it) => {
+                            Some(End::Paused)
+                        }
+                        () => (self.expanded >= limits.states).then_some(End::Paused),
                     }
                 });
                 if let Some(end) = ended {

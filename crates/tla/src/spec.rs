@@ -89,7 +89,10 @@ impl Spec {
         if let Some(file) = &file {
             config.read(&mut program, Source::read(file)?, None)?;
         }
-        let given = [("--const", Key::Constant, &options.constants), ("--invariant", Key::Invariant, &options.invariants)];
+        let given = [
+            ("--const", Key::Constant, &options.constants),
+            ("--invariant", Key::Invariant, &options.invariants),
+        ];
         for (option, key, texts) in given {
             for text in texts {
                 config.read(&mut program, Source::new(option, text), Some(key))?;
@@ -102,7 +105,10 @@ impl Spec {
         let unknown = config.assign(&mut program, &scope)?;
         let mut spec = Spec { program, ..Spec::default() };
         for Word { text, place } in unknown {
-            let (source, span) = (&spec.program.sources[place.source as usize], place.start as usize..place.end as usize);
+            let (source, span) = (
+                &spec.program.sources[place.source as usize],
+                place.start as usize..place.end as usize,
+            );
             let message = format!("the specification has no constant `{text}`");
             if source.name() == "--const" {
                 return Err(source.error(span, message));
@@ -112,12 +118,16 @@ impl Spec {
         spec.program.settle()?;
         spec.checks_deadlock = options.deadlock.or(config.check_deadlock).unwrap_or(true);
         spec.configure(&config, &scope)?;
-        if spec.behaviour.is_none() && (!spec.program.variables.is_empty() || !spec.properties.is_empty()) {
+        if spec.behaviour.is_none()
+            && (!spec.program.variables.is_empty() || !spec.properties.is_empty())
+        {
             let error = Diagnostic::error(match &file {
                 Some(file) => format!("{} names no behaviour to check", file.display()),
                 None => format!("there is no {}", path.with_extension("cfg").display()),
             });
-            return Err(error.help("a configuration names a SPECIFICATION, or INIT and NEXT; --config gives its file"));
+            return Err(error.help(
+                "a configuration names a SPECIFICATION, or INIT and NEXT; --config gives its file",
+            ));
         }
         Ok(spec)
     }
@@ -139,54 +149,88 @@ impl Spec {
                     Level::Action => "is an action",
                     _ => "depends on the state",
                 };
-                Err(program.error(word.place, format!("`{}` {problem}, and so cannot stand here", word.text)))
+                Err(program.error(
+                    word.place,
+                    format!("`{}` {problem}, and so cannot stand here", word.text),
+                ))
             };
             config.named(key).map(call).collect()
         };
-        let exprs = |key, highest| named(key, highest).map(|all| all.into_iter().map(|it| it.1).collect::<Vec<_>>());
+        let exprs = |key, highest| {
+            named(key, highest).map(|all| all.into_iter().map(|it| it.1).collect::<Vec<_>>())
+        };
         let mut unfolder = Unfolder::new(program);
-        let (mut init, mut next, mut fairness) = (exprs(Key::Init, Level::State)?, exprs(Key::Next, Level::Action)?, Vec::new());
+        let (mut init, mut next, mut fairness) =
+            (exprs(Key::Init, Level::State)?, exprs(Key::Next, Level::Action)?, Vec::new());
         for specification in exprs(Key::Specification, Level::Temporal)? {
             if !init.is_empty() || !next.is_empty() {
-                return Err(Diagnostic::error("the configuration has SPECIFICATION as well as INIT or NEXT"));
+                return Err(Diagnostic::error(
+                    "the configuration has SPECIFICATION as well as INIT or NEXT",
+                ));
             }
             for conjunct in unfolder.conjuncts(specification)? {
                 match unfolder.under_always(&conjunct) {
                     _ if conjunct.level <= Level::State => init.push(conjunct),
-                    Some(step) if step.kind == Kind::StepOrStutter => next.push(step.args[0].clone()),
+                    Some(step) if step.kind == Kind::StepOrStutter => {
+                        next.push(step.args[0].clone())
+                    }
                     _ => fairness.push(conjunct),
                 }
             }
         }
         if let Some(second) = next.get(1) {
-            return Err(program.error(second.place, "the specification has a second conjunct `[][A]_v`"));
+            return Err(
+                program.error(second.place, "the specification has a second conjunct `[][A]_v`")
+            );
         }
         self.behaviour = match (init.first().map(|first| first.place), next.pop()) {
             (Some(place), Some(next)) => Some((Expr::new(Kind::And, init, place), next)),
             (None, None) if fairness.is_empty() => None,
-            _ => return Err(Diagnostic::error("a behaviour needs an initial predicate and one `[][Next]_vars`")),
+            _ => {
+                return Err(Diagnostic::error(
+                    "a behaviour needs an initial predicate and one `[][Next]_vars`",
+                ));
+            }
         };
         for (name, expr) in named(Key::Invariant, Level::State)? {
             self.properties.push(name.clone());
-            self.invariants.push(Check { reason: format!("the invariant `{name}` is false"), name, expr });
+            self.invariants.push(Check {
+                reason: format!("the invariant `{name}` is false"),
+                name,
+                expr,
+            });
         }
         for (name, expr) in named(Key::Postcondition, Level::State)? {
-            self.postconditions.push(Check { reason: format!("the postcondition `{name}` is false"), name, expr });
+            self.postconditions.push(Check {
+                reason: format!("the postcondition `{name}` is false"),
+                name,
+                expr,
+            });
         }
         let mut temporal = Vec::new();
         for (name, property) in named(Key::Property, Level::Temporal)? {
             self.properties.push(name.clone());
             for conjunct in unfolder.conjuncts(property)? {
                 let (checks, place, expr) = match unfolder.under_always(&conjunct) {
-                    _ if conjunct.level <= Level::State => (&mut self.initial_checks, "initially", conjunct),
-                    Some(step) if step.kind == Kind::StepOrStutter => (&mut self.step_checks, "in the last step", step),
-                    Some(state) if state.level <= Level::State => (&mut self.invariants, "in the last state", state),
+                    _ if conjunct.level <= Level::State => {
+                        (&mut self.initial_checks, "initially", conjunct)
+                    }
+                    Some(step) if step.kind == Kind::StepOrStutter => {
+                        (&mut self.step_checks, "in the last step", step)
+                    }
+                    Some(state) if state.level <= Level::State => {
+                        (&mut self.invariants, "in the last state", state)
+                    }
                     _ => {
                         temporal.push((name.clone(), conjunct));
                         continue;
                     }
                 };
-                checks.push(Check { name: name.clone(), reason: format!("the property `{name}` is false {place}"), expr });
+                checks.push(Check {
+                    name: name.clone(),
+                    reason: format!("the property `{name}` is false {place}"),
+                    expr,
+                });
             }
         }
         if !temporal.is_empty() {
@@ -208,7 +252,12 @@ impl Spec {
     }
 
     fn prepare(&mut self) {
-        let checks = [&mut self.initial_checks, &mut self.invariants, &mut self.step_checks, &mut self.postconditions];
+        let checks = [
+            &mut self.initial_checks,
+            &mut self.invariants,
+            &mut self.step_checks,
+            &mut self.postconditions,
+        ];
         let mut assumptions = std::mem::take(&mut self.program.assumptions);
         let all = (checks.into_iter().flatten().map(|check| &mut check.expr))
             .chain(self.behaviour.iter_mut().flat_map(|(init, next)| [init, next]))
@@ -223,25 +272,35 @@ impl Spec {
         let roots = (self.invariants.iter().chain(&self.step_checks).map(|check| &check.expr))
             .chain(self.behaviour.iter().flat_map(|(init, next)| [init, next]))
             .chain(self.constraints.iter().chain(&self.action_constraints).chain(&self.view));
-        self.program.reaches(roots, |expr| matches!(expr.kind, Kind::Tool(tool) if tools.contains(&tool)))
+        self.program
+            .reaches(roots, |expr| matches!(expr.kind, Kind::Tool(tool) if tools.contains(&tool)))
     }
 }
 
 /// Splits the next-state action as the evaluator does.
 fn list_rules(program: &Program, expr: &Expr, name: &str, rules: &mut Vec<Rule>) {
     match expr.kind {
-        _ if expr.splits() => expr.args.iter().for_each(|arg| list_rules(program, arg, name, rules)),
+        _ if expr.splits() => {
+            expr.args.iter().for_each(|arg| list_rules(program, arg, name, rules))
+        }
         Kind::Exists | Kind::Let => list_rules(program, &expr.args[1], name, rules),
         Kind::Call(id) if program.definitions[id].is_recursive => {}
-        Kind::Call(id) => list_rules(program, program.definitions[id].body(), &program.definitions[id].name, rules),
+        Kind::Call(id) => list_rules(
+            program,
+            program.definitions[id].body(),
+            &program.definitions[id].name,
+            rules,
+        ),
         _ if rules.iter().any(|rule| rule.place == expr.place) => {}
         _ => rules.push(Rule { place: expr.place, name: name.to_owned() }),
     }
 }
 
 fn generated_group(program: &Program, symmetry: &Expr) -> Result<Vec<Vec<Name>>, Diagnostic> {
-    let value = Evaluator::new(program).value(symmetry, None).map_err(|it| program.diagnose(&it))?;
-    let refused = |problem: &str| program.error(symmetry.place, format!("a symmetry set {problem}"));
+    let value =
+        Evaluator::new(program).value(symmetry, None).map_err(|it| program.diagnose(&it))?;
+    let refused =
+        |problem: &str| program.error(symmetry.place, format!("a symmetry set {problem}"));
     let mut generators = Vec::new();
     for function in value.as_set(&program.names).map_err(|_| refused("must be a set"))?.iter() {
         let pair = |pair| match pair {
@@ -249,8 +308,14 @@ fn generated_group(program: &Program, symmetry: &Expr) -> Result<Vec<Vec<Name>>,
             _ => None,
         };
         let pairs: Option<Vec<(Name, Name)>> = function.pairs().map(pair).collect();
-        let permutes = |pairs: &Vec<(Name, Name)>| pairs.iter().all(|it| pairs.iter().any(|other| other.1 == it.0));
-        generators.push(pairs.filter(permutes).ok_or_else(|| refused("must hold permutations of model values"))?);
+        let permutes = |pairs: &Vec<(Name, Name)>| {
+            pairs.iter().all(|it| pairs.iter().any(|other| other.1 == it.0))
+        };
+        generators.push(
+            pairs
+                .filter(permutes)
+                .ok_or_else(|| refused("must hold permutations of model values"))?,
+        );
     }
     let size = generators.iter().flatten().map(|pair| pair.0 + 1).max().unwrap_or(0);
     let mut group = IndexSet::from([Vec::from_iter(0..size)]);
@@ -264,10 +329,16 @@ fn generated_group(program: &Program, symmetry: &Expr) -> Result<Vec<Vec<Name>>,
         needed.push(generator);
         let mut done = 0;
         while let Some(element) = group.get_index(done).cloned() {
-            group.extend(needed.iter().map(|it| element.iter().map(|&name| it[name as usize]).collect::<Vec<_>>()));
+            group.extend(
+                needed
+                    .iter()
+                    .map(|it| element.iter().map(|&name| it[name as usize]).collect::<Vec<_>>()),
+            );
             done += 1;
             if group.len() > MAX_SYMMETRIES {
-                return Err(refused(&format!("may generate at most {MAX_SYMMETRIES} permutations")));
+                return Err(refused(&format!(
+                    "may generate at most {MAX_SYMMETRIES} permutations"
+                )));
             }
         }
     }

@@ -121,11 +121,19 @@ impl<'p> Unfolder<'p> {
     fn instances(&mut self, quantifier: &Expr) -> Result<Vec<Expr>> {
         let (program, set) = (self.program, &quantifier.args[0]);
         if set.level > Level::Constant {
-            return Err(program.error(set.place, "a temporal formula can only be quantified over a constant set"));
+            return Err(program.error(
+                set.place,
+                "a temporal formula can only be quantified over a constant set",
+            ));
         }
-        let value = self.evaluator.value(set, None).map_err(|failure| program.diagnose(&failure))?;
-        let elements = value.as_set(&program.names).map_err(|message| program.error(set.place, message))?;
-        Ok(elements.iter().map(|it| self.closed(&quantifier.args[1], &[Expr::literal(it, set.place)])).collect())
+        let value =
+            self.evaluator.value(set, None).map_err(|failure| program.diagnose(&failure))?;
+        let elements =
+            value.as_set(&program.names).map_err(|message| program.error(set.place, message))?;
+        Ok(elements
+            .iter()
+            .map(|it| self.closed(&quantifier.args[1], &[Expr::literal(it, set.place)]))
+            .collect())
     }
 
     pub fn conjuncts(&mut self, expr: Expr) -> Result<Vec<Expr>> {
@@ -135,7 +143,10 @@ impl<'p> Unfolder<'p> {
             Kind::And => expr.args,
             Kind::Forall => self.instances(&expr)?,
             Kind::If if expr.args[0].level == Level::Constant => {
-                let is_first = self.evaluator.truth(&expr.args[0], None).map_err(|it| self.program.diagnose(&it))?;
+                let is_first = self
+                    .evaluator
+                    .truth(&expr.args[0], None)
+                    .map_err(|it| self.program.diagnose(&it))?;
                 vec![expr.args[if is_first { 1 } else { 2 }].clone()]
             }
             _ => return Ok(vec![expr]),
@@ -148,7 +159,11 @@ impl<'p> Unfolder<'p> {
         (expr.kind == Kind::Always).then(|| self.head(expr.args[0].clone(), Level::State))
     }
 
-    pub fn liveness(mut self, fairness: Vec<Expr>, properties: Vec<(String, Expr)>) -> Result<Liveness> {
+    pub fn liveness(
+        mut self,
+        fairness: Vec<Expr>,
+        properties: Vec<(String, Expr)>,
+    ) -> Result<Liveness> {
         let fairness = self.joined(true, fairness)?;
         let mut violations = Vec::new();
         for (name, property) in properties {
@@ -156,13 +171,19 @@ impl<'p> Unfolder<'p> {
                 Formula::Or(ways) => ways,
                 way => vec![way],
             };
-            violations.extend(ways.into_iter().map(|way| (name.clone(), Formula::join(true, [fairness.clone(), way]))));
+            violations.extend(
+                ways.into_iter()
+                    .map(|way| (name.clone(), Formula::join(true, [fairness.clone(), way]))),
+            );
         }
         Ok(Liveness { atoms: self.atoms, violations })
     }
 
     fn joined(&mut self, is_and: bool, parts: Vec<Expr>) -> Result<Formula> {
-        Ok(Formula::join(is_and, parts.into_iter().map(|part| self.formula(part)).collect::<Result<Vec<_>>>()?))
+        Ok(Formula::join(
+            is_and,
+            parts.into_iter().map(|part| self.formula(part)).collect::<Result<Vec<_>>>()?,
+        ))
     }
 
     fn atom(&mut self, mut expr: Expr) -> Formula {
@@ -199,13 +220,19 @@ impl<'p> Unfolder<'p> {
             }
             Kind::WeakFairness(copy) | Kind::StrongFairness(copy) => {
                 let step = Expr::new(Kind::Step, expr.args, expr.place);
-                let disabled = self.atom(Expr::new(Kind::Enabled(copy), vec![step.clone()], expr.place)).negated();
+                let disabled = self
+                    .atom(Expr::new(Kind::Enabled(copy), vec![step.clone()], expr.place))
+                    .negated();
                 match (expr.kind, self.atom(step)) {
                     (Kind::WeakFairness(_), taken) => or(disabled, taken).eventually().always(),
                     (_, taken) => or(disabled.always().eventually(), taken.eventually().always()),
                 }
             }
-            _ => return Err(self.program.error(expr.place, "a temporal formula of this form cannot be checked")),
+            _ => {
+                return Err(self
+                    .program
+                    .error(expr.place, "a temporal formula of this form cannot be checked"));
+            }
         })
     }
 }

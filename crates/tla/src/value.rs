@@ -101,7 +101,10 @@ impl Value {
             Value::Map(pairs) => (&[][..], &pairs[..]),
             _ => (&[][..], &[][..]),
         };
-        (1..).map(Value::Int).zip(items).chain(pairs.iter().map(|(key, value)| (key.clone(), value)))
+        (1..)
+            .map(Value::Int)
+            .zip(items)
+            .chain(pairs.iter().map(|(key, value)| (key.clone(), value)))
     }
 
     /// Where a function holds a key.
@@ -203,7 +206,9 @@ impl Value {
     /// The same, cut short for a message.
     pub fn brief(&self, names: &Names) -> String {
         let text = self.show(names).to_string();
-        text.char_indices().nth(200).map_or(text.clone(), |(cut, _)| format!("{} ...", &text[..cut]))
+        text.char_indices()
+            .nth(200)
+            .map_or(text.clone(), |(cut, _)| format!("{} ...", &text[..cut]))
     }
 
     pub fn is_record(&self) -> bool {

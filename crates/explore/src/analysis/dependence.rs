@@ -61,7 +61,9 @@ impl<'a> Dependence<'a> {
 
 fn keys(model: &Model, cells: &[Range<usize>]) -> impl Iterator<Item = usize> {
     cells.iter().flat_map(|cells| match &model.variable_of(cells.start).cells {
-        all if all.len() > MAX_SEPARATE_ELEMENTS && model.rules.is_none() => all.start..all.start + 1,
+        all if all.len() > MAX_SEPARATE_ELEMENTS && model.rules.is_none() => {
+            all.start..all.start + 1
+        }
         _ => cells.clone(),
     })
 }

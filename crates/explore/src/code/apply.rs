@@ -145,7 +145,8 @@ fn build_case(b: &mut Builder, context: &Context, case: &Case, results: &Results
     let mut frame = Frame::new(context).knowing(Expr::Choice, b.argument(1));
     if let Some(fault) = case.fault {
         let fault = frame.truth(b, fault).value;
-        let values: Vec<Value> = case.effects.iter().map(|it| frame.compute(b, it.value).value).collect();
+        let values: Vec<Value> =
+            case.effects.iter().map(|it| frame.compute(b, it.value).value).collect();
         for (effect, value) in case.effects.iter().zip(values) {
             frame.store_cell(b, context.model.cells_of(effect.target).start, value);
         }

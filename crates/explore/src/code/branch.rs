@@ -32,7 +32,8 @@ pub fn ways(exprs: &Exprs, test: Test) -> Vec<Vec<Test>> {
         let last = tests.pop().expect("a way has a test");
         let options = flatten(exprs, last, false, &mut fuel);
         if options.len() > 1 {
-            pending.extend(options.into_iter().rev().map(|option| [&tests[..], &[option]].concat()));
+            pending
+                .extend(options.into_iter().rev().map(|option| [&tests[..], &[option]].concat()));
             continue;
         }
         let parts = flatten(exprs, last, true, &mut fuel);
@@ -48,10 +49,14 @@ fn flatten(exprs: &Exprs, test: Test, is_conjunction: bool, fuel: &mut usize) ->
     while let Some((expr, truth)) = pending.pop() {
         match exprs[expr] {
             _ if *fuel == 0 || exprs.size(expr) < MIN_HOISTED => parts.push((expr, truth)),
-            Expr::Binary(BinaryOp::Eq, inner, zero) if exprs.as_constant(zero) == Some(0) && exprs.is_boolean(inner) => {
+            Expr::Binary(BinaryOp::Eq, inner, zero)
+                if exprs.as_constant(zero) == Some(0) && exprs.is_boolean(inner) =>
+            {
                 pending.push((inner, !truth))
             }
-            Expr::Binary(op @ (BinaryOp::And | BinaryOp::Or), a, b) if ((op == BinaryOp::And) == truth) == is_conjunction => {
+            Expr::Binary(op @ (BinaryOp::And | BinaryOp::Or), a, b)
+                if ((op == BinaryOp::And) == truth) == is_conjunction =>
+            {
                 *fuel -= 1;
                 pending.extend([(b, truth), (a, truth)]);
             }
@@ -72,13 +77,16 @@ pub fn branch(b: &mut Builder, exprs: &Exprs, frame: &mut Frame, ways: &[Way], e
     for group in ways.chunk_by(|a, b| a.1.first() == b.1.first()) {
         let later = group.iter().flat_map(|way| way.1.iter().skip(1)).take(MIN_SKIPPED);
         let later: Vec<Value> = later.map(|&test| passes(b, frame, test)).collect();
-        if 3 * group.len() + b.pending_cost(&later, MIN_SKIPPED) >= MIN_SKIPPED && !group[0].1.is_empty() {
+        if 3 * group.len() + b.pending_cost(&later, MIN_SKIPPED) >= MIN_SKIPPED
+            && !group[0].1.is_empty()
+        {
             costly.push(group);
             continue;
         }
         for &(position, tests) in group {
             let each: Vec<Value> = tests.iter().map(|&test| passes(b, frame, test)).collect();
-            let all = each.into_iter().reduce(|all, one| b.and(all, one)).unwrap_or_else(|| b.int(1));
+            let all =
+                each.into_iter().reduce(|all, one| b.and(all, one)).unwrap_or_else(|| b.int(1));
             let (bit, none) = (b.placed(all, position as u32 % 64), b.word(0));
             let word = words.entry(position / 64).or_insert(none);
             *word = b.or(*word, bit);
@@ -108,7 +116,8 @@ pub fn any(b: &mut Builder, exprs: &Exprs, frame: &mut Frame, ways: &[Vec<Test>]
 fn hoist(b: &mut Builder, exprs: &Exprs, frame: &mut Frame, branches: &[&[Way]]) {
     let mut users = FxHashMap::<ExprId, (usize, u32)>::default();
     for (number, ways) in branches.iter().enumerate().filter(|_| branches.len() >= 3) {
-        let mut pending: Vec<ExprId> = ways.iter().flat_map(|way| &way.1[1..]).map(|test| test.0).collect();
+        let mut pending: Vec<ExprId> =
+            ways.iter().flat_map(|way| &way.1[1..]).map(|test| test.0).collect();
         while let Some(expr) = pending.pop() {
             let (last, count) = users.entry(expr).or_insert((usize::MAX, 0));
             if *last == number || exprs.size(expr) < MIN_HOISTED {

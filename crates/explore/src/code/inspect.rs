@@ -38,7 +38,7 @@ pub(super) fn build(
     let mut positions: Vec<usize> = (0..live.len()).collect();
     if let Some(rules) = &model.rules {
         let broken = super::rules::inspect(b, context, &mut frame, rules);
- b.set_bits(inspector.violated, broken);
+        b.set_bits(inspector.violated, broken);
         positions.clear();
     }
     let group = |&position: &usize| {

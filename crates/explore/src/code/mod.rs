@@ -134,7 +134,9 @@ impl Program {
         let symmetries = model.rules.as_ref().map_or(&[][..], |rules| &rules.symmetries);
         let initial = model.initial_states().iter();
         Program {
-            initial: initial.flat_map(|state| symmetry::least_image(&layout, symmetries, state)).collect(),
+            initial: initial
+                .flat_map(|state| symmetry::least_image(&layout, symmetries, state))
+                .collect(),
             notes_fired: model.rules.is_some(),
             observe,
             transitions: analysis.live.iter().map(|live| live.number).collect(),
@@ -150,7 +152,9 @@ impl Program {
 
     /// The model's numbers of the transitions in a set.
     pub fn members(&self, set: &[u64]) -> Vec<usize> {
-        let has = |position: usize| set.get(position / 64).is_some_and(|it| it >> (position % 64) & 1 != 0);
+        let has = |position: usize| {
+            set.get(position / 64).is_some_and(|it| it >> (position % 64) & 1 != 0)
+        };
         (0..self.transitions.len()).filter(|&it| has(it)).map(|it| self.transitions[it]).collect()
     }
 

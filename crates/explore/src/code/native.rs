@@ -79,7 +79,9 @@ impl Native {
         );
         let mut ids = Vec::new();
         let observe = program.observe.iter().map(|(function, _)| function);
- for function in [&program.inspect, &program.apply, &program.accepting].into_iter().chain(observe) {
+        for function in
+            [&program.inspect, &program.apply, &program.accepting].into_iter().chain(observe)
+        {
             let mut context = module.make_context();
             let signature = &mut context.func.signature;
             signature.params = [types::I64, types::I64, types::I32, types::I32, types::I32]
@@ -100,7 +102,7 @@ impl Native {
         };
         let [inspect, apply, accepting] = [0, 1, 2].map(|index| entry(ids[index]));
         let observe = ids.get(3).map(|&id| entry(id));
- Ok(Native { program, inspect, apply, accepting, observe, module: Mutex::new(Some(module)) })
+        Ok(Native { program, inspect, apply, accepting, observe, module: Mutex::new(Some(module)) })
     }
 
     pub fn program(&self) -> &Arc<Program> {
@@ -121,8 +123,15 @@ impl Native {
         unsafe { (self.accepting)(state.as_ptr(), std::ptr::null_mut(), 0, 0, 0) != 0 }
     }
 
-    pub fn observe<'a>(&self, state: &[u64], next: Option<&[u64]>, room: &'a mut Vec<u64>) -> &'a [u64] {
-        let (Some(observe), Some((_, most))) = (self.observe, &self.program.observe) else { return &[] };
+    pub fn observe<'a>(
+        &self,
+        state: &[u64],
+        next: Option<&[u64]>,
+        room: &'a mut Vec<u64>,
+    ) -> &'a [u64] {
+        let (Some(observe), Some((_, most))) = (self.observe, &self.program.observe) else {
+            return &[];
+        };
         let words = self.program.layout.words;
         room.clear();
         room.extend_from_slice(next.unwrap_or(state));

@@ -9,12 +9,18 @@ use super::ir::{Builder, Function, Memory, Value, Var};
 use super::{apply, flag};
 
 /// Adds the enabled rules to the output, and returns whether an assertion is false.
-pub(super) fn inspect(b: &mut Builder, context: &Context, frame: &mut Frame, rules: &Rules) -> Value {
+pub(super) fn inspect(
+    b: &mut Builder,
+    context: &Context,
+    frame: &mut Frame,
+    rules: &Rules,
+) -> Value {
     let exprs = &context.model.exprs;
     let tests = |guard: &[ExprId]| guard.iter().map(|&condition| (condition, true)).collect();
     let guards: Vec<Vec<Test>> = rules.rules.iter().map(|rule| tests(&rule.guard)).collect();
     branch(b, exprs, frame, &Vec::from_iter(guards.iter().map(Vec::as_slice).enumerate()), &enable);
-    let failures = context.model.assertions.iter().flat_map(|it| ways(exprs, (it.condition, false)));
+    let failures =
+        context.model.assertions.iter().flat_map(|it| ways(exprs, (it.condition, false)));
     branch::any(b, exprs, frame, &Vec::from_iter(failures))
 }
 
@@ -48,9 +54,14 @@ pub(super) fn observe(context: &Context, rules: &Rules) -> Function {
     let kind = b.argument(0);
     b.switch(kind, (0..).map(|kind| vec![kind]).zip(&rules.observations), |b, conditions| {
         let mut frame = Frame::new(context).with_next(b);
-        let all: Vec<_> = conditions.iter().map(|&condition| ways(exprs, (condition, true))).collect();
-        let numbered = all.iter().enumerate().flat_map(|(bit, ways)| ways.iter().map(move |way| (bit, &way[..])));
-        let emit = |b: &mut Builder, word: usize, bits| enable(b, context.layout.words + word, bits);
+        let all: Vec<_> =
+            conditions.iter().map(|&condition| ways(exprs, (condition, true))).collect();
+        let numbered = all
+            .iter()
+            .enumerate()
+            .flat_map(|(bit, ways)| ways.iter().map(move |way| (bit, &way[..])));
+        let emit =
+            |b: &mut Builder, word: usize, bits| enable(b, context.layout.words + word, bits);
         branch(b, exprs, &mut frame, &Vec::from_iter(numbered), &emit);
     });
     let nothing = b.word(0);

@@ -32,7 +32,8 @@ pub fn least_image(layout: &Layout, symmetries: &[Vec<Image>], state: &[i32]) ->
 }
 
 fn chunks(layout: &Layout, symmetries: &[Vec<Image>]) -> Vec<Chunk> {
-    let mut cells: Vec<usize> = (0..layout.fields.len()).filter(|&it| layout.fields[it].width > 0).collect();
+    let mut cells: Vec<usize> =
+        (0..layout.fields.len()).filter(|&it| layout.fields[it].width > 0).collect();
     cells.sort_by_key(|&cell| (layout.fields[cell].word, layout.fields[cell].shift));
     let mut chunks = Vec::<Chunk>::new();
     for cell in cells {
@@ -41,7 +42,9 @@ fn chunks(layout: &Layout, symmetries: &[Vec<Image>]) -> Vec<Chunk> {
         let width = if is_mapped { field.width } else { 1 };
         for first in (0..field.width).step_by(width as usize) {
             let (word, shift) = (field.word, field.shift + first);
-            let has_room = |it: &Chunk| (it.word, it.shift + it.width) == (word, shift) && it.width + width <= CHUNK_BITS;
+            let has_room = |it: &Chunk| {
+                (it.word, it.shift + it.width) == (word, shift) && it.width + width <= CHUNK_BITS
+            };
             if !chunks.last().is_some_and(has_room) {
                 chunks.push(Chunk { word, shift, width: 0, runs: Vec::new() });
             }
@@ -54,11 +57,18 @@ fn chunks(layout: &Layout, symmetries: &[Vec<Image>]) -> Vec<Chunk> {
 }
 
 /// What a chunk's bits put into one word of an image.
-fn contribution(layout: &Layout, symmetry: &[Image], chunk: &Chunk, word: usize, mut bits: u64) -> u64 {
+fn contribution(
+    layout: &Layout,
+    symmetry: &[Image],
+    chunk: &Chunk,
+    word: usize,
+    mut bits: u64,
+) -> u64 {
     let mut image = 0;
     for &(cell, first, width) in &chunk.runs {
         let (Image { cell, values }, value) = (&symmetry[cell], bits & ((1 << width) - 1));
-        let value = values.as_ref().map_or(value, |all| all.get(value as usize).map_or(0, |&it| it as u64));
+        let value =
+            values.as_ref().map_or(value, |all| all.get(value as usize).map_or(0, |&it| it as u64));
         let field = layout.fields[*cell];
         image |= if field.word == word { value << (field.shift + first) } else { 0 };
         bits >>= width;
@@ -66,16 +76,29 @@ fn contribution(layout: &Layout, symmetry: &[Image], chunk: &Chunk, word: usize,
     image
 }
 
-pub(super) fn reduce(b: &mut Builder, layout: &Layout, symmetries: &[Vec<Image>], tables: &mut Tables) {
+pub(super) fn reduce(
+    b: &mut Builder,
+    layout: &Layout,
+    symmetries: &[Vec<Image>],
+    tables: &mut Tables,
+) {
     let chunks = chunks(layout, symmetries);
     let feeds = |chunk: &Chunk, word| {
-        symmetries.iter().any(|it| chunk.runs.iter().any(|run| layout.fields[it[run.0].cell].word == word))
+        symmetries
+            .iter()
+            .any(|it| chunk.runs.iter().any(|run| layout.fields[it[run.0].cell].word == word))
     };
-    let sources: Vec<Vec<&Chunk>> = (0..layout.words).map(|word| chunks.iter().filter(|it| feeds(it, word)).collect()).collect();
+    let sources: Vec<Vec<&Chunk>> = (0..layout.words)
+        .map(|word| chunks.iter().filter(|it| feeds(it, word)).collect())
+        .collect();
     let first = tables.words.len();
     for symmetry in symmetries {
-        for (word, chunk) in sources.iter().enumerate().flat_map(|(word, all)| all.iter().map(move |it| (word, it))) {
-            tables.words.extend((0..1 << chunk.width).map(|bits| contribution(layout, symmetry, chunk, word, bits)));
+        for (word, chunk) in
+            sources.iter().enumerate().flat_map(|(word, all)| all.iter().map(move |it| (word, it)))
+        {
+            tables.words.extend(
+                (0..1 << chunk.width).map(|bits| contribution(layout, symmetry, chunk, word, bits)),
+            );
         }
     }
     let (end, stride) = (tables.words.len(), (tables.words.len() - first) / symmetries.len());
@@ -98,10 +121,13 @@ pub(super) fn reduce(b: &mut Builder, layout: &Layout, symmetries: &[Vec<Image>]
                     (image, offset) = (b.or(image, entry), offset + (1 << chunk.width));
                 }
                 let (old, won) = (b.get(least), b.get(has_won));
-                let (is_less, is_equal) = (b.binary(Binary::Less, image, old), b.binary(Binary::Eq, image, old));
+                let (is_less, is_equal) =
+                    (b.binary(Binary::Less, image, old), b.binary(Binary::Eq, image, old));
                 let wins = b.or(won, is_less);
                 let (new, runs_on) = (b.select(wins, image, old), b.or(wins, is_equal));
-                [(least, new), (has_won, wins), (is_running, runs_on)].into_iter().for_each(|(var, it)| b.set(var, it));
+                [(least, new), (has_won, wins), (is_running, runs_on)]
+                    .into_iter()
+                    .for_each(|(var, it)| b.set(var, it));
             });
         }
         let next = b.with(Binary::Add, here, stride as u64);

@@ -131,8 +131,10 @@ impl<'a> Search<'a> {
         if let Some(saved) = saved {
             return self.resume(saved);
         }
-        let ((rank, ranks), states) = (self.store.ranks, self.initial.chunks(self.store.layout().words));
-        let own: Vec<u64> = states.filter(|it| owner(it, ranks) == rank).flatten().copied().collect();
+        let ((rank, ranks), states) =
+            (self.store.ranks, self.initial.chunks(self.store.layout().words));
+        let own: Vec<u64> =
+            states.filter(|it| owner(it, ranks) == rank).flatten().copied().collect();
         if !own.is_empty() {
             self.store.admit(&own, false)?;
         }

@@ -18,16 +18,24 @@ impl<'s> Compiler<'s> {
             Kind::Exists => self.for_any(&expr.args[0], scope, &mut |this, element| {
                 this.split(&expr.args[1], Some(&Binding::value(element, scope)), sink)
             }),
-            Kind::Call(_) | Kind::Let => self.open(expr, scope, |this, body, scope| this.split(body, scope, sink)),
+            Kind::Call(_) | Kind::Let => {
+                self.open(expr, scope, |this, body, scope| this.split(body, scope, sink))
+            }
             _ => self.act(expr, scope, &mut |this| sink(this, expr.place)),
         }
     }
 
     /// Goes on where the condition is true. Faults so far are those of the path without it.
-    fn assume(&mut self, condition: Term, then: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    fn assume(
+        &mut self,
+        condition: Term,
+        then: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         self.settle_faults();
         let decided = self.t.exprs.as_constant(condition).map(|truth| truth != 0);
-        match decided.or_else(|| self.path.iter().find_map(|&given| self.t.decides(given, condition))) {
+        match decided
+            .or_else(|| self.path.iter().find_map(|&given| self.t.decides(given, condition)))
+        {
             Some(false) => Ok(()),
             Some(true) => then(self),
             None => {
@@ -44,17 +52,26 @@ impl<'s> Compiler<'s> {
     /// Turns the faults that have been raised into a way that ends in one.
     pub fn settle_faults(&mut self) {
         let mut faults = std::mem::take(&mut self.faults);
-        faults.retain(|&fault| self.path.iter().all(|&given| self.t.decides(given, fault) != Some(false)));
+        faults.retain(|&fault| {
+            self.path.iter().all(|&given| self.t.decides(given, fault) != Some(false))
+        });
         let any = self.t.any(faults);
         if any != self.t.no {
             self.ways.push((self.path.iter().copied().chain([any]).collect(), None));
         }
     }
 
-    fn for_any(&mut self, set: &Expr, scope: Scope, then: &mut dyn FnMut(&mut Self, Symbolic) -> Result<()>) -> Result<()> {
+    fn for_any(
+        &mut self,
+        set: &Expr,
+        scope: Scope,
+        then: &mut dyn FnMut(&mut Self, Symbolic) -> Result<()>,
+    ) -> Result<()> {
         let elements = self.elements(set, scope)?;
         self.settle_faults();
-        elements.into_iter().try_for_each(|(is_there, element)| self.assume(is_there, |this| then(this, element)))
+        elements
+            .into_iter()
+            .try_for_each(|(is_there, element)| self.assume(is_there, |this| then(this, element)))
     }
 
     pub fn is_enabled(&mut self, action: &Expr, scope: Scope, copy: u32) -> Result<Term> {
@@ -63,7 +80,11 @@ impl<'s> Compiler<'s> {
         }
         let blank = vec![None; self.next.len()];
         let next = std::mem::replace(&mut self.next, blank);
-        let outer = (std::mem::take(&mut self.path), std::mem::take(&mut self.ways), std::mem::take(&mut self.faults));
+        let outer = (
+            std::mem::take(&mut self.path),
+            std::mem::take(&mut self.ways),
+            std::mem::take(&mut self.faults),
+        );
         self.epoch += 1;
         let (mut any, enabling) = (self.t.no, std::mem::replace(&mut self.enabling, copy));
         self.act(action, scope, &mut |this| {
@@ -84,7 +105,10 @@ impl<'s> Compiler<'s> {
     fn act(&mut self, expr: &Expr, scope: Scope, then: Then<'_, 's>) -> Result<()> {
         self.spend(1)?;
         let (args, program, enabling) = (&expr.args[..], &self.spec.program, self.enabling);
-        let unassigned = |next: &[Option<Symbolic>]| primed_variable(program, &args[0], scope, false, enabling).filter(|&it| next[it].is_none());
+        let unassigned = |next: &[Option<Symbolic>]| {
+            primed_variable(program, &args[0], scope, false, enabling)
+                .filter(|&it| next[it].is_none())
+        };
         match expr.kind {
             Kind::And => self.conjoin(args, scope, then),
             _ if traits(expr, scope).0 < Level::Action => self.test(expr, scope, then),
@@ -115,16 +139,25 @@ impl<'s> Compiler<'s> {
                 self.for_any(&args[1], scope, &mut |this, value| this.with(variable, value, then))
             }
             Kind::Subseteq if unassigned(&self.next).is_some() => {
-                let subsets = Expr { kind: Kind::PowerSet, args: args[1..].into(), memo: None, ..*expr };
-                self.act(&Expr { kind: Kind::In, args: vec![args[0].clone(), subsets], ..*expr }, scope, then)
+                let subsets =
+                    Expr { kind: Kind::PowerSet, args: args[1..].into(), memo: None, ..*expr };
+                self.act(
+                    &Expr { kind: Kind::In, args: vec![args[0].clone(), subsets], ..*expr },
+                    scope,
+                    then,
+                )
             }
             Kind::Unchanged => self.stutter(&args[0], scope, then),
-            Kind::StepOrStutter => self.act(&args[0], scope, then).and_then(|()| self.stutter(&args[1], scope, then)),
+            Kind::StepOrStutter => {
+                self.act(&args[0], scope, then).and_then(|()| self.stutter(&args[1], scope, then))
+            }
             Kind::Step => self.act(&args[0], scope, &mut |this| {
                 let may_change = this.may_change(&args[1], scope)?;
                 this.assume(may_change, &mut *then)
             }),
-            _ if opens(expr, scope) => self.open(expr, scope, |this, body, scope| this.act(body, scope, then)),
+            _ if opens(expr, scope) => {
+                self.open(expr, scope, |this, body, scope| this.act(body, scope, then))
+            }
             _ => self.test(expr, scope, then),
         }
     }
@@ -139,10 +172,19 @@ impl<'s> Compiler<'s> {
         self.act(first, scope, &mut |this| this.conjoin(rest, scope, then))
     }
 
-    fn for_all(&mut self, members: &[(Term, crate::value::Value)], body: &Expr, scope: Scope, then: Then<'_, 's>) -> Result<()> {
+    fn for_all(
+        &mut self,
+        members: &[(Term, crate::value::Value)],
+        body: &Expr,
+        scope: Scope,
+        then: Then<'_, 's>,
+    ) -> Result<()> {
         let Some(((is_there, first), rest)) = members.split_first() else { return then(self) };
-        let (bound, is_absent) = (Binding::value(Symbolic::Known(first.clone()), scope), self.t.not(*is_there));
-        self.assume(*is_there, |this| this.act(body, Some(&bound), &mut |this| this.for_all(rest, body, scope, then)))?;
+        let (bound, is_absent) =
+            (Binding::value(Symbolic::Known(first.clone()), scope), self.t.not(*is_there));
+        self.assume(*is_there, |this| {
+            this.act(body, Some(&bound), &mut |this| this.for_all(rest, body, scope, then))
+        })?;
         self.assume(is_absent, |this| this.for_all(rest, body, scope, then))
     }
 
@@ -176,7 +218,9 @@ impl<'s> Compiler<'s> {
             Kind::Substitute { .. } => self.hold(&subscript.args[0], scope),
             Kind::Strict(Operator::TupleOf) => {
                 let yes = self.t.yes;
-                self.junction(true, subscript.args.iter().map(|part| (yes, part)), |this, part| this.hold(part, scope))
+                self.junction(true, subscript.args.iter().map(|part| (yes, part)), |this, part| {
+                    this.hold(part, scope)
+                })
             }
             _ if opens(subscript, scope) => self.open(subscript, scope, Self::hold),
             _ => self.is_unchanged(subscript, scope),
@@ -185,14 +229,18 @@ impl<'s> Compiler<'s> {
 
     fn may_change(&mut self, subscript: &Expr, scope: Scope) -> Result<Term> {
         match subscript.kind {
-            kind if let Some(slot) = self.spec.program.slot(kind, self.enabling) => match self.next[slot] {
-                None => Ok(self.t.yes),
-                Some(_) => self.is_unchanged(subscript, scope).map(|it| self.t.not(it)),
-            },
+            kind if let Some(slot) = self.spec.program.slot(kind, self.enabling) => {
+                match self.next[slot] {
+                    None => Ok(self.t.yes),
+                    Some(_) => self.is_unchanged(subscript, scope).map(|it| self.t.not(it)),
+                }
+            }
             Kind::Substitute { .. } => self.may_change(&subscript.args[0], scope),
             Kind::Strict(Operator::TupleOf) => {
                 let yes = self.t.yes;
-                self.junction(false, subscript.args.iter().map(|part| (yes, part)), |this, part| this.may_change(part, scope))
+                self.junction(false, subscript.args.iter().map(|part| (yes, part)), |this, part| {
+                    this.may_change(part, scope)
+                })
             }
             _ if opens(subscript, scope) => self.open(subscript, scope, Self::may_change),
             _ => self.is_unchanged(subscript, scope).map(|it| self.t.not(it)),

@@ -21,7 +21,12 @@ impl Expr {
 }
 
 impl Compiler<'_> {
-    pub fn open<T>(&mut self, expr: &Expr, scope: Scope, then: impl FnOnce(&mut Self, &Expr, Scope) -> Result<T>) -> Result<T> {
+    pub fn open<T>(
+        &mut self,
+        expr: &Expr,
+        scope: Scope,
+        then: impl FnOnce(&mut Self, &Expr, Scope) -> Result<T>,
+    ) -> Result<T> {
         if self.stack_top.saturating_sub(stack_position()) > STACK_USE / 4 {
             return Err(self.refuse("a recursion is too deep"));
         }
@@ -62,9 +67,15 @@ impl Compiler<'_> {
     }
 
     /// The kept value if it is still right, else a new one. Either way its faults are raised here.
-    fn recall(&mut self, old: Option<Kept>, level: Level, work: impl FnOnce(&mut Self) -> Result<Symbolic>) -> Result<Kept> {
+    fn recall(
+        &mut self,
+        old: Option<Kept>,
+        level: Level,
+        work: impl FnOnce(&mut Self) -> Result<Symbolic>,
+    ) -> Result<Kept> {
         let reads_next = level > Level::State || level == Level::State && self.is_primed;
-        let stamp = (self.is_primed && level > Level::Constant, if reads_next { self.epoch } else { 0 });
+        let stamp =
+            (self.is_primed && level > Level::Constant, if reads_next { self.epoch } else { 0 });
         let kept = match old.filter(|old| old.stamp == stamp) {
             Some(kept) => kept,
             None => {
@@ -79,14 +90,20 @@ impl Compiler<'_> {
     fn compute(&mut self, expr: &Expr, scope: Scope) -> Result<Symbolic> {
         let args = &expr.args[..];
         let condition = match expr.kind {
-            kind if self.is_primed && let Some(slot) = self.spec.program.slot(kind, self.enabling) => {
+            kind if self.is_primed
+                && let Some(slot) = self.spec.program.slot(kind, self.enabling) =>
+            {
                 return Ok(self.next[slot].clone().unwrap_or_else(|| self.undefined()));
             }
             Kind::Substitute { .. } => return self.value(&args[0], scope),
             Kind::Variable(variable) => return Ok(self.current[variable].clone()),
-            Kind::Call(id) if self.spec.program.definitions[id].is_recursive => return self.recursive(id, expr, scope),
+            Kind::Call(id) if self.spec.program.definitions[id].is_recursive => {
+                return self.recursive(id, expr, scope);
+            }
             Kind::Call(_) | Kind::Invoke | Kind::Let => return self.open(expr, scope, Self::value),
-            Kind::Strict(operator @ (Operator::Cap | Operator::Minus)) if traits(&args[1], scope).1 => {
+            Kind::Strict(operator @ (Operator::Cap | Operator::Minus))
+                if traits(&args[1], scope).1 =>
+            {
                 return self.filter(&args[0], scope, |this, element| {
                     let has = this.contains(&args[1], scope, &element)?;
                     Ok(if operator == Operator::Cap { has } else { this.t.not(has) })
@@ -104,7 +121,8 @@ impl Compiler<'_> {
                 let (opposite, mut sides) = (self.t.not(condition), [Undefined, Undefined]);
                 for (side, when) in [condition, opposite].into_iter().enumerate() {
                     if when != self.t.no {
-                        sides[side] = self.guarded(when, |this| this.value(&args[side + 1], scope))?;
+                        sides[side] =
+                            self.guarded(when, |this| this.value(&args[side + 1], scope))?;
                     }
                 }
                 return self.choose(condition, &sides[0], &sides[1]);
@@ -115,12 +133,16 @@ impl Compiler<'_> {
             }
             Kind::Except => {
                 let (function, key) = (self.value(&args[0], scope)?, self.value(&args[1], scope)?);
-                return self.except(&function, &key, |this, old| this.value(&args[2], Some(&Binding::value(old, scope))));
+                return self.except(&function, &key, |this, old| {
+                    this.value(&args[2], Some(&Binding::value(old, scope)))
+                });
             }
             Kind::Prime => return self.prime(&args[0], scope),
             Kind::And | Kind::Or => {
                 let conditions = args.iter().map(|arg| (self.t.yes, arg)).collect_vec();
-                self.junction(expr.kind == Kind::And, conditions, |this, arg| this.truth(arg, scope))?
+                self.junction(expr.kind == Kind::And, conditions, |this, arg| {
+                    this.truth(arg, scope)
+                })?
             }
             Kind::Implies => {
                 let premise = self.truth(&args[0], scope)?;
@@ -138,14 +160,18 @@ impl Compiler<'_> {
             }
             Kind::Subseteq => {
                 let elements = self.elements(&args[0], scope)?;
-                self.junction(true, elements, |this, element| this.contains(&args[1], scope, &element))?
+                self.junction(true, elements, |this, element| {
+                    this.contains(&args[1], scope, &element)
+                })?
             }
             Kind::IsFiniteSet => self.elements(&args[0], scope).map(|_| self.t.yes)?,
             Kind::Unchanged => self.is_unchanged(&args[0], scope)?,
             Kind::StepOrStutter | Kind::Step => {
                 let is_unchanged = self.is_unchanged(&args[1], scope)?;
                 let changes = self.t.not(is_unchanged);
-                self.junction(expr.kind == Kind::StepOrStutter, [(changes, ())], |this, ()| this.truth(&args[0], scope))?
+                self.junction(expr.kind == Kind::StepOrStutter, [(changes, ())], |this, ()| {
+                    this.truth(&args[0], scope)
+                })?
             }
             Kind::Enabled(copy) => self.is_enabled(&args[0], scope, copy)?,
             _ => return self.construct(expr, scope),
@@ -167,7 +193,8 @@ impl Compiler<'_> {
             if is_open == self.t.no || is_there == self.t.no {
                 continue;
             }
-            let holds = self.guarded(is_open, |this| this.guarded(is_there, |this| test(this, item)))?;
+            let holds =
+                self.guarded(is_open, |this| this.guarded(is_there, |this| test(this, item)))?;
             result = if is_all {
                 let holds = self.t.implies(is_there, holds);
                 self.t.and(result, holds)
@@ -191,7 +218,12 @@ impl Compiler<'_> {
         self.equal(&old, &new)
     }
 
-    pub fn filter(&mut self, set: &Expr, scope: Scope, mut test: impl FnMut(&mut Self, Symbolic) -> Result<Term>) -> Result<Symbolic> {
+    pub fn filter(
+        &mut self,
+        set: &Expr,
+        scope: Scope,
+        mut test: impl FnMut(&mut Self, Symbolic) -> Result<Term>,
+    ) -> Result<Symbolic> {
         let mut elements = self.elements(set, scope)?;
         for (is_there, element) in &mut elements {
             let passes = self.guarded(*is_there, |this| test(this, element.clone()))?;
@@ -202,14 +234,19 @@ impl Compiler<'_> {
 
     fn construct(&mut self, expr: &Expr, scope: Scope) -> Result<Symbolic> {
         let args = &expr.args[..];
-        let body = |this: &mut Self, element| this.value(&args[1], Some(&Binding::value(element, scope)));
+        let body =
+            |this: &mut Self, element| this.value(&args[1], Some(&Binding::value(element, scope)));
         match expr.kind {
             Kind::Domain => {
                 let function = self.value(&args[0], scope)?;
                 let function = self.as_function(&function);
-                self.set(function.entries.iter().map(|entry| (entry.is_there, Known(entry.key.clone()))))
+                self.set(
+                    function.entries.iter().map(|entry| (entry.is_there, Known(entry.key.clone()))),
+                )
             }
-            Kind::Filter => self.filter(&args[0], scope, |this, element| body(this, element).map(|it| this.as_bool(&it))),
+            Kind::Filter => self.filter(&args[0], scope, |this, element| {
+                body(this, element).map(|it| this.as_bool(&it))
+            }),
             Kind::Image => {
                 let mut elements = self.elements(&args[0], scope)?;
                 for (is_there, element) in &mut elements {
@@ -239,15 +276,21 @@ impl Compiler<'_> {
             Kind::Fold => {
                 let mut result = self.value(&args[1], scope)?;
                 for (is_there, item) in self.items(&args[2], scope)? {
-                    let next = self.guarded(is_there, |this| this.invoke(&args[0], scope, [result.clone(), item]))?;
+                    let next = self.guarded(is_there, |this| {
+                        this.invoke(&args[0], scope, [result.clone(), item])
+                    })?;
                     result = self.choose(is_there, &next, &result)?;
                 }
                 Ok(result)
             }
             Kind::Fail(_) | Kind::Unsupported(_) => Ok(self.undefined()),
-            Kind::Range | Kind::PowerSet | Kind::Functions | Kind::Records | Kind::Product => self.generate(expr, scope),
+            Kind::Range | Kind::PowerSet | Kind::Functions | Kind::Records | Kind::Product => {
+                self.generate(expr, scope)
+            }
             Kind::Compose => Err(self.refuse("actions are composed")),
-            Kind::Tool(Tool::Print) => self.value(&args[0], scope).and_then(|_| self.value(&args[1], scope)),
+            Kind::Tool(Tool::Print) => {
+                self.value(&args[0], scope).and_then(|_| self.value(&args[1], scope))
+            }
             Kind::Sort => Err(self.refuse("SortSeq depends on the state")),
             Kind::Tool(_) => Err(self.refuse("an operator of TLC's counts or draws at random")),
             _ => Err(self.refuse("an infinite set is listed")),
@@ -257,11 +300,19 @@ impl Compiler<'_> {
     fn items(&mut self, sequence: &Expr, scope: Scope) -> Result<Vec<(Term, Symbolic)>> {
         if sequence.kind == Kind::Strict(Operator::SetToSeq) {
             let set = self.value(&sequence.args[0], scope)?;
-            return Ok(self.members(&set)?.into_iter().map(|(is_there, it)| (is_there, Known(it))).collect());
+            return Ok(self
+                .members(&set)?
+                .into_iter()
+                .map(|(is_there, it)| (is_there, Known(it)))
+                .collect());
         }
         let value = self.value(sequence, scope)?;
         let (length, items) = self.as_sequence(&value);
-        Ok(items.into_iter().zip(1..).map(|(item, index)| (self.at_most(&Symbolic::int(index), &length), item)).collect())
+        Ok(items
+            .into_iter()
+            .zip(1..)
+            .map(|(item, index)| (self.at_most(&Symbolic::int(index), &length), item))
+            .collect())
     }
 
     fn invoke(&mut self, operator: &Expr, scope: Scope, [a, b]: [Symbolic; 2]) -> Result<Symbolic> {
@@ -281,7 +332,9 @@ impl Compiler<'_> {
             Some((_, _, left)) => left - 1,
             None => {
                 let mut extent = 0;
-                for (arg, _) in written.filter(|it| *it.1 == 0 && !traits(it.0, scope).1 || it.0.level > Level::Constant) {
+                for (arg, _) in written.filter(|it| {
+                    *it.1 == 0 && !traits(it.0, scope).1 || it.0.level > Level::Constant
+                }) {
                     extent = extent.max(self.apart(|this| this.value(arg, scope))?.0.extent());
                 }
                 extent.clamp(4, 64) + 1
@@ -307,7 +360,8 @@ impl Compiler<'_> {
         }
         if self.is_pointwise(function, scope, 0) {
             if opens(function, scope) {
-                return self.open(function, scope, |this, body, scope| this.apply(body, scope, key));
+                return self
+                    .open(function, scope, |this, body, scope| this.apply(body, scope, key));
             }
             let mut options = Vec::new();
             for (is_it, key) in self.cases(key)? {
@@ -330,7 +384,11 @@ impl Compiler<'_> {
     /// Whether the expression stands for a recursive function, which must not be built whole.
     fn is_pointwise(&self, function: &Expr, scope: Scope, depth: u32) -> bool {
         function.kind == Kind::RecursiveFunction
-            || depth < 8 && opens(function, scope) && traits(function, scope).1
-                && open(&self.spec.program, function, scope, |body, scope| self.is_pointwise(body, scope, depth + 1))
+            || depth < 8
+                && opens(function, scope)
+                && traits(function, scope).1
+                && open(&self.spec.program, function, scope, |body, scope| {
+                    self.is_pointwise(body, scope, depth + 1)
+                })
     }
 }

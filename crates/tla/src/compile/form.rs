@@ -38,7 +38,12 @@ fn add_cell(highest: &mut Vec<i32>, most: i64) -> usize {
 
 impl Form {
     /// Adds the greatest value of each of its cells to `highest`.
-    pub fn new(shape: &Shape, highest: &mut Vec<i32>, is_symmetric: bool, is_optional: bool) -> Form {
+    pub fn new(
+        shape: &Shape,
+        highest: &mut Vec<i32>,
+        is_symmetric: bool,
+        is_optional: bool,
+    ) -> Form {
         let has_models = shape.atoms.iter().any(|atom| matches!(atom, Value::Model(_)));
         let mut form = Form {
             cell: add_cell(highest, 0),
@@ -52,10 +57,16 @@ impl Form {
         let is_alone = shape.atoms.is_empty() && shape.ints.is_none() && shape.set.is_none();
         form.function = shape.function.as_ref().map(|function| {
             let least = function.entries.values().filter(|entry| entry.0).count();
-            let length = function.is_sequence.then(|| (add_cell(highest, (function.entries.len() - least) as i64), least));
+            let length = function
+                .is_sequence
+                .then(|| (add_cell(highest, (function.entries.len() - least) as i64), least));
             let entry = |(key, (is_always, shape)): (&Value, &(bool, Shape))| {
                 let presence = (!is_always && length.is_none()).then(|| add_cell(highest, 1));
-                (key.clone(), presence, Form::new(shape, highest, is_symmetric, is_optional || !is_always || !is_alone))
+                (
+                    key.clone(),
+                    presence,
+                    Form::new(shape, highest, is_symmetric, is_optional || !is_always || !is_alone),
+                )
             };
             FunctionForm { length, entries: function.entries.iter().map(entry).collect() }
         });
@@ -66,30 +77,52 @@ impl Form {
 
     /// The first code of a class.
     fn code(&self, class: Class) -> i64 {
-        let sizes = [(Class::Atom, self.atoms.len()), (Class::Set, self.set.iter().len()), (Class::Function, self.function.iter().len())];
-        self.first_atom + sizes.iter().filter(|size| size.0 < class).map(|size| size.1 as i64).sum::<i64>()
+        let sizes = [
+            (Class::Atom, self.atoms.len()),
+            (Class::Set, self.set.iter().len()),
+            (Class::Function, self.function.iter().len()),
+        ];
+        self.first_atom
+            + sizes.iter().filter(|size| size.0 < class).map(|size| size.1 as i64).sum::<i64>()
     }
 
     /// Fills in cells that are 0. `None` if the value does not fit.
     pub fn encode(&self, value: &Value, cells: &mut [i32]) -> Option<()> {
         let offset = match value {
-            &Value::Int(number) => self.ints.filter(|it| (it.0..=it.1).contains(&number)).map(|it| i64::from(number) - i64::from(it.0))?,
+            &Value::Int(number) => self
+                .ints
+                .filter(|it| (it.0..=it.1).contains(&number))
+                .map(|it| i64::from(number) - i64::from(it.0))?,
             Value::Set(elements) => {
                 let universe = self.set.as_ref()?;
-                elements.iter().try_for_each(|it| universe.binary_search(it).ok().map(|at| cells[self.cell + 1 + at] = 1)).map(|()| 0)?
+                elements
+                    .iter()
+                    .try_for_each(|it| {
+                        universe.binary_search(it).ok().map(|at| cells[self.cell + 1 + at] = 1)
+                    })
+                    .map(|()| 0)?
             }
             Value::Tuple(_) | Value::Map(_) => {
                 let (function, mut count) = (self.function.as_ref()?, 0);
                 for ((key, presence, form), at) in function.entries.iter().zip(0..) {
                     match value.get(key) {
                         Some(item) => count += form.encode(item, cells).map(|()| 1)?,
-                        None if presence.is_some() || function.length.is_some_and(|length| at >= length.1) => continue,
+                        None if presence.is_some()
+                            || function.length.is_some_and(|length| at >= length.1) =>
+                        {
+                            continue;
+                        }
                         None => return None,
                     }
                     presence.iter().for_each(|&cell| cells[cell] = 1);
                 }
-                function.length.iter().for_each(|&(cell, least)| cells[cell] = (count - least) as i32);
-                (count == value.pairs().count() && (function.length.is_none() || matches!(value, Value::Tuple(_)))).then_some(0)?
+                function
+                    .length
+                    .iter()
+                    .for_each(|&(cell, least)| cells[cell] = (count - least) as i32);
+                (count == value.pairs().count()
+                    && (function.length.is_none() || matches!(value, Value::Tuple(_))))
+                .then_some(0)?
             }
             _ => self.atoms.binary_search(value).ok()? as i64,
         };
@@ -100,33 +133,58 @@ impl Form {
     pub fn decode(&self, cells: &[i32]) -> Value {
         let code = i64::from(cells[self.cell]);
         match (&self.set, &self.function, self.ints) {
-            (_, _, Some((low, _))) if code >= self.code(Class::Int) => Value::Int((code - self.code(Class::Int) + i64::from(low)) as i32),
+            (_, _, Some((low, _))) if code >= self.code(Class::Int) => {
+                Value::Int((code - self.code(Class::Int) + i64::from(low)) as i32)
+            }
             (_, Some(function), _) if code == self.code(Class::Function) => {
-                let count = function.length.map_or(usize::MAX, |(cell, least)| cells[cell] as usize + least);
-                let there = function.entries.iter().take(count).filter(|entry| entry.1.is_none_or(|cell| cells[cell] != 0));
-                Value::sorted_function(there.map(|(key, _, form)| (key.clone(), form.decode(cells))).collect())
+                let count = function
+                    .length
+                    .map_or(usize::MAX, |(cell, least)| cells[cell] as usize + least);
+                let there = function
+                    .entries
+                    .iter()
+                    .take(count)
+                    .filter(|entry| entry.1.is_none_or(|cell| cells[cell] != 0));
+                Value::sorted_function(
+                    there.map(|(key, _, form)| (key.clone(), form.decode(cells))).collect(),
+                )
             }
-            (Some(universe), ..) if code == self.code(Class::Set) => {
-                Value::Set(universe.iter().zip(&cells[self.cell + 1..]).filter(|it| *it.1 != 0).map(|it| it.0.clone()).collect())
-            }
+            (Some(universe), ..) if code == self.code(Class::Set) => Value::Set(
+                universe
+                    .iter()
+                    .zip(&cells[self.cell + 1..])
+                    .filter(|it| *it.1 != 0)
+                    .map(|it| it.0.clone())
+                    .collect(),
+            ),
             _ => self.atoms[(code - self.first_atom) as usize].clone(),
         }
     }
 
     /// Notes where a symmetry takes each cell, given the form that this one becomes.
-    pub fn map(&self, target: &Form, image: &impl Fn(Name) -> Name, highest: &[i32], images: &mut [Image]) -> Option<()> {
-        let position = |values: &[Value], value: &Value| values.binary_search(&value.permuted(image)).ok();
+    pub fn map(
+        &self,
+        target: &Form,
+        image: &impl Fn(Name) -> Name,
+        highest: &[i32],
+        images: &mut [Image],
+    ) -> Option<()> {
+        let position =
+            |values: &[Value], value: &Value| values.binary_search(&value.permuted(image)).ok();
         let mut values = Vec::from_iter(0..self.first_atom as i32);
         for atom in self.atoms.iter() {
             values.push(position(&target.atoms, atom)? as i32 + self.first_atom as i32);
         }
         let is_moved = values.iter().zip(0..).any(|(&value, code)| value != code);
         if is_moved {
-            values.extend(values.len() as i32..=Some(highest[self.cell]).filter(|&most| most < 1 << 12)?);
+            values.extend(
+                values.len() as i32..=Some(highest[self.cell]).filter(|&most| most < 1 << 12)?,
+            );
         }
         images[self.cell] = Image { cell: target.cell, values: is_moved.then_some(values) };
         for (at, element) in self.set.iter().flatten().enumerate() {
-            images[self.cell + 1 + at].cell = target.cell + 1 + position(target.set.as_ref()?, element)?;
+            images[self.cell + 1 + at].cell =
+                target.cell + 1 + position(target.set.as_ref()?, element)?;
         }
         let Some(function) = &self.function else { return Some(()) };
         let theirs = target.function.as_ref()?;
@@ -135,7 +193,8 @@ impl Form {
         }
         for (key, presence, form) in &function.entries {
             let key = key.permuted(image);
-            let entry = &theirs.entries[theirs.entries.binary_search_by(|it| it.0.cmp(&key)).ok()?];
+            let entry =
+                &theirs.entries[theirs.entries.binary_search_by(|it| it.0.cmp(&key)).ok()?];
             if let Some(cell) = presence {
                 images[*cell].cell = entry.1?;
             }
@@ -147,21 +206,39 @@ impl Form {
 
 impl Compiler<'_> {
     /// The value in a form's cells, before a step or after it, wherever `is_there` is true.
-    pub fn load(&mut self, form: &Form, read: fn(usize) -> Expr, is_there: Term) -> Result<Symbolic> {
+    pub fn load(
+        &mut self,
+        form: &Form,
+        read: fn(usize) -> Expr,
+        is_there: Term,
+    ) -> Result<Symbolic> {
         let (code, most) = (self.t.exprs.add(read(form.cell)), i64::from(self.highest[form.cell]));
         let code = self.integer(code, form.first_atom, most);
         let (term, mut parts) = (self.as_int(&code).0, Vec::new());
         let within = |this: &mut Self, first: i64, last: i64| {
-            let (above, below) = (this.at_most(&Symbolic::int(first), &code), this.at_most(&code, &Symbolic::int(last)));
+            let (above, below) = (
+                this.at_most(&Symbolic::int(first), &code),
+                this.at_most(&code, &Symbolic::int(last)),
+            );
             this.t.and(above, below)
         };
         if !form.atoms.is_empty() {
             let index = self.t.plus(term, -form.first_atom);
-            parts.push((within(self, 0, form.code(Class::Set) - 1), self.atom(index, form.atoms.clone())));
+            parts.push((
+                within(self, 0, form.code(Class::Set) - 1),
+                self.atom(index, form.atoms.clone()),
+            ));
         }
         if let Some(universe) = &form.set {
-            let elements = universe.iter().enumerate().map(|(at, it)| (self.bit(read(form.cell + 1 + at)), Symbolic::Known(it.clone()))).collect_vec();
-            parts.push((within(self, form.code(Class::Set), form.code(Class::Set)), self.set(elements)?));
+            let elements = universe
+                .iter()
+                .enumerate()
+                .map(|(at, it)| (self.bit(read(form.cell + 1 + at)), Symbolic::Known(it.clone())))
+                .collect_vec();
+            parts.push((
+                within(self, form.code(Class::Set), form.code(Class::Set)),
+                self.set(elements)?,
+            ));
         }
         if let Some(function) = &form.function {
             let when = within(self, form.code(Class::Function), form.code(Class::Function));
@@ -177,13 +254,20 @@ impl Compiler<'_> {
                     (None, presence) => presence.map_or(self.t.yes, |cell| self.bit(read(cell))),
                 };
                 let is_stored = self.t.and(outer, is_there);
-                entries.push(Entry { key: key.clone(), is_there, value: self.load(form, read, is_stored)? });
+                entries.push(Entry {
+                    key: key.clone(),
+                    is_there,
+                    value: self.load(form, read, is_stored)?,
+                });
             }
             parts.push((when, self.function(entries, length)));
         }
         if let Some((low, high)) = form.ints {
             let number = self.t.plus(term, i64::from(low) - form.code(Class::Int));
-            parts.push((within(self, form.code(Class::Int), most), self.integer(number, low.into(), high.into())));
+            parts.push((
+                within(self, form.code(Class::Int), most),
+                self.integer(number, low.into(), high.into()),
+            ));
         }
         let value = self.either(parts);
         if read(0) == Expr::Cell(0) {
@@ -199,22 +283,36 @@ impl Compiler<'_> {
 
     /// Adds the stores that put a value in a form where `is_there` is true, and 0s elsewhere. It is a
     /// fault for the value not to fit.
-    pub fn store(&mut self, form: &Form, value: &Symbolic, is_there: Term, stores: &mut Vec<(usize, Term)>) -> Result<()> {
-        if self.loaded.get(&form.cell).is_some_and(|old| old.0 == is_there && old.1.is_same(value)) {
+    pub fn store(
+        &mut self,
+        form: &Form,
+        value: &Symbolic,
+        is_there: Term,
+        stores: &mut Vec<(usize, Term)>,
+    ) -> Result<()> {
+        if self.loaded.get(&form.cell).is_some_and(|old| old.0 == is_there && old.1.is_same(value))
+        {
             return Ok(());
         }
         self.spend(1)?;
         let (mut code, no) = (self.t.no, self.t.no);
-        let [mut set, mut function] = [(no, Value::Set([].into())), (no, Value::Tuple([].into()))].map(|it| (it.0, Symbolic::Known(it.1)));
+        let [mut set, mut function] = [(no, Value::Set([].into())), (no, Value::Tuple([].into()))]
+            .map(|it| (it.0, Symbolic::Known(it.1)));
         for (when, class, part) in self.alternatives(value) {
             let when = self.t.and(is_there, when);
             let (offset, fits) = match (class, form.ints) {
                 (Class::Atom, _) => {
                     let (index, values) = self.as_atom(&part);
-                    (self.renumber(index, &values, &form.atoms), self.atom_is(&part, |it| form.atoms.contains(it)))
+                    (
+                        self.renumber(index, &values, &form.atoms),
+                        self.atom_is(&part, |it| form.atoms.contains(it)),
+                    )
                 }
                 (Class::Int, Some((low, high))) => {
-                    let (above, below) = (self.at_most(&Symbolic::int(low.into()), &part), self.at_most(&part, &Symbolic::int(high.into())));
+                    let (above, below) = (
+                        self.at_most(&Symbolic::int(low.into()), &part),
+                        self.at_most(&part, &Symbolic::int(high.into())),
+                    );
                     let term = self.as_int(&part).0;
                     (self.t.plus(term, -i64::from(low)), self.t.and(above, below))
                 }
@@ -239,7 +337,13 @@ impl Compiler<'_> {
         form.function.iter().try_for_each(|form| self.store_function(form, &function, stores))
     }
 
-    fn store_set(&mut self, first: usize, universe: &[Value], (when, set): (Term, Symbolic), stores: &mut Vec<(usize, Term)>) -> Result<()> {
+    fn store_set(
+        &mut self,
+        first: usize,
+        universe: &[Value],
+        (when, set): (Term, Symbolic),
+        stores: &mut Vec<(usize, Term)>,
+    ) -> Result<()> {
         let mut bits = vec![self.t.no; universe.len()];
         for (is_there, element) in self.as_set(&set).iter() {
             let mut fits = self.t.no;
@@ -256,29 +360,45 @@ impl Compiler<'_> {
             let misfit = self.t.and_not(is_stored, fits);
             self.faults.push(misfit);
         }
-        stores.extend(bits.into_iter().enumerate().map(|(at, bit)| (first + at, self.t.and(when, bit))));
+        stores.extend(
+            bits.into_iter().enumerate().map(|(at, bit)| (first + at, self.t.and(when, bit))),
+        );
         Ok(())
     }
 
-    fn store_function(&mut self, form: &FunctionForm, (when, value): &(Term, Symbolic), stores: &mut Vec<(usize, Term)>) -> Result<()> {
+    fn store_function(
+        &mut self,
+        form: &FunctionForm,
+        (when, value): &(Term, Symbolic),
+        stores: &mut Vec<(usize, Term)>,
+    ) -> Result<()> {
         let (function, mut misfits) = (self.as_function(value), Vec::new());
         if let Some((cell, least)) = form.length {
             let (is_sequence, length, _) = self.to_sequence(&function);
-            let (term, is_long) = (self.as_int(&length).0, self.at_most(&Symbolic::int(least as i64), &length));
-            let (beyond, fits) = (self.t.plus(term, -(least as i64)), self.t.and(is_sequence, is_long));
+            let (term, is_long) =
+                (self.as_int(&length).0, self.at_most(&Symbolic::int(least as i64), &length));
+            let (beyond, fits) =
+                (self.t.plus(term, -(least as i64)), self.t.and(is_sequence, is_long));
             stores.push((cell, self.t.select(*when, beyond, self.t.no)));
             misfits.push(self.t.not(fits));
         }
-        for sides in form.entries.iter().merge_join_by(&function.entries, |slot, entry| slot.0.cmp(&entry.key)) {
+        for sides in form
+            .entries
+            .iter()
+            .merge_join_by(&function.entries, |slot, entry| slot.0.cmp(&entry.key))
+        {
             let (slot, entry) = sides.left_and_right();
-            let (is_there, value) = entry.map_or((self.t.no, &Symbolic::Undefined), |it| (it.is_there, &it.value));
+            let (is_there, value) =
+                entry.map_or((self.t.no, &Symbolic::Undefined), |it| (it.is_there, &it.value));
             let Some((_, presence, inner)) = slot else {
                 misfits.push(is_there);
                 continue;
             };
             let is_stored = self.t.and(*when, is_there);
             stores.extend(presence.map(|cell| (cell, is_stored)));
-            misfits.extend((presence.is_none() && form.length.is_none()).then(|| self.t.not(is_there)));
+            misfits.extend(
+                (presence.is_none() && form.length.is_none()).then(|| self.t.not(is_there)),
+            );
             self.store(inner, value, is_stored, stores)?;
         }
         let any = self.t.any(misfits);

@@ -120,7 +120,13 @@ pub struct Purpose {
     pub is_labelling: bool,
 }
 
-pub fn compile(spec: &Spec, shapes: &[Shape], initial: impl Iterator<Item = Vec<Value>>, purpose: Purpose, most_work: usize) -> Result<Compiled> {
+pub fn compile(
+    spec: &Spec,
+    shapes: &[Shape],
+    initial: impl Iterator<Item = Vec<Value>>,
+    purpose: Purpose,
+    most_work: usize,
+) -> Result<Compiled> {
     let symmetries = if purpose.is_symmetric { &spec.symmetries[..] } else { &[] };
     let (mut highest, mut forms) = (Vec::new(), Vec::new());
     for (shape, name) in shapes.iter().zip(&spec.program.variables) {
@@ -128,16 +134,25 @@ pub fn compile(spec: &Spec, shapes: &[Shape], initial: impl Iterator<Item = Vec<
         shape.close_under(symmetries);
         shape.generalise();
         forms.push(Form::new(&shape, &mut highest, !symmetries.is_empty(), false));
-        if highest.len() > MAX_CELLS || highest.len() * symmetries.len() > MAX_IMAGES || highest.contains(&i32::MAX) {
+        if highest.len() > MAX_CELLS
+            || highest.len() * symmetries.len() > MAX_IMAGES
+            || highest.contains(&i32::MAX)
+        {
             return Err(format!("`{name}` takes too many different values"));
         }
     }
     let mut rules = Rules { highest: highest.clone(), ..Rules::default() };
-    rules.initial = initial.map(|state| encode(&forms, &state, highest.len()).expect("the shapes have seen it")).collect();
+    rules.initial = initial
+        .map(|state| encode(&forms, &state, highest.len()).expect("the shapes have seen it"))
+        .collect();
     for symmetry in symmetries {
         let image = |name: u32| symmetry.get(name as usize).copied().unwrap_or(name);
-        let mut images: Vec<Image> = (0..highest.len()).map(|cell| Image { cell, values: None }).collect();
-        forms.iter().try_for_each(|form| form.map(form, &image, &highest, &mut images)).ok_or("the layout is not symmetric")?;
+        let mut images: Vec<Image> =
+            (0..highest.len()).map(|cell| Image { cell, values: None }).collect();
+        forms
+            .iter()
+            .try_for_each(|form| form.map(form, &image, &highest, &mut images))
+            .ok_or("the layout is not symmetric")?;
         rules.symmetries.push(images);
     }
     let mut compiler = Compiler::new(spec, highest, most_work);
@@ -157,7 +172,7 @@ impl<'s> Compiler<'s> {
             loaded: FxHashMap::default(),
             current: Vec::new(),
             next: vec![None; spec.program.slots()],
- enabling: 0,
+            enabling: 0,
             is_primed: false,
             epoch: 1,
             memos: FxHashMap::default(),
@@ -167,16 +182,22 @@ impl<'s> Compiler<'s> {
             guards: 0,
             recursions: Vec::new(),
             work: 0,
- most_work,
+            most_work,
             place: Place::default(),
             stack_top: stack_position(),
         }
     }
 
     /// Fills in the rules. Returns whether a state passes its checks, and where each rule is from.
-    fn lower(&mut self, forms: &[Form], purpose: Purpose, rules: &mut Rules) -> Result<(Term, Vec<Option<usize>>)> {
+    fn lower(
+        &mut self,
+        forms: &[Form],
+        purpose: Purpose,
+        rules: &mut Rules,
+    ) -> Result<(Term, Vec<Option<usize>>)> {
         let (spec, yes) = (self.spec, self.t.yes);
-        self.current = forms.iter().map(|form| self.load(form, Read::Cell, yes)).collect::<Result<_>>()?;
+        self.current =
+            forms.iter().map(|form| self.load(form, Read::Cell, yes)).collect::<Result<_>>()?;
         let holds = self.passes(&spec.invariants)?;
         let (_, next) = spec.behaviour.as_ref().expect("there are states");
         self.split(next, None, &mut |this, place| this.add_step(forms, place))?;
@@ -186,9 +207,10 @@ impl<'s> Compiler<'s> {
             let (stores, fault) = step.map_or((Vec::new(), yes), |step| (step.1, step.2));
             rules.rules.push(Rule { guard, stores, fault });
         }
-        let after: Vec<Symbolic> = forms.iter().map(|form| self.load(form, Read::Next, yes)).collect::<Result<_>>()?;
+        let after: Vec<Symbolic> =
+            forms.iter().map(|form| self.load(form, Read::Next, yes)).collect::<Result<_>>()?;
         self.next.iter_mut().zip(&after).for_each(|(slot, value)| *slot = Some(value.clone()));
- self.epoch += 1;
+        self.epoch += 1;
         for Check { expr, .. } in &spec.step_checks {
             let (stutters, faults) = self.apart(|this| this.is_unchanged(&expr.args[1], None))?;
             let (changes, fault) = (self.t.not(stutters), self.t.any(faults));
@@ -199,21 +221,40 @@ impl<'s> Compiler<'s> {
         if purpose.is_labelling {
             for (of_steps, observations) in [false, true].into_iter().zip(&mut rules.observations) {
                 for atom in &spec.liveness.atoms {
-                    observations.push(if (atom.level == Level::Action) == of_steps { self.truth(atom, None)? } else { self.t.no });
+                    observations.push(if (atom.level == Level::Action) == of_steps {
+                        self.truth(atom, None)?
+                    } else {
+                        self.t.no
+                    });
                 }
                 let faults = std::mem::take(&mut self.faults);
                 observations.push(self.t.any(faults));
             }
         }
         if !spec.constraints.is_empty() || !spec.action_constraints.is_empty() {
-            let conditions = spec.constraints.iter().map(|it| (true, it)).chain(spec.action_constraints.iter().map(|it| (false, it)));
-            let is_inside = self.junction(true, conditions.map(|it| (yes, it)), |this, (is_primed, condition)| {
-                if is_primed { this.primed(|this| this.truth(condition, None)) } else { this.truth(condition, None) }
-            })?;
+            let conditions = spec
+                .constraints
+                .iter()
+                .map(|it| (true, it))
+                .chain(spec.action_constraints.iter().map(|it| (false, it)));
+            let is_inside = self.junction(
+                true,
+                conditions.map(|it| (yes, it)),
+                |this, (is_primed, condition)| {
+                    if is_primed {
+                        this.primed(|this| this.truth(condition, None))
+                    } else {
+                        this.truth(condition, None)
+                    }
+                },
+            )?;
             let (faults, is_outside) = (std::mem::take(&mut self.faults), self.t.not(is_inside));
             (self.current, self.memos) = (after, FxHashMap::default());
             self.next.fill(None);
-            rules.step_assertions.extend([(self.t.any(faults), self.t.no), (is_outside, self.passes(&spec.invariants)?)]);
+            rules.step_assertions.extend([
+                (self.t.any(faults), self.t.no),
+                (is_outside, self.passes(&spec.invariants)?),
+            ]);
             rules.constraint = Some(is_inside);
         }
         rules.step_assertions.retain(|&(applies, passes)| applies != self.t.no && passes != yes);
@@ -229,13 +270,21 @@ impl<'s> Compiler<'s> {
         }
         stores.retain(|&(cell, value)| {
             let old = self.t.exprs.add(Read::Cell(cell));
-            self.highest[cell] > 0 && value != old && !(self.highest[cell] == 1 && value == self.t.exprs.truth(old))
+            self.highest[cell] > 0
+                && value != old
+                && !(self.highest[cell] == 1 && value == self.t.exprs.truth(old))
         });
         let mut faults = std::mem::take(&mut self.faults);
-        faults.retain(|&fault| self.path.iter().all(|&given| self.t.decides(given, fault) != Some(false)));
+        faults.retain(|&fault| {
+            self.path.iter().all(|&given| self.t.decides(given, fault) != Some(false))
+        });
         self.spend(stores.len())?;
         self.ways.push((self.path.clone(), Some((place, stores, self.t.any(faults)))));
-        if self.ways.len() > MAX_RULES { Err(format!("the next-state action has over {MAX_RULES} instances")) } else { Ok(()) }
+        if self.ways.len() > MAX_RULES {
+            Err(format!("the next-state action has over {MAX_RULES} instances"))
+        } else {
+            Ok(())
+        }
     }
 
     fn passes(&mut self, checks: &[Check]) -> Result<Term> {
@@ -244,7 +293,9 @@ impl<'s> Compiler<'s> {
 
     /// Whether all the conditions are true, with no fault.
     fn is_surely<'a>(&mut self, conditions: impl IntoIterator<Item = &'a Expr>) -> Result<Term> {
-        let (truths, faults) = self.apart(|this| conditions.into_iter().map(|it| this.truth(it, None)).collect::<Result<Vec<_>>>())?;
+        let (truths, faults) = self.apart(|this| {
+            conditions.into_iter().map(|it| this.truth(it, None)).collect::<Result<Vec<_>>>()
+        })?;
         let (all, fault) = (self.t.all(truths), self.t.any(faults));
         Ok(self.t.and_not(all, fault))
     }
@@ -268,7 +319,11 @@ impl<'s> Compiler<'s> {
     }
 
     /// Does work that the evaluator does only where the condition is true.
-    fn guarded<T>(&mut self, condition: Term, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    fn guarded<T>(
+        &mut self,
+        condition: Term,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         if condition == self.t.yes {
             return work(self);
         }
@@ -297,7 +352,11 @@ impl<'s> Compiler<'s> {
 
     fn spend(&mut self, work: usize) -> Result<()> {
         self.work += work;
-        if self.work + TERM_WORK * self.t.exprs.count() > self.most_work { Err(self.refuse(TOO_LONG)) } else { Ok(()) }
+        if self.work + TERM_WORK * self.t.exprs.count() > self.most_work {
+            Err(self.refuse(TOO_LONG))
+        } else {
+            Ok(())
+        }
     }
 
     fn refuse(&self, cause: &str) -> String {

@@ -51,16 +51,28 @@ impl Compiler<'_> {
             AtMost => self.at_most(&args[0], &args[1]),
             AtLeast => self.at_most(&args[1], &args[0]),
             Less | Greater => {
-                let opposite = if operator == Less { self.at_most(&args[1], &args[0]) } else { self.at_most(&args[0], &args[1]) };
+                let opposite = if operator == Less {
+                    self.at_most(&args[1], &args[0])
+                } else {
+                    self.at_most(&args[0], &args[1])
+                };
                 self.t.not(opposite)
             }
             Negate => return self.arithmetic(Subtract, &Symbolic::int(0), &args[0]),
-            Add | Subtract | Multiply | Divide | Modulo => return self.arithmetic(operator, &args[0], &args[1]),
-            SetOf | Cup | Cap | Minus | BigUnion | Cardinality | SetToSeq => return self.on_sets(operator, args),
-            TupleOf => return Ok(self.sequence(Symbolic::int(args.len() as i64), args.iter().cloned())),
+            Add | Subtract | Multiply | Divide | Modulo => {
+                return self.arithmetic(operator, &args[0], &args[1]);
+            }
+            SetOf | Cup | Cap | Minus | BigUnion | Cardinality | SetToSeq => {
+                return self.on_sets(operator, args);
+            }
+            TupleOf => {
+                return Ok(self.sequence(Symbolic::int(args.len() as i64), args.iter().cloned()));
+            }
             MapOf => return self.map_of(args),
             Merge => return self.merged(&args[0], &args[1]),
-            Len | Head | Tail | Append | Concatenate | SubSeq if !is_textual() => return self.on_sequences(operator, args),
+            Len | Head | Tail | Append | Concatenate | SubSeq if !is_textual() => {
+                return self.on_sequences(operator, args);
+            }
             _ => return self.by_cases(operator, args),
         };
         Ok(self.boolean(condition))
@@ -68,10 +80,13 @@ impl Compiler<'_> {
 
     fn by_cases(&mut self, operator: Operator, args: &[Symbolic]) -> Result<Symbolic> {
         let names = &self.spec.program.names;
-        if let Some(values) = args.iter().map(|arg| arg.known().cloned()).collect::<Option<Vec<_>>>() {
+        if let Some(values) =
+            args.iter().map(|arg| arg.known().cloned()).collect::<Option<Vec<_>>>()
+        {
             return Ok(operator.apply(&values, names).map_or_else(|_| self.undefined(), Known));
         }
-        let (factors, mut options) = (args.iter().map(|arg| self.cases(arg)).try_collect()?, Vec::new());
+        let (factors, mut options) =
+            (args.iter().map(|arg| self.cases(arg)).try_collect()?, Vec::new());
         for (is_it, values) in self.product(factors)? {
             match operator.apply(&values, names) {
                 Ok(value) => options.push((is_it, Known(value))),
@@ -81,7 +96,12 @@ impl Compiler<'_> {
         self.one_of(options)
     }
 
-    pub fn arithmetic(&mut self, operator: Operator, a: &Symbolic, b: &Symbolic) -> Result<Symbolic> {
+    pub fn arithmetic(
+        &mut self,
+        operator: Operator,
+        a: &Symbolic,
+        b: &Symbolic,
+    ) -> Result<Symbolic> {
         let ((x, p, q), (y, r, s)) = (self.as_int(a), self.as_int(b));
         let exprs = &mut self.t.exprs;
         let (term, ends) = match operator {
@@ -90,7 +110,9 @@ impl Compiler<'_> {
             Operator::Add => (exprs.binary(BinaryOp::Add, x, y), vec![p + r, q + s]),
             Operator::Subtract if r == s => (self.t.plus(x, -r), vec![p - s, q - r]),
             Operator::Subtract => (exprs.binary(BinaryOp::Sub, x, y), vec![p - s, q - r]),
-            Operator::Multiply => (exprs.binary(BinaryOp::Mul, x, y), vec![p * r, p * s, q * r, q * s]),
+            Operator::Multiply => {
+                (exprs.binary(BinaryOp::Mul, x, y), vec![p * r, p * s, q * r, q * s])
+            }
             Operator::Modulo if r == s && p >= 0 && q < r => (x, vec![p, q]),
             // A multiple of the divisor makes the dividend positive, where C's division is TLA+'s.
             _ if r == s && r > 0 && q - p + r < i32::MAX.into() => {
@@ -116,7 +138,9 @@ impl Compiler<'_> {
         let mut elements = Vec::new();
         match operator {
             Operator::SetOf => elements.extend(args.iter().map(|arg| (self.t.yes, arg.clone()))),
-            Operator::Cup => args.iter().for_each(|arg| elements.extend_from_slice(&self.as_set(arg))),
+            Operator::Cup => {
+                args.iter().for_each(|arg| elements.extend_from_slice(&self.as_set(arg)))
+            }
             Operator::Cap | Operator::Minus => {
                 let other = self.as_set(&args[1]);
                 for (is_there, element) in self.as_set(&args[0]).iter() {
@@ -128,14 +152,22 @@ impl Compiler<'_> {
             Operator::BigUnion => {
                 for (is_there, set) in self.as_set(&args[0]).iter() {
                     let inner = self.guarded(*is_there, |this| Ok(this.as_set(set)))?;
-                    elements.extend(inner.iter().map(|(it, element)| (self.t.and(*is_there, *it), element.clone())));
+                    elements.extend(
+                        inner
+                            .iter()
+                            .map(|(it, element)| (self.t.and(*is_there, *it), element.clone())),
+                    );
                 }
             }
             Operator::Cardinality => {
                 // An element counts where no earlier one equals it.
                 let (all, mut firsts) = (self.as_set(&args[0]), Vec::new());
                 for (at, (is_there, element)) in all.iter().enumerate() {
-                    let is_repeated = if element.known().is_some() { self.t.no } else { self.has(&all[..at], element)? };
+                    let is_repeated = if element.known().is_some() {
+                        self.t.no
+                    } else {
+                        self.has(&all[..at], element)?
+                    };
                     firsts.push(self.t.and_not(*is_there, is_repeated));
                 }
                 return Ok(self.count(firsts));
@@ -143,7 +175,8 @@ impl Compiler<'_> {
             _ => {
                 let mut sequence = Known(Value::Tuple([].into()));
                 for (is_there, element) in self.members(&args[0])? {
-                    let longer = self.on_sequences(Operator::Append, &[sequence.clone(), Known(element)])?;
+                    let longer =
+                        self.on_sequences(Operator::Append, &[sequence.clone(), Known(element)])?;
                     sequence = self.choose(is_there, &longer, &sequence)?;
                 }
                 return Ok(sequence);
@@ -155,7 +188,11 @@ impl Compiler<'_> {
     fn map_of(&mut self, args: &[Symbolic]) -> Result<Symbolic> {
         let mut entries = Vec::new();
         for (key, value) in args.iter().tuples() {
-            entries.extend(self.cases(key)?.into_iter().map(|(is_there, key)| Entry { key, is_there, value: value.clone() }));
+            entries.extend(self.cases(key)?.into_iter().map(|(is_there, key)| Entry {
+                key,
+                is_there,
+                value: value.clone(),
+            }));
         }
         entries.sort_by(|a, b| a.key.cmp(&b.key));
         // Cases of one key may repeat a value, under conditions that exclude each other.
@@ -188,7 +225,10 @@ impl Compiler<'_> {
                 }
                 let (term, low, high) = self.as_int(&length);
                 let shorter = self.t.plus(term, -1);
-                Ok(self.sequence(self.integer(shorter, (low - 1).max(0), (high - 1).max(0)), items.into_iter().skip(1)))
+                Ok(self.sequence(
+                    self.integer(shorter, (low - 1).max(0), (high - 1).max(0)),
+                    items.into_iter().skip(1),
+                ))
             }
             Operator::Append => {
                 let mut all = Vec::new();
@@ -217,7 +257,8 @@ impl Compiler<'_> {
             }
             _ => {
                 let (from, to) = (self.expect(&args[1], Class::Int), &args[2]);
-                let (has_items, starts, ends) = (self.at_most(&from, to), self.at_most(&one, &from), self.at_most(to, &length));
+                let (has_items, starts, ends) =
+                    (self.at_most(&from, to), self.at_most(&one, &from), self.at_most(to, &length));
                 let is_inside = self.t.and(starts, ends);
                 let is_allowed = self.t.implies(has_items, is_inside);
                 self.require(is_allowed);
@@ -241,14 +282,23 @@ impl Compiler<'_> {
     /// For each of a function's entries, whether it is there and has this key.
     fn matches(&mut self, entries: &[Entry], key: &Symbolic) -> Result<Vec<(usize, Term)>> {
         if let Known(key) = key {
-            return Ok(Vec::from_iter(entries.binary_search_by(|it| it.key.cmp(key)).ok().map(|at| (at, self.t.yes))));
+            return Ok(Vec::from_iter(
+                entries.binary_search_by(|it| it.key.cmp(key)).ok().map(|at| (at, self.t.yes)),
+            ));
         }
-        entries.iter().enumerate().map(|(at, it)| Ok((at, self.equal(&Known(it.key.clone()), key)?))).collect()
+        entries
+            .iter()
+            .enumerate()
+            .map(|(at, it)| Ok((at, self.equal(&Known(it.key.clone()), key)?)))
+            .collect()
     }
 
     pub fn in_domain(&mut self, entries: &[Entry], key: &Symbolic) -> Result<Term> {
         if let Known(_) = key {
-            return Ok(self.matches(entries, key)?.first().map_or(self.t.no, |&(at, _)| entries[at].is_there));
+            return Ok(self
+                .matches(entries, key)?
+                .first()
+                .map_or(self.t.no, |&(at, _)| entries[at].is_there));
         }
         self.has(&entries.iter().map(|it| (it.is_there, Known(it.key.clone()))).collect_vec(), key)
     }
@@ -260,19 +310,35 @@ impl Compiler<'_> {
         let entries = &self.as_function(function).entries;
         let is_inside = self.in_domain(entries, key)?;
         self.require(is_inside);
-        let options = self.matches(entries, key)?.into_iter().map(|(at, is_it)| (is_it, entries[at].value.clone())).collect();
+        let options = self
+            .matches(entries, key)?
+            .into_iter()
+            .map(|(at, is_it)| (is_it, entries[at].value.clone()))
+            .collect();
         self.one_of(options)
     }
 
     /// `new` gives the new value from the old.
-    pub fn except(&mut self, function: &Symbolic, key: &Symbolic, new: impl FnOnce(&mut Self, Symbolic) -> Result<Symbolic>) -> Result<Symbolic> {
+    pub fn except(
+        &mut self,
+        function: &Symbolic,
+        key: &Symbolic,
+        new: impl FnOnce(&mut Self, Symbolic) -> Result<Symbolic>,
+    ) -> Result<Symbolic> {
         let mut function = (*self.as_function(function)).clone();
-        let (matches, is_inside) = (self.matches(&function.entries, key)?, self.in_domain(&function.entries, key)?);
+        let (matches, is_inside) =
+            (self.matches(&function.entries, key)?, self.in_domain(&function.entries, key)?);
         if is_inside != self.t.no {
-            let old = self.one_of(matches.iter().map(|&(at, is_it)| (is_it, function.entries[at].value.clone())).collect())?;
+            let old = self.one_of(
+                matches
+                    .iter()
+                    .map(|&(at, is_it)| (is_it, function.entries[at].value.clone()))
+                    .collect(),
+            )?;
             let new = self.guarded(is_inside, |this| new(this, old))?;
             for (at, is_it) in matches {
-                function.entries[at].value = self.choose(is_it, &new, &function.entries[at].value)?;
+                function.entries[at].value =
+                    self.choose(is_it, &new, &function.entries[at].value)?;
             }
         }
         Ok(self.function(function.entries, function.length))

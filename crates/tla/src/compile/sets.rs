@@ -28,7 +28,10 @@ impl Compiler<'_> {
                 if high - low > MAX_CASES as i64 {
                     return Err(self.too_many());
                 }
-                let elements = (low..=high).map(Symbolic::int).map(|it| (self.between(&from, &it, &to), it)).collect_vec();
+                let elements = (low..=high)
+                    .map(Symbolic::int)
+                    .map(|it| (self.between(&from, &it, &to), it))
+                    .collect_vec();
                 return self.set(elements);
             }
             Kind::PowerSet => {
@@ -41,7 +44,9 @@ impl Compiler<'_> {
                 for (is_it, domain) in self.cases(&domain)? {
                     let Value::Set(keys) = domain else { return Ok(self.undefined()) };
                     let own = self.functions(&keys, vec![range.clone(); keys.len()])?;
-                    functions.extend(own.into_iter().map(|(is_there, it)| (self.t.and(is_it, is_there), it)));
+                    functions.extend(
+                        own.into_iter().map(|(is_there, it)| (self.t.and(is_it, is_there), it)),
+                    );
                 }
                 return self.set(functions);
             }
@@ -62,8 +67,14 @@ impl Compiler<'_> {
 
     pub fn subsets(&mut self, base: &Symbolic) -> Result<Symbolic> {
         let yes = self.t.yes;
-        let factors = self.members(base)?.into_iter().map(|(is_there, it)| vec![(yes, None), (is_there, Some(it))]).collect();
-        let subset = |(is_there, part): (Term, Vec<Option<Value>>)| (is_there, Known(Value::Set(part.into_iter().flatten().collect())));
+        let factors = self
+            .members(base)?
+            .into_iter()
+            .map(|(is_there, it)| vec![(yes, None), (is_there, Some(it))])
+            .collect();
+        let subset = |(is_there, part): (Term, Vec<Option<Value>>)| {
+            (is_there, Known(Value::Set(part.into_iter().flatten().collect())))
+        };
         let subsets = self.product(factors)?;
         self.set(subsets.into_iter().map(subset))
     }
@@ -72,10 +83,23 @@ impl Compiler<'_> {
         self.evaluator.value(name, None).expect("a field's name is a string")
     }
 
-    fn functions(&mut self, keys: &[Value], factors: Vec<Vec<(Term, Symbolic)>>) -> Result<Vec<(Term, Symbolic)>> {
+    fn functions(
+        &mut self,
+        keys: &[Value],
+        factors: Vec<Vec<(Term, Symbolic)>>,
+    ) -> Result<Vec<(Term, Symbolic)>> {
         let (ways, is_there) = (self.product(factors)?, self.t.yes);
-        let entries = |values: Vec<Symbolic>| keys.iter().cloned().zip(values).map(|(key, value)| Entry { key, is_there, value }).collect();
-        Ok(ways.into_iter().map(|(is_it, values)| (is_it, self.function(entries(values), None))).collect())
+        let entries = |values: Vec<Symbolic>| {
+            keys.iter()
+                .cloned()
+                .zip(values)
+                .map(|(key, value)| Entry { key, is_there, value })
+                .collect()
+        };
+        Ok(ways
+            .into_iter()
+            .map(|(is_it, values)| (is_it, self.function(entries(values), None)))
+            .collect())
     }
 
     fn between(&mut self, low: &Symbolic, value: &Symbolic, high: &Symbolic) -> Term {
@@ -96,35 +120,57 @@ impl Compiler<'_> {
                 let mut results = Vec::new();
                 for (value, at) in values.iter().zip(0..) {
                     let is_it = self.t.is(*index, at);
-                    results.push(self.guarded(is_it, |this| this.contains(set, None, &Known(value.clone())))?);
+                    results.push(
+                        self.guarded(is_it, |this| {
+                            this.contains(set, None, &Known(value.clone()))
+                        })?,
+                    );
                 }
                 Ok(self.t.indexed(*index, &results))
             }
-            (_, Symbolic::Either(parts)) => parts.iter().try_rfold(None, |rest, (when, part)| {
-                let has = self.guarded(*when, |this| this.contains(set, scope, part))?;
-                Ok(Some(rest.map_or(has, |rest| self.t.either(*when, has, rest))))
-            }).map(|has| has.expect("there are parts")),
+            (_, Symbolic::Either(parts)) => parts
+                .iter()
+                .try_rfold(None, |rest, (when, part)| {
+                    let has = self.guarded(*when, |this| this.contains(set, scope, part))?;
+                    Ok(Some(rest.map_or(has, |rest| self.t.either(*when, has, rest))))
+                })
+                .map(|has| has.expect("there are parts")),
             (Kind::Domain, _) => {
                 let function = self.value(&args[0], scope)?;
                 let function = self.as_function(&function);
                 self.in_domain(&function.entries, element)
             }
             _ if !traits(set, scope).1 => self.is_listed(set, scope, element),
-            (Kind::Call(id), _) if self.spec.program.definitions[id].is_recursive => self.is_listed(set, scope, element),
-            _ if opens(set, scope) => self.open(set, scope, |this, set, scope| this.contains(set, scope, element)),
+            (Kind::Call(id), _) if self.spec.program.definitions[id].is_recursive => {
+                self.is_listed(set, scope, element)
+            }
+            _ if opens(set, scope) => {
+                self.open(set, scope, |this, set, scope| this.contains(set, scope, element))
+            }
             (Kind::Any, _) => Ok(self.t.yes),
             (Kind::Filter, _) => {
                 let has = self.contains(&args[0], scope, element)?;
-                self.junction(false, [(has, ())], |this, ()| this.truth(&args[1], Some(&Binding::value(element.clone(), scope))))
-            }
-            (Kind::Strict(operator @ (Operator::Cup | Operator::Cap | Operator::Minus)), _) => {
-                self.junction(operator != Operator::Cup, [(self.t.yes, 0), (self.t.yes, 1)], |this, side| {
-                    let has = this.contains(&args[side], scope, element)?;
-                    Ok(if (operator, side) == (Operator::Minus, 1) { this.t.not(has) } else { has })
+                self.junction(false, [(has, ())], |this, ()| {
+                    this.truth(&args[1], Some(&Binding::value(element.clone(), scope)))
                 })
             }
+            (Kind::Strict(operator @ (Operator::Cup | Operator::Cap | Operator::Minus)), _) => self
+                .junction(
+                    operator != Operator::Cup,
+                    [(self.t.yes, 0), (self.t.yes, 1)],
+                    |this, side| {
+                        let has = this.contains(&args[side], scope, element)?;
+                        Ok(if (operator, side) == (Operator::Minus, 1) {
+                            this.t.not(has)
+                        } else {
+                            has
+                        })
+                    },
+                ),
             (Kind::Strict(Operator::BigUnion), _) => self.any_contains(&args[0], scope, element),
-            _ if set.describes_set() && !matches!(set.kind, Kind::Strict(_)) || matches!(set.kind, Kind::Nat | Kind::Integers | Kind::Strings) => {
+            _ if set.describes_set() && !matches!(set.kind, Kind::Strict(_))
+                || matches!(set.kind, Kind::Nat | Kind::Integers | Kind::Strings) =>
+            {
                 self.fits(set, scope, element)
             }
             _ => self.is_listed(set, scope, element),
@@ -136,10 +182,14 @@ impl Compiler<'_> {
         match sets.kind {
             Kind::Image => {
                 let bounds = self.elements(&args[0], scope)?;
-                self.junction(false, bounds, |this, bound| this.contains(&args[1], Some(&Binding::value(bound, scope)), element))
+                self.junction(false, bounds, |this, bound| {
+                    this.contains(&args[1], Some(&Binding::value(bound, scope)), element)
+                })
             }
             Kind::Strict(Operator::SetOf) => {
-                self.junction(false, args.iter().map(|set| (yes, set)), |this, set| this.contains(set, scope, element))
+                self.junction(false, args.iter().map(|set| (yes, set)), |this, set| {
+                    this.contains(set, scope, element)
+                })
             }
             _ => {
                 let sets = self.value(sets, scope)?;
@@ -166,7 +216,9 @@ impl Compiler<'_> {
         let all_within = |this: &mut Self, items: Vec<(Term, Symbolic)>, set: &Expr| {
             this.junction(true, items, |this, item| this.contains(set, scope, &item))
         };
-        let values = |entries: &[Entry]| entries.iter().map(|it| (it.is_there, it.value.clone())).collect_vec();
+        let values = |entries: &[Entry]| {
+            entries.iter().map(|it| (it.is_there, it.value.clone())).collect_vec()
+        };
         match (set.kind, class) {
             (Kind::Integers, Class::Int) => Ok(yes),
             (Kind::Nat, Class::Int) => Ok(self.at_most(&Symbolic::int(0), element)),
@@ -184,26 +236,42 @@ impl Compiler<'_> {
                 let has_domain = if set.kind == Kind::Sequences {
                     self.to_sequence(&function).0
                 } else {
-                    let own = self.set(function.entries.iter().map(|it| (it.is_there, Known(it.key.clone()))))?;
+                    let own = self.set(
+                        function.entries.iter().map(|it| (it.is_there, Known(it.key.clone()))),
+                    )?;
                     let domain = self.value(&args[0], scope)?;
                     let domain = self.expect(&domain, Class::Set);
                     self.equal(&own, &domain)?
                 };
-                self.junction(false, [(has_domain, ())], |this, ()| all_within(this, values(&function.entries), &args[args.len() - 1]))
+                self.junction(false, [(has_domain, ())], |this, ()| {
+                    all_within(this, values(&function.entries), &args[args.len() - 1])
+                })
             }
             (Kind::Records | Kind::Product, Class::Function) => {
                 let fields: Vec<(Value, &Expr)> = match set.kind {
-                    Kind::Records => args.iter().tuples().map(|(name, set)| (self.field(name), set)).collect(),
+                    Kind::Records => {
+                        args.iter().tuples().map(|(name, set)| (self.field(name), set)).collect()
+                    }
                     _ => (1..).map(Value::Int).zip(args).collect(),
                 };
                 let function = self.as_function(element);
-                let own = self.set(function.entries.iter().map(|it| (it.is_there, Known(it.key.clone()))))?;
-                let has_domain = self.equal(&own, &Known(Value::Set(fields.iter().map(|it| it.0.clone()).collect())))?;
+                let own = self
+                    .set(function.entries.iter().map(|it| (it.is_there, Known(it.key.clone()))))?;
+                let has_domain = self.equal(
+                    &own,
+                    &Known(Value::Set(fields.iter().map(|it| it.0.clone()).collect())),
+                )?;
                 self.junction(false, [(has_domain, ())], |this, ()| {
-                    this.junction(true, fields.iter().map(|field| (yes, field)), |this, (key, set)| {
-                        let value = this.apart(|this| this.apply_value(element, &Known(key.clone())))?.0;
-                        this.contains(set, scope, &value)
-                    })
+                    this.junction(
+                        true,
+                        fields.iter().map(|field| (yes, field)),
+                        |this, (key, set)| {
+                            let value = this
+                                .apart(|this| this.apply_value(element, &Known(key.clone())))?
+                                .0;
+                            this.contains(set, scope, &value)
+                        },
+                    )
                 })
             }
             _ => Ok(self.t.no),

@@ -28,15 +28,21 @@ const MAX_FOLLOWERS: usize = 256;
 
 /// A range that holds a number too. A wide one that is growing is likely to grow further.
 fn widened((low, high): (i32, i32), number: i32, is_growing: bool) -> (i32, i32) {
-    let slack = if is_growing && high.abs_diff(low) >= 5 { (high.abs_diff(low) / 2) as i32 } else { 0 };
+    let slack =
+        if is_growing && high.abs_diff(low) >= 5 { (high.abs_diff(low) / 2) as i32 } else { 0 };
     let floor = if number >= 0 { 0 } else { i32::MIN };
-    (if number < low { number.saturating_sub(slack).max(floor) } else { low }, if number > high { number.saturating_add(slack) } else { high })
+    (
+        if number < low { number.saturating_sub(slack).max(floor) } else { low },
+        if number > high { number.saturating_add(slack) } else { high },
+    )
 }
 
 /// Where a new element is a number, or has one as a field, beyond those of the elements like it:
 /// those elements with the numbers that are likely to come next.
 fn followers<'a>(known: impl Iterator<Item = &'a Value>, new: &Value) -> Vec<Value> {
-    let is_like = |old: &&Value| old.sort() == new.sort() && old.pairs().map(|it| it.0).eq(new.pairs().map(|it| it.0));
+    let is_like = |old: &&Value| {
+        old.sort() == new.sort() && old.pairs().map(|it| it.0).eq(new.pairs().map(|it| it.0))
+    };
     let alike: Vec<&Value> = known.filter(is_like).collect();
     let mut all = BTreeSet::new();
     for key in new.pairs().map(|pair| Some(pair.0)).chain([None]) {
@@ -44,14 +50,22 @@ fn followers<'a>(known: impl Iterator<Item = &'a Value>, new: &Value) -> Vec<Val
             Some(&Value::Int(number)) => Some(number),
             _ => None,
         };
-        let Some((range, number)) = alike.iter().filter_map(|it| number(it)).minmax().into_option().zip(number(new)) else { continue };
+        let Some((range, number)) =
+            alike.iter().filter_map(|it| number(it)).minmax().into_option().zip(number(new))
+        else {
+            continue;
+        };
         let (low, high) = widened(range, number, true);
         if (low, high) == widened(range, number, false) {
             continue;
         }
-        for next in (low..range.0).rev().chain((range.1..=high).skip(1)).take(MAX_FOLLOWERS).map(Value::Int) {
+        for next in
+            (low..range.0).rev().chain((range.1..=high).skip(1)).take(MAX_FOLLOWERS).map(Value::Int)
+        {
             let position = key.as_ref().and_then(|key| new.position(key));
-            all.extend(alike.iter().map(|&old| position.map_or(next.clone(), |at| old.clone().replaced(at, next.clone()))));
+            all.extend(alike.iter().map(|&old| {
+                position.map_or(next.clone(), |at| old.clone().replaced(at, next.clone()))
+            }));
         }
     }
     if all.len() > MAX_FOLLOWERS { Vec::new() } else { Vec::from_iter(all) }
@@ -69,26 +83,41 @@ impl Shape {
                 let universe = self.set.get_or_insert_default();
                 for element in elements.iter() {
                     if !universe.contains(element) {
-                        universe.extend(if is_growing { followers(universe.iter(), element) } else { Vec::new() });
+                        universe.extend(if is_growing {
+                            followers(universe.iter(), element)
+                        } else {
+                            Vec::new()
+                        });
                         universe.insert(element.clone());
                     }
                 }
             }
             Value::Tuple(_) | Value::Map(_) => {
                 let is_first = self.function.is_none();
-                let function = self.function.get_or_insert(FunctionShape { entries: BTreeMap::new(), is_sequence: true });
+                let function = self
+                    .function
+                    .get_or_insert(FunctionShape { entries: BTreeMap::new(), is_sequence: true });
                 function.is_sequence &= matches!(value, Value::Tuple(_));
                 let mut count = 0;
                 for (key, item) in value.pairs() {
-                    let is_new = is_growing && !function.is_sequence && !function.entries.contains_key(&key);
-                    let more = if is_new { followers(function.entries.keys(), &key) } else { Vec::new() };
+                    let is_new =
+                        is_growing && !function.is_sequence && !function.entries.contains_key(&key);
+                    let more =
+                        if is_new { followers(function.entries.keys(), &key) } else { Vec::new() };
                     for key in more.into_iter().chain([key]) {
-                        function.entries.entry(key).or_insert((is_first, Shape::default())).1.absorb(item, is_growing);
+                        function
+                            .entries
+                            .entry(key)
+                            .or_insert((is_first, Shape::default()))
+                            .1
+                            .absorb(item, is_growing);
                     }
                     count += 1;
                 }
                 if count < function.entries.len() {
-                    function.entries.iter_mut().for_each(|(key, entry)| entry.0 = entry.0 && value.position(key).is_some());
+                    function.entries.iter_mut().for_each(|(key, entry)| {
+                        entry.0 = entry.0 && value.position(key).is_some()
+                    });
                 }
             }
             _ => _ = self.atoms.contains(value) || self.atoms.insert(value.clone()),
@@ -97,13 +126,19 @@ impl Shape {
 
     fn join(&mut self, other: &Shape) {
         self.atoms.extend(other.atoms.iter().cloned());
-        self.ints = self.ints.into_iter().chain(other.ints).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        self.ints =
+            self.ints.into_iter().chain(other.ints).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         other.set.iter().for_each(|it| self.set.get_or_insert_default().extend(it.iter().cloned()));
         let Some(theirs) = &other.function else { return };
         let ours = self.function.get_or_insert_with(|| theirs.clone());
         ours.is_sequence &= theirs.is_sequence;
-        ours.entries.iter_mut().for_each(|(key, entry)| entry.0 &= theirs.entries.get(key).is_some_and(|it| it.0));
-        theirs.entries.iter().for_each(|(key, entry)| ours.entries.entry(key.clone()).or_default().1.join(&entry.1));
+        ours.entries
+            .iter_mut()
+            .for_each(|(key, entry)| entry.0 &= theirs.entries.get(key).is_some_and(|it| it.0));
+        theirs
+            .entries
+            .iter()
+            .for_each(|(key, entry)| ours.entries.entry(key.clone()).or_default().1.join(&entry.1));
     }
 
     /// Whether both have held values of one kind.
@@ -118,7 +153,8 @@ impl Shape {
     pub fn generalise(&mut self) {
         let Some(FunctionShape { entries, .. }) = &mut self.function else { return };
         let mut shapes = entries.values().map(|entry| &entry.1);
-        let is_uniform = shapes.next().is_some_and(|first| shapes.all(|shape| shape.resembles(first)));
+        let is_uniform =
+            shapes.next().is_some_and(|first| shapes.all(|shape| shape.resembles(first)));
         if is_uniform && !entries.keys().all(|key| matches!(key, Value::Str(_))) {
             let mut all = Shape::default();
             entries.values().for_each(|entry| all.join(&entry.1));
@@ -132,16 +168,27 @@ impl Shape {
     pub fn close_under(&mut self, symmetries: &[Vec<Name>]) {
         let original = self.clone();
         for symmetry in symmetries {
-            self.join(&original.permuted(&|name| symmetry.get(name as usize).copied().unwrap_or(name)));
+            self.join(
+                &original.permuted(&|name| symmetry.get(name as usize).copied().unwrap_or(name)),
+            );
         }
     }
 
     fn permuted(&self, image: &impl Fn(Name) -> Name) -> Shape {
         let each = |values: &BTreeSet<Value>| values.iter().map(|it| it.permuted(image)).collect();
         let function = self.function.as_ref().map(|function| FunctionShape {
-            entries: function.entries.iter().map(|(key, it)| (key.permuted(image), (it.0, it.1.permuted(image)))).collect(),
+            entries: function
+                .entries
+                .iter()
+                .map(|(key, it)| (key.permuted(image), (it.0, it.1.permuted(image))))
+                .collect(),
             is_sequence: function.is_sequence,
         });
-        Shape { atoms: each(&self.atoms), ints: self.ints, set: self.set.as_ref().map(each), function }
+        Shape {
+            atoms: each(&self.atoms),
+            ints: self.ints,
+            set: self.set.as_ref().map(each),
+            function,
+        }
     }
 }

@@ -136,7 +136,10 @@ impl Compiler<'_> {
         }
     }
 
-    pub fn set(&mut self, elements: impl IntoIterator<Item = (Term, Symbolic)>) -> Result<Symbolic> {
+    pub fn set(
+        &mut self,
+        elements: impl IntoIterator<Item = (Term, Symbolic)>,
+    ) -> Result<Symbolic> {
         let (mut known, mut others) = (BTreeMap::new(), Vec::new());
         for (is_there, element) in elements {
             match element {
@@ -156,7 +159,11 @@ impl Compiler<'_> {
         if others.is_empty() && known.values().all(|&is_there| is_there == self.t.yes) {
             return Ok(Known(Value::Set(known.into_keys().collect())));
         }
-        Ok(Set(known.into_iter().map(|(value, is_there)| (is_there, Known(value))).chain(others).collect()))
+        Ok(Set(known
+            .into_iter()
+            .map(|(value, is_there)| (is_there, Known(value)))
+            .chain(others)
+            .collect()))
     }
 
     fn add_case(&mut self, cases: &mut BTreeMap<Value, Term>, condition: Term, value: Value) {
@@ -168,13 +175,18 @@ impl Compiler<'_> {
 
     /// The entries are by ascending key.
     pub fn function(&mut self, mut entries: Vec<Entry>, mut length: Option<Symbolic>) -> Symbolic {
-        let is_dead = |entry: &Entry| entry.is_there == self.t.no || matches!(entry.value, Undefined);
+        let is_dead =
+            |entry: &Entry| entry.is_there == self.t.no || matches!(entry.value, Undefined);
         match length {
-            Some(_) => entries.truncate(entries.iter().rposition(|it| !is_dead(it)).map_or(0, |at| at + 1)),
+            Some(_) => {
+                entries.truncate(entries.iter().rposition(|it| !is_dead(it)).map_or(0, |at| at + 1))
+            }
             None => entries.retain(|entry| !is_dead(entry)),
         }
         if entries.iter().all(|entry| entry.is_there == self.t.yes) {
-            if let Some(pairs) = entries.iter().map(|it| Some((it.key.clone(), it.value.known()?.clone()))).collect() {
+            if let Some(pairs) =
+                entries.iter().map(|it| Some((it.key.clone(), it.value.known()?.clone()))).collect()
+            {
                 return Known(Value::sorted_function(pairs));
             }
             if entries.iter().zip(1..).all(|(entry, index)| entry.key == Value::Int(index)) {
@@ -185,7 +197,11 @@ impl Compiler<'_> {
     }
 
     /// The first `length` of the items.
-    pub fn sequence(&mut self, length: Symbolic, items: impl IntoIterator<Item = Symbolic>) -> Symbolic {
+    pub fn sequence(
+        &mut self,
+        length: Symbolic,
+        items: impl IntoIterator<Item = Symbolic>,
+    ) -> Symbolic {
         let entry = |(value, index)| {
             let is_there = self.at_most(&Symbolic::int(index), &length);
             Entry { key: Value::Int(index as i32), is_there, value }
@@ -196,7 +212,8 @@ impl Compiler<'_> {
 
     /// Its classes, each with when it has that one.
     pub fn alternatives(&self, value: &Symbolic) -> Vec<(Term, Class, Symbolic)> {
-        let classed = |(when, value): (Term, &Symbolic)| Some((when, value.class()?, value.clone()));
+        let classed =
+            |(when, value): (Term, &Symbolic)| Some((when, value.class()?, value.clone()));
         match value {
             Either(parts) => parts.iter().filter_map(|part| classed((part.0, &part.1))).collect(),
             _ => Vec::from_iter(classed((self.t.yes, value))),
@@ -205,7 +222,11 @@ impl Compiler<'_> {
 
     pub fn either(&mut self, mut parts: Vec<(Term, Symbolic)>) -> Symbolic {
         parts.retain(|part| part.0 != self.t.no && !matches!(part.1, Undefined));
-        if parts.len() > 1 { Either(parts.into()) } else { parts.pop().map_or(Undefined, |part| part.1) }
+        if parts.len() > 1 {
+            Either(parts.into())
+        } else {
+            parts.pop().map_or(Undefined, |part| part.1)
+        }
     }
 
     /// The value where it is of this class. It is a fault for it to be of another.
@@ -258,7 +279,9 @@ impl Compiler<'_> {
     pub fn as_set(&mut self, value: &Symbolic) -> Rc<[(Term, Symbolic)]> {
         match self.expect(value, Class::Set) {
             Set(elements) => elements,
-            Known(Value::Set(elements)) => elements.iter().map(|it| (self.t.yes, Known(it.clone()))).collect(),
+            Known(Value::Set(elements)) => {
+                elements.iter().map(|it| (self.t.yes, Known(it.clone()))).collect()
+            }
             _ => [].into(),
         }
     }
@@ -280,9 +303,14 @@ impl Compiler<'_> {
         match self.expect(value, Class::Function) {
             Symbolic::Function(function) => function,
             Known(function) => {
-                let entry = |(key, value): (Value, &Value)| Entry { key, is_there: self.t.yes, value: Known(value.clone()) };
+                let entry = |(key, value): (Value, &Value)| Entry {
+                    key,
+                    is_there: self.t.yes,
+                    value: Known(value.clone()),
+                };
                 let entries = function.pairs().map(entry).collect_vec();
-                let length = matches!(function, Value::Tuple(_)).then(|| Symbolic::int(entries.len() as i64));
+                let length = matches!(function, Value::Tuple(_))
+                    .then(|| Symbolic::int(entries.len() as i64));
                 Rc::new(Function { entries, length })
             }
             _ => Rc::new(Function { entries: Vec::new(), length: Some(Symbolic::int(0)) }),
@@ -292,9 +320,14 @@ impl Compiler<'_> {
     /// Whether a function is a sequence, and then its length and items.
     pub fn to_sequence(&mut self, function: &Function) -> (Term, Symbolic, Vec<Symbolic>) {
         if let Some(length) = &function.length {
-            return (self.t.yes, length.clone(), function.entries.iter().map(|it| it.value.clone()).collect());
+            return (
+                self.t.yes,
+                length.clone(),
+                function.entries.iter().map(|it| it.value.clone()).collect(),
+            );
         }
-        let (mut is_sequence, mut before, mut items, mut present) = (self.t.yes, self.t.yes, Vec::new(), Vec::new());
+        let (mut is_sequence, mut before, mut items, mut present) =
+            (self.t.yes, self.t.yes, Vec::new(), Vec::new());
         for Entry { key, is_there, value } in &function.entries {
             let is_next = *key == Value::Int(items.len() as i32 + 1);
             let is_allowed = self.t.implies(*is_there, if is_next { before } else { self.t.no });
@@ -317,8 +350,11 @@ impl Compiler<'_> {
 
     /// How many of the conditions are true.
     pub fn count(&mut self, conditions: Vec<Term>) -> Symbolic {
-        let (certain, open): (Vec<_>, Vec<_>) = conditions.into_iter().partition(|&it| it == self.t.yes);
-        let sum = open.iter().fold(self.t.no, |sum, &it| self.t.exprs.binary(model::BinaryOp::Add, sum, it));
+        let (certain, open): (Vec<_>, Vec<_>) =
+            conditions.into_iter().partition(|&it| it == self.t.yes);
+        let sum = open
+            .iter()
+            .fold(self.t.no, |sum, &it| self.t.exprs.binary(model::BinaryOp::Add, sum, it));
         let (least, sum) = (certain.len() as i64, self.t.plus(sum, certain.len() as i64));
         self.integer(sum, least, least + open.len() as i64)
     }
@@ -334,10 +370,17 @@ impl Compiler<'_> {
         self.spend(1)?;
         let Some(class) = a.class().filter(|_| a.class() == b.class()) else {
             let mut parts = Vec::new();
-            for sides in self.alternatives(a).into_iter().merge_join_by(self.alternatives(b), |x, y| x.1.cmp(&y.1)) {
+            for sides in self
+                .alternatives(a)
+                .into_iter()
+                .merge_join_by(self.alternatives(b), |x, y| x.1.cmp(&y.1))
+            {
                 let absent = (self.t.no, Class::Atom, Undefined);
                 let (x, y) = sides.or(absent.clone(), absent);
-                parts.push((self.t.either(condition, x.0, y.0), self.choose(condition, &x.2, &y.2)?));
+                parts.push((
+                    self.t.either(condition, x.0, y.0),
+                    self.choose(condition, &x.2, &y.2)?,
+                ));
             }
             return Ok(self.either(parts));
         };
@@ -347,27 +390,42 @@ impl Compiler<'_> {
                 let term = self.t.select(condition, x, y);
                 self.integer(term, p.min(r), q.max(s))
             }
-            Class::Atom if [a, b].iter().all(|it| matches!(it, Bool(_) | Known(Value::Bool(_)))) => {
+            Class::Atom
+                if [a, b].iter().all(|it| matches!(it, Bool(_) | Known(Value::Bool(_)))) =>
+            {
                 let (x, y) = (self.as_bool(a), self.as_bool(b));
                 let term = self.t.either(condition, x, y);
                 self.boolean(term)
             }
             Class::Atom => {
                 let ((x, first), (y, second)) = (self.as_atom(a), self.as_atom(b));
-                let all: Rc<[Value]> = second.iter().chain(first.iter().filter(|it| !second.contains(it))).cloned().collect();
+                let all: Rc<[Value]> = second
+                    .iter()
+                    .chain(first.iter().filter(|it| !second.contains(it)))
+                    .cloned()
+                    .collect();
                 let x = self.renumber(x, &first, &all);
                 let index = self.t.select(condition, x, y);
                 self.atom(index, all)
             }
             Class::Set => {
                 let (x, y, mut elements) = (self.as_set(a), self.as_set(b), Vec::new());
-                let order = |x: &&(Term, Symbolic), y: &&(Term, Symbolic)| match (x.1.known(), y.1.known()) {
-                    (Some(x), Some(y)) => x.cmp(y),
-                    _ if x.1.is_same(&y.1) => std::cmp::Ordering::Equal,
-                    (first, _) => if first.is_some() { std::cmp::Ordering::Less } else { std::cmp::Ordering::Greater },
-                };
+                let order =
+                    |x: &&(Term, Symbolic), y: &&(Term, Symbolic)| match (x.1.known(), y.1.known())
+                    {
+                        (Some(x), Some(y)) => x.cmp(y),
+                        _ if x.1.is_same(&y.1) => std::cmp::Ordering::Equal,
+                        (first, _) => {
+                            if first.is_some() {
+                                std::cmp::Ordering::Less
+                            } else {
+                                std::cmp::Ordering::Greater
+                            }
+                        }
+                    };
                 for sides in x.iter().merge_join_by(y.iter(), order) {
-                    let (p, q) = sides.clone().map_any(|it| it.0, |it| it.0).or(self.t.no, self.t.no);
+                    let (p, q) =
+                        sides.clone().map_any(|it| it.0, |it| it.0).or(self.t.no, self.t.no);
                     elements.push((self.t.either(condition, p, q), sides.into_left().1.clone()));
                 }
                 self.set(elements)?
@@ -375,7 +433,11 @@ impl Compiler<'_> {
             Class::Function => {
                 let (f, g, mut entries) = (self.as_function(a), self.as_function(b), Vec::new());
                 for (key, (p, x), (q, y)) in self.aligned(&f, &g) {
-                    entries.push(Entry { key, is_there: self.t.either(condition, p, q), value: self.choose(condition, &x, &y)? });
+                    entries.push(Entry {
+                        key,
+                        is_there: self.t.either(condition, p, q),
+                        value: self.choose(condition, &x, &y)?,
+                    });
                 }
                 let lengths = f.length.as_ref().zip(g.length.as_ref());
                 let length = lengths.map(|(x, y)| self.choose(condition, x, y)).transpose()?;
@@ -392,7 +454,11 @@ impl Compiler<'_> {
 
     /// Each key of either function, with whether each has it and with what value.
     #[allow(clippy::type_complexity)]
-    pub fn aligned(&self, f: &Function, g: &Function) -> Vec<(Value, (Term, Symbolic), (Term, Symbolic))> {
+    pub fn aligned(
+        &self,
+        f: &Function,
+        g: &Function,
+    ) -> Vec<(Value, (Term, Symbolic), (Term, Symbolic))> {
         let (side, absent) = (|it: &Entry| (it.is_there, it.value.clone()), (self.t.no, Undefined));
         let row = |sides: EitherOrBoth<&Entry>| {
             let (x, y) = sides.clone().map_any(side, side).or(absent.clone(), absent.clone());
@@ -404,7 +470,10 @@ impl Compiler<'_> {
     /// The value whose condition is true. At most one is, and if none is the value does not matter.
     pub fn one_of(&mut self, options: Vec<(Term, Symbolic)>) -> Result<Symbolic> {
         let no = self.t.no;
-        options.iter().filter(|it| it.0 != no).try_rfold(Undefined, |rest, (condition, value)| self.choose(*condition, value, &rest))
+        options
+            .iter()
+            .filter(|it| it.0 != no)
+            .try_rfold(Undefined, |rest, (condition, value)| self.choose(*condition, value, &rest))
     }
 
     /// Every value that it can have, with when it does.
@@ -414,45 +483,71 @@ impl Compiler<'_> {
             Known(value) => vec![(yes, value.clone())],
             Undefined => Vec::new(),
             Int(_, low, high) if high - low > MAX_CASES as i64 => return Err(self.too_many()),
-            Int(term, low, high) => (*low..=*high).map(|it| (self.t.is(*term, it), Value::Int(it as i32))).collect(),
+            Int(term, low, high) => {
+                (*low..=*high).map(|it| (self.t.is(*term, it), Value::Int(it as i32))).collect()
+            }
             Bool(_) | Atom(..) => {
                 let (index, values) = self.as_atom(value);
-                values.iter().zip(0..).map(|(value, at)| (self.t.is(index, at), value.clone())).collect()
+                values
+                    .iter()
+                    .zip(0..)
+                    .map(|(value, at)| (self.t.is(index, at), value.clone()))
+                    .collect()
             }
             Either(parts) => {
                 let mut all = Vec::new();
                 for (when, part) in parts.iter() {
-                    all.extend(self.cases(part)?.into_iter().map(|(is_it, value)| (self.t.and(*when, is_it), value)));
+                    all.extend(
+                        self.cases(part)?
+                            .into_iter()
+                            .map(|(is_it, value)| (self.t.and(*when, is_it), value)),
+                    );
                 }
                 all
             }
             Set(_) => {
-                let factors = self.members(value)?.into_iter().map(|(is_there, it)| vec![(self.t.not(is_there), None), (is_there, Some(it))]).collect();
-                let set = |(is_it, chosen): (Term, Vec<Option<Value>>)| (is_it, Value::Set(chosen.into_iter().flatten().collect()));
+                let factors = self
+                    .members(value)?
+                    .into_iter()
+                    .map(|(is_there, it)| vec![(self.t.not(is_there), None), (is_there, Some(it))])
+                    .collect();
+                let set = |(is_it, chosen): (Term, Vec<Option<Value>>)| {
+                    (is_it, Value::Set(chosen.into_iter().flatten().collect()))
+                };
                 self.product(factors)?.into_iter().map(set).collect()
             }
             Symbolic::Function(function) => {
                 let mut factors = Vec::new();
                 for Entry { key, is_there, value } in &function.entries {
                     let mut factor = vec![(self.t.not(*is_there), None)];
-                    factor.extend(self.cases(value)?.into_iter().map(|(is_it, it)| (self.t.and(*is_there, is_it), Some((key.clone(), it)))));
+                    factor.extend(self.cases(value)?.into_iter().map(|(is_it, it)| {
+                        (self.t.and(*is_there, is_it), Some((key.clone(), it)))
+                    }));
                     factors.push(factor);
                 }
-                let function = |(is_it, pairs): (Term, Vec<Option<_>>)| (is_it, Value::sorted_function(pairs.into_iter().flatten().collect()));
+                let function = |(is_it, pairs): (Term, Vec<Option<_>>)| {
+                    (is_it, Value::sorted_function(pairs.into_iter().flatten().collect()))
+                };
                 self.product(factors)?.into_iter().map(function).collect()
             }
         })
     }
 
     /// Each way to take one from every factor, unless its conditions are seen to clash.
-    pub fn product<T: Clone>(&mut self, factors: Vec<Vec<(Term, T)>>) -> Result<Vec<(Term, Vec<T>)>> {
+    pub fn product<T: Clone>(
+        &mut self,
+        factors: Vec<Vec<(Term, T)>>,
+    ) -> Result<Vec<(Term, Vec<T>)>> {
         let mut ways = vec![(self.t.yes, Vec::new())];
         for factor in factors {
             self.spend(ways.len() * factor.len())?;
             let mut longer = Vec::new();
             for ((so_far, taken), (condition, item)) in ways.iter().cartesian_product(&factor) {
                 let both = self.t.and(*so_far, *condition);
-                longer.extend((both != self.t.no).then(|| (both, [&taken[..], std::slice::from_ref(item)].concat())));
+                longer.extend(
+                    (both != self.t.no)
+                        .then(|| (both, [&taken[..], std::slice::from_ref(item)].concat())),
+                );
             }
             if longer.len() > MAX_CASES {
                 return Err(self.too_many());
@@ -486,7 +581,9 @@ impl Compiler<'_> {
                 if q < r || s < p { self.t.no } else { self.t.equal(x, y) }
             }
             Class::Atom => match (a, b) {
-                (Known(value), other) | (other, Known(value)) => self.atom_is(other, |it| it == value),
+                (Known(value), other) | (other, Known(value)) => {
+                    self.atom_is(other, |it| it == value)
+                }
                 _ => {
                     let ((x, first), (y, second)) = (self.as_atom(a), self.as_atom(b));
                     let x = self.renumber(x, &first, &second);
@@ -497,14 +594,18 @@ impl Compiler<'_> {
                 let (x, y) = (self.as_set(a), self.as_set(b));
                 let mut all = self.t.yes;
                 if x.iter().chain(y.iter()).all(|it| it.1.known().is_some()) {
-                    for sides in x.iter().merge_join_by(y.iter(), |x, y| x.1.known().cmp(&y.1.known())) {
+                    for sides in
+                        x.iter().merge_join_by(y.iter(), |x, y| x.1.known().cmp(&y.1.known()))
+                    {
                         let (p, q) = sides.map_any(|it| it.0, |it| it.0).or(self.t.no, self.t.no);
                         let same = self.t.same_truth(p, q);
                         all = self.t.and(all, same);
                     }
                     return Ok(all);
                 }
-                for ((is_there, element), other) in x.iter().map(|it| (it, &y)).chain(y.iter().map(|it| (it, &x))) {
+                for ((is_there, element), other) in
+                    x.iter().map(|it| (it, &y)).chain(y.iter().map(|it| (it, &x)))
+                {
                     let has = self.has(other, element)?;
                     let holds = self.t.implies(*is_there, has);
                     all = self.t.and(all, holds);
@@ -516,7 +617,8 @@ impl Compiler<'_> {
                 let lengths = f.length.as_ref().zip(g.length.as_ref());
                 let mut all = lengths.map_or(Ok(self.t.yes), |(x, y)| self.equal(x, y))?;
                 for (_, (p, x), (q, y)) in self.aligned(&f, &g) {
-                    let same_key = if lengths.is_some() { self.t.yes } else { self.t.same_truth(p, q) };
+                    let same_key =
+                        if lengths.is_some() { self.t.yes } else { self.t.same_truth(p, q) };
                     all = self.t.and(all, same_key);
                     if all == self.t.no {
                         break;
@@ -533,15 +635,21 @@ impl Compiler<'_> {
     }
 
     pub fn has(&mut self, elements: &[(Term, Symbolic)], wanted: &Symbolic) -> Result<Term> {
-        let (known, mut others) = elements.split_at(elements.partition_point(|it| it.1.known().is_some()));
+        let (known, mut others) =
+            elements.split_at(elements.partition_point(|it| it.1.known().is_some()));
         let no = self.t.no;
-        let find = |value: &Value| known.binary_search_by(|it| it.1.known().cmp(&Some(value))).map_or(no, |at| known[at].0);
+        let find = |value: &Value| {
+            known.binary_search_by(|it| it.1.known().cmp(&Some(value))).map_or(no, |at| known[at].0)
+        };
         let mut any = match wanted {
             Known(value) => find(value),
             Atom(index, values) => self.t.indexed(*index, &values.iter().map(find).collect_vec()),
             Int(term, low, high) if high - low < MAX_CASES as i64 => {
                 let index = self.t.plus(*term, -low);
-                self.t.indexed(index, &(*low..=*high).map(|it| find(&Value::Int(it as i32))).collect_vec())
+                self.t.indexed(
+                    index,
+                    &(*low..=*high).map(|it| find(&Value::Int(it as i32))).collect_vec(),
+                )
             }
             _ => {
                 others = elements;

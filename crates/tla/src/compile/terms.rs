@@ -57,7 +57,11 @@ impl Terms {
 
     pub fn not(&mut self, a: Term) -> Term {
         match self.exprs[a] {
-            Expr::Binary(BinaryOp::Eq, inner, zero) if zero == self.no && self.exprs.is_boolean(inner) => inner,
+            Expr::Binary(BinaryOp::Eq, inner, zero)
+                if zero == self.no && self.exprs.is_boolean(inner) =>
+            {
+                inner
+            }
             _ => self.exprs.not(a),
         }
     }
@@ -65,7 +69,8 @@ impl Terms {
     fn fact(&self, a: Term) -> Fact {
         let is_zero = |term, holds| Fact { term, other: self.no, low: 0, high: 0, holds };
         let Expr::Binary(op, left, right) = self.exprs[a] else { return is_zero(a, false) };
-        let (other, bound) = self.exprs.as_constant(right).map_or((right, 0), |bound| (self.no, bound));
+        let (other, bound) =
+            self.exprs.as_constant(right).map_or((right, 0), |bound| (self.no, bound));
         let (low, holds) = match op {
             BinaryOp::Eq | BinaryOp::Ne => (bound, op == BinaryOp::Eq),
             BinaryOp::Le | BinaryOp::Gt => (i32::MIN, op == BinaryOp::Le),
@@ -127,7 +132,11 @@ impl Terms {
             return a;
         }
         let (p, q) = (self.fact(a), self.fact(b));
- if p == (Fact { holds: !q.holds, ..q }) { self.yes } else { self.exprs.add(Expr::Binary(BinaryOp::Or, a, b)) }
+        if p == (Fact { holds: !q.holds, ..q }) {
+            self.yes
+        } else {
+            self.exprs.add(Expr::Binary(BinaryOp::Or, a, b))
+        }
     }
 
     pub fn and_not(&mut self, a: Term, b: Term) -> Term {
@@ -186,7 +195,9 @@ impl Terms {
     /// A term as another plus a number.
     fn offset(&self, a: Term) -> (Term, i32) {
         match self.exprs[a] {
-            Expr::Binary(BinaryOp::Add, base, by) if let Some(by) = self.exprs.as_constant(by) => (base, by),
+            Expr::Binary(BinaryOp::Add, base, by) if let Some(by) = self.exprs.as_constant(by) => {
+                (base, by)
+            }
             _ => (a, 0),
         }
     }
@@ -208,7 +219,9 @@ impl Terms {
 
     /// A small offset moves to the number, which is right for a term far from overflowing.
     pub fn at_most(&mut self, a: Term, number: i64, is_small: bool) -> Term {
-        let (base, by) = Some(self.offset(a)).filter(|it| is_small && it.1.unsigned_abs() < 1 << 29).unwrap_or((a, 0));
+        let (base, by) = Some(self.offset(a))
+            .filter(|it| is_small && it.1.unsigned_abs() < 1 << 29)
+            .unwrap_or((a, 0));
         self.exprs.with_constant(BinaryOp::Le, base, number as i32 - by)
     }
 
@@ -248,7 +261,8 @@ impl Terms {
             return conditions[0];
         }
         if noes + yeses == conditions.len() && noes.min(yeses) > 2 {
-            let entry = self.look_up(index, conditions.iter().map(|&it| (it == self.yes).into()).collect());
+            let entry =
+                self.look_up(index, conditions.iter().map(|&it| (it == self.yes).into()).collect());
             return self.exprs.truth(entry);
         }
         let mut result = self.truth(yeses > noes);

@@ -44,7 +44,9 @@ impl<'p> Evaluator<'p> {
     pub fn initial_states(&mut self, init: &Expr, then: Then<'_, 'p>) -> Result<()> {
         self.enter(Vec::new());
         self.primed(|this| {
-            this.act(init, None, &mut |this| this.check_complete(init.place).and_then(|()| then(this)))
+            this.act(init, None, &mut |this| {
+                this.check_complete(init.place).and_then(|()| then(this))
+            })
         })
     }
 
@@ -58,17 +60,27 @@ impl<'p> Evaluator<'p> {
         if self.trail.len() == self.program.variables.len() {
             return Ok(());
         }
-        let variable = &self.program.variables[self.next.iter().take_while(|it| it.is_some()).count()];
+        let variable =
+            &self.program.variables[self.next.iter().take_while(|it| it.is_some()).count()];
         let prime = if self.is_primed { "" } else { "'" };
         Err(failure(Cause::Error, place, format!("this gives `{variable}{prime}` no value")))
     }
 
-    fn split(&mut self, expr: &Expr, scope: Scope, call: Option<(&Expr, Scope)>, sink: Sink<'_, 'p>) -> Result<()> {
+    fn split(
+        &mut self,
+        expr: &Expr,
+        scope: Scope,
+        call: Option<(&Expr, Scope)>,
+        sink: Sink<'_, 'p>,
+    ) -> Result<()> {
         match expr.kind {
-            _ if expr.splits() => expr.args.iter().try_for_each(|arg| self.split(arg, scope, call, sink)),
+            _ if expr.splits() => {
+                expr.args.iter().try_for_each(|arg| self.split(arg, scope, call, sink))
+            }
             Kind::Exists => {
                 let visit = &mut |this: &mut Self, element| {
-                    this.split(&expr.args[1], Some(&Binding::value(element, scope)), call, sink).map(|()| true)
+                    this.split(&expr.args[1], Some(&Binding::value(element, scope)), call, sink)
+                        .map(|()| true)
                 };
                 self.all(&expr.args[0], scope, visit).map(drop)
             }
@@ -78,7 +90,9 @@ impl<'p> Evaluator<'p> {
             }
             _ => {
                 let taken = Taken { place: expr.place, call };
-                self.act(expr, scope, &mut |this| this.check_complete(expr.place).and_then(|()| sink(this, &taken)))
+                self.act(expr, scope, &mut |this| {
+                    this.check_complete(expr.place).and_then(|()| sink(this, &taken))
+                })
             }
         }
     }
@@ -93,7 +107,11 @@ impl<'p> Evaluator<'p> {
             (self.state, self.is_primed) = (self.epoch + 1, false);
         }
         let blank = vec![None; self.next.len()];
-        let saved = (std::mem::replace(&mut self.next, blank), std::mem::take(&mut self.trail), self.next_reads);
+        let saved = (
+            std::mem::replace(&mut self.next, blank),
+            std::mem::take(&mut self.trail),
+            self.next_reads,
+        );
         self.epoch += 1;
         let enabling = std::mem::replace(&mut self.enabling, copy);
         let found = self.is_possible(action, scope);
@@ -132,14 +150,23 @@ impl<'p> Evaluator<'p> {
             let (first, epoch) = (self.current.clone(), self.state);
             self.epoch += 1;
             self.within((state, self.epoch), |this| {
-                this.act(&actions[1], scope, &mut |this| this.within((first.clone(), epoch), &mut *then))
+                this.act(&actions[1], scope, &mut |this| {
+                    this.within((first.clone(), epoch), &mut *then)
+                })
             })
         })
     }
 
     /// Does some work with another current state, and its number.
-    fn within(&mut self, (state, number): (Vec<Value>, u64), work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let outer = (std::mem::replace(&mut self.current, state), std::mem::replace(&mut self.state, number));
+    fn within(
+        &mut self,
+        (state, number): (Vec<Value>, u64),
+        work: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let outer = (
+            std::mem::replace(&mut self.current, state),
+            std::mem::replace(&mut self.state, number),
+        );
         let result = work(self);
         (self.current, self.state) = outer;
         result
@@ -168,25 +195,39 @@ impl<'p> Evaluator<'p> {
                 (false, Some(otherwise)) => self.act(otherwise, scope, then),
                 (false, None) => then(self),
             },
-            Kind::Strict(Operator::Equal) if let Some(variable) = self.unassigned(&args[0], scope) => {
+            Kind::Strict(Operator::Equal)
+                if let Some(variable) = self.unassigned(&args[0], scope) =>
+            {
                 let value = self.value(&args[1], scope)?;
                 self.with(variable, value, then)
             }
-            Kind::In if let Some(variable) = self.unassigned(&args[0], scope) => {
-                self.all(&args[1], scope, &mut |this, value| this.with(variable, value, then).map(|()| true)).map(drop)
-            }
+            Kind::In if let Some(variable) = self.unassigned(&args[0], scope) => self
+                .all(&args[1], scope, &mut |this, value| {
+                    this.with(variable, value, then).map(|()| true)
+                })
+                .map(drop),
             Kind::Subseteq if let Some(variable) = self.unassigned(&args[0], scope) => {
-                let subsets = Expr { kind: Kind::PowerSet, args: args[1..].into(), memo: None, ..*expr };
-                self.all(&subsets, scope, &mut |this, value| this.with(variable, value, then).map(|()| true)).map(drop)
+                let subsets =
+                    Expr { kind: Kind::PowerSet, args: args[1..].into(), memo: None, ..*expr };
+                self.all(&subsets, scope, &mut |this, value| {
+                    this.with(variable, value, then).map(|()| true)
+                })
+                .map(drop)
             }
-            Kind::Compose if self.is_primed => Err(failure(Cause::Error, expr.place, "an action cannot stand here")),
+            Kind::Compose if self.is_primed => {
+                Err(failure(Cause::Error, expr.place, "an action cannot stand here"))
+            }
             Kind::Compose => self.compose(args, scope, then),
             Kind::Unchanged => self.stutter(&args[0], scope, then),
-            Kind::StepOrStutter => self.act(&args[0], scope, then).and_then(|()| self.stutter(&args[1], scope, then)),
+            Kind::StepOrStutter => {
+                self.act(&args[0], scope, then).and_then(|()| self.stutter(&args[1], scope, then))
+            }
             Kind::Step => self.act(&args[0], scope, &mut |this| {
                 if this.may_change(&args[1], scope)? { then(this) } else { Ok(()) }
             }),
-            _ if opens(expr, scope) => self.open(expr, scope, |this, body, scope| this.act(body, scope, then)),
+            _ if opens(expr, scope) => {
+                self.open(expr, scope, |this, body, scope| this.act(body, scope, then))
+            }
             _ if self.truth(expr, scope)? => then(self),
             _ => Ok(()),
         }
@@ -199,7 +240,8 @@ impl<'p> Evaluator<'p> {
     }
 
     fn unassigned(&self, expr: &Expr, scope: Scope) -> Option<usize> {
-        primed_variable(self.program, expr, scope, self.is_primed, self.enabling).filter(|&it| self.next[it].is_none())
+        primed_variable(self.program, expr, scope, self.is_primed, self.enabling)
+            .filter(|&it| self.next[it].is_none())
     }
 
     fn conjoin(&mut self, mut conjuncts: &[Expr], scope: Scope, then: Then<'_, 'p>) -> Result<()> {
@@ -214,7 +256,13 @@ impl<'p> Evaluator<'p> {
         then(self)
     }
 
-    fn for_all(&mut self, elements: &[Value], body: &Expr, scope: Scope, then: Then<'_, 'p>) -> Result<()> {
+    fn for_all(
+        &mut self,
+        elements: &[Value],
+        body: &Expr,
+        scope: Scope,
+        then: Then<'_, 'p>,
+    ) -> Result<()> {
         let Some((first, rest)) = elements.split_first() else { return then(self) };
         let bound = Binding::value(first.clone(), scope);
         self.act(body, Some(&bound), &mut |this| this.for_all(rest, body, scope, then))
@@ -249,9 +297,10 @@ impl<'p> Evaluator<'p> {
                 Ok(true)
             }
             Kind::Substitute { .. } => self.hold(&subscript.args[0], scope),
-            Kind::Strict(Operator::TupleOf) => {
-                subscript.args.iter().try_fold(true, |holds, part| Ok(holds && self.hold(part, scope)?))
-            }
+            Kind::Strict(Operator::TupleOf) => subscript
+                .args
+                .iter()
+                .try_fold(true, |holds, part| Ok(holds && self.hold(part, scope)?)),
             _ if opens(subscript, scope) => self.open(subscript, scope, Self::hold),
             _ => self.is_unchanged(subscript, scope),
         }
@@ -264,9 +313,10 @@ impl<'p> Evaluator<'p> {
                 Ok(self.next[slot].is_none() || !self.is_unchanged(subscript, scope)?)
             }
             Kind::Substitute { .. } => self.may_change(&subscript.args[0], scope),
-            Kind::Strict(Operator::TupleOf) => {
-                subscript.args.iter().try_fold(false, |may, part| Ok(may || self.may_change(part, scope)?))
-            }
+            Kind::Strict(Operator::TupleOf) => subscript
+                .args
+                .iter()
+                .try_fold(false, |may, part| Ok(may || self.may_change(part, scope)?)),
             _ if opens(subscript, scope) => self.open(subscript, scope, Self::may_change),
             _ => Ok(!self.is_unchanged(subscript, scope)?),
         }

@@ -106,7 +106,7 @@ impl<'p> Evaluator<'p> {
             names: &program.names,
             current: Vec::new(),
             next: vec![None; program.slots()],
- enabling: 0,
+            enabling: 0,
             trail: Vec::new(),
             is_primed: false,
             state: 0,
@@ -164,21 +164,29 @@ impl<'p> Evaluator<'p> {
 
     /// Goes on with what an expression stands for.
     #[inline]
-    fn open<T>(&mut self, expr: &Expr, scope: Scope, then: impl FnOnce(&mut Self, &Expr, Scope) -> Result<T>) -> Result<T> {
+    fn open<T>(
+        &mut self,
+        expr: &Expr,
+        scope: Scope,
+        then: impl FnOnce(&mut Self, &Expr, Scope) -> Result<T>,
+    ) -> Result<T> {
         if self.stack_top.saturating_sub(stack_position()) > STACK_USE {
             return Err(failure(Cause::Unsupported, expr.place, "this recursion is too deep"));
         }
-        open(self.program, expr, scope, |body, scope| then(self, body, scope)).map_err(|mut failure| {
-            if let Kind::Call(id) = expr.kind {
-                let definition = &self.program.definitions[id];
-                failure.is_in_library = definition.is_standard && failure.place.source == definition.place.source
-                    || failure.is_in_library && definition.is_standard;
-                if failure.is_in_library {
-                    failure.place = expr.place;
+        open(self.program, expr, scope, |body, scope| then(self, body, scope)).map_err(
+            |mut failure| {
+                if let Kind::Call(id) = expr.kind {
+                    let definition = &self.program.definitions[id];
+                    failure.is_in_library = definition.is_standard
+                        && failure.place.source == definition.place.source
+                        || failure.is_in_library && definition.is_standard;
+                    if failure.is_in_library {
+                        failure.place = expr.place;
+                    }
                 }
-            }
-            failure
-        })
+                failure
+            },
+        )
     }
 
     #[inline]
@@ -217,11 +225,16 @@ impl<'p> Evaluator<'p> {
     #[inline]
     fn variable(&mut self, variable: usize, expr: &Expr) -> Result<&Value> {
         self.next_reads += u64::from(self.is_primed);
-        let value = if self.is_primed { self.next[variable].as_ref() } else { self.current.get(variable) };
+        let value =
+            if self.is_primed { self.next[variable].as_ref() } else { self.current.get(variable) };
         value.ok_or_else(|| {
             let prime = if self.current.is_empty() { "" } else { "'" };
             let name = self.program.variables.get(variable).map_or("a substitute", String::as_str);
-            failure(Cause::Error, expr.place, format!("`{name}{prime}` is read before it has a value"))
+            failure(
+                Cause::Error,
+                expr.place,
+                format!("`{name}{prime}` is read before it has a value"),
+            )
         })
     }
 
@@ -253,7 +266,8 @@ impl<'p> Evaluator<'p> {
             return Ok(value);
         }
         // Every thread must draw the same random constants.
-        let outer = is_constant.then(|| std::mem::replace(&mut self.random, SmallRng::seed_from_u64(memo.into())));
+        let outer = is_constant
+            .then(|| std::mem::replace(&mut self.random, SmallRng::seed_from_u64(memo.into())));
         let kept = self.keep(|this| this.compute(expr, None));
         outer.into_iter().for_each(|outer| self.random = outer);
         Ok(self.memos[slot].insert(kept?).value.clone())
@@ -290,7 +304,9 @@ impl<'p> Evaluator<'p> {
                 let element = self.value(&args[0], scope)?;
                 self.contains(&args[1], scope, &element)?
             }
-            Kind::Subseteq => self.all(&args[0], scope, &mut |this, element| this.contains(&args[1], scope, &element))?,
+            Kind::Subseteq => self.all(&args[0], scope, &mut |this, element| {
+                this.contains(&args[1], scope, &element)
+            })?,
             Kind::Forall | Kind::Exists => {
                 let wanted = expr.kind == Kind::Forall;
                 let passes = &mut |this: &mut Self, element| {
@@ -300,10 +316,12 @@ impl<'p> Evaluator<'p> {
             }
             Kind::IsFiniteSet => self.is_finite(&args[0], scope)?,
             Kind::Unchanged => self.is_unchanged(&args[0], scope)?,
-            Kind::StepOrStutter => self.is_unchanged(&args[1], scope)? || self.truth(&args[0], scope)?,
+            Kind::StepOrStutter => {
+                self.is_unchanged(&args[1], scope)? || self.truth(&args[0], scope)?
+            }
             Kind::Step => !self.is_unchanged(&args[1], scope)? && self.truth(&args[0], scope)?,
             Kind::Enabled(copy) => self.is_enabled(&args[0], scope, copy)?,
- _ => self.is_possible(expr, scope)?,
+            _ => self.is_possible(expr, scope)?,
         })
     }
 
@@ -314,7 +332,11 @@ impl<'p> Evaluator<'p> {
 
     fn prime(&mut self, expr: &Expr, scope: Scope) -> Result {
         if self.is_primed && traits(expr, scope).0 > Level::Constant {
-            return Err(failure(Cause::Error, expr.place, "this is primed where there is no next state"));
+            return Err(failure(
+                Cause::Error,
+                expr.place,
+                "this is primed where there is no next state",
+            ));
         }
         self.primed(|this| this.value(expr, scope))
     }
@@ -324,7 +346,9 @@ impl<'p> Evaluator<'p> {
         match expr.kind {
             Kind::Bool(truth) => Ok(Value::Bool(truth)),
             Kind::Model(name) => Ok(Value::Model(name)),
-            Kind::Int(_) | Kind::Str(_) | Kind::Variable(_) | Kind::Local(_) => self.value(expr, scope),
+            Kind::Int(_) | Kind::Str(_) | Kind::Variable(_) | Kind::Local(_) => {
+                self.value(expr, scope)
+            }
             Kind::Call(_) | Kind::Invoke | Kind::Let => self.open(expr, scope, Self::value),
             Kind::Strict(operator) => self.strict(operator, expr, scope),
             Kind::If => {
@@ -373,7 +397,11 @@ impl<'p> Evaluator<'p> {
                 return Ok(Value::Set(kept.into()));
             }
             match self.value(arg, scope) {
-                Err(failure) if failure.cause == Cause::Infinite && operator == Operator::Cap && values.is_empty() => {
+                Err(failure)
+                    if failure.cause == Cause::Infinite
+                        && operator == Operator::Cap
+                        && values.is_empty() =>
+                {
                     let swapped = vec![expr.args[1].clone(), arg.clone()];
                     self.value(&swapped[0], scope)?;
                     return self.strict(operator, &Expr { args: swapped, ..*expr }, scope);
@@ -392,12 +420,15 @@ impl<'p> Evaluator<'p> {
         match expr.kind {
             Kind::Domain => {
                 let function = self.value(&args[0], scope)?;
-                Ok(Value::Set(at(expr, function.as_function(names))?.pairs().map(|pair| pair.0).collect()))
+                Ok(Value::Set(
+                    at(expr, function.as_function(names))?.pairs().map(|pair| pair.0).collect(),
+                ))
             }
             Kind::Choose => {
                 let mut chosen = None;
                 self.all(&args[0], scope, &mut |this, element| {
-                    let holds = this.truth(&args[1], Some(&Binding::value(element.clone(), scope)))?;
+                    let holds =
+                        this.truth(&args[1], Some(&Binding::value(element.clone(), scope)))?;
                     chosen = holds.then_some(element);
                     Ok(!holds)
                 })?;
@@ -418,14 +449,20 @@ impl<'p> Evaluator<'p> {
             Kind::Fold => {
                 let (first, items) = (self.value(&args[1], scope)?, self.value(&args[2], scope)?);
                 let mut items = at(expr, items.as_sequence(names))?.iter();
-                items.try_fold(first, |result, item| self.invoke(&args[0], scope, [result, item.clone()]))
+                items.try_fold(first, |result, item| {
+                    self.invoke(&args[0], scope, [result, item.clone()])
+                })
             }
             Kind::Sort => {
                 let (items, mut sorted) = (self.value(&args[0], scope)?, Vec::<Value>::new());
                 for item in at(expr, items.as_sequence(names))?.iter() {
                     let mut place = sorted.len();
                     while place > 0 {
-                        let is_before = self.invoke(&args[1], scope, [item.clone(), sorted[place - 1].clone()])?;
+                        let is_before = self.invoke(
+                            &args[1],
+                            scope,
+                            [item.clone(), sorted[place - 1].clone()],
+                        )?;
                         if !at(expr, is_before.as_bool(names))? {
                             break;
                         }
@@ -437,11 +474,18 @@ impl<'p> Evaluator<'p> {
             }
             Kind::Tool(tool) => self.tool(tool, expr, scope),
             Kind::Fail(text) => match args.first() {
-                Some(arg) => fail(Cause::Error, format!("{}: {}", names.text(text), self.value(arg, scope)?.brief(names))),
+                Some(arg) => fail(
+                    Cause::Error,
+                    format!("{}: {}", names.text(text), self.value(arg, scope)?.brief(names)),
+                ),
                 None => fail(Cause::Error, names.text(text)),
             },
-            Kind::Unsupported(text) => fail(Cause::Unsupported, format!("{} is not supported", names.text(text))),
-            _ if expr.level == Level::Temporal => fail(Cause::Unsupported, "a temporal formula has no value in a state".into()),
+            Kind::Unsupported(text) => {
+                fail(Cause::Unsupported, format!("{} is not supported", names.text(text)))
+            }
+            _ if expr.level == Level::Temporal => {
+                fail(Cause::Unsupported, "a temporal formula has no value in a state".into())
+            }
             Kind::Lambda(_) => fail(Cause::Error, "an operator is not a value".into()),
             _ => self.build(expr, scope),
         }
@@ -458,8 +502,10 @@ impl<'p> Evaluator<'p> {
         if let Kind::Variable(variable) = function.kind {
             return at(whole, self.variable(variable, function)?.apply(&key, names).cloned());
         }
-        let is_kept = matches!(function.kind, Kind::Local(_)) || function.memo.is_some() && function.kind == Kind::Function;
-        let is_described = opens(function, scope) || matches!(function.kind, Kind::Function | Kind::RecursiveFunction);
+        let is_kept = matches!(function.kind, Kind::Local(_))
+            || function.memo.is_some() && function.kind == Kind::Function;
+        let is_described = opens(function, scope)
+            || matches!(function.kind, Kind::Function | Kind::RecursiveFunction);
         let is_lazy = is_described && traits(function, scope).1;
         if is_kept || !is_lazy {
             match self.value(function, scope) {
@@ -468,9 +514,13 @@ impl<'p> Evaluator<'p> {
             }
         }
         if opens(function, scope) {
-            return self.open(function, scope, |this, body, scope| this.apply(body, scope, key, whole));
+            return self
+                .open(function, scope, |this, body, scope| this.apply(body, scope, key, whole));
         }
-        let point = function.memo.filter(|_| function.level == Level::Constant).map(|memo| (memo, key.clone()));
+        let point = function
+            .memo
+            .filter(|_| function.level == Level::Constant)
+            .map(|memo| (memo, key.clone()));
         if let Some(value) = point.as_ref().and_then(|point| self.points.get(point)) {
             return Ok(value.clone());
         }
@@ -491,7 +541,18 @@ impl Expr {
         use Kind::*;
         matches!(
             self.kind,
-            And | Or | Implies | In | Subseteq | Forall | Exists | IsFiniteSet | Unchanged | StepOrStutter | Step | Enabled(_) | Compose
+            And | Or
+                | Implies
+                | In
+                | Subseteq
+                | Forall
+                | Exists
+                | IsFiniteSet
+                | Unchanged
+                | StepOrStutter
+                | Step
+                | Enabled(_)
+                | Compose
         )
     }
 }

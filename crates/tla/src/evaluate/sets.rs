@@ -27,7 +27,10 @@ impl<'p> Evaluator<'p> {
                 Slot::Thunk(_, _, kept) => kept.borrow().is_some(),
                 _ => true,
             },
-            (_, memo) => set.level == Level::Constant && memo.is_some_and(|memo| self.memos[2 * memo as usize].is_some()),
+            (_, memo) => {
+                set.level == Level::Constant
+                    && memo.is_some_and(|memo| self.memos[2 * memo as usize].is_some())
+            }
         };
         !is_known && traits(set, scope).1
     }
@@ -37,7 +40,12 @@ impl<'p> Evaluator<'p> {
         Ok(end(&range.args[0])?..=end(&range.args[1])?)
     }
 
-    fn contains_all<'a>(&mut self, set: &Expr, scope: Scope, elements: impl IntoIterator<Item = &'a Value>) -> Result<bool> {
+    fn contains_all<'a>(
+        &mut self,
+        set: &Expr,
+        scope: Scope,
+        elements: impl IntoIterator<Item = &'a Value>,
+    ) -> Result<bool> {
         for element in elements {
             if !self.contains(set, scope, element)? {
                 return Ok(false);
@@ -49,11 +57,17 @@ impl<'p> Evaluator<'p> {
     pub fn contains(&mut self, set: &Expr, scope: Scope, element: &Value) -> Result<bool> {
         let args = &set.args[..];
         Ok(match (set.kind, element) {
-            (Kind::Domain, _) => {
-                at(set, self.value(&args[0], scope)?.as_function(self.names).map(|it| it.position(element)))?.is_some()
+            (Kind::Domain, _) => at(
+                set,
+                self.value(&args[0], scope)?.as_function(self.names).map(|it| it.position(element)),
+            )?
+            .is_some(),
+            _ if !self.is_described(set, scope) => {
+                self.elements(set, scope)?.binary_search(element).is_ok()
             }
-            _ if !self.is_described(set, scope) => self.elements(set, scope)?.binary_search(element).is_ok(),
-            _ if opens(set, scope) => self.open(set, scope, |this, set, scope| this.contains(set, scope, element))?,
+            _ if opens(set, scope) => {
+                self.open(set, scope, |this, set, scope| this.contains(set, scope, element))?
+            }
             (Kind::Any, _) => true,
             (Kind::Nat, Value::Int(number)) => *number >= 0,
             (Kind::Integers, _) => element.sort() == Sort::Int,
@@ -69,7 +83,9 @@ impl<'p> Evaluator<'p> {
             }
             (Kind::Records, Value::Map(pairs)) if 2 * pairs.len() == args.len() => {
                 for (field, (key, value)) in args.chunks(2).zip(pairs.iter()) {
-                    if self.value(&field[0], scope)? != *key || !self.contains(&field[1], scope, value)? {
+                    if self.value(&field[0], scope)? != *key
+                        || !self.contains(&field[1], scope, value)?
+                    {
                         return Ok(false);
                     }
                 }
@@ -88,7 +104,8 @@ impl<'p> Evaluator<'p> {
                     && self.truth(&args[1], Some(&Binding::value(element.clone(), scope)))?
             }
             (Kind::Strict(Operator::Cup), _) => {
-                self.contains(&args[0], scope, element)? || self.contains(&args[1], scope, element)?
+                self.contains(&args[0], scope, element)?
+                    || self.contains(&args[1], scope, element)?
             }
             (Kind::Strict(operator @ (Operator::Cap | Operator::Minus)), _) => {
                 self.contains(&args[0], scope, element)?
@@ -107,15 +124,18 @@ impl<'p> Evaluator<'p> {
     fn any_contains(&mut self, sets: &Expr, scope: Scope, element: &Value) -> Result<bool> {
         let args = &sets.args[..];
         match sets.kind {
-            _ if opens(sets, scope) => self.open(sets, scope, |this, sets, scope| this.any_contains(sets, scope, element)),
+            _ if opens(sets, scope) => {
+                self.open(sets, scope, |this, sets, scope| this.any_contains(sets, scope, element))
+            }
             Kind::Image => Ok(!self.all(&args[0], scope, &mut |this, bound| {
                 Ok(!this.contains(&args[1], Some(&Binding::value(bound, scope)), element)?)
             })?),
-            Kind::Strict(Operator::SetOf) => {
-                args.iter().try_fold(false, |found, set| Ok(found || self.contains(set, scope, element)?))
-            }
+            Kind::Strict(Operator::SetOf) => args
+                .iter()
+                .try_fold(false, |found, set| Ok(found || self.contains(set, scope, element)?)),
             _ => {
-                let all = at(sets, Operator::BigUnion.apply(&[self.value(sets, scope)?], self.names))?;
+                let all =
+                    at(sets, Operator::BigUnion.apply(&[self.value(sets, scope)?], self.names))?;
                 Ok(at(sets, all.as_set(self.names))?.contains(element))
             }
         }
@@ -136,7 +156,12 @@ impl<'p> Evaluator<'p> {
         Ok(Value::Set(self.gather(Self::generate, set, scope, |_, element| Ok(element))?.into()))
     }
 
-    pub(super) fn collect<T>(&mut self, set: &Expr, scope: Scope, image: impl FnMut(&mut Self, Value) -> Result<T>) -> Result<Vec<T>> {
+    pub(super) fn collect<T>(
+        &mut self,
+        set: &Expr,
+        scope: Scope,
+        image: impl FnMut(&mut Self, Value) -> Result<T>,
+    ) -> Result<Vec<T>> {
         self.gather(Self::all, set, scope, image)
     }
 
@@ -155,13 +180,20 @@ impl<'p> Evaluator<'p> {
         if list(self, set, scope, visit)? {
             return Ok(images);
         }
-        Err(failure(Cause::Infinite, set.place, format!("this set has over {MAX_ELEMENTS} elements")))
+        Err(failure(
+            Cause::Infinite,
+            set.place,
+            format!("this set has over {MAX_ELEMENTS} elements"),
+        ))
     }
 
     /// Visits the elements in ascending order for as long as `visit` is true, and says if it was.
     pub fn all(&mut self, set: &Expr, scope: Scope, visit: Visit<'_, 'p>) -> Result<bool> {
         // These may be too large to keep. Any other set is built, and kept where it has a memo.
-        let is_vast = matches!(set.kind, Kind::Range | Kind::PowerSet | Kind::Functions | Kind::Records | Kind::Product);
+        let is_vast = matches!(
+            set.kind,
+            Kind::Range | Kind::PowerSet | Kind::Functions | Kind::Records | Kind::Product
+        );
         if is_vast {
             return self.generate(set, scope, visit);
         }
@@ -194,12 +226,16 @@ impl<'p> Evaluator<'p> {
             }
             Kind::Filter => {
                 return self.all(&args[0], scope, &mut |this, element| {
-                    Ok(!this.truth(&args[1], Some(&Binding::value(element.clone(), scope)))? || visit(this, element)?)
+                    Ok(!this.truth(&args[1], Some(&Binding::value(element.clone(), scope)))?
+                        || visit(this, element)?)
                 });
             }
             Kind::PowerSet => {
                 let base = self.elements(&args[0], scope)?;
-                return each(self, &mut base.iter().cloned().powerset().map(|part| Value::Set(part.into())));
+                return each(
+                    self,
+                    &mut base.iter().cloned().powerset().map(|part| Value::Set(part.into())),
+                );
             }
             Kind::Functions => {
                 keys = self.elements(&args[0], scope)?.to_vec();
@@ -218,9 +254,20 @@ impl<'p> Evaluator<'p> {
                 factors = args.iter().map(|factor| self.elements(factor, scope)).try_collect()?;
             }
             Kind::Sequences if self.all(&args[0], scope, &mut |_, _| Ok(false))? => {}
-            _ => return Err(failure(Cause::Infinite, set.place, "this set is infinite, and cannot be listed")),
+            _ => {
+                return Err(failure(
+                    Cause::Infinite,
+                    set.place,
+                    "this set is infinite, and cannot be listed",
+                ));
+            }
         }
-        let function = |values: Vec<&Value>| Value::sorted_function(keys.iter().cloned().zip(values.into_iter().cloned()).collect());
-        each(self, &mut factors.iter().map(|factor| factor.iter()).multi_cartesian_product().map(function))
+        let function = |values: Vec<&Value>| {
+            Value::sorted_function(keys.iter().cloned().zip(values.into_iter().cloned()).collect())
+        };
+        each(
+            self,
+            &mut factors.iter().map(|factor| factor.iter()).multi_cartesian_product().map(function),
+        )
     }
 }

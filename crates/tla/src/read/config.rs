@@ -26,7 +26,8 @@ enum Token {
 fn skip_comment(lexer: &mut logos::Lexer<Token>) -> logos::Skip {
     let (rest, mut depth, mut at) = (lexer.remainder().as_bytes(), 1, 0);
     while depth > 0 && at < rest.len() {
-        let change = i32::from(rest[at..].starts_with(b"(*")) - i32::from(rest[at..].starts_with(b"*)"));
+        let change =
+            i32::from(rest[at..].starts_with(b"(*")) - i32::from(rest[at..].starts_with(b"*)"));
         (depth, at) = (depth + change, at + 1 + change.unsigned_abs() as usize);
     }
     lexer.bump(at);
@@ -60,7 +61,8 @@ impl Key {
             "INVARIANT" | "INVARIANTS" => Key::Invariant,
             "PROPERTY" | "PROPERTIES" => Key::Property,
             "CONSTRAINT" | "CONSTRAINTS" => Key::Constraint,
-            "ACTION_CONSTRAINT" | "ACTION_CONSTRAINTS" | "ACTION-CONSTRAINT" | "ACTION-CONSTRAINTS" => Key::ActionConstraint,
+            "ACTION_CONSTRAINT" | "ACTION_CONSTRAINTS" | "ACTION-CONSTRAINT"
+            | "ACTION-CONSTRAINTS" => Key::ActionConstraint,
             "SYMMETRY" => Key::Symmetry,
             "VIEW" => Key::View,
             "ALIAS" => Key::Alias,
@@ -71,7 +73,10 @@ impl Key {
     }
 
     fn takes_one(self) -> bool {
-        matches!(self, Key::Specification | Key::Init | Key::Next | Key::Symmetry | Key::View | Key::Alias)
+        matches!(
+            self,
+            Key::Specification | Key::Init | Key::Next | Key::Symmetry | Key::View | Key::Alias
+        )
     }
 }
 
@@ -136,7 +141,10 @@ impl Parser<'_> {
         };
         let (token, Word { text, place }) = self.take("a value", starts)?;
         let kind = match (token, text.as_str()) {
-            (Token::Number, _) => Kind::Int(text.parse().map_err(|_| self.program.error(place, "this number is over 32 bits"))?),
+            (Token::Number, _) => Kind::Int(
+                text.parse()
+                    .map_err(|_| self.program.error(place, "this number is over 32 bits"))?,
+            ),
             (Token::Text, _) => Kind::Str(self.program.names.intern(&unescape(&text))),
             (_, "TRUE" | "FALSE") => Kind::Bool(text == "TRUE"),
             (Token::Word, _) => Kind::Model(self.program.names.intern(&text)),
@@ -156,9 +164,13 @@ impl Parser<'_> {
 
     fn assignment(&mut self) -> Result<Assignment> {
         let name = self.name()?;
-        let sign = self.take("`=` or `<-`", |_, text| matches!(text, "=" | "<-")).map_err(|error| {
-            error.note(format!("`{}` is not a key of the configuration, so it was read as a constant", name.text))
-        })?;
+        let sign =
+            self.take("`=` or `<-`", |_, text| matches!(text, "=" | "<-")).map_err(|error| {
+                error.note(format!(
+                    "`{}` is not a key of the configuration, so it was read as a constant",
+                    name.text
+                ))
+            })?;
         let mut module = None;
         if self.eat("[") {
             module = Some(self.name()?);
@@ -174,12 +186,26 @@ impl Parser<'_> {
 
 impl Config {
     /// Reads a file, or with `key` only what may follow that key. What is read later overrides.
-    pub fn read(&mut self, program: &mut Program, source: Source, mut key: Option<Key>) -> Result<()> {
+    pub fn read(
+        &mut self,
+        program: &mut Program,
+        source: Source,
+        mut key: Option<Key>,
+    ) -> Result<()> {
         let (number, mut tokens) = (program.sources.len() as u32, Vec::new());
-        let at = |span: report::Span| Place { source: number, start: span.start as u32, end: span.end as u32 };
+        let at = |span: report::Span| Place {
+            source: number,
+            start: span.start as u32,
+            end: span.end as u32,
+        };
         for (token, span) in Token::lexer(source.text()).spanned() {
-            let token = token.map_err(|()| source.error(span.clone(), "this has no meaning in a configuration"))?;
-            tokens.push((token, Word { text: source.text()[span.clone()].to_owned(), place: at(span) }));
+            let token = token.map_err(|()| {
+                source.error(span.clone(), "this has no meaning in a configuration")
+            })?;
+            tokens.push((
+                token,
+                Word { text: source.text()[span.clone()].to_owned(), place: at(span) },
+            ));
         }
         tokens.reverse();
         let end = at(source.text().len()..source.text().len());
@@ -189,13 +215,18 @@ impl Config {
             let key = match key.take() {
                 Some(key) => key,
                 None => {
-                    let word = parser.take("a key, such as CONSTANT or INVARIANT", |_, text| Key::of(text).is_some())?.1;
+                    let word = parser
+                        .take("a key, such as CONSTANT or INVARIANT", |_, text| {
+                            Key::of(text).is_some()
+                        })?
+                        .1;
                     Key::of(&word.text).expect("it was tested")
                 }
             };
             match key {
                 Key::CheckDeadlock => {
-                    let truth = parser.take("TRUE or FALSE", |_, text| matches!(text, "TRUE" | "FALSE"))?;
+                    let truth =
+                        parser.take("TRUE or FALSE", |_, text| matches!(text, "TRUE" | "FALSE"))?;
                     self.check_deadlock = Some(truth.1.text == "TRUE");
                 }
                 _ if key.takes_one() => {
@@ -230,12 +261,16 @@ impl Config {
         for Assignment { name, module, replacement } in &self.assignments {
             let in_module = |module: &Word| {
                 let all = program.definitions.iter().enumerate();
-                let own: Vec<usize> = all.filter(|(_, it)| it.name == name.text && it.module == module.text).map(|it| it.0).collect();
+                let own: Vec<usize> = all
+                    .filter(|(_, it)| it.name == name.text && it.module == module.text)
+                    .map(|it| it.0)
+                    .collect();
                 Some(own).filter(|own| !own.is_empty())
             };
             let anywhere = || Some(vec![lookup(program, scope, name).ok()?]);
             let targets = module.as_ref().and_then(in_module).or_else(anywhere).or_else(|| {
-                let all = (0..program.definitions.len()).filter(|&id| module.is_some() && program.definitions[id].name == name.text);
+                let all = (0..program.definitions.len())
+                    .filter(|&id| module.is_some() && program.definitions[id].name == name.text);
                 Some(all.collect::<Vec<_>>()).filter(|all| !all.is_empty())
             });
             let Some(targets) = targets else {
@@ -252,10 +287,15 @@ impl Config {
                     Replacement::Operator(word) => {
                         let new = lookup(program, scope, word)?;
                         if program.definitions[new].parameters.len() != count || new == id {
-                            let message = format!("this cannot replace `{}`, which has {count} parameters", name.text);
+                            let message = format!(
+                                "this cannot replace `{}`, which has {count} parameters",
+                                name.text
+                            );
                             return Err(program.error(word.place, message));
                         }
-                        let own = (0..count as u32).rev().map(|it| Expr::new(Kind::Local(it), Vec::new(), word.place));
+                        let own = (0..count as u32)
+                            .rev()
+                            .map(|it| Expr::new(Kind::Local(it), Vec::new(), word.place));
                         Expr::new(Kind::Call(new), own.collect(), word.place)
                     }
                 };
@@ -265,8 +305,11 @@ impl Config {
         match program.definitions.iter().find(|definition| definition.body.is_none()) {
             Some(constant) => {
                 let name = &constant.name;
-                let error = program.error(constant.place, format!("the constant `{name}` has no value"));
-                Err(error.help(format!("add `CONSTANT {name} = ...` to the configuration, or give --const {name}=...")))
+                let error =
+                    program.error(constant.place, format!("the constant `{name}` has no value"));
+                Err(error.help(format!(
+                    "add `CONSTANT {name} = ...` to the configuration, or give --const {name}=..."
+                )))
             }
             None => Ok(unknown),
         }
@@ -277,12 +320,16 @@ impl Config {
 pub fn lookup(program: &Program, mut scope: &Scope, word: &Word) -> Result<usize> {
     for part in word.text.split('!') {
         match scope.get(part) {
-            Some(Entry::Instance(instance)) if instance.parameters.is_empty() => scope = &instance.scope,
+            Some(Entry::Instance(instance)) if instance.parameters.is_empty() => {
+                scope = &instance.scope
+            }
             Some(&Entry::Definition(id)) => return Ok(id),
             _ => break,
         }
     }
-    let error = program.error(word.place, format!("the specification does not define `{}`", word.text));
-    let is_like_key = word.text.chars().all(|it| it.is_ascii_uppercase() || it == '_') && word.text.len() > 3;
+    let error =
+        program.error(word.place, format!("the specification does not define `{}`", word.text));
+    let is_like_key =
+        word.text.chars().all(|it| it.is_ascii_uppercase() || it == '_') && word.text.len() > 3;
     Err(if is_like_key { error.note("nor is it a key of the configuration") } else { error })
 }

@@ -29,15 +29,19 @@ impl Reader {
                     _ => 16,
                 };
                 let number = i32::from_str_radix(file.text(*all.last().unwrap_or(&node)), radix);
-                let number = number.map_err(|_| self.error(c, node, "this number is over 32 bits"))?;
+                let number =
+                    number.map_err(|_| self.error(c, node, "this number is over 32 bits"))?;
                 return new(Kind::Int(number), Vec::new());
             }
             "real_number" => return Ok(self.unsupported("a real number", place)),
-            "string" => return new(Kind::Str(self.program.names.intern(&file.string(node))), Vec::new()),
+            "string" => {
+                return new(Kind::Str(self.program.names.intern(&file.string(node))), Vec::new());
+            }
             "boolean" => return new(Kind::Bool(file.text(node) == "TRUE"), Vec::new()),
             "string_set" => Kind::Strings,
             "boolean_set" => {
-                let both = [false, true].map(|truth| Expr::new(Kind::Bool(truth), Vec::new(), place));
+                let both =
+                    [false, true].map(|truth| Expr::new(Kind::Bool(truth), Vec::new(), place));
                 return new(Kind::Strict(Operator::SetOf), both.into());
             }
             "parentheses" => return self.expression(c, all[0]),
@@ -49,7 +53,8 @@ impl Reader {
             "prev_func_val" => return self.named(c, "@", place, Vec::new()),
             "bound_infix_op" if all[1].kind() == "times" => {
                 let (mut factors, mut rest) = (vec![all[2]], all[0]);
-                while let ("bound_infix_op", [left, symbol, right]) = (rest.kind(), &parts(rest)[..])
+                while let ("bound_infix_op", [left, symbol, right]) =
+                    (rest.kind(), &parts(rest)[..])
                     && symbol.kind() == "times"
                 {
                     factors.push(*right);
@@ -58,9 +63,13 @@ impl Reader {
                 factors.push(rest);
                 return new(Kind::Product, self.list(c, factors.into_iter().rev())?);
             }
-            "bound_infix_op" | "bound_prefix_op" | "bound_postfix_op" => return self.operation(c, node),
-            "identifier_ref" | "nat_number_set" | "int_number_set" | "real_number_set" | "bound_op"
-            | "bound_nonfix_op" | "prefixed_op" | "subexpression" => return self.application(c, node),
+            "bound_infix_op" | "bound_prefix_op" | "bound_postfix_op" => {
+                return self.operation(c, node);
+            }
+            "identifier_ref" | "nat_number_set" | "int_number_set" | "real_number_set"
+            | "bound_op" | "bound_nonfix_op" | "prefixed_op" | "subexpression" => {
+                return self.application(c, node);
+            }
             "bounded_quantification" => {
                 let kind = if all[0].kind() == "forall" { Kind::Forall } else { Kind::Exists };
                 return self.quantified(c, kind, &self.bounds(c, node), last(node), place);
@@ -69,19 +78,42 @@ impl Reader {
                 let text = file.text(all[0]);
                 let mut expr = self.unsupported(&format!("`{text}` without a set"), place);
                 if all[0].kind().starts_with("temporal") {
-                    expr = Expr::new(Kind::Always, vec![self.unsupported(&format!("`{text}`"), place)], place);
+                    expr = Expr::new(
+                        Kind::Always,
+                        vec![self.unsupported(&format!("`{text}`"), place)],
+                        place,
+                    );
                 }
                 return Ok(expr);
             }
-            "choose" if all.len() == 2 => return Ok(self.unsupported("CHOOSE without a set", place)),
-            "choose" => return self.comprehension(c, Kind::Choose, vec![(self.pattern(c, all[0]), all[2])], all[3], place),
-            "set_filter" => return self.comprehension(c, Kind::Filter, self.bounds(c, node), last(node), place),
-            "set_map" => return self.comprehension(c, Kind::Image, self.bounds(c, node), all[0], place),
+            "choose" if all.len() == 2 => {
+                return Ok(self.unsupported("CHOOSE without a set", place));
+            }
+            "choose" => {
+                return self.comprehension(
+                    c,
+                    Kind::Choose,
+                    vec![(self.pattern(c, all[0]), all[2])],
+                    all[3],
+                    place,
+                );
+            }
+            "set_filter" => {
+                return self.comprehension(c, Kind::Filter, self.bounds(c, node), last(node), place);
+            }
+            "set_map" => {
+                return self.comprehension(c, Kind::Image, self.bounds(c, node), all[0], place);
+            }
             "function_literal" => return self.function(c, node),
             "function_evaluation" => {
-                return new(Kind::Apply, vec![self.expression(c, all[0])?, self.key(c, &all[1..])?]);
+                return new(
+                    Kind::Apply,
+                    vec![self.expression(c, all[0])?, self.key(c, &all[1..])?],
+                );
             }
-            "record_value" => return new(Kind::Apply, vec![self.expression(c, all[0])?, self.field(c, all[1])]),
+            "record_value" => {
+                return new(Kind::Apply, vec![self.expression(c, all[0])?, self.field(c, all[1])]);
+            }
             "record_literal" | "set_of_records" => {
                 let mut fields = Vec::<(u32, [Expr; 2])>::new();
                 for (name, value) in values().tuples() {
@@ -92,7 +124,11 @@ impl Reader {
                     fields.push((order, [self.field(c, name), self.expression(c, value)?]));
                 }
                 fields.sort_by_key(|field| field.0);
-                let kind = if node.kind() == "set_of_records" { Kind::Records } else { Kind::Strict(Operator::MapOf) };
+                let kind = if node.kind() == "set_of_records" {
+                    Kind::Records
+                } else {
+                    Kind::Strict(Operator::MapOf)
+                };
                 return new(kind, fields.into_iter().flat_map(|field| field.1).collect());
             }
             "except" => {
@@ -103,14 +139,19 @@ impl Reader {
                 return Ok(function);
             }
             "fairness" => {
-                let kind = if file.text(node).starts_with('W') { Kind::WeakFairness(c.copy) } else { Kind::StrongFairness(c.copy) };
+                let kind = if file.text(node).starts_with('W') {
+                    Kind::WeakFairness(c.copy)
+                } else {
+                    Kind::StrongFairness(c.copy)
+                };
                 return new(kind, self.list(c, all.iter().rev().copied())?);
             }
             "case" => {
                 let text = self.program.names.intern("no arm of this CASE applies");
                 let mut rest = Expr::new(Kind::Fail(text), Vec::new(), place);
                 for arm in values().collect_vec().into_iter().rev() {
-                    let mut args = self.list(c, parts(arm).into_iter().filter(|it| !is_punctuation(*it)))?;
+                    let mut args =
+                        self.list(c, parts(arm).into_iter().filter(|it| !is_punctuation(*it)))?;
                     if arm.kind() == "other_arm" {
                         rest = args.remove(0);
                     } else {
@@ -121,7 +162,8 @@ impl Reader {
                 return Ok(rest);
             }
             "let_in" => {
-                let scope = all.iter().any(|&unit| self.is_lifted(c, unit)).then(|| c.scope.clone());
+                let scope =
+                    all.iter().any(|&unit| self.is_lifted(c, unit)).then(|| c.scope.clone());
                 let expr = self.let_in(c, &all);
                 let checked = self.check_defined(c, node);
                 c.scope = scope.unwrap_or_else(|| std::mem::take(&mut c.scope));
@@ -145,18 +187,25 @@ impl Reader {
     /// The grammar lets `/\` and `\/` mix, which TLA+ does not.
     fn operation(&mut self, c: &mut Context, node: Node) -> Result<Expr> {
         let junction = |node: Node| {
-            let symbol = node.child_by_field_name("symbol").filter(|_| node.kind() == "bound_infix_op");
+            let symbol =
+                node.child_by_field_name("symbol").filter(|_| node.kind() == "bound_infix_op");
             symbol.map(|it| it.kind()).filter(|kind| matches!(*kind, "land" | "lor"))
         };
         match (junction(node), junction(parts(node)[0])) {
-            (Some(outer), Some(inner)) if outer != inner => {
-                Err(self.error(c, parts(node)[1], "`/\\` and `\\/` need parentheses where they are mixed"))
-            }
+            (Some(outer), Some(inner)) if outer != inner => Err(self.error(
+                c,
+                parts(node)[1],
+                "`/\\` and `\\/` need parentheses where they are mixed",
+            )),
             _ => self.application(c, node),
         }
     }
 
-    fn list<'t>(&mut self, c: &mut Context, nodes: impl Iterator<Item = Node<'t>>) -> Result<Vec<Expr>> {
+    fn list<'t>(
+        &mut self,
+        c: &mut Context,
+        nodes: impl Iterator<Item = Node<'t>>,
+    ) -> Result<Vec<Expr>> {
         nodes.map(|node| self.expression(c, node)).collect()
     }
 
@@ -173,11 +222,21 @@ impl Reader {
     fn key(&mut self, c: &mut Context, nodes: &[Node]) -> Result<Expr> {
         let mut args = self.list(c, nodes.iter().copied())?;
         let place = args[0].place;
-        Ok(if args.len() == 1 { args.remove(0) } else { Expr::new(Kind::Strict(Operator::TupleOf), args, place) })
+        Ok(if args.len() == 1 {
+            args.remove(0)
+        } else {
+            Expr::new(Kind::Strict(Operator::TupleOf), args, place)
+        })
     }
 
     /// `![a][b] = e` is `![a] = [@ EXCEPT ![b] = e]`.
-    fn update(&mut self, c: &mut Context, function: Expr, path: &[Node], new: Node) -> Result<Expr> {
+    fn update(
+        &mut self,
+        c: &mut Context,
+        function: Expr,
+        path: &[Node],
+        new: Node,
+    ) -> Result<Expr> {
         let (step, place) = (parts(path[0]), c.file.place(path[0]));
         let key = match path[0].kind() {
             "except_update_record_field" => self.field(c, step[0]),
@@ -210,10 +269,21 @@ impl Reader {
         bounds
     }
 
-    fn quantified(&mut self, c: &mut Context, kind: Kind, bounds: &[(Pattern, Node)], body: Node, place: Place) -> Result<Expr> {
-        let Some(((pattern, set), rest)) = bounds.split_first() else { return self.expression(c, body) };
+    fn quantified(
+        &mut self,
+        c: &mut Context,
+        kind: Kind,
+        bounds: &[(Pattern, Node)],
+        body: Node,
+        place: Place,
+    ) -> Result<Expr> {
+        let Some(((pattern, set), rest)) = bounds.split_first() else {
+            return self.expression(c, body);
+        };
         let set = self.expression(c, *set)?;
-        let body = self.bind(c, pattern, place, &mut |reader, c| reader.quantified(c, kind, rest, body, place))?;
+        let body = self.bind(c, pattern, place, &mut |reader, c| {
+            reader.quantified(c, kind, rest, body, place)
+        })?;
         Ok(Expr::new(kind, vec![set, body], place))
     }
 
@@ -222,7 +292,14 @@ impl Reader {
     }
 
     /// Several bound names are one tuple from the product of their sets.
-    fn comprehension(&mut self, c: &mut Context, kind: Kind, bounds: Vec<(Pattern, Node)>, body: Node, place: Place) -> Result<Expr> {
+    fn comprehension(
+        &mut self,
+        c: &mut Context,
+        kind: Kind,
+        bounds: Vec<(Pattern, Node)>,
+        body: Node,
+        place: Place,
+    ) -> Result<Expr> {
         let (mut patterns, sets): (Vec<_>, Vec<_>) = bounds.into_iter().unzip();
         let mut sets = self.list(c, sets.into_iter())?;
         let (pattern, set) = match sets.len() {
@@ -258,7 +335,9 @@ impl Reader {
         take_apart(c, pattern, place, &mut items);
         let body = body(self, c);
         c.locals.truncate(depth);
-        Ok(items.into_iter().rfold(body?, |body, item| Expr::new(Kind::Let, vec![item, body], place)))
+        Ok(items
+            .into_iter()
+            .rfold(body?, |body, item| Expr::new(Kind::Let, vec![item, body], place)))
     }
 
     /// Whether a unit of a `LET` becomes a definition of its own, as what may be recursive does.
@@ -277,7 +356,8 @@ impl Reader {
             return self.expression(c, unit);
         }
         // What follows an announcement may be used by the operator that it announces.
-        let awaits = |later: &Node| later.kind() == "operator_definition" && self.is_lifted(c, *later);
+        let awaits =
+            |later: &Node| later.kind() == "operator_definition" && self.is_lifted(c, *later);
         if self.is_lifted(c, unit) || rest.iter().any(awaits) {
             self.definition(c, unit)?;
             return self.let_in(c, rest);
@@ -304,6 +384,12 @@ impl Reader {
 fn is_punctuation(node: Node) -> bool {
     matches!(
         node.kind(),
-        "langle_bracket" | "rangle_bracket" | "rangle_bracket_sub" | "maps_to" | "all_map_to" | "case_box" | "case_arrow"
+        "langle_bracket"
+            | "rangle_bracket"
+            | "rangle_bracket_sub"
+            | "maps_to"
+            | "all_map_to"
+            | "case_box"
+            | "case_arrow"
     )
 }

@@ -29,7 +29,8 @@ pub fn home(name: &str) -> Option<&'static str> {
     let defines = |line: &str| {
         let head = line.split_once(" ==").map_or("", |(head, _)| head);
         let words: Vec<&str> = head.split('(').next().unwrap_or_default().split(' ').collect();
-        !line.starts_with([' ', 'L']) && words[words.len() / 2] == name || line.starts_with(&format!("{name}("))
+        !line.starts_with([' ', 'L']) && words[words.len() / 2] == name
+            || line.starts_with(&format!("{name}("))
     };
     let mut all = modules(STANDARD).chain(modules(COMMUNITY));
     all.find(|module| module.1.lines().any(defines)).map(|module| module.0)
@@ -106,6 +107,7 @@ pub fn call(native: Native, count: usize, place: Place, names: &Names) -> Expr {
         }
         Native::Unsupported(name) => Kind::Unsupported(names.intern(&name)),
     };
-    let parameters = (0..count as u32).rev().map(|it| Expr::new(Kind::Local(it), Vec::new(), place));
+    let parameters =
+        (0..count as u32).rev().map(|it| Expr::new(Kind::Local(it), Vec::new(), place));
     Expr::new(kind, parameters.collect(), place)
 }

@@ -124,9 +124,7 @@ impl Reader {
         let mut paths = self.folders.iter().map(|folder| folder.join(format!("{name}.tla")));
         let path = paths.find(|path| path.is_file()).filter(|_| !library::is_standard(name));
         match (path, library::text(name)) {
-            (Some(path), _) => {
-                self.parse(Source::read(&path)?, false)?
-            }
+            (Some(path), _) => self.parse(Source::read(&path)?, false)?,
             (None, Some(text)) => self.parse(Source::new(format!("{name}.tla"), text), true)?,
             (None, None) => {
                 let error = self.program.error(place, format!("there is no module `{name}`"));
@@ -139,12 +137,19 @@ impl Reader {
         self.files.get(name).cloned().ok_or_else(missing)
     }
 
-    fn import(&mut self, name: &str, place: Place, copy: &mut Instantiation) -> Result<Rc<Exports>> {
+    fn import(
+        &mut self,
+        name: &str,
+        place: Place,
+        copy: &mut Instantiation,
+    ) -> Result<Rc<Exports>> {
         if let Some(exports) = copy.modules.get(name).or(self.standard.get(name)) {
             return Ok(exports.clone());
         }
         if self.open.iter().any(|open| open == name) {
-            return Err(self.program.error(place, format!("the module `{name}` depends on itself")));
+            return Err(self
+                .program
+                .error(place, format!("the module `{name}` depends on itself")));
         }
         let file = self.find(name, place)?;
         let node = file.module(name).expect("the file was listed under this module");
@@ -154,7 +159,12 @@ impl Reader {
         Ok(modules.entry(name.to_owned()).or_insert(Rc::new(exports)).clone())
     }
 
-    fn module(&mut self, file: &Rc<File>, node: Node, copy: &mut Instantiation) -> Result<(Exports, Scope)> {
+    fn module(
+        &mut self,
+        file: &Rc<File>,
+        node: Node,
+        copy: &mut Instantiation,
+    ) -> Result<(Exports, Scope)> {
         let outer = copy.site.iter().flat_map(|(site, _)| &site.locals);
         let mut context = Context {
             file: file.clone(),
@@ -179,7 +189,13 @@ impl Reader {
         Ok((exports, context.scope))
     }
 
-    fn unit(&mut self, c: &mut Context, node: Node, copy: &mut Instantiation, exports: &mut Exports) -> Result<()> {
+    fn unit(
+        &mut self,
+        c: &mut Context,
+        node: Node,
+        copy: &mut Instantiation,
+        exports: &mut Exports,
+    ) -> Result<()> {
         match node.kind() {
             "extends" => {
                 for name in parts(node) {
@@ -205,7 +221,12 @@ impl Reader {
     }
 
     /// Brings another module's names into scope.
-    fn include<'a>(&self, c: &mut Context, at: Node, entries: impl Iterator<Item = (&'a String, &'a Entry)>) -> Result<()> {
+    fn include<'a>(
+        &self,
+        c: &mut Context,
+        at: Node,
+        entries: impl Iterator<Item = (&'a String, &'a Entry)>,
+    ) -> Result<()> {
         for (name, entry) in entries {
             match (c.scope.get(name), entry) {
                 (Some(&Entry::Definition(old)), &Entry::Definition(new)) => {
@@ -225,7 +246,13 @@ impl Reader {
     }
 
     /// Declares a constant or a variable, which in an instance stands for its substitute.
-    fn parameter(&mut self, c: &mut Context, node: Node, is_variable: bool, copy: &mut Instantiation) -> Result<(String, Entry)> {
+    fn parameter(
+        &mut self,
+        c: &mut Context,
+        node: Node,
+        is_variable: bool,
+        copy: &mut Instantiation,
+    ) -> Result<(String, Entry)> {
         let Local { name, parameters } = c.file.declared(node);
         let id = self.declare(c, &name, node, parameters.clone())?;
         self.program.definitions[id].body = match &mut copy.site {
@@ -238,14 +265,23 @@ impl Reader {
             Some((site, place)) => {
                 let (file, depth) = (site.file.clone(), site.locals.len());
                 site.locals.extend(parameters.iter().map(|_| Local::hidden()));
-                let args = (0..parameters.len() as u32).rev().map(|it| Expr::new(Kind::Local(it), Vec::new(), *place));
+                let args = (0..parameters.len() as u32)
+                    .rev()
+                    .map(|it| Expr::new(Kind::Local(it), Vec::new(), *place));
                 let body = match copy.substitutions.remove(&name) {
                     Some((bytes, _)) => {
                         let given = file.substitute_at(bytes);
-                        if parameters.is_empty() { self.expression(site, given) } else { self.operator_applied(site, given, args.collect()) }
+                        if parameters.is_empty() {
+                            self.expression(site, given)
+                        } else {
+                            self.operator_applied(site, given, args.collect())
+                        }
                     }
                     None => self.named(site, &name, *place, args.collect()).map_err(|error| {
-                        error.help(format!("`{}` declares it; give it a substitute after WITH", c.module))
+                        error.help(format!(
+                            "`{}` declares it; give it a substitute after WITH",
+                            c.module
+                        ))
                     }),
                 };
                 site.locals.truncate(depth);
@@ -260,18 +296,28 @@ impl Reader {
     fn substitute(&mut self, expr: Expr, copy: &mut Instantiation) -> Expr {
         let place = expr.place;
         if let Kind::Call(id) = expr.kind
-            && let Some(Kind::Variable(variable)) = self.program.definitions[id].body.as_ref().map(|it| it.kind)
+            && let Some(Kind::Variable(variable)) =
+                self.program.definitions[id].body.as_ref().map(|it| it.kind)
             && !copy.aliased.contains(&variable)
         {
             copy.aliased.push(variable);
             return Expr::new(Kind::Variable(variable), Vec::new(), place);
         }
         self.program.substitutes += 1;
-        Expr::new(Kind::Substitute { number: self.program.substitutes - 1, copy: copy.number }, vec![expr], place)
+        Expr::new(
+            Kind::Substitute { number: self.program.substitutes - 1, copy: copy.number },
+            vec![expr],
+            place,
+        )
     }
 
     /// An assumption or a theorem. One with a name can be used as a definition.
-    fn statement(&mut self, c: &mut Context, node: Node, copy: &Instantiation) -> Result<Option<(String, Entry)>> {
+    fn statement(
+        &mut self,
+        c: &mut Context,
+        node: Node,
+        copy: &Instantiation,
+    ) -> Result<Option<(String, Entry)>> {
         let is_assumption = node.kind() == "assumption";
         let name = node.child_by_field_name("name");
         if !is_assumption && name.is_none() {
@@ -297,14 +343,26 @@ impl Reader {
     }
 
     /// Adds a definition with no body yet.
-    fn declare(&mut self, c: &mut Context, name: &str, node: Node, parameters: Vec<usize>) -> Result<usize> {
+    fn declare(
+        &mut self,
+        c: &mut Context,
+        name: &str,
+        node: Node,
+        parameters: Vec<usize>,
+    ) -> Result<usize> {
         self.check_new(c, name, node)?;
         let id = self.add_definition(c, name, c.file.place(node), parameters);
         c.scope.insert(name.to_owned(), Entry::Definition(id));
         Ok(id)
     }
 
-    fn add_definition(&mut self, c: &Context, name: &str, place: Place, parameters: Vec<usize>) -> usize {
+    fn add_definition(
+        &mut self,
+        c: &Context,
+        name: &str,
+        place: Place,
+        parameters: Vec<usize>,
+    ) -> usize {
         self.program.definitions.push(Definition {
             name: name.to_owned(),
             module: c.module.clone(),
@@ -333,7 +391,8 @@ impl Reader {
 
     /// Every operator that a `RECURSIVE` among these units announces must have been defined.
     fn check_defined(&self, c: &Context, units: Node) -> Result<()> {
-        let announcements = parts(units).into_iter().filter(|it| it.kind() == "recursive_declaration");
+        let announcements =
+            parts(units).into_iter().filter(|it| it.kind() == "recursive_declaration");
         for node in announcements.flat_map(parts) {
             let name = c.file.declared(node).name;
             if self.announced(c, &name).is_some() {
@@ -416,14 +475,18 @@ impl Reader {
         c.locals.extend(own);
         let (seen, labels) = (c.locals.len(), self.new_labels.len());
         let body = match library::native(&c.file, syntax::last(node), name) {
-            Some(kind) => Ok(library::call(kind, parameters.len(), c.file.place(at), &self.program.names)),
+            Some(kind) => {
+                Ok(library::call(kind, parameters.len(), c.file.place(at), &self.program.names))
+            }
             None => self.expression(c, syntax::last(node)),
         };
         c.locals.truncate(hidden);
-        let id = announced.unwrap_or_else(|| self.add_definition(c, name, c.file.place(at), Vec::new()));
+        let id =
+            announced.unwrap_or_else(|| self.add_definition(c, name, c.file.place(at), Vec::new()));
         c.locals.extend(later);
         let definition = &mut self.program.definitions[id];
-        (definition.parameters, definition.body, definition.place) = (parameters, Some(body?), c.file.place(at));
+        (definition.parameters, definition.body, definition.place) =
+            (parameters, Some(body?), c.file.place(at));
         let reachable = self.new_labels.drain(labels..).filter(|&(_, depth, _)| depth == seen);
         self.labels.extend(reachable.map(|(label, _, expr)| ((id, label), expr)));
         Ok(id)

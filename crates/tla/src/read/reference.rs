@@ -65,16 +65,18 @@ impl Reader {
         if let Some(position) = c.locals.iter().rposition(|local| local.name == name) {
             return Ok(Target::Local(position));
         }
-        let written = &self.program.sources[place.source as usize].text()[place.start as usize..place.end as usize];
+        let written = &self.program.sources[place.source as usize].text()
+            [place.start as usize..place.end as usize];
         let shown = if name.starts_with('\\') { written } else { name };
         match c.scope.get(name) {
             Some(&Entry::Definition(id)) => {
                 Ok(Target::Definition(id, c.outermost(self.program.definitions[id].hidden, place)))
             }
             Some(_) => Err(self.program.error(place, format!("`{shown}` has no value"))),
-            None if name == "\\plus_arrow" => {
-                Ok(Target::BuiltIn(Kind::Unsupported(self.program.names.intern(&format!("`{shown}`"))), 2))
-            }
+            None if name == "\\plus_arrow" => Ok(Target::BuiltIn(
+                Kind::Unsupported(self.program.names.intern(&format!("`{shown}`"))),
+                2,
+            )),
             None => built_in(name, c.copy).ok_or_else(|| {
                 let error = self.program.error(place, format!("`{shown}` is not defined"));
                 match super::library::home(shown) {
@@ -106,7 +108,9 @@ impl Reader {
     fn apply(&self, c: &Context, target: Target, args: Vec<Expr>, place: Place) -> Result<Expr> {
         self.check_count(place, self.parameters(c, &target).len(), args.len())?;
         Ok(match target {
-            Target::Definition(id, hidden) => Expr::new(Kind::Call(id), [hidden, args].concat(), place),
+            Target::Definition(id, hidden) => {
+                Expr::new(Kind::Call(id), [hidden, args].concat(), place)
+            }
             Target::Local(position) if args.is_empty() => c.local(position, place),
             Target::Local(position) => {
                 Expr::new(Kind::Invoke, [vec![c.local(position, place)], args].concat(), place)
@@ -118,7 +122,13 @@ impl Reader {
         })
     }
 
-    pub(super) fn named(&self, c: &Context, name: &str, place: Place, args: Vec<Expr>) -> Result<Expr> {
+    pub(super) fn named(
+        &self,
+        c: &Context,
+        name: &str,
+        place: Place,
+        args: Vec<Expr>,
+    ) -> Result<Expr> {
         self.apply(c, self.target(c, name, place)?, args, place)
     }
 
@@ -129,7 +139,13 @@ impl Reader {
         self.apply(c, target, args, c.file.place(node))
     }
 
-    fn arguments(&mut self, c: &mut Context, at: Node, parameters: &[usize], written: &[Node]) -> Result<Vec<Expr>> {
+    fn arguments(
+        &mut self,
+        c: &mut Context,
+        at: Node,
+        parameters: &[usize],
+        written: &[Node],
+    ) -> Result<Vec<Expr>> {
         self.check_count(c.file.place(at), parameters.len(), written.len())?;
         let argument = |(&count, &node): (&usize, &Node)| {
             if count == 0 {
@@ -146,7 +162,12 @@ impl Reader {
     }
 
     /// An operator that is passed as an argument, applied to the innermost locals.
-    pub(super) fn operator_applied(&mut self, c: &mut Context, node: Node, own: Vec<Expr>) -> Result<Expr> {
+    pub(super) fn operator_applied(
+        &mut self,
+        c: &mut Context,
+        node: Node,
+        own: Vec<Expr>,
+    ) -> Result<Expr> {
         let place = c.file.place(node);
         if node.kind() == "lambda" {
             let mut names = parts(node);
@@ -158,7 +179,9 @@ impl Reader {
             }
             return self.expression(c, body);
         }
-        if !matches!(node.kind(), "identifier_ref" | "prefixed_op") && !node.kind().ends_with("op_symbol") {
+        if !matches!(node.kind(), "identifier_ref" | "prefixed_op")
+            && !node.kind().ends_with("op_symbol")
+        {
             return Err(self.error(c, node, "an operator is needed here"));
         }
         let target = self.callee(c, node)?.0;
@@ -178,11 +201,14 @@ impl Reader {
         let place = c.file.place(node);
         let mut steps = parts(parts(node)[0]);
         steps.push(last(node));
-        let unwrapped = |step: Node<'t>| if step.kind().starts_with("subexpr_") { last(step) } else { step };
+        let unwrapped =
+            |step: Node<'t>| if step.kind().starts_with("subexpr_") { last(step) } else { step };
         let mut steps = steps.into_iter().map(unwrapped);
         let (mut instance, mut hidden) = (None::<std::rc::Rc<super::Instance>>, Vec::new());
         let (mut id, written) = loop {
-            let step = steps.next().ok_or_else(|| self.error(c, node, "this names a module, not a value"))?;
+            let step = steps
+                .next()
+                .ok_or_else(|| self.error(c, node, "this names a module, not a value"))?;
             let (name, written) = split(step);
             let text = c.file.symbol(name);
             match instance.as_ref().map_or(&c.scope, |it| &it.scope).get(&text).cloned() {
@@ -202,23 +228,48 @@ impl Reader {
                     hidden.truncate(count);
                     break (id, written);
                 }
-                _ => return Err(self.error(c, name, format!("`{}` is not defined here", c.file.text(name)))),
+                _ => {
+                    return Err(self.error(
+                        c,
+                        name,
+                        format!("`{}` is not defined here", c.file.text(name)),
+                    ));
+                }
             }
         };
         for step in steps {
             let whole = self.program.definitions[id].clone();
-            let body = whole.body.as_ref().filter(|it| !matches!(it.kind, Kind::Call(_)) || whole.hidden == 0);
+            let body = whole
+                .body
+                .as_ref()
+                .filter(|it| !matches!(it.kind, Kind::Call(_)) || whole.hidden == 0);
             let part = match step.kind() {
                 "colon" => body,
                 "child_id" | "langle_bracket" | "rangle_bracket" => body.and_then(|body| {
-                    let number = c.file.text(step).parse().unwrap_or(if step.kind().starts_with('l') { 1 } else { 2 });
-                    body.args.get(usize::checked_sub(number, 1)?).filter(|_| has_written_operands(body))
+                    let number = c
+                        .file
+                        .text(step)
+                        .parse()
+                        .unwrap_or(if step.kind().starts_with('l') { 1 } else { 2 });
+                    body.args
+                        .get(usize::checked_sub(number, 1)?)
+                        .filter(|_| has_written_operands(body))
                 }),
                 _ => self.labels.get(&(id, c.file.text(step).to_owned())),
             };
-            let unknown = || Expr::new(Kind::Unsupported(self.program.names.intern("this subexpression name")), Vec::new(), place);
+            let unknown = || {
+                Expr::new(
+                    Kind::Unsupported(self.program.names.intern("this subexpression name")),
+                    Vec::new(),
+                    place,
+                )
+            };
             let body = Some(part.cloned().unwrap_or_else(unknown));
-            self.program.definitions.push(crate::expr::Definition { body, name: c.file.text(node).to_owned(), ..whole });
+            self.program.definitions.push(crate::expr::Definition {
+                body,
+                name: c.file.text(node).to_owned(),
+                ..whole
+            });
             id = self.program.definitions.len() - 1;
         }
         Ok((Target::Definition(id, hidden), written))

@@ -39,7 +39,8 @@ impl File {
         let mut problem = None;
         file.walk(|node, depth| {
             if depth > MAX_DEPTH {
-                problem = Some((node.byte_range(), format!("this is nested over {MAX_DEPTH} deep")));
+                problem =
+                    Some((node.byte_range(), format!("this is nested over {MAX_DEPTH} deep")));
             }
             problem.is_none()
         });
@@ -53,7 +54,8 @@ impl File {
     /// The first token that the parser could not place.
     fn syntax_error(&self, node: Node) -> Option<(Range<usize>, String)> {
         if node.is_missing() {
-            let what = if node.is_named() { "something".into() } else { format!("`{}`", node.kind()) };
+            let what =
+                if node.is_named() { "something".into() } else { format!("`{}`", node.kind()) };
             return Some((node.byte_range(), format!("syntax error: {what} is missing here")));
         }
         if !node.has_error() {
@@ -62,10 +64,13 @@ impl File {
         let children: Vec<Node> = node.children(&mut node.walk()).collect();
         children.iter().find_map(|&child| self.syntax_error(child)).or_else(|| {
             // Where a whole module is in error, its sound units come first.
-            let is_sound = |it: &&Node| it.kind().ends_with("definition") || it.kind().ends_with("declaration");
+            let is_sound = |it: &&Node| {
+                it.kind().ends_with("definition") || it.kind().ends_with("declaration")
+            };
             let after = children.iter().rfind(is_sound).and_then(Node::next_sibling);
             let start = after.unwrap_or(node).start_byte();
-            let line = self.text[start..node.end_byte().max(start)].lines().next().unwrap_or_default();
+            let line =
+                self.text[start..node.end_byte().max(start)].lines().next().unwrap_or_default();
             Some((start..start + line.trim_end().len(), "syntax error".to_owned()))
         })
     }
@@ -198,7 +203,10 @@ pub fn without_comments(source: &Source) -> Result<String> {
     let text = source.text();
     let is_header = |at: usize| {
         text[at..].starts_with("----")
-            && text[at..].trim_start_matches('-').trim_start_matches([' ', '\t']).starts_with("MODULE")
+            && text[at..]
+                .trim_start_matches('-')
+                .trim_start_matches([' ', '\t'])
+                .starts_with("MODULE")
     };
     let mut kept = String::with_capacity(text.len());
     let (mut modules, mut comments, mut in_line_comment) = (0, Vec::new(), false);
@@ -225,7 +233,9 @@ pub fn without_comments(source: &Source) -> Result<String> {
                 if comments.is_empty() && !text[start..at].is_ascii() {
                     kept.replace_range(start.., "(*");
                     let inside = text[start + 2..at].chars();
-                    kept.extend(inside.map(|it| if it.is_ascii() && it != '\n' { ' ' } else { it }));
+                    kept.extend(
+                        inside.map(|it| if it.is_ascii() && it != '\n' { ' ' } else { it }),
+                    );
                 }
                 (2, comments.is_empty() && !text[start..at].is_ascii())
             }
@@ -249,7 +259,9 @@ pub fn without_comments(source: &Source) -> Result<String> {
     }
     match (comments.first(), modules) {
         (Some(&at), _) => Err(source.error(at..at + 2, "this comment is never closed")),
-        (_, 1..) => Err(source.error(text.len()..text.len(), "the module does not end").help("end it with `====`")),
+        (_, 1..) => Err(source
+            .error(text.len()..text.len(), "the module does not end")
+            .help("end it with `====`")),
         _ if kept.trim().is_empty() => Err(no_module(source)),
         _ => Ok(kept),
     }

@@ -4,7 +4,8 @@ use report::Verdict::{Holds, Unknown, Violated};
 
 use crate::{agreed, assert_says, read, verdict};
 
-const COUNTER: &str = "VARIABLE x\nInit == x = 0\nUp == x' = x + 1\nSmall == x < 3\nWithin == x < 4\n";
+const COUNTER: &str =
+    "VARIABLE x\nInit == x = 0\nUp == x' = x + 1\nSmall == x < 3\nWithin == x < 4\n";
 
 #[test]
 fn a_state_outside_the_constraint_is_checked_but_not_counted() {
@@ -27,20 +28,38 @@ fn a_run_time_error_is_a_violation_with_its_trace() {
         ("IF Assert(x # 2, \"two\") THEN 0 ELSE 1", "an assertion is false: \"two\", at M.tla:8"),
         ("CASE x = 0 -> 1", "no arm"),
     ] {
-        let report = verdict(&format!("{COUNTER}Next == IF x < 2 THEN Up ELSE x' = ({wrong})"), "INIT Init NEXT Next");
+        let report = verdict(
+            &format!("{COUNTER}Next == IF x < 2 THEN Up ELSE x' = ({wrong})"),
+            "INIT Init NEXT Next",
+        );
         assert_says(&report, Violated, said);
         assert_eq!(report.witness.unwrap().trace.steps.len(), 2);
     }
-    assert_says(&verdict(&format!("{COUNTER}Next == x = 0"), "INIT Init NEXT Next"), Violated, "gives `x'` no value");
-    assert_says(&verdict(&format!("{COUNTER}Next == x' \\in Nat"), "INIT Init NEXT Next"), Unknown, "infinite");
-    assert_says(&verdict(&format!("{COUNTER}None == x \\in {{}}"), "INIT None NEXT Up"), Unknown, "no initial state");
+    assert_says(
+        &verdict(&format!("{COUNTER}Next == x = 0"), "INIT Init NEXT Next"),
+        Violated,
+        "gives `x'` no value",
+    );
+    assert_says(
+        &verdict(&format!("{COUNTER}Next == x' \\in Nat"), "INIT Init NEXT Next"),
+        Unknown,
+        "infinite",
+    );
+    assert_says(
+        &verdict(&format!("{COUNTER}None == x \\in {{}}"), "INIT None NEXT Up"),
+        Unknown,
+        "no initial state",
+    );
 }
 
 #[test]
 fn deadlocks_and_actions_that_are_never_enabled_are_reported() {
     let units = format!("{COUNTER}Typo == x = -1 /\\ Up\nNext == (Small /\\ Up) \\/ Typo");
     assert_says(&verdict(&units, "INIT Init NEXT Next"), Violated, "deadlock");
-    assert_eq!(verdict(&units, "INIT Init NEXT Next CHECK_DEADLOCK FALSE").never_enabled, ["Typo at M.tla:8"]);
+    assert_eq!(
+        verdict(&units, "INIT Init NEXT Next CHECK_DEADLOCK FALSE").never_enabled,
+        ["Typo at M.tla:8"]
+    );
 }
 
 #[test]
@@ -50,7 +69,10 @@ fn values_that_no_sample_meets_widen_the_layout() {
         Init == n = 0 /\ bits = 0 /\ rare = <<>>
         Next == \/ n < 15 /\ n' = n + 1 /\ bits' \in {2 * bits, 2 * bits + 1} /\ UNCHANGED rare
                 \/ bits = 21845 /\ Len(rare) < 3 /\ rare' = Append(rare, [tag |-> {n}]) /\ UNCHANGED <<n, bits>>"#;
-    let spec = read(&[("M", &format!("EXTENDS Naturals, Sequences\n{units}"))], "INIT Init NEXT Next CHECK_DEADLOCK FALSE");
+    let spec = read(
+        &[("M", &format!("EXTENDS Naturals, Sequences\n{units}"))],
+        "INIT Init NEXT Next CHECK_DEADLOCK FALSE",
+    );
     let (report, is_compiled) = agreed(&spec.unwrap(), units);
     assert_eq!((report.outcome.counts.states, is_compiled), (65_535 + 3, true));
 }
@@ -64,7 +86,12 @@ fn symmetry_and_views_merge_states() {
                    \/ queue # <<>> /\ owner' = Head(queue) /\ queue' = Tail(queue)
         Orders == Permutations(P)
         View == <<owner, queue>>";
-    let states = |more| verdict(units, &format!("CONSTANTS P = {{a, b, c}} None = None INIT Init NEXT Next {more}")).outcome.counts.states;
+    let states = |more| {
+        verdict(units, &format!("CONSTANTS P = {{a, b, c}} None = None INIT Init NEXT Next {more}"))
+            .outcome
+            .counts
+            .states
+    };
     assert_eq!([states(""), states("SYMMETRY Orders"), states("VIEW View")], [52, 12, 52]);
 }
 
@@ -111,6 +138,10 @@ fn fairness_of_a_refined_specification_is_about_its_own_variables() {
     for (specification, expected) in [("Cycles", Holds), ("Stops", Violated)] {
         let config = format!("SPECIFICATION {specification} PROPERTY Refines CHECK_DEADLOCK FALSE");
         let report = agreed(&read(&[("M", root), ("Toggle", toggle)], &config).unwrap(), root).0;
-        assert_eq!(report.outcome.verdict, expected, "{specification}: {:?}", report.outcome.reason);
+        assert_eq!(
+            report.outcome.verdict, expected,
+            "{specification}: {:?}",
+            report.outcome.reason
+        );
     }
 }

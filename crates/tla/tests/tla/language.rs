@@ -34,7 +34,11 @@ fn constant_expressions_have_their_values() {
     let units = |text: String| format!("EXTENDS Integers, Graphs\n{text}");
     let assumed: String = facts.lines().skip(1).map(|fact| format!("ASSUME {fact}\n")).collect();
     assert_says(&agreed(&read(&[("M", &units(assumed))], "").unwrap(), "").0, Verdict::Holds, "");
-    assert_says(&verdict("ASSUME 1 > 2", ""), Verdict::Violated, "the assumption at M.tla:3 is false");
+    assert_says(
+        &verdict("ASSUME 1 > 2", ""),
+        Verdict::Violated,
+        "the assumption at M.tla:3 is false",
+    );
 }
 
 #[test]
@@ -53,10 +57,15 @@ fn instances_substitute_and_overrides_replace() {
         First == Both!1
         Second == Both!low";
     let spec = |invariant| {
-        let config = format!("INIT Init NEXT Next CONSTANT Bound <- [Counter] Small CHECK_DEADLOCK FALSE INVARIANT {invariant}");
+        let config = format!(
+            "INIT Init NEXT Next CONSTANT Bound <- [Counter] Small CHECK_DEADLOCK FALSE INVARIANT {invariant}"
+        );
         agreed(&read(&[("M", root), ("Counter", counter)], &config).unwrap(), root).0
     };
-    assert_eq!((spec("First").outcome.verdict, spec("First").outcome.counts.states), (Verdict::Holds, 15));
+    assert_eq!(
+        (spec("First").outcome.verdict, spec("First").outcome.counts.states),
+        (Verdict::Holds, 15)
+    );
     assert_says(&spec("Second"), Verdict::Violated, "`Second` is false");
 }
 
@@ -86,11 +95,17 @@ fn bad_input_is_refused_at_its_place() {
         ("CONSTANT N", "", "`N` has no value", "M.tla:2:10"),
         ("(* open", "", "never closed", "M.tla:2:1"),
         (sound, "INIT Init NEXT Next\nINVARIENT Init", "expected a key", "M.cfg:2:1"),
-        (sound, "INIT Init NEXT Next INVARIANT Init\nPROPERTYS Init", "nor is it a key", "M.cfg:2:1"),
+        (
+            sound,
+            "INIT Init NEXT Next INVARIANT Init\nPROPERTYS Init",
+            "nor is it a key",
+            "M.cfg:2:1",
+        ),
         (sound, "INIT Init NEXT Next INVARIANT Next", "is an action", "M.cfg:1:31"),
         (sound, "INVARIANT Init", "names no behaviour", ""),
     ] {
-        let error = read(&[("M", units), ("Other", "A == 1\nB == c")], config).err().unwrap_or_default();
+        let error =
+            read(&[("M", units), ("Other", "A == 1\nB == c")], config).err().unwrap_or_default();
         assert!(error.contains(said) && error.contains(place), "{units}\n{error}");
     }
 }

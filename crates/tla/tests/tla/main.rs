@@ -44,12 +44,23 @@ fn agreed(spec: &Spec, text: &str) -> (Report, bool) {
         let found = check(spec, Method::Compiled, device);
         let summary = |report: &Report| {
             let holds = report.outcome.verdict == Verdict::Holds;
-            let counts = holds.then_some((report.outcome.counts.states, report.never_enabled.clone()));
+            let counts =
+                holds.then_some((report.outcome.counts.states, report.never_enabled.clone()));
             (report.outcome.verdict, counts)
         };
-        assert_eq!(summary(&found), summary(&expected), "{:?} {:?}\n{text}", found.outcome.reason, expected.outcome.reason);
+        assert_eq!(
+            summary(&found),
+            summary(&expected),
+            "{:?} {:?}\n{text}",
+            found.outcome.reason,
+            expected.outcome.reason
+        );
         if let Some(witness) = &found.witness {
-            assert!(deep(|| spec.replay(&witness.trace)).unwrap().is_some(), "{}\n{text}", witness.trace);
+            assert!(
+                deep(|| spec.replay(&witness.trace)).unwrap().is_some(),
+                "{}\n{text}",
+                witness.trace
+            );
         }
         is_compiled &= found.is_compiled;
     }
@@ -64,5 +75,9 @@ fn verdict(units: &str, config: &str) -> Report {
 #[track_caller]
 fn assert_says(report: &Report, verdict: Verdict, reason: &str) {
     let said = report.outcome.reason.clone().unwrap_or_default();
-    assert!(report.outcome.verdict == verdict && said.contains(reason), "{:?}: {said}", report.outcome.verdict);
+    assert!(
+        report.outcome.verdict == verdict && said.contains(reason),
+        "{:?}: {said}",
+        report.outcome.verdict
+    );
 }

@@ -8,32 +8,122 @@ use crate::{agreed, read};
 /// For each sort, its leaves and then its other forms. `$` and a sort's letter stand for an operand,
 /// and `?` for a bound name, which no other quantifier has.
 const GRAMMAR: &[(char, &[&str], &[&str])] = &[
-    ('i', &["0", "1", "2", "n", "n", "f[p]", "Len(q)", "Cardinality(s)"], &[
-        "($i + $i)", "($i - $i)", "($i * $i)", "($i % 3)", "($i \\div 2)", "(-$i)", "(IF $b THEN $i ELSE $i)", "Len($q)",
-        "Cardinality($s)", "Cardinality($r)", "f[$p]", "Sum($s)", "(CHOOSE ? \\in $s \\cup {2} : ? >= 1)", "(2 ^ ($i % 3))",
-        "(LET ? == $q IN IF ? = <<>> THEN 0 ELSE Head(?))", "(LET ? == $i IN IF ? \\in DOMAIN q THEN q[?] ELSE ?)",
-        "(IF m = None THEN 1 ELSE m.val)", "CopiesIn($i, $g)", "<<$i, $i>>[1 + (n % 2)]", "(CASE $b -> $i [] $b -> $i [] OTHER -> 0)",
-    ]),
-    ('b', &["TRUE", "b", "(m = None)", "(q = <<>>)", "(n < 2)", "(f[p] = 0)"], &[
-        "(~$b)", "($b /\\ $b)", "($b \\/ $b)", "($b => $b)", "($b <=> $b)", "($i = $i)", "($i < $i)", "($i >= $i)", "($i \\in $s)",
-        "($s \\subseteq $s)", "($s = $s)", "($q = $q)", "($m = $m)", "($p = $p)", "($r = $r)", "($g = $g)", "($f = $f)", "($e \\in $r)",
-        "(\\E ? \\in $s : ? > $i)", "(\\A ? \\in $r : ?.val <= $i)", "($q \\in Seq(1..2))", "($f \\in [P -> 0..1])",
-        "($m \\in [val : Nat \\ {0}, by : P] \\cup {None})", "($s \\in SUBSET (0..$i))", "(<<$i, $b>> \\in $s \\X {TRUE})",
-    ]),
-    ('s', &["{}", "s", "s", "{n}", "(DOMAIN g)"], &[
-        "($s \\cup $s)", "($s \\cap $s)", "($s \\ $s)", "{$i, $i}", "($i..$i)", "{? \\in $s : ? # $i}", "{? + $i : ? \\in $s}",
-        "(DOMAIN $q)", "{?.val : ? \\in $r}", "(UNION {$s, $s})", "(IF $b THEN $s ELSE $s)", "{f[?] : ? \\in P}",
-    ]),
-    ('q', &["<<>>", "q", "q", "<<n>>"], &[
-        "Append($q, $i)", "($q \\o $q)", "(LET ? == $q IN IF Len(?) > 0 THEN Tail(?) ELSE ?)", "(IF $b THEN $q ELSE $q)",
-        "SelectSeq($q, LAMBDA ? : ? < $i)", "[? \\in 1..($i % 3) |-> ? + $i]", "[$q EXCEPT ![$i] = @ + 1]", "SubSeq(q, 1 + ($i % 2), Len(q))",
-    ]),
+    (
+        'i',
+        &["0", "1", "2", "n", "n", "f[p]", "Len(q)", "Cardinality(s)"],
+        &[
+            "($i + $i)",
+            "($i - $i)",
+            "($i * $i)",
+            "($i % 3)",
+            "($i \\div 2)",
+            "(-$i)",
+            "(IF $b THEN $i ELSE $i)",
+            "Len($q)",
+            "Cardinality($s)",
+            "Cardinality($r)",
+            "f[$p]",
+            "Sum($s)",
+            "(CHOOSE ? \\in $s \\cup {2} : ? >= 1)",
+            "(2 ^ ($i % 3))",
+            "(LET ? == $q IN IF ? = <<>> THEN 0 ELSE Head(?))",
+            "(LET ? == $i IN IF ? \\in DOMAIN q THEN q[?] ELSE ?)",
+            "(IF m = None THEN 1 ELSE m.val)",
+            "CopiesIn($i, $g)",
+            "<<$i, $i>>[1 + (n % 2)]",
+            "(CASE $b -> $i [] $b -> $i [] OTHER -> 0)",
+        ],
+    ),
+    (
+        'b',
+        &["TRUE", "b", "(m = None)", "(q = <<>>)", "(n < 2)", "(f[p] = 0)"],
+        &[
+            "(~$b)",
+            "($b /\\ $b)",
+            "($b \\/ $b)",
+            "($b => $b)",
+            "($b <=> $b)",
+            "($i = $i)",
+            "($i < $i)",
+            "($i >= $i)",
+            "($i \\in $s)",
+            "($s \\subseteq $s)",
+            "($s = $s)",
+            "($q = $q)",
+            "($m = $m)",
+            "($p = $p)",
+            "($r = $r)",
+            "($g = $g)",
+            "($f = $f)",
+            "($e \\in $r)",
+            "(\\E ? \\in $s : ? > $i)",
+            "(\\A ? \\in $r : ?.val <= $i)",
+            "($q \\in Seq(1..2))",
+            "($f \\in [P -> 0..1])",
+            "($m \\in [val : Nat \\ {0}, by : P] \\cup {None})",
+            "($s \\in SUBSET (0..$i))",
+            "(<<$i, $b>> \\in $s \\X {TRUE})",
+        ],
+    ),
+    (
+        's',
+        &["{}", "s", "s", "{n}", "(DOMAIN g)"],
+        &[
+            "($s \\cup $s)",
+            "($s \\cap $s)",
+            "($s \\ $s)",
+            "{$i, $i}",
+            "($i..$i)",
+            "{? \\in $s : ? # $i}",
+            "{? + $i : ? \\in $s}",
+            "(DOMAIN $q)",
+            "{?.val : ? \\in $r}",
+            "(UNION {$s, $s})",
+            "(IF $b THEN $s ELSE $s)",
+            "{f[?] : ? \\in P}",
+        ],
+    ),
+    (
+        'q',
+        &["<<>>", "q", "q", "<<n>>"],
+        &[
+            "Append($q, $i)",
+            "($q \\o $q)",
+            "(LET ? == $q IN IF Len(?) > 0 THEN Tail(?) ELSE ?)",
+            "(IF $b THEN $q ELSE $q)",
+            "SelectSeq($q, LAMBDA ? : ? < $i)",
+            "[? \\in 1..($i % 3) |-> ? + $i]",
+            "[$q EXCEPT ![$i] = @ + 1]",
+            "SubSeq(q, 1 + ($i % 2), Len(q))",
+        ],
+    ),
     ('p', &["p"], &["(IF m = None THEN p ELSE m.by)"]),
     ('e', &["[val |-> 0, by |-> p]"], &["[val |-> $i % 2, by |-> $p]"]),
-    ('m', &["None", "m"], &["$e", "(IF $b THEN $m ELSE $m)", "(IF m = None THEN $e ELSE [m EXCEPT !.val = 1 - @])"]),
-    ('r', &["{}", "r", "r"], &["($r \\cup {$e})", "($r \\ {$e})", "{? \\in $r : ?.by # $p}", "(IF m = None THEN $r ELSE {m})"]),
-    ('f', &["f"], &["[$f EXCEPT ![$p] = $i % 3]", "[? \\in P |-> (f[?] + $i) % 2]", "(($p :> 1) @@ $f)"]),
-    ('g', &["g", "EmptyBag"], &["($g (+) SetToBag({$i % 3}))", "($g (-) SetToBag($s))", "((($i % 3) :> 1) @@ $g)"]),
+    (
+        'm',
+        &["None", "m"],
+        &["$e", "(IF $b THEN $m ELSE $m)", "(IF m = None THEN $e ELSE [m EXCEPT !.val = 1 - @])"],
+    ),
+    (
+        'r',
+        &["{}", "r", "r"],
+        &[
+            "($r \\cup {$e})",
+            "($r \\ {$e})",
+            "{? \\in $r : ?.by # $p}",
+            "(IF m = None THEN $r ELSE {m})",
+        ],
+    ),
+    (
+        'f',
+        &["f"],
+        &["[$f EXCEPT ![$p] = $i % 3]", "[? \\in P |-> (f[?] + $i) % 2]", "(($p :> 1) @@ $f)"],
+    ),
+    (
+        'g',
+        &["g", "EmptyBag"],
+        &["($g (+) SetToBag({$i % 3}))", "($g (-) SetToBag($s))", "((($i % 3) :> 1) @@ $g)"],
+    ),
 ];
 
 const STORES: [(&str, &str); 10] = [
@@ -49,8 +139,15 @@ const STORES: [(&str, &str); 10] = [
     ("q", "IF $b THEN q' = Tail(q) ELSE q' = <<$i % 2>>"),
 ];
 
-const FORMULAS: [&str; 7] =
-    ["<>$b", "[]<>$b", "<>[]$b", "$b ~> $b", "[]($b => []$b)", "([]<>$b) => <>($b /\\ <>$b)", "[][$b \\/ n' >= n]_vars"];
+const FORMULAS: [&str; 7] = [
+    "<>$b",
+    "[]<>$b",
+    "<>[]$b",
+    "$b ~> $b",
+    "[]($b => []$b)",
+    "([]<>$b) => <>($b /\\ <>$b)",
+    "[][$b \\/ n' >= n]_vars",
+];
 
 struct Generator {
     random: SmallRng,
@@ -64,7 +161,8 @@ impl Generator {
         let mut pieces = form.split('$');
         let mut text = pieces.next().unwrap().to_owned();
         for piece in pieces {
-            let (_, leaves, others) = GRAMMAR.iter().find(|sort| piece.starts_with(sort.0)).unwrap();
+            let (_, leaves, others) =
+                GRAMMAR.iter().find(|sort| piece.starts_with(sort.0)).unwrap();
             let forms = if depth == 0 || self.random.random_ratio(1, 4) { leaves } else { others };
             let form = forms.choose(&mut self.random).unwrap();
             text += &(self.fill(form, depth.saturating_sub(1)) + &piece[1..]);
@@ -76,7 +174,9 @@ impl Generator {
         let mut unchanged = vec!["n", "b", "s", "q", "m", "r", "f", "g"];
         let mut text = format!("A{number}(p) == {}", self.fill("$b \\/ $b", 1));
         text = text.replacen("== ", "== (", 1) + ")";
-        for (variable, form) in STORES.choose_multiple(&mut self.random, 2).copied().collect::<Vec<_>>() {
+        for (variable, form) in
+            STORES.choose_multiple(&mut self.random, 2).copied().collect::<Vec<_>>()
+        {
             if unchanged.contains(&variable) {
                 unchanged.retain(|other| *other != variable);
                 text += &format!(" /\\ ({})", self.fill(form, 2));
@@ -110,7 +210,12 @@ Property == \A p \in P : {formula}"
     );
     let more = ["INVARIANT Invariant", "PROPERTY Property", "SYMMETRY Orders"][seed as usize % 3];
     let members = if seed % 3 == 2 { "a, b2, c" } else { "a, b2" };
-    (units, format!("CONSTANTS P = {{{members}}} None = None SPECIFICATION Spec CONSTRAINT Bounded CHECK_DEADLOCK FALSE {more}"))
+    (
+        units,
+        format!(
+            "CONSTANTS P = {{{members}}} None = None SPECIFICATION Spec CONSTRAINT Bounded CHECK_DEADLOCK FALSE {more}"
+        ),
+    )
 }
 
 #[test]
@@ -120,11 +225,13 @@ fn the_engines_agree_with_the_evaluator() {
     for seed in 0..seeds {
         let (units, config) = specification(seed);
         let text = format!("seed {seed}\n{units}\n{config}");
-if let Ok(d) = std::env::var("DUMP") { std::fs::write(format!("{d}/M{seed}.tla"), format!("---- MODULE M{seed} ----\n{units}\n====\n")).unwrap(); std::fs::write(format!("{d}/M{seed}.cfg"), &config).unwrap(); continue; } //DBG
         let (report, is_compiled) = agreed(&read(&[("M", &units)], &config).expect(&text), &text);
         assert_ne!(report.outcome.verdict, Verdict::Unknown, "{:?}\n{text}", report.outcome.reason);
         compiled += u64::from(is_compiled);
         held += u64::from(report.outcome.verdict == Verdict::Holds);
     }
-    assert!(compiled * 10 >= seeds * 9 && held * 3 >= seeds, "{compiled} were compiled, and {held} held");
+    assert!(
+        compiled * 10 >= seeds * 9 && held * 3 >= seeds,
+        "{compiled} were compiled, and {held} held"
+    );
 }

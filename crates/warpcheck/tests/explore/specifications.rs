@@ -9,9 +9,13 @@ use crate::{example, result, run};
 #[test]
 fn the_example_holds_with_its_properties_named() {
     for method in ["evaluated", "compiled"] {
-        let (status, value) = result(&example("tla/Lease.tla"), &["--method", method, "--device", "cpu"]);
+        let (status, value) =
+            result(&example("tla/Lease.tla"), &["--method", method, "--device", "cpu"]);
         let answers = json!([{"name": "InOrder", "answer": true}, {"name": "NewestIsWritten", "answer": true}]);
-        assert_eq!((status, &value["properties"], &value["compiled"]), (0, &answers, &json!(method == "compiled")));
+        assert_eq!(
+            (status, &value["properties"], &value["compiled"]),
+            (0, &answers, &json!(method == "compiled"))
+        );
         assert_eq!(value["states"], 3988);
     }
 }
@@ -19,10 +23,18 @@ fn the_example_holds_with_its_properties_named() {
 #[test]
 fn a_trace_is_printed_saved_drawn_and_replayed() {
     let folder = tempfile::tempdir().unwrap();
-    let [saved, itf, chart] = ["t.json", "t.itf.json", "t.html"].map(|name| folder.path().join(name).to_str().unwrap().to_owned());
-    let unfenced = |more: &[&str]| run(&example("tla/Lease.tla"), &[&["--const", "Fenced=FALSE"], more].concat());
+    let [saved, itf, chart] = ["t.json", "t.itf.json", "t.html"]
+        .map(|name| folder.path().join(name).to_str().unwrap().to_owned());
+    let unfenced = |more: &[&str]| {
+        run(&example("tla/Lease.tla"), &[&["--const", "Fenced=FALSE"], more].concat())
+    };
     let (status, out, _) = unfenced(&["--save-trace", &saved, "--chart", &chart]);
-    assert!(status == 1 && out.contains("1. Acquire(c1) at Lease.tla:18") && out.contains("token[c1]: 0 -> 1"), "{out}");
+    assert!(
+        status == 1
+            && out.contains("1. Acquire(c1) at Lease.tla:18")
+            && out.contains("token[c1]: 0 -> 1"),
+        "{out}"
+    );
     assert!(fs::read_to_string(chart).unwrap().contains("Acquire(c1)"));
     assert_eq!(unfenced(&["--replay", &saved]).0, 1);
     assert_eq!(run(&example("tla/Lease.tla"), &["--replay", &saved]).0, 2);

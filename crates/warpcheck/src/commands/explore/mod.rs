@@ -157,7 +157,12 @@ impl<'a> Job<'a> {
     }
 
     /// `more` has the keys that the format adds to the JSON.
-    fn report(&self, mut outcome: Outcome, deadlock: Deadlock, more: serde_json::Value) -> Result<Status> {
+    fn report(
+        &self,
+        mut outcome: Outcome,
+        deadlock: Deadlock,
+        more: serde_json::Value,
+    ) -> Result<Status> {
         outcome.seconds.total = self.started.elapsed().as_secs_f64();
         if self.progress.is_out_of_time()
             && outcome.reason == Some(explore::Error::Interrupted.to_string())
@@ -170,7 +175,8 @@ impl<'a> Job<'a> {
             let is_unchecked = deadlock == Deadlock::Unchecked;
             value["not_checked"] = json!(Vec::from_iter(is_unchecked.then_some("deadlock")));
             more.as_object().into_iter().flatten().for_each(|(key, it)| value[key] = it.clone());
-            let dead = more["never_enabled"].as_array().into_iter().flatten().filter_map(|it| it.as_str());
+            let dead =
+                more["never_enabled"].as_array().into_iter().flatten().filter_map(|it| it.as_str());
             summary.extend(dead.map(|rule| format!("\nnever enabled: {rule}")));
             if outcome.verdict == Verdict::Holds && is_unchecked {
                 summary += "\nnot checked: deadlock, which --deadlock looks for";
@@ -186,8 +192,14 @@ impl<'a> Job<'a> {
         self.report_replay(saved, trace, broken)
     }
 
-    fn report_replay(&self, saved: &Path, mut trace: Trace, broken: Result<Option<String>, String>) -> Result<Status> {
-        let broken = broken.map_err(|cause| anyhow!("{} does not fit the model: {cause}", saved.display()))?;
+    fn report_replay(
+        &self,
+        saved: &Path,
+        mut trace: Trace,
+        broken: Result<Option<String>, String>,
+    ) -> Result<Status> {
+        let broken = broken
+            .map_err(|cause| anyhow!("{} does not fit the model: {cause}", saved.display()))?;
         let verdict = if broken.is_some() { Verdict::Violated } else { Verdict::Unknown };
         trace.reason = broken.unwrap_or_else(|| {
             format!("the model can take these steps, but they break none of these checks; they were saved for {:?}", trace.checks)

@@ -41,7 +41,11 @@ enum Method {
 impl Arguments {
     /// Fails if any is given.
     pub fn refuse(&self) -> Result<()> {
-        if self.config.is_some() || self.method.is_some() || !self.constants.is_empty() || !self.library.is_empty() {
+        if self.config.is_some()
+            || self.method.is_some()
+            || !self.constants.is_empty()
+            || !self.library.is_empty()
+        {
             bail!("--config, --const, --library and --method are for TLA+ specifications");
         }
         Ok(())
@@ -52,8 +56,14 @@ impl Job<'_> {
     fn refuse_other_formats_options(&self) -> Result<()> {
         let given = self.arguments;
         let options = [
-            ("--ltl or --fair; name a PROPERTY in the configuration", given.ltl.is_some() || given.fair),
-            ("-p, --monitor or --unlisted", given.property || given.monitor.is_some() || given.unlisted != Unlisted::default()),
+            (
+                "--ltl or --fair; name a PROPERTY in the configuration",
+                given.ltl.is_some() || given.fair,
+            ),
+            (
+                "-p, --monitor or --unlisted",
+                given.property || given.monitor.is_some() || given.unlisted != Unlisted::default(),
+            ),
             ("--overflow, which is always an error", given.overflow != Overflow::default()),
             ("partial-order reduction", given.por.is_some() || given.cycle_proviso),
             ("--checkpoint", given.checkpoint.is_some()),
@@ -77,8 +87,11 @@ impl Job<'_> {
             deadlock: self.arguments.named_deadlock().map(|it| it != Deadlock::Unchecked),
         };
         let options = self.arguments.options(Deadlock::Any);
-        let stopped = || self.report(self.stopped(&options), options.deadlock, json!({ "compiled": false }));
-        let Some(spec) = self.progress.supervise(move |_| Spec::read(&path, &reading)) else { return stopped() };
+        let stopped =
+            || self.report(self.stopped(&options), options.deadlock, json!({ "compiled": false }));
+        let Some(spec) = self.progress.supervise(move |_| Spec::read(&path, &reading)) else {
+            return stopped();
+        };
         let spec = Arc::new(spec?);
         spec.warnings.iter().for_each(terminal::print_diagnostic);
         output::check(self.arguments.outputs())?;
@@ -86,9 +99,15 @@ impl Job<'_> {
         if let Some(saved) = &self.arguments.replay {
             let trace = Trace::read(saved)?;
             let steps = trace.clone();
-            let Some(replayed) = self.progress.supervise(move |_| spec.replay(&steps)) else { return stopped() };
+            let Some(replayed) = self.progress.supervise(move |_| spec.replay(&steps)) else {
+                return stopped();
+            };
             let broken = replayed.map(|it| it.map(|witness| witness.trace.reason));
-            return self.report_replay(saved, trace, broken.map_err(|step| format!("it cannot reach state {}", step + 1)));
+            return self.report_replay(
+                saved,
+                trace,
+                broken.map_err(|step| format!("it cannot reach state {}", step + 1)),
+            );
         }
         let method = match given.method {
             None => tla::Method::Auto,
@@ -96,16 +115,30 @@ impl Job<'_> {
             Some(Method::Evaluated) => tla::Method::Evaluated,
         };
         let searching = options.clone();
-        let Some(report) = self.progress.supervise(move |watcher| spec.check(&searching, method, watcher)) else { return stopped() };
+        let Some(report) =
+            self.progress.supervise(move |watcher| spec.check(&searching, method, watcher))
+        else {
+            return stopped();
+        };
         let tla::Report { mut outcome, witness, is_compiled, properties, never_enabled } = report?;
         outcome.trace = witness.as_ref().map(|witness| witness.shown.clone());
-        let properties = Vec::from_iter(properties.into_iter().map(|(name, answer)| json!({ "name": name, "answer": answer })));
+        let properties = Vec::from_iter(
+            properties.into_iter().map(|(name, answer)| json!({ "name": name, "answer": answer })),
+        );
         let more = json!({ "compiled": is_compiled, "properties": properties, "never_enabled": never_enabled });
         let status = self.report(outcome, deadlock, more)?;
         if let Some(witness) = witness {
-            let is_itf = |file: &&PathBuf| file.to_string_lossy().to_lowercase().ends_with(".itf.json");
+            let is_itf =
+                |file: &&PathBuf| file.to_string_lossy().to_lowercase().ends_with(".itf.json");
             if let Some(file) = &self.arguments.save_trace {
-                output::write(file, if is_itf(&file) { format!("{:#}\n", witness.itf) } else { witness.trace.to_json() })?;
+                output::write(
+                    file,
+                    if is_itf(&file) {
+                        format!("{:#}\n", witness.itf)
+                    } else {
+                        witness.trace.to_json()
+                    },
+                )?;
             }
             self.write_chart(&witness.shown)?;
         }
