@@ -69,11 +69,11 @@ impl Store<'_> {
         &self.layout
     }
 
-    /// The most memory that it has held at once.
     pub fn fired(&self) -> Result<Vec<u64>, Error> {
         self.engine.fired()
     }
 
+    /// The most memory that it has held at once.
     pub fn peak_bytes(&self) -> u64 {
         self.peak_bytes
     }
