@@ -374,7 +374,7 @@ impl Compiler<'_> {
     ) -> Result<()> {
         let (function, mut misfits) = (self.as_function(value), Vec::new());
         if let Some((cell, least)) = form.length {
-            let (is_sequence, length, _) = self.to_sequence(&function);
+            let (is_sequence, length, _) = self.view_as_sequence(&function);
             let (term, is_long) =
                 (self.as_int(&length).0, self.at_most(&Symbolic::int(least as i64), &length));
             let (beyond, fits) =

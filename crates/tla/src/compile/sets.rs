@@ -234,7 +234,7 @@ impl Compiler<'_> {
             (Kind::Sequences | Kind::Functions, Class::Function) => {
                 let function = self.as_function(element);
                 let has_domain = if set.kind == Kind::Sequences {
-                    self.to_sequence(&function).0
+                    self.view_as_sequence(&function).0
                 } else {
                     let own = self.set(
                         function.entries.iter().map(|it| (it.is_there, Known(it.key.clone()))),

@@ -318,7 +318,7 @@ impl Compiler<'_> {
     }
 
     /// Whether a function is a sequence, and then its length and items.
-    pub fn to_sequence(&mut self, function: &Function) -> (Term, Symbolic, Vec<Symbolic>) {
+    pub fn view_as_sequence(&mut self, function: &Function) -> (Term, Symbolic, Vec<Symbolic>) {
         if let Some(length) = &function.length {
             return (
                 self.t.yes,
@@ -343,7 +343,7 @@ impl Compiler<'_> {
 
     pub fn as_sequence(&mut self, value: &Symbolic) -> (Symbolic, Vec<Symbolic>) {
         let function = self.as_function(value);
-        let (is_sequence, length, items) = self.to_sequence(&function);
+        let (is_sequence, length, items) = self.view_as_sequence(&function);
         self.require(is_sequence);
         (length, items)
     }

@@ -178,8 +178,8 @@ impl<'p> Evaluator<'p> {
                 if let Kind::Call(id) = expr.kind {
                     let definition = &self.program.definitions[id];
                     failure.is_in_library = definition.is_standard
-                        && failure.place.source == definition.place.source
-                        || failure.is_in_library && definition.is_standard;
+                        && (failure.place.source == definition.place.source
+                            || failure.is_in_library);
                     if failure.is_in_library {
                         failure.place = expr.place;
                     }

@@ -99,7 +99,13 @@ impl Reader {
                 );
             }
             "set_filter" => {
-                return self.comprehension(c, Kind::Filter, self.bounds(c, node), last(node), place);
+                return self.comprehension(
+                    c,
+                    Kind::Filter,
+                    self.bounds(c, node),
+                    last(node),
+                    place,
+                );
             }
             "set_map" => {
                 return self.comprehension(c, Kind::Image, self.bounds(c, node), all[0], place);
