@@ -26,7 +26,8 @@ public final class Benchmarks {
     public static void main(String[] arguments) {
         int shrink = arguments.length > 0 ? Integer.parseInt(arguments[0]) : 1;
         launches(20_000 / shrink);
-        objects(1_000_000 / shrink);
+        objects(10_000_000 / shrink / shrink);
+        sum((1 << 27) / shrink / shrink);
         saxpy((1 << 26) / shrink / shrink);
         product(4096 / shrink);
         bodies(65_536 / shrink);
@@ -112,6 +113,19 @@ public final class Benchmarks {
         });
         System.out.printf("%d objects there and back: %.1f ms when new, %.1f ms again%s%n", count, median(fresh, Timing::total),
                 median(repeat(launch), Timing::total), particles[count - 1].steps == RUNS + 1 ? "" : "  RESULTS DIFFER");
+    }
+
+    @SuppressWarnings("try")
+    private static void sum(int count) {
+        double[] values = new double[count];
+        Arrays.parallelSetAll(values, index -> index % 1000);
+        double expected = Arrays.stream(values).parallel().sum();
+        boolean[] agrees = {true};
+        try (Resident kept = Gpu.keep(values)) {
+            Timing[] timings = repeat(gpu -> agrees[0] &= gpu.sum(count, index -> values[index]) == expected);
+            System.out.printf("a sum over %d resident doubles: %.0f GB/s in its kernel, %.0f GB/s in the launch%s%n", count,
+                    8e-6 * count / median(timings, Timing::kernel), 8e-6 * count / median(timings, Timing::total), agrees[0] ? "" : "  RESULTS DIFFER");
+        }
     }
 
     private static void saxpy(int count) {

@@ -174,6 +174,5 @@ public final class Graphs {
             divide(values, 2);
         }
         Check.equal(new int[] {3, 16}, values);
-        Check.fails(IllegalArgumentException.class, () -> Gpu.keep("text"));
     }
 }

@@ -113,6 +113,18 @@ public final class Library {
         });
     }
 
+    public static void splittingAtClasses() throws Exception {
+        String[] texts = {"", " ", "a", " a  b\tc ", ",a;;b,,", "é,\ud83d\ude00x+y++", "a\u3000b\u3001c"};
+        Check.agree(4 * texts.length, index -> {
+            String text = texts[index / 4];
+            int limit = index % 4 - 1;
+            return new Object[] {
+                text.split("\\s+", limit), text.split("[,;]", limit), text.split("\\W", limit), text.split("[^a-c\\d]+", limit),
+                text.split("\\+", limit), text.split("\\++", limit), text.split("\u3001"), text.split(" ")
+            };
+        });
+    }
+
     public static void maps() throws Exception {
         Map<Colliding, Integer> crowded = new HashMap<>();
         IntStream.range(0, 200).forEach(value -> crowded.put(new Colliding(value), value));

@@ -16,7 +16,7 @@ public final class Refusals {
 
     private static void log(int index) {
         if (index < 0) {
-            System.out.println(index);
+            new java.io.File("log").delete();
         }
     }
 
@@ -31,7 +31,7 @@ public final class Refusals {
 
     public static void beforeAnythingRuns() {
         Object lock = new Object();
-        refuses(index -> log(index), "java.io.PrintStream.println does I/O", "at Refusals.log(Refusals.java:19)", "at Refusals.lambda$");
+        refuses(index -> log(index), "new java.io.File does I/O", "at Refusals.log(Refusals.java:19)", "at Refusals.lambda$");
         refuses(index -> new Thread().start(), "new java.lang.Thread uses threads");
         refuses(index -> lock.getClass().getMethods(), "java.lang.Class.getMethods uses reflection");
         refuses(index -> lock.notifyAll(), "waits for or wakes");
@@ -40,7 +40,11 @@ public final class Refusals {
         refuses(index -> List.of(1).parallelStream().count(), "parallel stream");
         refuses(index -> Broken.value++, "static initializer of Refusals$Broken", "NumberFormatException");
         refuses(index -> Gpu.barrier(), "belong to Gpu.launch");
-        refuses(index -> Gpu.forEach(1, inner -> { }), "warpcheck.Gpu.forEach");
+        refuses(index -> Gpu.forEach(1, inner -> { }), "warpcheck.Gpu.forEach launches a kernel from a kernel");
+        refuses(index -> System.getProperty("user.home"), "needs the host's process or its settings", "Refusals.java:");
+        refuses(index -> new java.util.concurrent.locks.ReentrantLock().newCondition(), "parks threads", "Refusals.java:");
+        Runnable proxy = java.lang.invoke.MethodHandleProxies.asInterfaceInstance(Runnable.class, java.lang.invoke.MethodHandles.zero(void.class));
+        refuses(index -> proxy.run(), "Refusals.java:");
         refuses(index -> {
             try {
                 lock.wait();
@@ -65,6 +69,24 @@ public final class Refusals {
         Check.equal(2, formatted("%x"));
         String message = Check.fails(UnsupportedKernelException.class, () -> formatted("%#x")).getMessage();
         Check.that(message.contains("String.format takes only") && message.contains("Refusals.java"), message);
+    }
+
+    private static String describe(int index) {
+        return java.text.MessageFormat.format("{0} is odd", index);
+    }
+
+    private static void requireEven(int step) {
+        Gpu.forEach(2, index -> {
+            if (index * step % 2 == 1) {
+                throw new IllegalArgumentException(describe(index) + " in " + Thread.currentThread().getName());
+            }
+        });
+    }
+
+    public static void aMessageIsRefusedOnlyIfItIsBuilt() {
+        requireEven(2);
+        String message = Check.fails(UnsupportedKernelException.class, () -> requireEven(1)).getMessage();
+        Check.that(message.contains("MessageFormat.format") && message.contains("Refusals.describe"), message);
     }
 
     public static void aFailedLaunchChangesNothing() {

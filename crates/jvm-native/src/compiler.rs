@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, TryLockError};
 use jni::JNIEnv;
 use jni::objects::{JByteArray, JIntArray, JObject, JString};
 use jni::sys::jboolean;
-use jvm::inspect::Inspected;
+use jvm::inspect::{Inspected, View};
 use jvm::{Code, Holder, LambdaClue, Program, Variant};
 
 use crate::host::Classes;
@@ -34,10 +34,15 @@ fn lines(env: &mut JNIEnv<'_>, string: &JString<'_>) -> Result<Vec<String>> {
 }
 
 fn variant(env: &JNIEnv<'_>, numbers: &JIntArray<'_>) -> Result<Variant> {
-    let mut values = [0; 5];
+    let mut values = [0; 8];
     env.get_int_array_region(numbers, 0, &mut values)?;
-    let [x, y, z, shared_bytes, timed] = values.map(|value| value as u32);
-    Ok(Variant { block: [x, y, z], shared_bytes, timed: timed != 0 })
+    let [x, y, z, shared_bytes, timed, indexed, large, _] = values.map(|value| value as u32);
+    let (timed, indexed, kernel) = (timed != 0, indexed != 0, values[7].try_into().ok());
+    Ok(Variant { block: [x, y, z], shared_bytes, timed, indexed, large: large != 0, kernel })
+}
+
+fn holder(in_array: jboolean, number: i32) -> Holder {
+    if in_array != 0 { Holder::Array(number as u32) } else { Holder::Field(number as u32) }
 }
 
 native! {
@@ -47,14 +52,21 @@ native! {
         Ok(())
     }
 
-    fn newProgram(env, classes: JObject<'a>, indexed: jboolean) -> Handle<Mutex<Program>> {
-        let program = Program::new(Box::new(Classes::new(env, &classes)?), indexed != 0)?;
+    fn newProgram(env, classes: JObject<'a>, keeps: jboolean) -> Handle<Mutex<Program>> {
+        let program = Program::new(Box::new(Classes::new(env, &classes)?), keeps != 0)?;
         Ok(Handle::new(Mutex::new(program)))
     }
 
+    fn enter(env, program: Handle<Mutex<Program>>, indexed: jboolean) -> () {
+        Ok(program.program()?.enter(indexed != 0)?)
+    }
+
+    fn refuse(env, program: Handle<Mutex<Program>>, in_array: jboolean, number: i32, reason: JString<'a>) -> () {
+        Err(program.program()?.refuse(holder(in_array, number), &text(env, &reason)?).into())
+    }
+
     fn observe(env, program: Handle<Mutex<Program>>, in_array: jboolean, number: i32, class: JString<'a>, is_mirror: jboolean) -> i32 {
-        let holder = if in_array != 0 { Holder::Array(number as u32) } else { Holder::Field(number as u32) };
-        Ok(program.program()?.observe(holder, &text(env, &class)?, is_mirror != 0)? as i32)
+        Ok(program.program()?.observe(holder(in_array, number), &text(env, &class)?, is_mirror != 0)? as i32)
     }
 
     fn identify(env, program: Handle<Mutex<Program>>, owner: JString<'a>, descriptor: JString<'a>, interfaces: JString<'a>, mentions: JString<'a>) -> JString<'a> {
@@ -77,14 +89,14 @@ native! {
         Ok(Handle::new((program.program()?.compile(variant)?, variant)))
     }
 
-    fn inspect(env, program: Handle<Mutex<Program>>, name: JString<'a>, indexed: jboolean, rootbeer: jboolean, numbers: JIntArray<'a>, unknown: JString<'a>) -> JString<'a> {
+    fn inspect(env, program: Handle<Mutex<Program>>, name: JString<'a>, indexed: jboolean, rootbeer: jboolean, numbers: JIntArray<'a>, unknown: JString<'a>, kernel: JString<'a>, host: JString<'a>) -> JString<'a> {
         let (name, indexed, rootbeer) = (text(env, &name)?, indexed != 0, rootbeer != 0);
         let outcome = if !numbers.is_null() {
-            program.program()?.compile(variant(env, &numbers)?).map(|code| code.cuda())
+            program.program()?.compile(variant(env, &numbers)?).map(|code| vec![View { cuda: code.cuda(), ..View::default() }])
         } else if unknown.is_null() {
-            program.program()?.race_view(rootbeer)
+            program.program()?.race_views(rootbeer, &text(env, &kernel)?, &lines(env, &host)?)
         } else {
-            Err(format!("no class in the input fits {}", text(env, &unknown)?).into())
+            Err(program.program()?.refuse_kernel(&format!("no class in the input fits {}", text(env, &unknown)?)))
         };
         let launch = program.program()?.launch_shape(rootbeer);
         let inspected = Inspected { name, indexed, rootbeer, launch, outcome };

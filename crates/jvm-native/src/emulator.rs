@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::process::Command;
 use std::time::{Duration, Instant};
-use std::{fs, ptr};
+use std::{fs, ptr, slice};
 
 use gpu::Arch;
 use jvm::{Code, Variant};
 use libloading::Library;
 
+use crate::changes::{Marks, Tracked};
 use crate::machine::{Direction, Machine, Run, Span};
 use crate::{Error, Result, card};
 
@@ -120,6 +121,38 @@ impl Machine for Emulator {
             // SAFETY: the caller vouches for the spans.
             unsafe { ptr::copy_nonoverlapping(from, to, span.bytes) };
         }
+        Ok(())
+    }
+
+    unsafe fn compare(&mut self, spans: &[Span]) -> Result<bool> {
+        // SAFETY: the caller vouches for the spans.
+        let at = |start: usize, bytes| unsafe { slice::from_raw_parts(start as *const u8, bytes) };
+        Ok(spans
+            .iter()
+            .all(|span| at(span.host, span.bytes) == at(span.device as usize, span.bytes)))
+    }
+
+    unsafe fn fetch_changes(&mut self, arrays: &[Tracked]) -> Result<()> {
+        for array @ &Tracked { span, original, element_bytes } in arrays {
+            // SAFETY: the caller vouches for the span, and the original is as long.
+            unsafe {
+                let now = slice::from_raw_parts(span.device as *const u8, span.bytes);
+                let original = slice::from_raw_parts_mut(original as *mut u8, span.bytes);
+                let mut words = vec![0; array.words()];
+                let pairs = now.chunks(element_bytes).zip(original.chunks(element_bytes));
+                for (at, (now, original)) in pairs.enumerate() {
+                    words[at / 64] |= u64::from(now != original) << (at % 64);
+                }
+                Marks { words: &words, element_bytes }.store(now.as_ptr(), span.host as *mut u8);
+                original.copy_from_slice(now);
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn copy_allocated(&mut self, from: u64, to: u64, bytes: usize) -> Result<()> {
+        // SAFETY: the caller vouches for both ranges.
+        unsafe { ptr::copy_nonoverlapping(from as *const u8, to as *mut u8, bytes) };
         Ok(())
     }
 

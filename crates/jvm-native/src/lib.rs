@@ -3,6 +3,7 @@
 //! A handle is the address of a boxed value. The Java side owns it and frees it once.
 
 mod card;
+mod changes;
 mod compiler;
 mod emulator;
 mod exit;

@@ -6,6 +6,7 @@ use gpu::Launch;
 use jvm::{Code, Variant};
 
 use crate::Result;
+use crate::changes::Tracked;
 
 /// A copy between the host's memory and the machine's.
 #[derive(Clone, Copy)]
@@ -51,6 +52,24 @@ pub trait Machine: Send {
     /// # Safety
     /// The host's side of each span must be valid, and left alone meanwhile.
     unsafe fn copy(&mut self, spans: &[Span], direction: Direction) -> Result<()>;
+
+    /// Whether the two sides of each span hold the same bytes.
+    ///
+    /// # Safety
+    /// As for `copy`.
+    unsafe fn compare(&mut self, spans: &[Span]) -> Result<bool>;
+
+    /// Copies to the host the elements that differ from their originals, and updates the originals.
+    ///
+    /// # Safety
+    /// The host's side of each span must be valid.
+    unsafe fn fetch_changes(&mut self, arrays: &[Tracked]) -> Result<()>;
+
+    /// Copies within the machine, or between it and pinned memory.
+    ///
+    /// # Safety
+    /// Both ranges lie in memory from `allocate`.
+    unsafe fn copy_allocated(&mut self, from: u64, to: u64, bytes: usize) -> Result<()>;
 
     /// Returns the kernel's own time, if that was to be measured.
     ///

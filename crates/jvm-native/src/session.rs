@@ -9,6 +9,7 @@ use jni::objects::{JLongArray, JObjectArray, JString};
 use jni::sys::jboolean;
 
 use crate::card::Card;
+use crate::changes::Tracked;
 use crate::compiler::Compiled;
 use crate::emulator::Emulator;
 use crate::machine::{Direction, Machine, Run, Span};
@@ -32,14 +33,17 @@ fn words(env: &JNIEnv<'_>, array: &JLongArray<'_>) -> Result<Vec<u64>> {
     Ok(words.into_iter().map(|word| word as u64).collect())
 }
 
-/// Copies between primitive arrays and the machine. `places` has an address and a size for each.
-fn copy_arrays(
+/// The numbers that `Transfer.java` gives for each array: its address, its size, the address of its
+/// original and the size of an element.
+const PLACE: usize = 4;
+
+/// Holds primitive arrays still while they are worked on.
+fn with_arrays<T>(
     env: &mut JNIEnv<'_>,
-    machine: &mut dyn Machine,
     arrays: &JObjectArray<'_>,
     places: &[u64],
-    direction: Direction,
-) -> Result<()> {
+    work: impl FnOnce(&[Tracked]) -> Result<T>,
+) -> Result<T> {
     let count = env.get_array_length(arrays)?;
     env.ensure_local_capacity(count)?;
     let arrays: Vec<_> = (0..count)
@@ -53,18 +57,18 @@ fn copy_arrays(
         let release = (**raw).ReleasePrimitiveArrayCritical.expect("JNI has it");
         let starts = arrays.iter().map(|&array| hold(raw, array, ptr::null_mut()));
         let starts: Vec<_> = starts.take_while(|start| !start.is_null()).collect();
-        let span = |(&start, place): (&*mut _, &[u64])| Span {
-            device: place[0],
-            host: start as usize,
-            bytes: place[1] as usize,
+        let array = |(&start, place): (&*mut _, &[u64])| Tracked {
+            span: Span { device: place[0], host: start as usize, bytes: place[1] as usize },
+            original: place[2],
+            element_bytes: place[3] as usize,
         };
-        let spans: Vec<_> = starts.iter().zip(places.chunks(2)).map(span).collect();
-        let copied = match starts.len() == arrays.len() {
-            true => machine.copy(&spans, direction),
+        let held: Vec<_> = starts.iter().zip(places.chunks(PLACE)).map(array).collect();
+        let outcome = match starts.len() == arrays.len() {
+            true => work(&held),
             false => Err(jni::errors::Error::NullPtr("an array's elements").into()),
         };
         arrays.iter().zip(starts).for_each(|(&array, start)| release(raw, array, start, 0));
-        copied
+        outcome
     }
 }
 
@@ -131,10 +135,27 @@ native! {
         Ok(session.machine().resident_blocks(kernel as usize, threads as u32)? as i32)
     }
 
-    fn copy(env, session: Session, arrays: JObjectArray<'a>, places: JLongArray<'a>, to_device: jboolean) -> () {
-        let direction = if to_device != 0 { Direction::ToDevice } else { Direction::ToHost };
-        let places = words(env, &places)?;
-        copy_arrays(env, &mut **session.machine(), &arrays, &places, direction)
+    fn transfer(env, session: Session, arrays: JObjectArray<'a>, places: JLongArray<'a>, mode: i32) -> jboolean {
+        let (places, mut machine) = (words(env, &places)?, session.machine());
+        let equal = with_arrays(env, &arrays, &places, |arrays| {
+            let spans: Vec<_> = arrays.iter().map(|array| array.span).collect();
+            // SAFETY: the arrays are held. The modes are in the order of `Transfer.Mode`.
+            unsafe {
+                match mode {
+                    0 => machine.copy(&spans, Direction::ToDevice),
+                    1 => machine.copy(&spans, Direction::ToHost),
+                    2 => machine.fetch_changes(arrays),
+                    _ => return machine.compare(&spans),
+                }
+            }
+            .map(|()| true)
+        });
+        Ok(equal?.into())
+    }
+
+    fn copy(env, session: Session, from: i64, to: i64, bytes: i64) -> () {
+        // SAFETY: Java copies only within the areas that it has allocated.
+        unsafe { session.machine().copy_allocated(from as u64, to as u64, bytes as usize) }
     }
 
     fn run(env, session: Session, kernel: i32, code: Handle<Compiled>, request: JLongArray<'a>, arguments: JLongArray<'a>) -> i64 {

@@ -32,9 +32,14 @@ static void run_thread(const unsigned long long *arguments);
 static void yield() { swapcontext(&lane->context, &scheduler); }
 static void rest(unsigned) {}
 static void __syncwarp() { yield(); }
+// Each thread is lane 0 of a warp that has no others.
+static void __syncwarp(unsigned) {}
 static unsigned __activemask() { return 1; }
+static unsigned lane_number() { return 0; }
 static bool __any_sync(unsigned, bool own) { return own; }
-static bool is_first_to_want(unsigned, unsigned *) { return true; }
+static unsigned __ballot_sync(unsigned, bool own) { return own; }
+static unsigned __match_any_sync(unsigned, unsigned long long) { return 1; }
+template <class T> static T __shfl_sync(unsigned, T own, int) { return own; }
 template <class T, class F> static bool try_for_warp(T *, T, T, T &, F) { return false; }
 static void __barrier_sync(int) { lane->state = Lane::AT_BARRIER; yield(); }
 [[noreturn]] static void leave() { lane->state = Lane::DONE; setcontext(&scheduler); abort(); }
@@ -88,6 +93,7 @@ template <class To, class From> static To same_bytes(From from) { To to; memcpy(
 #define __int_as_float same_bytes<float, int>
 #define __double_as_longlong same_bytes<long long, double>
 #define __longlong_as_double same_bytes<double, long long>
+#define __ffs __builtin_ffs
 #define __popc __builtin_popcount
 #define __popcll __builtin_popcountll
 static int __clz(int x) { return x ? __builtin_clz(x) : 32; }
@@ -114,6 +120,10 @@ template <class T> static T atomicCAS(T *place, T expected, T value) { return __
 static bool try_acquire(unsigned *owner, unsigned me) { return atomicCAS(owner, 0u, me) == 0; }
 static void release(unsigned *owner) { __atomic_store_n(owner, 0, __ATOMIC_RELEASE); }
 template <class T> static T acquire(T *place) { T value; __atomic_load(place, &value, __ATOMIC_ACQUIRE); return value; }
+#define release_fence __threadfence
+#define __threadfence_block __threadfence
+#define acquire_in_block acquire
+static void release_in_block(unsigned *word, unsigned value) { __atomic_store_n(word, value, __ATOMIC_RELEASE); }
 static unsigned peek(unsigned *word) { return __atomic_load_n(word, __ATOMIC_RELAXED); }
 static unsigned long long now() {
     timespec time;

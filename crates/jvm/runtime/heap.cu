@@ -24,21 +24,43 @@ INLINE u64 size_of(Ref object) {
     return type.component == NO_TYPE ? type.bytes : rounded(sizeof(Header) + (u64)header(object)->length * type.bytes);
 }
 
-HELPER Ref allocate(Thread *t, u32 type, u64 bytes, i32 length, u32 site) {
-    if (bytes > (u64)(t->limit - t->top)) {
-        t->chunk = greatest(t->chunk ? least(2 * t->chunk, LARGEST_CHUNK) : t->status->first_chunk, bytes);
-        u64 start = atomicAdd(&t->status->heap_top, t->chunk);
-        if (start + t->chunk > t->status->heap_end) fail(t->status, HEAP_FULL, site);
-        if (t->top != t->pinned) __threadfence();
-        t->pinned = t->top = (Ref)start;
-        t->limit = t->top + t->chunk;
-    }
-    Ref object = t->top;
-    t->top += bytes;
+INLINE Ref take_from_heap(Thread *t, u64 bytes, u32 site) {
+    u64 start = atomicAdd(&t->status->heap_top, bytes);
+    if (start + bytes > t->status->heap_end) fail(t->status, HEAP_FULL, site);
+    return (Ref)start;
+}
+INLINE Ref initialize(Ref object, u32 type, u64 bytes, i32 length) {
     *(uint4 *)object = uint4{type, 0, 0, (u32)length};
 #pragma unroll 1
     for (u64 at = sizeof(Header); at < bytes; at += 16) *(uint4 *)(object + at) = uint4{};
     return object;
+}
+HELPER void start_chunk(Thread *t, u64 bytes, u32 site) {
+    t->chunk = greatest(t->chunk ? least(2 * t->chunk, LARGEST_CHUNK) : t->status->first_chunk, bytes);
+    Ref start = take_from_heap(t, t->chunk, site);
+    if (t->top != t->pinned) release_fence();
+    t->pinned = t->top = start;
+    t->limit = t->top + t->chunk;
+}
+INLINE Ref take_from_chunk(Thread *t, u64 bytes, u32 site) {
+    if (bytes > (u64)(t->limit - t->top)) start_chunk(t, bytes, site);
+    t->top += bytes;
+    return t->top - bytes;
+}
+HELPER Ref allocate(Thread *t, u32 type, u64 bytes, i32 length, u32 site) {
+    return initialize(take_from_chunk(t, bytes, site), type, bytes, length);
+}
+// With the loop unrolled in line, the compiler drops the zeros that a constructor overwrites.
+template <u32 BYTES> INLINE Ref new_object(Thread *t, u32 type, u32 site) {
+    if (BULKY) return allocate(t, type, BYTES, 0, site);
+    Ref object = initialize(take_from_chunk(t, BYTES, site), type, sizeof(Header), 0);
+#pragma unroll 8
+    for (u32 at = sizeof(Header); at < BYTES; at += 16) *(uint4 *)(object + at) = uint4{};
+    return object;
+}
+// The caller must publish it by a volatile access.
+INLINE Ref allocate_shared(Thread *t, u32 type, u64 bytes, u32 site) {
+    return initialize(take_from_heap(t, bytes, site), type, bytes, 0);
 }
 INLINE Ref new_array(Thread *t, u32 type, u32 element_bytes, i32 length, u32 site) {
     return allocate(t, type, rounded(sizeof(Header) + (u64)length * element_bytes), length, site);
@@ -53,7 +75,24 @@ INLINE bool is_private(Thread *t, Ref object) { return (u64)object - (u64)t->pin
 HELPER void share(Thread *t, Ref holder, Ref object) {
     if (is_private(t, object) && !is_private(t, holder)) {
         t->pinned = t->top;
-        __threadfence();
+        release_fence();
+    }
+}
+
+// While objects are kept, this comes before each store of a reference too. It tells the host whether
+// they may now refer to the new heap, or to what was sent for this launch alone.
+enum { KEPT_HOLDS_NEW = 1, KEPT_HOLDS_PASSING = 2, NEW_HOLDS_PASSING = 4 };
+HELPER void note_store(Thread *t, Ref holder, Ref object) {
+    const Status &status = *t->status;
+    const u64 floor = status.retained_heap.start + status.retained_heap.bytes;
+    const Range heap = {floor, status.heap_end - floor}, shared = {(u64)shared_memory, SHARED_BYTES};
+    const bool passes = status.image.holds(object) || status.large_arrays.holds(object) || shared.holds(object);
+    const u32 kind = status.kept.holds(holder) || status.retained_heap.holds(holder)
+        ? passes ? KEPT_HOLDS_PASSING : heap.holds(object) ? KEPT_HOLDS_NEW : 0
+        : passes && heap.holds(holder) ? NEW_HOLDS_PASSING : 0;
+    if (kind & ~t->stores) {
+        t->stores |= kind;
+        if (kind & ~peek(&t->status->stores)) atomicOr(&t->status->stores, kind);
     }
 }
 
@@ -69,6 +108,7 @@ OUTLINE Ref copy_object(Thread *t, Ref original, u32 site) {
     u64 bytes = size_of(original);
     Ref copy = allocate(t, header(original)->type, bytes, header(original)->length, site);
     for (u64 at = sizeof(Header); at < bytes; at += 16) *(uint4 *)(copy + at) = *(uint4 *)(original + at);
+    if (KEEPS) for_each_reference(copy, [=](Ref *slot) { note_store(t, copy, *slot); });
     return copy;
 }
 
@@ -94,6 +134,7 @@ OUTLINE u32 copy_elements(Thread *t, Ref from, i32 start, Ref to, i32 place, i32
     i32 allowed = count;
     for (i32 at = 0; source.holds_references && from != to && at < allowed; at++) {
         Ref object = *element<Ref>(from, start + at);
+        if (KEEPS) note_store(t, to, object);
         if (same || may_hold(to, object)) share(t, to, object);
         else allowed = at;
     }

@@ -1,4 +1,4 @@
-// A thread's state, exceptions, the end of a failed launch, atomics and monitors.
+// A thread's state, exceptions, the end of a failed launch, and shared memory.
 
 // Every object starts with this, at a multiple of 16 bytes. Image.java writes the same.
 struct Header {
@@ -6,7 +6,12 @@ struct Header {
     u16 entries;  // how often its monitor's owner has entered
     u32 hash;
     u32 owner;
-    i32 length;  // also the site that made a Throwable, and the class that a Class stands for
+    i32 length;  // also the site that made a Throwable, the class that a Class stands for, and the launch that owns a box
+};
+
+struct Range {
+    u64 start, bytes;
+    __device__ bool holds(Ref object) const { return (u64)object - start < bytes; }
 };
 
 // The start of the image, before the static fields. Status.java reads the same.
@@ -19,9 +24,16 @@ struct Status {
     Ref thrown;
     u64 heap_top, heap_end, first_chunk;
     u64 started, time_limit;
+    i64 milliseconds;  // the host's clock at the launch
+    i32 launch;  // its number, from 1
+    u32 stores;  // see note_store
+    Range retained_heap, kept, image, large_arrays;
 };
 enum { NULL_POINTER = 1, BOUNDS, ZERO, NEGATIVE, CAST, STORE, STACK, UNCAUGHT, HEAP_FULL, UNSUPPORTED,
        TIME_UP, SHARED_FULL, SHARED_DIFFERS };
+
+// Updates of one place that a thread has combined, and not yet made. See combining.cu.
+struct Deferred { void *place; i64 value; };
 
 struct Thread {
     Status *status;
@@ -33,7 +45,8 @@ struct Thread {
     Ref pinned, top, limit;  // see heap.cu
     u64 chunk;
     void *contended;  // where its last compare-and-set failed
-    u32 delay, shared, ticks, stack_bytes;
+    u32 delay, shared, ticks, stack_bytes, stores;
+    Deferred deferred[DEFERRED + 1];
 };
 
 INLINE Header *header(Ref object) { return (Header *)object; }
@@ -45,52 +58,13 @@ template <class T> INLINE T *element(Ref array, i64 index) { return (T *)(array 
 INLINE void rest(u32 nanoseconds) { __nanosleep(nanoseconds); }
 INLINE void yield() {}
 INLINE u64 now() { u64 time; asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time)); return time; }
-INLINE bool try_acquire(u32 *owner, u32 me) {
-    u32 old;
-    asm volatile("atom.acquire.gpu.cas.b32 %0, [%1], 0, %2;" : "=r"(old) : "l"(owner), "r"(me) : "memory");
-    return old == 0;
-}
-INLINE void release(u32 *owner) { asm volatile("st.release.gpu.b32 [%0], 0;" :: "l"(owner) : "memory"); }
-template <class T> INLINE T acquire(T *place) {
-    u64 bits;
-    if (sizeof(T) == 1) asm volatile("ld.acquire.gpu.u8 %0, [%1];" : "=l"(bits) : "l"(place) : "memory");
-    if (sizeof(T) == 2) asm volatile("ld.acquire.gpu.u16 %0, [%1];" : "=l"(bits) : "l"(place) : "memory");
-    if (sizeof(T) == 4) asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=l"(bits) : "l"(place) : "memory");
-    if (sizeof(T) == 8) asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(bits) : "l"(place) : "memory");
-    T value;
-    memcpy(&value, &bits, sizeof(T));
-    return value;
-}
 INLINE u32 peek(u32 *word) {
     u32 value;
     asm volatile("ld.relaxed.gpu.b32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
     return value;
 }
-INLINE bool is_first_to_want(u32 lanes, u32 *owner) {
-    u32 earlier;
-    asm("mov.u32 %0, %%lanemask_lt;" : "=r"(earlier));
-    return !(__match_any_sync(lanes, (u64)owner) & earlier);
-}
-// Lets the first of the lanes that expect one value at one place try for all of them. If it makes a
-// change, the others come just after it, and fail. Returns whether this lane has its answer in `old`.
-template <class T, class F> INLINE bool try_for_warp(T *place, T expected, T value, T &old, F attempt) {
-    u64 wanted = 0, found = 0;
-    memcpy(&wanted, &expected, sizeof(T));
-    u32 lanes = __activemask(), own;
-    lanes = __match_any_sync(lanes, (u64)place) & __match_any_sync(lanes, wanted);
-    asm("mov.u32 %0, %%laneid;" : "=r"(own));
-    const u32 first = __ffs(lanes) - 1;
-    __syncwarp(lanes);
-    if (own == first) {
-        old = attempt();
-        memcpy(&found, &old, sizeof(T));
-        if (found == wanted) memcpy(&found, &value, sizeof(T));
-    }
-    __syncwarp(lanes);
-    found = __shfl_sync(lanes, found, first);
-    if (own != first) memcpy(&old, &found, sizeof(T));
-    return own == first || found != wanted;
-}
+INLINE void release_fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+INLINE u32 lane_number() { u32 own; asm("mov.u32 %0, %%laneid;" : "=r"(own)); return own; }
 extern __shared__ __align__(16) char shared_memory[];
 #endif
 
@@ -183,13 +157,17 @@ INLINE bool stack_has_room(Thread *t) {
     return (i64)((u64)t - (u64)&here) < (i64)t->stack_bytes;
 }
 
+INLINE u64 elapsed(Status *status) {
+    u64 time = now(), started = *(volatile u64 *)&status->started;
+    if (!started) atomicCAS(&status->started, 0ull, time);
+    return started && time > started ? time - started : 0;
+}
+INLINE i64 current_milliseconds(Thread *t) { return t->status->milliseconds + elapsed(t->status) / 1000000; }
+
 // Leaves if the launch has failed or is out of time, so that nobody waits for a thread that is gone.
 INLINE void check_launch(Status *status) {
     if (peek(&status->failure)) leave();
-    if (!TIMED) return;
-    u64 time = now(), started = *(volatile u64 *)&status->started;
-    if (!started) atomicCAS(&status->started, 0ull, time);
-    else if (time > started && time - started > status->time_limit) fail(status, TIME_UP, 0);
+    if (TIMED && elapsed(status) > status->time_limit) fail(status, TIME_UP, 0);
 }
 INLINE void tick(Thread *t) { if (!(++t->ticks & 1023)) check_launch(t->status); }
 INLINE void pause(Thread *t) {
@@ -199,133 +177,6 @@ INLINE void pause(Thread *t) {
 
 // Bounds on backing off, in nanoseconds. On an H100, a longer rest leaves a contended monitor idle.
 const u32 SHORTEST_REST = 64, LONGEST_REST = 1 << 15;
-
-// The monitor. examples/java/monitor.litmus is this protocol; the rest only decides who tries when.
-// A sleeping thread holds up its whole warp, so threads sleep only while none in their warp is
-// inside a monitor, and only one of those that want the same monitor tries for it.
-INLINE u32 *monitors_held() {
-    static __shared__ u32 by_warp[(BLOCK_THREADS + 31) / 32];
-    return by_warp + number_in_block() / 32;
-}
-INLINE void hold_no_monitors() {
-    *monitors_held() = 0;
-    __syncwarp();
-}
-OUTLINE void wait_for_monitor(Status *status, u32 *owner, u32 me) {
-    for (u32 delay = SHORTEST_REST, seed = me / 32 * 2654435761u;;) {
-        u32 lanes = __activemask();
-        bool won = is_first_to_want(lanes, owner) && peek(owner) == 0 && try_acquire(owner, me);
-        bool is_busy = __any_sync(lanes, won);
-        if (won) return;
-        seed = seed * 1664525u + 1013904223u;
-        if (!(seed >> 28)) check_launch(status);
-        if (is_busy || peek(monitors_held())) delay = SHORTEST_REST;
-        else rest(delay / 2 + (seed >> 8) % delay);
-        delay = least(delay * 2, LONGEST_REST);
-        yield();
-    }
-}
-INLINE void monitor_enter(Thread *t, Ref object) {
-    u32 *owner = &header(object)->owner, me = thread_number() + 1u, seen = peek(owner);
-    if (seen == me) {
-        header(object)->entries++;
-        return;
-    }
-    if (seen != 0 || !is_first_to_want(__activemask(), owner) || !try_acquire(owner, me))
-        wait_for_monitor(t->status, owner, me);
-    atomicAdd(monitors_held(), 1u);
-    header(object)->entries = 1;
-}
-INLINE void monitor_exit(Thread *, Ref object) {
-    if (--header(object)->entries) return;
-    release(&header(object)->owner);
-    atomicAdd(monitors_held(), ~0u);
-}
-
-// Volatile accesses are sequentially consistent: a full fence comes before each, and a read acquires.
-// examples/java/volatile.litmus is this. Only other threads could tell, so private objects need neither.
-template <class T> INLINE T load_volatile(bool is_shared, T *place) {
-    if (!is_shared) return *place;
-    __threadfence();
-    return acquire(place);
-}
-template <class T, class V> INLINE void store_volatile(bool is_shared, T *place, V value) {
-    if (is_shared) __threadfence();
-    *(volatile T *)place = (T)value;
-}
-template <class T, class F> INLINE T update_volatile(bool is_shared, T *place, F relaxed_update) {
-    if (is_shared) __threadfence();
-    T old = relaxed_update();
-    if (is_shared) acquire(place);
-    return old;
-}
-
-template <int BYTES> struct Word { typedef u32 Type; };
-template <> struct Word<8> { typedef u64 Type; };
-
-// Replaces a value of any size atomically, through the word that holds it, and returns the old one.
-template <class T, class F> INLINE T update(T *place, F change) {
-    typedef typename Word<sizeof(T)>::Type W;
-    u32 offset = (u64)place % sizeof(W);
-    W *word = (W *)((char *)place - offset), mask = (W)-1 >> 8 * (sizeof(W) - sizeof(T));
-    for (W seen = *(volatile W *)word;;) {
-        W bits = seen >> 8 * offset & mask;
-        T old;
-        memcpy(&old, &bits, sizeof(T));
-        T fresh = change(old);
-        memcpy(&bits, &fresh, sizeof(T));
-        W wanted = (seen & ~(mask << 8 * offset)) | bits << 8 * offset;
-        if (wanted == seen) return old;
-        W found = atomicCAS(word, seen, wanted);
-        if (found == seen) return old;
-        seen = found;
-    }
-}
-template <class T> INLINE bool identical(T a, T b) { return a == b; }
-INLINE bool identical(float a, float b) { return same_bits(a, b); }
-INLINE bool identical(double a, double b) { return same_bits(a, b); }
-template <class T> INLINE T atomic_CompareAndSwap(T *place, T expected, T value) {
-    return update(place, [=](T old) { return identical(old, expected) ? value : old; });
-}
-// A warp that keeps failing at one place backs off, or a retry loop would take quadratic time.
-template <class T> INLINE T compare_and_set(Thread *t, bool is_shared, T *place, T expected, T value) {
-    if (!is_shared) {
-        T old = *place;
-        if (identical(old, expected)) *place = value;
-        return old;
-    }
-    auto attempt = [=] { return atomic_CompareAndSwap(place, expected, value); };
-    T old = update_volatile(true, place, [=] {
-        T old;
-        return try_for_warp(place, expected, value, old, attempt) ? old : attempt();
-    });
-    bool is_stuck = !__any_sync(__activemask(), identical(old, expected));
-    t->delay = is_stuck && t->contended == place ? least(2 * t->delay + SHORTEST_REST, LONGEST_REST) : 0;
-    t->contended = is_stuck ? place : nullptr;
-    if (t->delay) rest(t->delay / 2 + (u32)now() * 2654435761u % t->delay);
-    return old;
-}
-#define UPDATE(name, fresh) \
-    template <class T> INLINE T atomic_##name(T *place, T value) { \
-        return update(place, [=](T old) { return (T)(fresh); }); \
-    }
-#define BUILT_IN(name, function, T32, T64) \
-    INLINE i32 atomic_##name(i32 *place, i32 value) { return function((T32 *)place, (T32)value); } \
-    INLINE i64 atomic_##name(i64 *place, i64 value) { return function((T64 *)place, (T64)value); }
-UPDATE(Swap, value) BUILT_IN(Swap, atomicExch, u32, u64)
-UPDATE(Add, old + value) BUILT_IN(Add, atomicAdd, u32, u64)
-UPDATE(And, old & value) BUILT_IN(And, atomicAnd, u32, u64)
-UPDATE(Or, old | value) BUILT_IN(Or, atomicOr, u32, u64)
-UPDATE(Xor, old ^ value) BUILT_IN(Xor, atomicXor, u32, u64)
-UPDATE(Min, least(old, value)) BUILT_IN(Min, atomicMin, i32, i64)
-UPDATE(Max, greatest(old, value)) BUILT_IN(Max, atomicMax, i32, i64)
-#ifndef EMULATED
-INLINE double atomic_Add(double *place, double value) { return atomicAdd(place, value); }
-// The card's own addition flushes subnormal floats, which only a tiny addend can notice.
-INLINE float atomic_Add(float *place, float value) {
-    return fabsf(value) >= 0x1p-100f ? atomicAdd(place, value) : atomic_Add<float>(place, value);
-}
-#endif
 
 INLINE i32 identity_hash(Thread *t, Ref object) {
     if (!object) return 0;

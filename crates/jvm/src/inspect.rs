@@ -21,8 +21,19 @@ pub struct Inspected {
     pub rootbeer: bool,
     /// The sizes of its block and of its grid, as far as its code shows them.
     pub launch: [Option<Sizes>; 2],
-    /// Its CUDA, or what stops it.
-    pub outcome: Result<String, Refusal>,
+    /// Its CUDA, or what stops it. `verify` gets a view for each way in which it is launched.
+    pub outcome: Result<Vec<View>, Refusal>,
+}
+
+/// A kernel as CUDA.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct View {
+    /// The source.
+    pub cuda: String,
+    /// What it takes from the launch, as assumptions to print.
+    pub facts: Vec<String>,
+    /// If the program may never launch it like this, what the doubt is about.
+    pub doubt: Option<String>,
 }
 
 /// Whether a path is for [`inspect`]: a jar, a class file, or a folder with class files at its top or below.

@@ -85,7 +85,9 @@ impl Code {
         let mut wire = Wire::default();
         wire.numbers([
             self.allocates.into(),
+            self.takes_turns.into(),
             self.reclaims.into(),
+            self.has_many_temporaries.into(),
             self.recursive.into(),
             self.shared_bytes,
         ]);

@@ -1,13 +1,15 @@
-//! One kernel, as far as the host's objects have shown it.
+//! A kernel, or those that share kept objects, as far as the host's objects have shown them.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
-use crate::back::{self, Code, Layout, Variant};
+use crate::back::{self, Case, Code, Layout, Variant};
 use crate::classfile::Member;
 use crate::flow::{Cell, Flow, Refusal};
 use crate::front::{self, Lambda, LambdaClue};
-use crate::inspect::Sizes;
+use crate::inspect::{Sizes, View};
 use crate::ir::{Body, Effect, Op};
+use crate::launch::HostCode;
 use crate::opt::{self, Goal, Unit};
 use crate::plan;
 use crate::world::{ClassId, FieldId, Host, MethodId, World};
@@ -21,22 +23,49 @@ pub enum Holder {
     Array(u32),
 }
 
+impl From<Holder> for Cell {
+    fn from(holder: Holder) -> Cell {
+        match holder {
+            Holder::Field(field) => Cell::Field(FieldId(field)),
+            Holder::Array(shape) => Cell::Supplied(shape as usize),
+        }
+    }
+}
+
 /// A kernel under analysis.
 ///
 /// The host walks its objects by the [`plan`](Program::plan) and [`observe`](Program::observe)s each
 /// class that is new to a field. When a walk finds nothing new, the kernel can be compiled for it.
 pub struct Program {
     flow: Flow,
-    indexed: bool,
+    /// The method that threads start in, for kernels that run in a grid and for those that take an index.
+    entries: [Option<MethodId>; 2],
 }
 
 impl Program {
-    /// Starts on a kernel that takes an index, as those of `forEach` do, or on one that runs in a grid.
-    pub fn new(host: Box<dyn Host>, indexed: bool) -> Result<Program, Refusal> {
-        let mut world = World::new(host)?;
+    /// One that `keeps` objects on the device has a layout for all the kernels that use them.
+    pub fn new(host: Box<dyn Host>, keeps: bool) -> Result<Program, Refusal> {
+        Ok(Program { flow: Flow::new(World::new(host)?, keeps), entries: [None; 2] })
+    }
+
+    /// Takes in kernels that take an index, as those of `forEach` do, or those that run in a grid.
+    pub fn enter(&mut self, indexed: bool) -> Result<(), Refusal> {
         let (name, descriptor) = if indexed { ("each", "(I)V") } else { ("grid", "()V") };
-        let entry = world.method(&Member::new("warpcheck/device/Entries", name, descriptor))?;
-        Ok(Program { flow: Flow::new(world, entry), indexed })
+        let entry = Member::new("warpcheck/device/Entries", name, descriptor);
+        let entry = self.flow.world.method(&entry)?;
+        self.entries[usize::from(indexed)] = Some(entry);
+        self.flow.start_at(entry);
+        Ok(())
+    }
+
+    /// The refusal of an object that the host has found, with a line that leads to it.
+    pub fn refuse(&self, holder: Holder, reason: &str) -> Refusal {
+        self.flow.refuse_object(reason, holder.into())
+    }
+
+    /// A refusal at the kernel's first line.
+    pub fn refuse_kernel(&self, reason: &str) -> Refusal {
+        self.flow.refuse_object(reason, Cell::Thrown)
     }
 
     /// Records an object of `class`, or the `Class` object for it, and returns the number of its shape.
@@ -46,14 +75,10 @@ impl Program {
         class: &str,
         is_mirror: bool,
     ) -> Result<usize, Refusal> {
-        let cell = match holder {
-            Holder::Field(field) => Cell::Field(FieldId(field)),
-            Holder::Array(shape) => Cell::Supplied(shape as usize),
-        };
-        let class = self.flow.world.class(class)?;
+        let class = self.flow.world.class(class).map_err(|reason| self.refuse(holder, &reason))?;
         let mirror = self.flow.world.mirror;
         Ok(self.flow.observe(
-            cell,
+            holder.into(),
             if is_mirror { mirror } else { class },
             is_mirror.then_some(class),
         ))
@@ -96,18 +121,57 @@ impl Program {
 
     /// Writes the kernel for the latest plan.
     pub fn compile(&mut self, variant: Variant) -> Result<Code, Refusal> {
-        let unit = self.optimize(Goal { block: Some(variant.block), flatten: false })?;
+        let unit = self.optimize(
+            variant.indexed,
+            variant.kernel.map(ClassId),
+            Goal { block: Some(variant.block), flatten: false },
+        )?;
         Ok(back::emit(&self.flow, &unit, &Layout::new(&self.flow), variant))
     }
 
-    /// Writes the plain CUDA that `verify` checks.
-    pub fn race_view(&mut self, rootbeer: bool) -> Result<String, Refusal> {
-        let unit = self.optimize(Goal { block: None, flatten: true })?;
+    /// Writes the plain CUDA that `verify` checks, for each launch of `kernel` in the `host`'s classes.
+    pub fn race_views(
+        &mut self,
+        rootbeer: bool,
+        kernel: &str,
+        host: &[String],
+    ) -> Result<Vec<View>, Refusal> {
+        let unit =
+            self.optimize(self.entries[1].is_some(), None, Goal { block: None, flatten: true })?;
         if rootbeer && !["getThreadId", "getBlockIdx"].iter().any(|name| self.asks_rootbeer(name)) {
             let reason = "it never asks which thread it is, so each has an object of its own, whose fields are not known";
             return Err(reason.to_owned().into());
         }
-        back::race_view(&self.flow, &unit)
+        let kernel = self.flow.world.class(kernel)?;
+        let mut cases = Vec::new();
+        let launches = HostCode::new(&mut self.flow.world, host).launches(kernel);
+        for launch in launches {
+            let terms = back::terms_of_arguments(&self.flow.world, &unit, &launch);
+            let references = back::references(&self.flow.world, &unit);
+            let held = references.iter().map(|&argument| terms[argument].clone()).collect();
+            for aliasing in
+                HostCode::new(&mut self.flow.world, host).aliasings(held, launch.guards.clone())
+            {
+                let same = aliasing
+                    .first
+                    .iter()
+                    .zip(&references)
+                    .map(|(&first, &it)| (it, references[first]));
+                let (same, count) = (same.collect(), launch.count.clone());
+                cases.push(Case {
+                    terms: terms.clone(),
+                    count,
+                    same,
+                    is_certain: aliasing.is_certain,
+                });
+            }
+        }
+        let mut views = Vec::new();
+        for case in cases {
+            let view = back::race_view(&self.flow, &unit, &case)?;
+            views.extend((!views.contains(&view)).then_some(view));
+        }
+        Ok(views)
     }
 
     fn asks_rootbeer(&self, prefix: &str) -> bool {
@@ -131,7 +195,7 @@ impl Program {
                 Some([None, unless_asked("y"), Some(1)]),
             ];
         }
-        if self.indexed {
+        if self.entries[1].is_some() {
             // Indexes are promised no block in common, so each gets its own.
             return [Some([Some(1); 3]), Some([None, Some(1), Some(1)])];
         }
@@ -151,24 +215,48 @@ impl Program {
         [block.map(|block| block.map(Some)), None]
     }
 
-    fn optimize(&mut self, goal: Goal) -> Result<Unit, Refusal> {
-        let methods: Vec<_> = self.flow.methods.keys().copied().collect();
-        let bodies: BTreeMap<MethodId, Body> =
-            methods.into_iter().map(|m| (m, self.flow.specialize(m))).collect();
-        if let Some(refusal) = self.flow.refusal(&bodies) {
+    /// The methods that an entry can reach, when it is given a kernel of one class or of any.
+    fn bodies(&mut self, entry: MethodId, kernel: Option<ClassId>) -> BTreeMap<MethodId, Body> {
+        let mut first = self.flow.specialize(entry);
+        for inst in first.blocks.iter_mut().flat_map(|block| &mut block.insts) {
+            if let (Op::Dispatch(targets), Some(kernel)) = (&inst.op, kernel)
+                && let Some(&(_, run)) =
+                    targets.iter().find(|(classes, _)| classes.contains(&kernel))
+            {
+                inst.op = Op::Call(run);
+            }
+        }
+        let (mut work, mut bodies) = (opt::callees(&first), BTreeMap::from([(entry, first)]));
+        while let Some(method) = work.pop() {
+            if let Entry::Vacant(unseen) = bodies.entry(method) {
+                work.extend(opt::callees(unseen.insert(self.flow.specialize(method))));
+            }
+        }
+        bodies
+    }
+
+    fn optimize(
+        &mut self,
+        indexed: bool,
+        kernel: Option<ClassId>,
+        goal: Goal,
+    ) -> Result<Unit, Refusal> {
+        let entry = self.entries[usize::from(indexed)].expect("the host has entered this kind");
+        let bodies = self.bodies(entry, kernel);
+        if let Some(refusal) = self.flow.refusal(entry, &bodies) {
             return Err(refusal);
         }
         let needs_grid = |op: &Op| {
             matches!(op, Op::Native(_, Effect::Position | Effect::Block) | Op::SharedArray(_))
         };
         if let Some(inst) =
-            bodies.values().flat_map(Body::insts).find(|inst| self.indexed && needs_grid(&inst.op))
+            bodies.values().flat_map(Body::insts).find(|inst| indexed && needs_grid(&inst.op))
         {
             let reason =
                 "positions, barriers and shared memory belong to Gpu.launch, not to Gpu.forEach";
             return Err(self.flow.refuse(reason, &self.flow.route_to(inst.site)));
         }
-        Ok(opt::optimize(&mut self.flow, bodies, goal))
+        Ok(opt::optimize(&mut self.flow, entry, bodies, goal))
     }
 
     /// The stack trace and, if it is something unsupported, the reason for a failure on the device.

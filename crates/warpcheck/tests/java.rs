@@ -106,13 +106,23 @@ fn objects_travel_and_memory_is_reclaimed() {
 }
 
 #[test]
+fn data_stays_on_the_device() {
+    check(&["Keeping"]);
+}
+
+#[test]
+fn threads_combine_their_updates() {
+    check(&["Reductions", "Contention"]);
+}
+
+#[test]
 fn threads_synchronise() {
     check(&["Threads", "RootbeerApi"]);
 }
 
 #[test]
 fn what_cannot_run_is_refused() {
-    check(&["Refusals"]);
+    check(&["Refusals", "Debugging"]);
 }
 
 #[test]
@@ -199,6 +209,16 @@ fn the_examples_run() {
         text(&java(&["-Dwarpcheck.device=emulator"], Path::new(CLASSES), arguments).stdout)
     };
     assert!(run(&["Bank"]).starts_with("the accounts hold 100000;"));
+    javac(
+        &JAR,
+        &Path::new(ROOT).join("examples/java/programs"),
+        &Path::new(CLASSES).join("programs"),
+        "-Xlint:all",
+    );
+    let options = ["-Dwarpcheck.device=emulator", "-Dscale=0.0002", "-Druns=1"];
+    let programs = ["Bench", "KMeans", "PageRank$Bfs", "Flock", "Queens"];
+    let compared = java(&options, &Path::new(CLASSES).join("programs"), &programs);
+    assert_eq!(text(&compared.stdout).lines().count(), 4);
     let timings = run(&["Benchmarks", "128"]);
     assert!(timings.contains("histogram") && !timings.contains("DIFFER"), "{timings}");
 }
@@ -223,7 +243,7 @@ fn the_command_names_what_stops_a_kernel_or_is_wrong_with_its_input() {
         warpcheck(&["java", "suites", "--kernel", "Refusals.beforeAnythingRuns"]);
     assert_eq!(status, 2);
     assert!(
-        errors.contains("PrintStream.println does I/O")
+        errors.contains("new java.io.File does I/O")
             && errors.contains("Refusals.log(Refusals.java:19)"),
         "{errors}"
     );
@@ -241,15 +261,15 @@ fn the_command_names_what_stops_a_kernel_or_is_wrong_with_its_input() {
 #[cfg(feature = "litmus")]
 #[test]
 fn volatiles_and_the_monitor_are_proved_and_it_needs_both_of_its_orderings() {
-    assert_eq!(
-        warpcheck(&["litmus", "check", &format!("{ROOT}/examples/java/volatile.litmus")]).0,
-        0
-    );
+    for name in ["volatile", "handover"] {
+        let file = format!("{ROOT}/examples/java/{name}.litmus");
+        assert_eq!(warpcheck(&["litmus", "check", &file]).0, 0);
+    }
     let file = format!("{ROOT}/examples/java/monitor.litmus");
     assert_eq!(warpcheck(&["litmus", "check", &file]).0, 0);
     assert_eq!(warpcheck(&["litmus", "check", "--termination", &file]).0, 0);
     let (test, runtime) =
-        (fs::read_to_string(file).unwrap(), include_str!("../../jvm/runtime/threads.cu"));
+        (fs::read_to_string(file).unwrap(), include_str!("../../jvm/runtime/monitors.cu"));
     for (instruction, ordering) in
         [("atom.acquire.gpu.cas", "acquire"), ("st.release.gpu", "release")]
     {
@@ -294,8 +314,41 @@ fn verify_reports_races_at_java_lines() {
     assert_eq!(
         verify("suites", "Races").1,
         "Races.field violated 12 12, Races.locked unknown 30, Races.pixels holds, Races.rows holds, Races.tile holds, \
-         Races.transposed violated 24 24, Races.unknownFunction unknown"
+         Races.transposed violated 24 24, Races.unknownFunction unknown 37"
     );
+}
+
+#[cfg(feature = "kernels")]
+#[test]
+fn verify_reads_the_launch() {
+    let mut count = 0;
+    for class in ["Launches", "Launches.Buffers", "Launches.ShiftViolated"] {
+        let (_, output, errors) = warpcheck(&["verify", "suites", "--kernel", class, "--json"]);
+        let report: serde_json::Value = serde_json::from_str(&output).expect(&errors);
+        for kernel in report["kernels"].as_array().unwrap() {
+            let [name, verdict] = ["name", "verdict"].map(|key| kernel[key].as_str().unwrap());
+            assert!(name.to_lowercase().ends_with(verdict), "{kernel}");
+            count += 1;
+        }
+    }
+    assert_eq!(count, 23);
+}
+
+#[test]
+fn the_jar_installs_as_a_maven_artifact_and_works_as_a_module() {
+    let (repository, version) = (tempfile::tempdir().unwrap(), env!("CARGO_PKG_VERSION"));
+    let mut install = Command::new(format!("{ROOT}/scripts/install-jar"));
+    succeed(install.arg(repository.path()).arg(&*JAR));
+    let file = |end: &str| {
+        repository.path().join(format!("warpcheck/warpcheck/{version}/warpcheck-{version}{end}"))
+    };
+    assert!(fs::read_to_string(file(".pom")).unwrap().contains(&format!("<version>{version}<")));
+    let sources = succeed(Command::new("jar").arg("-tf").arg(file("-sources.jar")));
+    assert!(text(&sources.stdout).contains("warpcheck/Gpu.java"));
+    let mut java = Command::new("java");
+    java.args(["-Dwarpcheck.device=emulator", "--add-modules", "warpcheck", "--module-path"]);
+    let run = succeed(java.arg(file(".jar")).args(["-cp", &format!("{CLASSES}/examples"), "Bank"]));
+    assert!(text(&run.stdout).starts_with("the accounts hold 100000;"));
 }
 
 #[test]

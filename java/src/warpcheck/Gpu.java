@@ -2,6 +2,12 @@ package warpcheck;
 
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
+import java.util.function.BinaryOperator;
+import java.util.function.DoubleBinaryOperator;
+import java.util.function.IntFunction;
+import java.util.function.IntToDoubleFunction;
+import java.util.function.IntToLongFunction;
+import java.util.function.LongBinaryOperator;
 import warpcheck.device.Device;
 import warpcheck.host.Lane;
 import warpcheck.host.Settings;
@@ -38,9 +44,54 @@ public final class Gpu {
         DEFAULT.launch(grid, kernel);
     }
 
-    /** Copies primitive arrays, or the rows of arrays of them, to the device, to stay until the result is closed. */
-    public static Resident keep(Object... arrays) {
-        return DEFAULT.keep(arrays);
+    /** The sum of a term for each index from 0 up to {@code count}, the same in every run and on every device. */
+    public static double sum(int count, IntToDoubleFunction term) {
+        return DEFAULT.sum(count, term);
+    }
+
+    /** The least of a term for each index, or {@code Double.POSITIVE_INFINITY} if there is none. */
+    public static double min(int count, IntToDoubleFunction term) {
+        return DEFAULT.min(count, term);
+    }
+
+    /** The greatest of a term for each index, or {@code Double.NEGATIVE_INFINITY} if there is none. */
+    public static double max(int count, IntToDoubleFunction term) {
+        return DEFAULT.max(count, term);
+    }
+
+    /** Combines a term for each index, in their order, by an associative operator. The grouping depends on the count alone. */
+    public static double reduce(int count, double identity, IntToDoubleFunction term, DoubleBinaryOperator operator) {
+        return DEFAULT.reduce(count, identity, term, operator);
+    }
+
+    /** The sum of a term for each index from 0 up to {@code count}, the same in every run and on every device. */
+    public static long sumLong(int count, IntToLongFunction term) {
+        return DEFAULT.sumLong(count, term);
+    }
+
+    /** The least of a term for each index, or {@code Long.MAX_VALUE} if there is none. */
+    public static long minLong(int count, IntToLongFunction term) {
+        return DEFAULT.minLong(count, term);
+    }
+
+    /** The greatest of a term for each index, or {@code Long.MIN_VALUE} if there is none. */
+    public static long maxLong(int count, IntToLongFunction term) {
+        return DEFAULT.maxLong(count, term);
+    }
+
+    /** Combines a term for each index, in their order, by an associative operator. The grouping depends on the count alone. */
+    public static long reduceLong(int count, long identity, IntToLongFunction term, LongBinaryOperator operator) {
+        return DEFAULT.reduceLong(count, identity, term, operator);
+    }
+
+    /** Combines an object for each index, in their order, by an associative operator that changes neither operand. */
+    public static <T> T reduce(int count, T identity, IntFunction<? extends T> term, BinaryOperator<T> operator) {
+        return DEFAULT.reduce(count, identity, term, operator);
+    }
+
+    /** Keeps arrays and objects, with all that kernels reach through them, on the device until the result is closed. */
+    public static Resident keep(Object... data) {
+        return DEFAULT.keep(data);
     }
 
     /** The default settings, from which to make others. */

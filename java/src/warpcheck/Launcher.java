@@ -2,7 +2,13 @@ package warpcheck;
 
 import java.time.Duration;
 import java.util.Objects;
+import java.util.function.BinaryOperator;
 import java.util.function.Consumer;
+import java.util.function.DoubleBinaryOperator;
+import java.util.function.IntFunction;
+import java.util.function.IntToDoubleFunction;
+import java.util.function.IntToLongFunction;
+import java.util.function.LongBinaryOperator;
 import warpcheck.host.Job;
 import warpcheck.host.Settings;
 import warpcheck.host.Target;
@@ -53,10 +59,7 @@ public final class Launcher {
 
     /** As {@link Gpu#forEach}. */
     public void forEach(int count, IndexKernel kernel) {
-        if (count < 0) {
-            throw new IllegalArgumentException("the count is negative: " + count);
-        }
-        Target.of(settings.device).run(new Job(Objects.requireNonNull(kernel), count, null, settings));
+        Target.of(settings.device).run(new Job(Objects.requireNonNull(kernel), requireCount(count), null, settings));
     }
 
     /** As {@link Gpu#launch}. */
@@ -64,15 +67,67 @@ public final class Launcher {
         Target.of(settings.device).run(new Job(Objects.requireNonNull(kernel), 0, Objects.requireNonNull(grid), settings));
     }
 
+    /** As {@link Gpu#sum}. */
+    public double sum(int count, IntToDoubleFunction term) {
+        return Double.longBitsToDouble(new Reduction.OfDoubles(count, 0, Objects.requireNonNull(term), Double::sum, false).on(this));
+    }
+
+    /** As {@link Gpu#min}. */
+    public double min(int count, IntToDoubleFunction term) {
+        return Double.longBitsToDouble(new Reduction.OfDoubles(count, Double.POSITIVE_INFINITY, Objects.requireNonNull(term), Math::min, false).on(this));
+    }
+
+    /** As {@link Gpu#max}. */
+    public double max(int count, IntToDoubleFunction term) {
+        return Double.longBitsToDouble(new Reduction.OfDoubles(count, Double.NEGATIVE_INFINITY, Objects.requireNonNull(term), Math::max, false).on(this));
+    }
+
+    /** As {@link Gpu#reduce(int, double, IntToDoubleFunction, DoubleBinaryOperator)}. */
+    public double reduce(int count, double identity, IntToDoubleFunction term, DoubleBinaryOperator operator) {
+        return Double.longBitsToDouble(new Reduction.OfDoubles(count, identity, Objects.requireNonNull(term), operator, true).on(this));
+    }
+
+    /** As {@link Gpu#sumLong}. */
+    public long sumLong(int count, IntToLongFunction term) {
+        return new Reduction.OfLongs(count, 0, Objects.requireNonNull(term), Long::sum, false).on(this);
+    }
+
+    /** As {@link Gpu#minLong}. */
+    public long minLong(int count, IntToLongFunction term) {
+        return new Reduction.OfLongs(count, Long.MAX_VALUE, Objects.requireNonNull(term), Math::min, false).on(this);
+    }
+
+    /** As {@link Gpu#maxLong}. */
+    public long maxLong(int count, IntToLongFunction term) {
+        return new Reduction.OfLongs(count, Long.MIN_VALUE, Objects.requireNonNull(term), Math::max, false).on(this);
+    }
+
+    /** As {@link Gpu#reduceLong(int, long, IntToLongFunction, LongBinaryOperator)}. */
+    public long reduceLong(int count, long identity, IntToLongFunction term, LongBinaryOperator operator) {
+        return new Reduction.OfLongs(count, identity, Objects.requireNonNull(term), operator, true).on(this);
+    }
+
+    /** As {@link Gpu#reduce(int, Object, IntFunction, BinaryOperator)}. */
+    public <T> T reduce(int count, T identity, IntFunction<? extends T> term, BinaryOperator<T> operator) {
+        return Reduction.ofObjects(this, count, identity, term, operator);
+    }
+
     /** As {@link Gpu#keep}. */
-    public Resident keep(Object... arrays) {
-        return new Resident(Target.of(settings.device), arrays);
+    public Resident keep(Object... data) {
+        return new Resident(Target.of(settings.device), data);
     }
 
     private Launcher with(Consumer<Settings> edit) {
         Settings edited = settings.copy();
         edit.accept(edited);
         return new Launcher(edited);
+    }
+
+    static int requireCount(int count) {
+        if (count < 0) {
+            throw new IllegalArgumentException("the count is negative: " + count);
+        }
+        return count;
     }
 
     private static void requirePositive(long value) {

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::arithmetic::{c_type, constant};
@@ -31,6 +32,7 @@ pub struct Writer<'a, 'u> {
     pub emitter: &'a mut Emitter<'u>,
     pub body: &'u Body,
     pub definitions: Vec<Option<&'u Inst>>,
+    pub used: FixedBitSet,
     pub is_entry: bool,
     pub out: String,
     /// In a loop's second version, the indexes that are known not to wrap, in 64 bits.
@@ -58,10 +60,11 @@ pub fn signature(emitter: &Emitter<'_>, method: MethodId) -> String {
 pub fn definition(emitter: &mut Emitter<'_>, method: MethodId) -> String {
     let body = &emitter.unit.functions[&method].body;
     let mut writer = Writer {
-        is_entry: method == emitter.flow.entry,
+        is_entry: method == emitter.unit.entry,
         emitter,
         body,
         definitions: body.definitions(),
+        used: body.used(),
         out: String::new(),
         exact_indexes: FxHashMap::default(),
         leaves_by_fault: false,

@@ -1,6 +1,7 @@
 //! C for each instruction that uses memory or may throw.
 
 use super::arithmetic::{c_type, expression};
+use super::combining::combinable;
 use super::function::{Writer, line};
 use super::function_name;
 use crate::ir::{Constant, Fault, Inst, Op, Order, Place, Rmw, Value};
@@ -78,8 +79,9 @@ impl<'u> Writer<'_, 'u> {
             }
             Op::Constant(ref constant) => self.constant(constant),
             Op::Load(place, Order::Plain) => format!("*{}", self.address(place, inst).0),
-            Op::Load(place, _) => format!(
-                "load_volatile({}, {})",
+            Op::Load(place, order) => format!(
+                "load_{}({}, {})",
+                if order == Order::Acquire { "acquire" } else { "volatile" },
                 self.is_shared(place, args),
                 self.address(place, inst).0
             ),
@@ -98,7 +100,10 @@ impl<'u> Writer<'_, 'u> {
                 format!("new_throwable(t, {}, {}, {site})", class.0, layout.bytes(class))
             }
             Op::New(class) => {
-                format!("allocate(t, {}, {}, 0, {site})", class.0, layout.bytes(class))
+                format!("new_object<{}>(t, {}, {site})", layout.bytes(class), class.0)
+            }
+            Op::NewShared(class) => {
+                format!("allocate_shared(t, {}, {}, {site})", class.0, layout.bytes(class))
             }
             Op::NewArray(class) => {
                 format!("new_array(t, {}, {}, {}, {site})", class.0, element_bytes(class), args[0])
@@ -154,21 +159,33 @@ impl<'u> Writer<'_, 'u> {
         let ((address, ty), value) = (self.address(place, inst), &args[args.len() - 1]);
         let source = self.definitions[inst.args[args.len() - 1].index()].map(|inst| &inst.op);
         let is_the_hosts = matches!(source, Some(Op::Const(_) | Op::Constant(_) | Op::Argument(_)));
+        let holder = if let Place::Static(_) = place { "0" } else { &args[0] };
         if ty == Ty::Ref && self.emitter.allocates && !is_the_hosts {
-            line!(
-                self,
-                "share(t, {}, {value});",
-                if let Place::Static(_) = place { "0" } else { &args[0] }
-            );
+            line!(self, "share(t, {holder}, {value});");
+        }
+        if ty == Ty::Ref && self.emitter.flow.keeps && !matches!(source, Some(Op::Const(_))) {
+            line!(self, "note_store(t, {holder}, {value});");
         }
         let is_shared = self.is_shared(place, args);
+        let combined = combinable(&self.emitter.flow.world, inst, &self.used);
+        if let Some((field, update)) = combined
+            && let Some(slot) = self.emitter.defer(field, update)
+        {
+            return line!(
+                self,
+                "defer<{update:?}>(t->deferred[{slot}], {is_shared}, {address}, {value});"
+            );
+        }
         match (&inst.op, order) {
             (Op::Update(_, update, _), _) => {
                 let values = args[place.operands()..]
                     .iter()
                     .map(|value| format!(", ({}){value}", c_type(ty)));
                 let operands = address.clone() + &values.collect::<String>();
-                let relaxed = format!("atomic_{update:?}({operands})");
+                let relaxed = match combined {
+                    Some(_) => format!("combine_in_warp<{update:?}>({operands})"),
+                    None => format!("atomic_{update:?}({operands})"),
+                };
                 match (update, order) {
                     (_, Order::Relaxed) => line!(self, "{assign}{relaxed};"),
                     (Rmw::CompareAndSwap, _) => {

@@ -10,7 +10,7 @@ use crate::world::{ClassId, FieldId};
 
 /// The sizes of `Header` and, with room to spare, of `Status` in `threads.cu`.
 const HEADER_BYTES: u32 = 16;
-const STATUS_BYTES: u32 = 128;
+const STATUS_BYTES: u32 = 176;
 
 pub struct Layout {
     /// From the start of the object, or of the image for a static field.

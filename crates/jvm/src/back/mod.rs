@@ -1,9 +1,11 @@
 //! From the optimised IR to CUDA. With `emulator.h` in front, the same text compiles for the host.
 
 mod arithmetic;
+mod combining;
 mod dispatch;
 mod function;
 mod instruction;
+mod launch_facts;
 mod layout;
 mod loops;
 mod race_view;
@@ -13,19 +15,23 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use arithmetic::c_type;
+pub use launch_facts::{Case, references, terms_of_arguments};
 pub use layout::Layout;
 pub use race_view::race_view;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::flow::Flow;
-use crate::ir::{Cfg, Inst, Op};
+use crate::ir::{Cfg, Inst, Op, Rmw};
 use crate::opt::{Argument, Unit};
 use crate::types::{Name, Ty};
-use crate::world::{ClassId, MethodId, SiteId, World};
+use crate::world::{ClassId, FieldId, MethodId, SiteId, World};
 
-const RUNTIME: [&str; 3] = [
+const RUNTIME: [&str; 6] = [
     include_str!("../../runtime/arithmetic.cu"),
     include_str!("../../runtime/threads.cu"),
+    include_str!("../../runtime/atomics.cu"),
+    include_str!("../../runtime/combining.cu"),
+    include_str!("../../runtime/monitors.cu"),
     include_str!("../../runtime/heap.cu"),
 ];
 
@@ -36,6 +42,9 @@ const SCRATCH_BYTES: u32 = 48 << 10;
 /// likes; and the runtime's, if they are used at only so many places. Past that it takes too long.
 const SMALL_PROGRAM: usize = 3000;
 const FEW_ALLOCATIONS: usize = 8;
+
+/// A kernel that makes objects in this many places keeps several for each thread in the caches.
+const MANY_TEMPORARIES: usize = 3;
 
 /// With this much of the JDK in it, a kernel waits on memory rather than computes.
 const MUCH_OF_THE_JDK: usize = 4000;
@@ -49,6 +58,12 @@ pub struct Variant {
     pub shared_bytes: u32,
     /// Whether loops watch the clock.
     pub timed: bool,
+    /// Whether it takes an index, rather than run in a grid.
+    pub indexed: bool,
+    /// Whether the launch has so many indexes that it is worth a long compilation.
+    pub large: bool,
+    /// The number of the kernel's class, if its program has others.
+    pub kernel: Option<u32>,
 }
 
 /// A kernel as CUDA, with what a launch needs to know.
@@ -58,13 +73,17 @@ pub struct Code {
     pub(crate) text: String,
     /// The dynamic shared memory of a block.
     pub shared_bytes: u32,
-    /// Whether it needs a heap. If so, each thread of a `forEach` takes many indexes in turn.
+    /// Whether it needs a heap.
     pub allocates: bool,
+    /// Whether each thread of a `forEach` takes many indexes in turn.
+    pub takes_turns: bool,
     /// Whether a loop allocates, so that threads do well to start with large chunks of the heap.
     pub reclaims: bool,
+    /// Whether its threads' objects would crowd each other out of the caches on a full card.
+    pub has_many_temporaries: bool,
     /// Whether it needs more stack than the driver can work out.
     pub recursive: bool,
-    /// Whether full optimisation would cost much time and gain little.
+    /// Whether full optimisation would take seconds.
     pub is_bulky: bool,
     /// The parameters after the image and the count.
     pub(crate) arguments: Vec<Argument>,
@@ -94,6 +113,9 @@ pub struct Emitter<'u> {
     sites: Vec<(SiteId, Option<Name>)>,
     site_numbers: FxHashMap<(SiteId, Option<Name>), usize>,
     dispatchers: Vec<Box<dispatch::Targets>>,
+    observed: FxHashSet<FieldId>,
+    /// What each of a thread's slots for deferred updates combines.
+    deferred: Vec<(Rmw, Ty)>,
 }
 
 pub fn emit(flow: &Flow, unit: &Unit, layout: &Layout, variant: Variant) -> Code {
@@ -109,6 +131,8 @@ pub fn emit(flow: &Flow, unit: &Unit, layout: &Layout, variant: Variant) -> Code
         sites,
         site_numbers,
         dispatchers: Vec::new(),
+        observed: combining::observed_fields(&flow.world, unit),
+        deferred: Vec::new(),
     };
     let size_of = |platform: bool| -> usize {
         let part = unit
@@ -119,8 +143,15 @@ pub fn emit(flow: &Flow, unit: &Unit, layout: &Layout, variant: Variant) -> Code
     };
     let is_small = size_of(true) + size_of(false) < SMALL_PROGRAM;
     let allocations = unit.insts().filter(|inst| inst.op.allocates()).count();
+    let is_bulky = size_of(true) - unit.functions[&unit.entry].body.size() > MUCH_OF_THE_JDK;
+    let temporaries = unit.functions.values().map(|function| {
+        let (body, error_paths) = (&function.body, function.body.error_paths());
+        let usual = error_paths.zeroes().flat_map(|block| &body.blocks[block].insts);
+        usual.filter(|inst| matches!(inst.op, Op::New(_))).count()
+    });
+    let has_many_temporaries = !is_bulky && temporaries.sum::<usize>() >= MANY_TEMPORARIES;
     let (mut prototypes, mut definitions) = (String::new(), String::new());
-    for (&method, function) in unit.functions.iter().filter(|(method, _)| **method != flow.entry) {
+    for (&method, function) in unit.functions.iter().filter(|(method, _)| **method != unit.entry) {
         let is_numeric =
             !function.recursive && !function.body.insts().any(|inst| inst.op.allocates());
         let is_own = !flow.world.is_platform(method);
@@ -145,18 +176,22 @@ pub fn emit(flow: &Flow, unit: &Unit, layout: &Layout, variant: Variant) -> Code
     let settings = format!(
         "const unsigned BLOCK_X = {x}, BLOCK_Y = {y}, BLOCK_Z = {z};\n\
          const unsigned SCRATCH_BYTES = {scratch_bytes}, SHARED_BYTES = {shared_bytes};\n\
-         const bool TIMED = {};\n#define HELPER {}\n",
+         const unsigned DEFERRED = {};\nconst bool TIMED = {}, KEEPS = {}, BULKY = {is_bulky};\n#define HELPER {}\n",
+        emitter.deferred.len(),
         variant.timed,
+        flow.keeps,
         if allocations <= FEW_ALLOCATIONS { "INLINE" } else { "OUTLINE" }
     );
     let text =
         [&RUNTIME.join("\n"), "\n", &emitter.tables(), &prototypes, &definitions, &kernel].concat();
     Code {
         settings,
-        is_bulky: size_of(true) - unit.functions[&flow.entry].body.size() > MUCH_OF_THE_JDK,
+        is_bulky,
+        has_many_temporaries,
         text,
         shared_bytes,
         allocates,
+        takes_turns: emitter.takes_turns(),
         reclaims: emitter.reclaims,
         recursive,
         arguments: unit.arguments.clone(),
@@ -175,6 +210,11 @@ impl Emitter<'_> {
         })
     }
 
+    /// Known once every function has been written.
+    fn takes_turns(&self) -> bool {
+        self.allocates || !self.deferred.is_empty()
+    }
+
     fn element(&self, array: ClassId) -> Ty {
         self.flow.world.element(array).expect("it is an array class")
     }
@@ -182,7 +222,7 @@ impl Emitter<'_> {
     /// Exact where each shared array has a constant length and is made once, in the entry.
     fn shared_array_bytes(&self, asked: u32) -> u32 {
         let count = self.unit.insts().filter(|inst| matches!(inst.op, Op::SharedArray(_))).count();
-        let body = &self.unit.functions[&self.flow.entry].body;
+        let body = &self.unit.functions[&self.unit.entry].body;
         let (loops, definitions) = (Cfg::new(body).loops(), body.definitions());
         let once = body
             .blocks
@@ -228,17 +268,27 @@ impl Emitter<'_> {
         let declared = list(|at, ty| format!(", {ty} argument{at}"));
         let passed = list(|at, _| format!(", argument{at}"));
         let unpacked = list(|at, ty| format!(", same_bytes<{ty}>(arguments[{}])", at + 2));
-        let index = self.unit.functions[&self.flow.entry].body.blocks[0].params.first();
+        let index = self.unit.functions[&self.unit.entry].body.blocks[0].params.first();
         let index_param = index.map_or(String::new(), |index| format!(", i32 v{}", index.0));
+        let entry = function::definition(self, self.unit.entry);
+        let uses = |names: &[&str]| {
+            self.unit
+                .insts()
+                .any(|inst| matches!(inst.op, Op::Native(name, _) if names.contains(&name)))
+        };
         let mut run = String::new();
-        if self.unit.insts().any(|inst| matches!(inst.op, Op::Native("monitor_enter", _))) {
+        if uses(&["monitor_enter", "monitor_try", "back_off"]) {
             run += "    hold_no_monitors();\n";
+        }
+        if uses(&["current_milliseconds"]) {
+            run += "    elapsed(status);\n";
         }
         if recursive {
             run += "    t->stack_bytes = status->stack_bytes;\n";
         }
+        run += &self.open_pools(index.is_some());
         run += "    if (TIMED) check_launch(status);\n    if (SHARED_BYTES > SCRATCH_BYTES) clear_shared_arrays(t);\n";
-        let in_turn = if self.allocates { "#if 1" } else { "#ifdef EMULATED" };
+        let in_turn = if self.takes_turns() { "#if 1" } else { "#ifdef EMULATED" };
         run += &match index {
             None => format!("    entry(t{passed});\n"),
             Some(_) => format!(
@@ -248,12 +298,12 @@ impl Emitter<'_> {
                  #else\n    if (index < (u32)count) entry(t{passed}, index);\n#endif\n"
             ),
         };
+        run += &self.flush_deferred(index.is_some());
         format!(
-            "\nINLINE void entry(Thread *t{declared}{index_param}) {{\n{}}}\n\n\
+            "\nINLINE void entry(Thread *t{declared}{index_param}) {{\n{entry}}}\n\n\
              extern \"C\" __global__ void __launch_bounds__(BLOCK_THREADS) kernel(Status *status, i32 count{declared}) {{\n    \
              Thread thread = {{status}}, *t = &thread;\n{run}}}\n\n#ifdef EMULATED\n\
-             static void run_thread(const u64 *arguments) {{ kernel((Status *)arguments[0], arguments[1]{unpacked}); }}\n#endif\n",
-            function::definition(self, self.flow.entry)
+             static void run_thread(const u64 *arguments) {{ kernel((Status *)arguments[0], arguments[1]{unpacked}); }}\n#endif\n"
         )
     }
 }

@@ -3,14 +3,17 @@
 //! Each array and each field that changes becomes a pointer parameter. The rows of an array of arrays
 //! are laid far apart behind one pointer. Anything else that touches memory is refused.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use super::arithmetic::{c_type, constant, expression};
 use super::function::jump;
+use super::launch_facts::Case;
 use crate::flow::{Flow, Refusal};
 use crate::front;
+use crate::inspect::View;
 use crate::ir::{Body, Exit, Inst, Op, Order, Place, Rmw, Value};
+use crate::launch::Term;
 use crate::opt::{Argument, Unit, is_library_math};
 use crate::types::Ty;
 use crate::world::FieldId;
@@ -24,9 +27,14 @@ const LARGEST_SHARED_ARRAY: u32 = 256 << 10;
 
 const POSITIONS: [&str; 4] = ["threadIdx", "blockDim", "blockIdx", "gridDim"];
 
-struct View<'u> {
-    flow: &'u Flow,
-    unit: &'u Unit,
+pub(super) struct Viewer<'u> {
+    pub flow: &'u Flow,
+    pub unit: &'u Unit,
+    pub case: &'u Case,
+    pub facts: Vec<String>,
+    /// The parameters that are lengths, and the terms that have parameters of their own.
+    pub lengths: BTreeSet<String>,
+    pub unknowns: Vec<Term>,
     body: &'u Body,
     definitions: Vec<Option<&'u Inst>>,
     /// The declaration of each parameter, by name.
@@ -42,12 +50,17 @@ struct View<'u> {
 }
 
 /// The source of a file with the one kernel.
-pub fn race_view(flow: &Flow, unit: &Unit) -> Result<String, Refusal> {
-    let body = &unit.functions[&flow.entry].body;
+pub fn race_view(flow: &Flow, unit: &Unit, case: &Case) -> Result<View, Refusal> {
+    let body = &unit.functions[&unit.entry].body;
     let (parameters, names, line, guard, locals, out) = Default::default();
-    let mut view = View {
+    let (facts, lengths, unknowns) = Default::default();
+    let mut view = Viewer {
         flow,
         unit,
+        case,
+        facts,
+        lengths,
+        unknowns,
         body,
         definitions: body.definitions(),
         parameters,
@@ -63,7 +76,8 @@ pub fn race_view(flow: &Flow, unit: &Unit) -> Result<String, Refusal> {
             &[inst.site],
         )
     };
-    if let Some(inst) = body.insts().find(|inst| matches!(inst.op, Op::Native("monitor_enter", _)))
+    if let Some(inst) =
+        body.insts().find(|inst| matches!(inst.op, Op::Native("monitor_enter" | "monitor_try", _)))
     {
         return Err(refuse("takes a lock", inst));
     }
@@ -73,8 +87,8 @@ pub fn race_view(flow: &Flow, unit: &Unit) -> Result<String, Refusal> {
     if let Some(index) = body.blocks[0].params.first() {
         view.parameters.insert("count".into(), "i32 count".into());
         view.out = format!(
-            "    u64 index = (u64)blockIdx.x * blockDim.x + threadIdx.x;\n    \
-             if (count <= 0 || index >= (u64)count) return;\n    v{} = index;\n",
+            "    u64 index = (u64)blockIdx.x * blockDim.x + threadIdx.x; \
+             if (count <= 0 || index >= (u64)count) return; v{} = index; ",
             index.0
         );
     }
@@ -87,17 +101,37 @@ pub fn race_view(flow: &Flow, unit: &Unit) -> Result<String, Refusal> {
         }
         view.exit(&block.exit);
     }
+    let guards = view.launch_guards(!body.blocks[0].params.is_empty());
+    let merged = case.same.iter().filter(|&(it, first)| it != first && view.is_named(*first));
+    let name = |&argument: &usize| match unit.arguments[argument] {
+        Argument::Static(field) | Argument::Field(_, field) => field_name(flow, field),
+        Argument::Length(_) => unreachable!("a length is no reference"),
+    };
+    let merged: Vec<_> =
+        merged.map(|(it, first)| format!("`{}` is `{}`", name(it), name(first))).collect();
+    let doubt = (!case.is_certain && !merged.is_empty()).then(|| merged.join(" and "));
     let parameters: Vec<_> = view.parameters.into_values().collect();
     let prelude = include_str!("../../runtime/arithmetic.cu").replace("__forceinline__", "");
-    Ok(format!(
-        "{prelude}\nextern \"C\" __global__ void java_kernel({}) {{\n{}{}}}\n",
+    // As a system header, so that findings and fixes are shown at the Java that uses it.
+    let prelude = format!("#line 1 \"/usr/include/warpcheck-java.h\"\n{prelude}");
+    let first_line = view.out.lines().find(|line| line.starts_with("#line")).unwrap_or_default();
+    let cuda = format!(
+        "{prelude}\n{first_line}\nextern \"C\" __global__ void java_kernel({}) {{ {} {}{}}}\n",
         parameters.join(", "),
-        view.locals,
+        view.locals.replace('\n', ""),
+        guards.replace('\n', ""),
         view.out
-    ))
+    );
+    Ok(View { cuda, facts: view.facts, doubt })
 }
 
-impl View<'_> {
+fn field_name(flow: &Flow, field: FieldId) -> String {
+    front::captured_name(&flow.world, field)
+        .unwrap_or(flow.world[field].name.clone())
+        .replace('$', "")
+}
+
+impl Viewer<'_> {
     fn declare(&mut self, value: Value) {
         _ = writeln!(self.locals, "    {} v{};", c_type(self.body.ty(value)), value.0);
     }
@@ -128,15 +162,34 @@ impl View<'_> {
     }
 
     /// The parameter for one of the unit's arguments.
-    fn argument(&mut self, argument: usize) -> String {
-        match self.unit.arguments[argument] {
+    pub fn argument(&mut self, argument: usize) -> String {
+        match self.unit.arguments[self.first_holder(argument)] {
             Argument::Static(field) => self.field(None, field, false),
             Argument::Field(holder, field) => self.field(Some(holder), field, false),
-            Argument::Length(array) => {
-                let name = self.argument(array) + "_length";
-                self.parameter((Some(array), None), &name, "i32 ")
-            }
+            Argument::Length(array) => self.length(array),
         }
+    }
+
+    pub fn length(&mut self, array: usize) -> String {
+        let name = self.argument(array) + "_length";
+        let name = self.parameter((Some(self.first_holder(array)), None), &name, "i32 ");
+        self.lengths.insert(name.clone());
+        name
+    }
+
+    /// The argument that stands for all those which hold one object.
+    fn first_holder(&self, argument: usize) -> usize {
+        self.case.same.get(&argument).copied().unwrap_or(argument)
+    }
+
+    /// Whether the kernel's code has used an argument.
+    pub fn is_named(&self, argument: usize) -> bool {
+        let holder = |holder| Some(self.first_holder(holder));
+        self.names.contains_key(&match self.unit.arguments[argument] {
+            Argument::Static(field) => (None, Some(field)),
+            Argument::Field(object, field) => (holder(object), Some(field)),
+            Argument::Length(array) => (holder(array), None),
+        })
     }
 
     /// The parameter for a field: its value, or a pointer to it if it `changes`.
@@ -148,11 +201,11 @@ impl View<'_> {
             Some(ty) => format!("{} *", c_type(ty)),
             None => format!("{} ", c_type(field.ty)),
         };
-        let name = front::captured_name(&self.flow.world, id).unwrap_or(field.name.clone());
-        self.parameter((holder, Some(id)), &name.replace('$', ""), &declared)
+        let holder = holder.map(|holder| self.first_holder(holder));
+        self.parameter((holder, Some(id)), &field_name(self.flow, id), &declared)
     }
 
-    fn parameter(
+    pub fn parameter(
         &mut self,
         place: (Option<usize>, Option<FieldId>),
         wanted: &str,
@@ -172,7 +225,7 @@ impl View<'_> {
 
     fn argument_behind(&self, value: Value) -> Option<usize> {
         match self.definitions[value.index()]?.op {
-            Op::Argument(argument) => Some(argument),
+            Op::Argument(argument) => Some(self.first_holder(argument)),
             _ => None,
         }
     }
@@ -296,7 +349,9 @@ impl View<'_> {
         args: &[Value],
     ) -> Result<String, &'static str> {
         let (memory, ty) = self.place(place, args)?;
-        let function = ["Exch", "CAS", "Add", "And", "Or", "Xor", "Min", "Max"][update as usize];
+        let function =
+            ["Exch", "CAS", "Add", "And", "Or", "Xor", "Min", "Max", "Add", "Min", "Max"]
+                [update as usize];
         let operand = match (ty, update) {
             (Ty::Long, Rmw::Min | Rmw::Max) | (Ty::Int, _) => c_type(ty),
             (Ty::Float, Rmw::Add | Rmw::Swap) | (Ty::Double, Rmw::Add) => c_type(ty),

@@ -26,6 +26,30 @@ impl Code {
         }
         targets
     }
+
+    /// For each instruction, whether it leads to a `throw` and to no `return`.
+    pub fn throwing(&self) -> Vec<bool> {
+        let mut sources = vec![Vec::new(); self.insns.len() + 1];
+        for (at, mut insn) in self.insns.iter().cloned().enumerate() {
+            let ends =
+                matches!(insn, Insn::Goto(_) | Insn::Switch(..) | Insn::Return(_) | Insn::Throw);
+            let targets = insn.targets_mut().into_iter().map(|target| *target);
+            targets.chain((!ends).then_some(at + 1)).for_each(|next| sources[next].push(at));
+        }
+        let leading_to = |is_end: fn(&Insn) -> bool| {
+            let mut leads = vec![false; self.insns.len()];
+            let mut work: Vec<_> = (0..leads.len()).filter(|&at| is_end(&self.insns[at])).collect();
+            while let Some(at) = work.pop() {
+                if !std::mem::replace(&mut leads[at], true) {
+                    work.extend(&sources[at]);
+                }
+            }
+            leads
+        };
+        let returns = leading_to(|insn| matches!(insn, Insn::Return(_)));
+        let throws = leading_to(|insn| matches!(insn, Insn::Throw));
+        throws.into_iter().zip(returns).map(|(throws, returns)| throws && !returns).collect()
+    }
 }
 
 /// A row of the exception table.

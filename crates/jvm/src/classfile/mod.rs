@@ -74,13 +74,15 @@ impl ClassFile {
         ClassFile { flags: access::FINAL, parent, interfaces, ..ClassFile::default() }
     }
 
-    pub fn parse(bytes: &[u8]) -> Result<ClassFile> {
+    /// `rename` is applied to its names and descriptors.
+    pub fn parse(bytes: &[u8], rename: Option<fn(&str) -> String>) -> Result<ClassFile> {
         let mut input = Reader(bytes);
         if input.u32()? != 0xcafe_babe {
             return Err(Malformed("it is not a class file"));
         }
         input.u32()?;
         let mut pool = Pool::read(&mut input)?;
+        rename.inspect(|rename| pool.rename(rename));
         let flags = input.u16()?;
         input.u16()?;
         let parent = pool.optional_class(input.u16()?)?;
@@ -135,7 +137,7 @@ mod tests {
 
     #[test]
     fn other_and_cut_files_are_refused() {
-        let message = |bytes: &[u8]| ClassFile::parse(bytes).err().unwrap().to_string();
+        let message = |bytes: &[u8]| ClassFile::parse(bytes, None).err().unwrap().to_string();
         assert_eq!(message(b"PK\x03\x04...."), "it is not a class file");
         assert_eq!(message(b"\xca\xfe\xba\xbe\0\0\0\x3d\0\x09\x01"), "it is cut short");
     }

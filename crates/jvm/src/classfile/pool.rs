@@ -58,6 +58,15 @@ pub struct Pool {
 }
 
 impl Pool {
+    /// Replaces every name and descriptor.
+    pub fn rename(&mut self, rename: impl Fn(&str) -> String) {
+        for entry in &mut self.entries {
+            if let Entry::Ascii(text) = entry {
+                *text = rename(text).into();
+            }
+        }
+    }
+
     pub fn read(input: &mut Reader<'_>) -> Result<Pool> {
         let count = usize::from(input.u16()?);
         let mut entries = vec![Entry::Unused];

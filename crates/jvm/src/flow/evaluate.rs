@@ -142,9 +142,10 @@ impl Flow {
                 let classes = self.classes(args[0]).into_iter();
                 Fact::of(classes.map(|class| self.constant(&Constant::Mirror(class))))
             }
-            Op::New(class) | Op::NewArray(class) | Op::SharedArray(class) => {
-                Fact::of([self.shape(class, Origin::Any)])
-            }
+            Op::New(class)
+            | Op::NewShared(class)
+            | Op::NewArray(class)
+            | Op::SharedArray(class) => Fact::of([self.shape(class, Origin::Any)]),
             Op::NewArrayOf => {
                 let arrays = self.arrays_of(args[0]).into_iter();
                 Fact::of(arrays.map(|array| self.shape(array, Origin::Any)))

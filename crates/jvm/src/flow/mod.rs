@@ -55,7 +55,9 @@ pub struct Reached {
 
 pub struct Flow {
     pub world: World,
-    pub entry: MethodId,
+    /// Whether several kernels share the objects. Arrays of one class then have one shape, so
+    /// that an array which stays on the device has been seen under whichever a kernel expects.
+    pub keeps: bool,
     pub shapes: Vec<Shape>,
     pub methods: BTreeMap<MethodId, Reached>,
     /// The fields that the device has room for.
@@ -73,11 +75,11 @@ pub struct Flow {
 }
 
 impl Flow {
-    pub fn new(world: World, entry: MethodId) -> Flow {
+    pub fn new(world: World, keeps: bool) -> Flow {
         let null = Shape { class: world.object, origin: Origin::Any };
-        let mut flow = Flow {
+        Flow {
             world,
-            entry,
+            keeps,
             shapes: vec![null],
             methods: BTreeMap::new(),
             fields: BTreeMap::new(),
@@ -89,10 +91,13 @@ impl Flow {
             initialized: FxHashMap::default(),
             settled: FxHashMap::default(),
             stale: BTreeSet::new(),
-        };
-        let index = vec![Fact::AnyNumber; flow.world[entry].parameters().len()];
-        flow.enter(entry, &index, None);
-        flow
+        }
+    }
+
+    /// Adds a method that threads start in.
+    pub fn start_at(&mut self, entry: MethodId) {
+        let index = vec![Fact::AnyNumber; self.world[entry].parameters().len()];
+        self.enter(entry, &index, None);
     }
 
     /// Runs the analysis until nothing changes.
@@ -108,6 +113,7 @@ impl Flow {
     pub fn observe(&mut self, cell: Cell, class: ClassId, mirrored: Option<ClassId>) -> ShapeId {
         let origin = match (mirrored, self.world[class].component, cell) {
             (Some(mirrored), ..) => Origin::Mirror(mirrored),
+            _ if self.keeps => Origin::Any,
             (None, Some(_), Cell::Field(field)) => Origin::Field(field),
             (None, Some(_), Cell::Supplied(array)) => self.shapes[array].origin,
             _ => Origin::Any,

@@ -27,6 +27,8 @@ pub struct Builder<'w> {
     /// The block that picks a handler for the current instruction.
     pub catch: Option<usize>,
     pub notes: FxHashMap<Value, Note>,
+    /// Whether the method runs on the host, where nothing is refused.
+    pub on_host: bool,
 }
 
 impl<'w> Builder<'w> {
@@ -35,12 +37,21 @@ impl<'w> Builder<'w> {
         let block = body.add_block();
         body.blocks[0].params =
             world[method].parameters().into_iter().map(|ty| body.value(ty)).collect();
-        let site = world.site(Site { method, line: 0, caller: None });
-        Builder { world, method, body, block, site, catch: None, notes: FxHashMap::default() }
+        let site = world.site(Site { method, line: 0, throwing: false, caller: None });
+        Builder {
+            world,
+            method,
+            body,
+            block,
+            site,
+            catch: None,
+            notes: FxHashMap::default(),
+            on_host: false,
+        }
     }
 
-    pub fn at_line(&mut self, line: u32) {
-        self.site = self.world.site(Site { method: self.method, line, caller: None });
+    pub fn at_line(&mut self, line: u32, throwing: bool) {
+        self.site = self.world.site(Site { method: self.method, line, throwing, caller: None });
     }
 
     pub fn emit(&mut self, op: Op, args: &[Value], ty: Option<Ty>) -> Option<Value> {

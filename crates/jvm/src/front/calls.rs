@@ -15,7 +15,9 @@ impl Builder<'_> {
         if let Some(outcome) = self.access_through_handle(member, args) {
             return outcome;
         }
-        substitutes::admit_call(member, self.world.is_platform(self.method))?;
+        if !self.on_host {
+            substitutes::admit_call(member, self.world.is_platform(self.method))?;
+        }
         let method = match how {
             Invoke::Special => self.world.special(member, self.world[self.method].owner)?,
             _ => self.world.method(member)?,
@@ -32,7 +34,15 @@ impl Builder<'_> {
         if member.owner.starts_with('[') && &*member.name == "clone" {
             return Ok(self.emit(Op::Clone, args, result));
         }
-        if how == Invoke::Virtual && !self.world.is_final(method) {
+        if let Some(Substitute::Wraps(class)) = substitutes::find(member)
+            && self.world[self.world[self.method].owner].name.strip_prefix("warpcheck/device/")
+                == Some(class)
+        {
+            let original = self.world.original(method);
+            return Ok(self.emit(Op::Call(original), args, result));
+        }
+        let is_printing = &*member.owner == substitutes::PRINT_STREAM;
+        if how == Invoke::Virtual && !self.world.is_final(method) && !is_printing {
             return Ok(self.emit(Op::Virtual(method), args, result));
         }
         // In place rather than behind a call, so that each use of `arraycopy` keeps its own types.
@@ -42,22 +52,24 @@ impl Builder<'_> {
 
     /// Emits the substitute for a method, if it has one.
     pub fn substitute(&mut self, method: MethodId, args: &[Value]) -> Option<Outcome> {
-        let original = &self.world[method];
+        let original = Some(&self.world[method]).filter(|method| !method.is_original)?;
         let member =
             Member::new(&self.world[original.owner].name, &original.name, &original.descriptor);
         let (result, has_receiver) = (original.result(), original.has_receiver());
         Some(Ok(match substitutes::find(&member)? {
-            Substitute::Java(class) => return self.call_stand_in(class, method, args),
+            Substitute::Java(class) | Substitute::Wraps(class) => {
+                return self.call_stand_in(class, method, args);
+            }
             Substitute::Regex => {
                 let (mut args, at) = (args.to_vec(), usize::from(has_receiver));
                 let Some(Note::Text(pattern)) = self.notes.get(&args[at]) else { return None };
-                if &*member.name == "split" && substitutes::is_one_character(pattern) {
-                    return self.call_stand_in("Strings", method, &args);
-                }
-                let field = self.world.pattern(&String::from_utf16(pattern).ok()?)?;
+                let pattern = String::from_utf16(pattern).ok()?;
+                let separates = &*member.name == "split" && substitutes::is_separator(&pattern);
+                let class = if separates { "Separator" } else { "Patterns" };
+                let field = self.world.pattern(class, &pattern)?;
                 let (place, order) = self.field(field, None);
                 args[at] = self.value(Op::Load(place, order), &[], Ty::Ref);
-                return self.call_stand_in("Patterns", method, &args);
+                return self.call_stand_in(class, method, &args);
             }
             Substitute::Native(function, effect) => {
                 self.emit(Op::Native(function, *effect), args, result)
@@ -101,6 +113,26 @@ impl Builder<'_> {
                     args,
                     result,
                 )
+            }
+            &Substitute::Accumulates(update) => {
+                let base = Member::new("java/util/concurrent/atomic/Striped64", "base", "J");
+                return Some(self.world.field(&base).map(|base| {
+                    self.value(
+                        Op::Update(Place::Field(base), update, Order::Relaxed),
+                        args,
+                        Ty::Long,
+                    );
+                    None
+                }));
+            }
+            Substitute::IsOperator => {
+                let operator = self.world.class("warpcheck/device/Operator").ok()?;
+                self.emit(Op::InstanceOf(operator, true), args, result)
+            }
+            Substitute::NewShared => {
+                let made = class_named_by(Signature::of(&member.descriptor).result);
+                let class = self.world.class(made).ok()?;
+                self.emit(Op::NewShared(class), &[], result)
             }
             Substitute::Unsupported => {
                 let Some(Note::Text(reason)) = self.notes.get(&args[0]) else { return None };

@@ -57,14 +57,15 @@ pub fn accessor_in(world: &mut World, field: FieldId) -> Option<Accessor> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
-    Get,
+    Get(Order),
     Set,
     Update(Rmw),
     CompareAndSet,
 }
 
-/// The access that a method of either class makes. Every ordering is met by the strongest.
+/// The access that a method of either class makes. Only a read is ever less than sequentially consistent.
 fn mode_of(name: &str) -> Option<Mode> {
+    let acquires = name.ends_with("Acquire") || name.ends_with("Opaque");
     let modes = [
         ("compareAndSet", Mode::CompareAndSet),
         ("weakCompareAndSet", Mode::CompareAndSet),
@@ -74,7 +75,7 @@ fn mode_of(name: &str) -> Option<Mode> {
         ("getAndBitwiseAnd", Mode::Update(Rmw::And)),
         ("getAndBitwiseOr", Mode::Update(Rmw::Or)),
         ("getAndBitwiseXor", Mode::Update(Rmw::Xor)),
-        ("get", Mode::Get),
+        ("get", Mode::Get(if acquires { Order::Acquire } else { Order::Volatile })),
         ("set", Mode::Set),
         ("put", Mode::Set),
     ];
@@ -126,7 +127,7 @@ impl Builder<'_> {
         };
         let (ty, located) = (self.world[held].ty, place.operands());
         let values = match mode {
-            Mode::Get => 0,
+            Mode::Get(_) => 0,
             Mode::CompareAndSet | Mode::Update(Rmw::CompareAndSwap) => 2,
             Mode::Set | Mode::Update(_) => 1,
         };
@@ -159,7 +160,7 @@ impl Builder<'_> {
         }
         let update = |update| Op::Update(place, update, Order::Volatile);
         let value = match mode {
-            Mode::Get => self.value(Op::Load(place, Order::Volatile), &args, ty),
+            Mode::Get(order) => self.value(Op::Load(place, order), &args, ty),
             Mode::Set => return Ok(self.emit(Op::Store(place, Order::Volatile), &args, None)),
             Mode::Update(kind) => self.value(update(kind), &args, ty),
             Mode::CompareAndSet => {

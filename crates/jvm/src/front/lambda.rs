@@ -56,12 +56,14 @@ pub fn lambda_class(
     site: &Arc<Bootstrap>,
 ) -> Result<ClassId, Obstacle> {
     let lambda = Lambda::of(site).ok_or("it has a malformed lambda")?;
+    let operator = super::operators::operator(world, &lambda);
     let class = made_class(world, owner, site, |name| {
         let captured = Signature::of(&site.descriptor).parameters;
         let field =
             |(index, ty): (usize, &&str)| Member::new(name, &format!("arg${}", index + 1), ty);
         let fields: Vec<_> = captured.iter().enumerate().map(field).collect();
         let mut file = ClassFile::made(lambda.interfaces.clone());
+        file.interfaces.extend(operator.map(Name::from));
         let mut make = vec![Insn::New(name.into())];
         for (field, load) in fields.iter().zip(loads(&captured, 0)) {
             file.fields.push(Definition::new(access::FINAL, &field.name, &field.descriptor, None));

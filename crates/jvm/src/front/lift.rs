@@ -31,6 +31,14 @@ pub fn lift(world: &mut World, method: MethodId) -> Body {
     builder.finish()
 }
 
+/// A method that is only to be looked at, unless a part of it cannot be linked.
+pub fn lift_for_host(world: &mut World, method: MethodId) -> Option<Body> {
+    let code = code_of(world, method).ok()?;
+    let body = Lifter::new(Builder { on_host: true, ..Builder::new(world, method) }, code).run();
+    let is_whole = !body.insts().any(|inst| matches!(inst.op, Op::Unsupported(_)));
+    is_whole.then_some(body)
+}
+
 fn code_of(world: &World, method: MethodId) -> Result<Arc<Code>, Obstacle> {
     let (class, name) = (&world[world[method].owner], world.method_name(method));
     substitutes::admit(&class.name, &world[method].name)?;
@@ -38,8 +46,9 @@ fn code_of(world: &World, method: MethodId) -> Result<Arc<Code>, Obstacle> {
     let code = class
         .file
         .code(definition.ok_or_else(|| changed(&name, "conflicts with another default method"))?);
+    let kind = if world[method].flags & access::ABSTRACT != 0 { "abstract" } else { "native" };
     code.map_err(|cause| format!("the code of {name} cannot be read: {cause}"))?
-        .ok_or_else(|| format!("{name} is native or abstract, so it has no bytecode"))
+        .ok_or_else(|| format!("{name} is {kind}, so it has no bytecode"))
 }
 
 /// Why classes that were compiled apart cannot be linked, where the JVM throws an error.
@@ -62,19 +71,20 @@ pub struct Lifter<'w> {
     /// The block that picks among each list of handlers.
     pub dispatchers: FxHashMap<Vec<usize>, usize>,
     targets: BTreeSet<usize>,
+    throwing: Vec<bool>,
     leaders: BTreeMap<usize, Leader>,
     waiting: BTreeSet<usize>,
 }
 
 impl<'w> Lifter<'w> {
     fn new(b: Builder<'w>, code: Arc<Code>) -> Lifter<'w> {
-        let targets = code.targets();
+        let (targets, throwing) = (code.targets(), code.throwing());
         let (stack, dispatchers, leaders, waiting) = Default::default();
-        Lifter { b, code, stack, lock: None, dispatchers, targets, leaders, waiting }
+        Lifter { b, code, stack, lock: None, dispatchers, targets, throwing, leaders, waiting }
     }
 
     fn run(mut self) -> Body {
-        self.b.at_line(self.code.lines[0]);
+        self.b.at_line(self.code.lines[0], false);
         let params = self.b.body.blocks[0].params.clone();
         let mut slot = 0;
         for &param in &params {
@@ -110,7 +120,7 @@ impl<'w> Lifter<'w> {
                 self.jump(index);
                 break;
             }
-            self.b.at_line(code.lines[index]);
+            self.b.at_line(code.lines[index], self.throwing[index]);
             self.b.catch = self.dispatcher(index);
             if self.transfer(insn, index) {
                 break;
@@ -282,7 +292,9 @@ impl<'w> Lifter<'w> {
                 self.invoke(Invoke::Static, &target)?;
             }
             Insn::New(name) => {
-                substitutes::admit(name, "<init>")?;
+                if !self.b.on_host {
+                    substitutes::admit(name, "<init>")?;
+                }
                 let class = self.b.world.class(name)?;
                 if self.b.world[class].file.flags & access::ABSTRACT != 0 {
                     return Err(changed(&dotted(name), "is abstract"));

@@ -7,14 +7,16 @@ use rustc_hash::FxHashMap;
 use crate::classfile::Member;
 use crate::ir::{Effect, Fault, Op, Rmw};
 use crate::types::dotted;
-use crate::world::Obstacle;
+use crate::world::{MADE, Obstacle};
 
 /// What runs in a method's place.
 #[derive(Clone)]
 pub enum Substitute {
     /// The method of the same name in this class of `warpcheck.device`.
     Java(&'static str),
-    /// The function of this name in `runtime.cu`.
+    /// The same, except that calls from that class run the original.
+    Wraps(&'static str),
+    /// The function of this name in the device's runtime.
     Native(&'static str, Effect),
     Op(Op),
     /// Nothing; the result, if there is one, has these bits.
@@ -31,25 +33,35 @@ pub enum Substitute {
     Constructs,
     /// A relaxed atomic update of an array's element.
     Atomic(Rmw),
+    /// A relaxed atomic update of the base of one of the JDK's adders or accumulators.
+    Accumulates(Rmw),
+    /// Whether its argument is null, or one of the lambdas that `Operator.java` describes.
+    IsOperator,
+    /// An empty instance of the result's class, which is shared from the start.
+    NewShared,
     SharedArray,
     /// Ends the launch, for the reason that its argument, a literal, gives.
     Unsupported,
     /// Where the first parameter is a regular expression and a literal, the method of `Patterns`
-    /// on what the host compiles from it; or `Strings.split`, to split at one character.
+    /// on what the host compiles from it; or `Separator.split`, to split at a class of characters.
     Regex,
 }
+
+/// Whatever class a stream has, the host prints to it.
+pub const PRINT_STREAM: &str = "java/io/PrintStream";
 
 /// Classes, methods and their substitute, the first two separated by spaces. A method's name may
 /// be followed by its parameters, to pick one overload.
 #[rustfmt::skip]
 fn table() -> Vec<(&'static str, &'static str, Substitute)> {
     use Effect::{Block, Ordered, Position, Pure};
-    use Substitute::{Atomic, Calls, Constructs, Fact, Java, Native, Receiver, Regex, Returns, SharedArray, Static, Unsupported};
+    use Substitute::{Accumulates, Atomic, Calls, Constructs, Fact, IsOperator, Java, Native, NewShared, Receiver, Regex, Returns, SharedArray, Static, Unsupported, Wraps};
     const MATH: &str = "java/lang/Math java/lang/StrictMath";
     const INTEGERS: &str = "java/lang/Integer java/lang/Long";
     const BIG: &str = "java/math/BigInteger";
     const UNSAFE: &str = "jdk/internal/misc/Unsafe";
     const DEVICE: &str = "warpcheck/device/Device";
+    const MAP: &str = "java/util/concurrent/ConcurrentHashMap";
     const GPU: &str = "warpcheck/Gpu";
     vec![
         ("java/lang/Object", "getClass", Substitute::Op(Op::GetClass)),
@@ -58,6 +70,10 @@ fn table() -> Vec<(&'static str, &'static str, Substitute)> {
         ("java/lang/System", "identityHashCode", Native("identity_hash", Ordered)),
         ("java/lang/System", "arraycopy", Substitute::Op(Op::ArrayCopy)),
         ("java/lang/System", "nanoTime", Native("nano_time", Ordered)),
+        ("java/lang/System", "currentTimeMillis", Native("current_milliseconds", Ordered)),
+        (PRINT_STREAM, "print println printf format flush", Java("Console")),
+        ("java/util/zip/CRC32", "update(II) updateBytes0", Java("Checksums$Crc")),
+        ("java/util/zip/Adler32", "update(II) updateBytes", Java("Checksums$Adler")),
         ("java/lang/System", "getSecurityManager gc", Returns(0)),
         ("java/lang/Throwable java/lang/NullPointerException", "fillInStackTrace()", Receiver),
         ("java/lang/NullPointerException", "getExtendedNPEMessage", Returns(0)),
@@ -108,11 +124,18 @@ fn table() -> Vec<(&'static str, &'static str, Substitute)> {
         ("jdk/internal/util/Preconditions", "outOfBoundsMessage", Java("Containers")),
         ("jdk/internal/util/ArraysSupport", "vectorizedMismatch", Java("Containers")),
         ("java/util/HashMap java/util/concurrent/ConcurrentHashMap", "comparableClassFor", Java("Containers")),
-        ("java/util/concurrent/ConcurrentHashMap", "tabAt casTabAt setTabAt", Java("Containers")),
+        (MAP, "tabAt casTabAt setTabAt", Java("Containers")),
+        (MAP, "putVal computeIfAbsent merge", Wraps("Maps")),
+        ("java/util/concurrent/ConcurrentHashMap$TreeBin", "contendedLock", Java("Maps")),
+        (MAP, "addCount transfer helpTransfer", Java("MapGrowth")),
+        ("java/util/concurrent/ConcurrentLinkedQueue", "offer", Wraps("Queues")),
+        ("java/util/concurrent/atomic/LongAdder java/util/concurrent/atomic/DoubleAdder", "add", Java("Adders")),
+        ("java/util/concurrent/atomic/LongAccumulator java/util/concurrent/atomic/DoubleAccumulator", "accumulate", Java("Adders")),
+        ("java/util/concurrent/locks/ReentrantLock", "lock lockInterruptibly tryLock unlock getHoldCount \
+            isHeldByCurrentThread isLocked", Java("Locks")),
         ("java/util/concurrent/ThreadLocalRandom", "current", Static("instance")),
         ("java/util/concurrent/ThreadLocalRandom", "localInit", Returns(0)),
-        ("java/util/concurrent/ThreadLocalRandom java/util/concurrent/atomic/Striped64",
-            "nextSeed nextSecondarySeed getProbe advanceProbe", Java("Randoms")),
+        ("java/util/concurrent/ThreadLocalRandom", "nextSeed nextSecondarySeed", Java("Randoms")),
         ("java/util/stream/AbstractPipeline", "isParallel", Returns(0)),
         (UNSAFE, "allocateUninitializedArray", Java("Containers")),
         (UNSAFE, "getByte(Ljava/lang/Object;J) putByte(Ljava/lang/Object;JB) getShortUnaligned putShortUnaligned \
@@ -135,6 +158,30 @@ fn table() -> Vec<(&'static str, &'static str, Substitute)> {
         (DEVICE, "threadNumber", Native("thread_number", Pure)),
         (DEVICE, "readScratch", Native("read_scratch", Block)),
         (DEVICE, "writeScratch", Native("write_scratch", Block)),
+        (DEVICE, "addLong", Accumulates(Rmw::Add)),
+        (DEVICE, "minLong", Accumulates(Rmw::Min)),
+        (DEVICE, "maxLong", Accumulates(Rmw::Max)),
+        (DEVICE, "addDouble", Accumulates(Rmw::AddDouble)),
+        (DEVICE, "minDouble", Accumulates(Rmw::MinDouble)),
+        (DEVICE, "maxDouble", Accumulates(Rmw::MaxDouble)),
+        (DEVICE, "lanesWith", Native("lanes_with", Ordered)),
+        (DEVICE, "ownLane", Native("own_lane", Ordered)),
+        (DEVICE, "valueOfLane", Native("value_of_lane", Ordered)),
+        (DEVICE, "awaitLanes", Native("await_lanes", Ordered)),
+        (DEVICE, "openBox", Native("open_box", Ordered)),
+        (DEVICE, "isOpenBox", Native("is_open_box", Ordered)),
+        (DEVICE, "combineBox", Native("combine_box", Ordered)),
+        (DEVICE, "lock", Native("monitor_enter", Ordered)),
+        (DEVICE, "tryLock", Native("monitor_try", Ordered)),
+        (DEVICE, "unlock", Native("monitor_exit", Ordered)),
+        (DEVICE, "entries", Native("monitor_entries", Ordered)),
+        (DEVICE, "isLocked", Native("monitor_is_taken", Ordered)),
+        (DEVICE, "backOff", Native("back_off", Ordered)),
+        (DEVICE, "checkNotNull", Substitute::Op(Op::Check(Fault::Null))),
+        (DEVICE, "isOperator", IsOperator),
+        (DEVICE, "newLink", NewShared),
+        (DEVICE, "onlyMerges", Native("only_merges", Pure)),
+        (DEVICE, "onlyOffers", Native("only_offers", Pure)),
         (DEVICE, "unsupported", Unsupported),
         (DEVICE, "position", Native("position", Position)),
         (GPU, "barrier", Native("barrier", Block)),
@@ -153,20 +200,23 @@ fn table() -> Vec<(&'static str, &'static str, Substitute)> {
 
 /// What a kernel cannot do, and the prefixes of the classes and methods that do it.
 #[rustfmt::skip]
-const IMPOSSIBLE: [(&str, &str); 7] = [
+const IMPOSSIBLE: [(&str, &str); 10] = [
     ("does I/O", "java/io/Print java/io/File java/io/Console java/io/RandomAccessFile java/io/ObjectInputStream \
         java/io/ObjectOutputStream java/nio/file/ java/nio/channels/ java/net/ java/util/Scanner \
-        java/util/logging/ java/lang/Process java/lang/Runtime. java/lang/System.get java/lang/System.set \
-        java/lang/System.load java/lang/Throwable.printStackTrace java/awt/Toolkit sun/util/logging/"),
+        java/util/logging/ java/lang/Throwable.printStackTrace java/awt/Toolkit sun/util/logging/"),
+    ("needs the host's process or its settings", "java/lang/Process java/lang/Runtime. java/lang/System.get \
+        java/lang/System.set java/lang/System.load"),
+    ("uses raw memory", "jdk/internal/misc/Unsafe sun/misc/"),
+    ("launches a kernel from a kernel", "warpcheck/Launcher. warpcheck/Resident. warpcheck/Gpu.forEach \
+        warpcheck/Gpu.launch warpcheck/Gpu.keep warpcheck/Gpu.sum warpcheck/Gpu.min warpcheck/Gpu.max warpcheck/Gpu.reduce"),
     ("uses reflection", "java/lang/reflect/ java/lang/invoke/ java/lang/Class. java/lang/ClassLoader \
         java/lang/ClassValue java/lang/Module java/lang/StackWalker java/lang/Throwable.getStackTrace \
-        jdk/internal/reflect/ sun/reflect/ jdk/internal/misc/Unsafe sun/misc/ java/security/ java/util/ServiceLoader"),
+        jdk/internal/reflect/ sun/reflect/ java/security/ java/util/ServiceLoader"),
     ("uses threads", "java/lang/Thread java/lang/InheritableThreadLocal java/util/concurrent/ForkJoin \
         java/util/concurrent/CountedCompleter java/util/concurrent/Executor java/util/concurrent/ThreadPool \
-        java/util/concurrent/CompletableFuture java/util/Timer warpcheck/Launcher. \
-        warpcheck/Resident. warpcheck/Gpu.forEach warpcheck/Gpu.launch warpcheck/Gpu.keep"),
+        java/util/concurrent/CompletableFuture java/util/Timer"),
     ("waits for or wakes other threads", "java/lang/Object.wait java/lang/Object.notify"),
-    ("parks threads; use synchronized", "java/util/concurrent/locks/"),
+    ("parks threads; use synchronized or a ReentrantLock", "java/util/concurrent/locks/"),
     ("needs the host's locale or charset services", "java/util/Formatter java/text/ java/util/ResourceBundle \
         sun/util/locale/provider/ java/nio/charset/CharsetEncoder java/nio/charset/CharsetDecoder \
         java/nio/charset/Charset.lookup java/lang/CharacterName jdk/internal/icu/"),
@@ -193,8 +243,15 @@ pub fn find(method: &Member) -> Option<&'static Substitute> {
 /// Refuses a method that cannot run on the device.
 pub fn admit(class: &str, method: &str) -> Result<(), Obstacle> {
     let name = format!("{class}.{method}");
-    let is_harmless =
-        class.ends_with("Exception") || class.ends_with("Error") || method == "initialValue";
+    let makes_a_lock = |class: &str| {
+        let parts = ["ReentrantLock", "AbstractQueuedSynchronizer", "AbstractOwnableSynchronizer"];
+        class == "Lock" || method == "<init>" && parts.iter().any(|part| class.starts_with(part))
+    };
+    let is_harmless = class.ends_with("Exception")
+        || class.ends_with("Error")
+        || class.contains(MADE)
+        || method == "initialValue"
+        || class.strip_prefix("java/util/concurrent/locks/").is_some_and(makes_a_lock);
     let applies = |prefixes: &str| prefixes.split(' ').any(|prefix| name.starts_with(prefix));
     match IMPOSSIBLE.iter().find(|(_, prefixes)| !is_harmless && applies(prefixes)) {
         Some((why, _)) if method == "<init>" => Err(format!("new {} {why}", dotted(class))),
@@ -217,12 +274,24 @@ pub fn admit_call(method: &Member, from_platform: bool) -> Result<(), Obstacle> 
     }
 }
 
-/// Whether a regular expression is one literal character, escaped or not.
-pub fn is_one_character(pattern: &[u16]) -> bool {
-    let character = |unit: u16| char::from_u32(unit.into());
-    match *pattern {
-        [unit] => character(unit).is_some_and(|c| !".$|()[{^?*+\\".contains(c)),
-        [0x5c, unit] => character(unit).is_some_and(|c| !c.is_ascii_alphanumeric()),
+/// Whether a regular expression is one character or a plain class of them, with or without a `+`. Such a
+/// class treats alike all characters that come after ASCII and after those in its text.
+pub fn is_separator(pattern: &str) -> bool {
+    let is_plain_escape = |c: char| "sSwWdDtnrf".contains(c) || !c.is_ascii_alphanumeric();
+    let is_one = |text: &str| match text.chars().collect::<Vec<_>>()[..] {
+        [c] => !".$|()[{^?*+\\".contains(c),
+        ['\\', c] => is_plain_escape(c),
+        ['[', ref members @ .., ']'] if !members.is_empty() => {
+            let mut members = members.iter().copied();
+            while let Some(c) = members.next() {
+                if "[]&".contains(c) || c == '\\' && !members.next().is_some_and(is_plain_escape) {
+                    return false;
+                }
+            }
+            true
+        }
         _ => false,
-    }
+    };
+    pattern.chars().all(|c| c < '\u{d7ff}')
+        && (is_one(pattern) || pattern.strip_suffix('+').is_some_and(is_one))
 }

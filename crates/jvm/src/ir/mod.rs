@@ -5,6 +5,7 @@ mod op;
 mod ssa;
 
 pub use cfg::{Cfg, Loop};
+use fixedbitset::FixedBitSet;
 pub use op::{BinOp, Cond, Constant, Effect, Fault, Op, Order, Place, Rmw, Variable};
 
 use crate::types::Ty;
@@ -160,6 +161,17 @@ impl Body {
     /// Roughly how much machine code this becomes.
     pub fn size(&self) -> usize {
         self.insts().filter(|inst| !matches!(inst.op, Op::Const(_))).count() + self.blocks.len()
+    }
+
+    /// The values that something uses.
+    pub fn used(&self) -> FixedBitSet {
+        let mut used = FixedBitSet::with_capacity(self.types.len());
+        for block in &self.blocks {
+            let args = block.insts.iter().flat_map(|inst| &inst.args);
+            let args = args.chain(block.edges().flat_map(|edge| &edge.args)).copied();
+            used.extend(args.chain(block.exit.operand()).map(Value::index));
+        }
+        used
     }
 
     /// The instruction that defines each value; parameters have none.

@@ -49,6 +49,8 @@ pub enum Order {
     Initial,
     /// Atomic, and ordering nothing else.
     Relaxed,
+    /// A load that later accesses do not pass.
+    Acquire,
     /// Sequentially consistent.
     Volatile,
 }
@@ -64,6 +66,18 @@ pub enum Rmw {
     Xor,
     Min,
     Max,
+    /// These three work on a double whose bits a long holds.
+    AddDouble,
+    MinDouble,
+    MaxDouble,
+}
+
+impl Rmw {
+    /// Whether two such updates amount to one, with the operation applied to their operands.
+    pub fn combines(self) -> bool {
+        use Rmw::*;
+        matches!(self, Add | Min | Max | AddDouble | MinDouble | MaxDouble)
+    }
 }
 
 /// An exception that the JVM itself throws. It has no object until something catches it.
@@ -153,6 +167,8 @@ pub enum Op {
     IsSubtype,
     GetClass,
     New(ClassId),
+    /// A new object that lies beside those which other threads make in this way, rather than among the thread's own.
+    NewShared(ClassId),
     NewArray(ClassId),
     /// A new array, given the mirror of its component class and a length.
     NewArrayOf,
@@ -202,7 +218,7 @@ impl Op {
     }
 
     pub fn allocates(&self) -> bool {
-        matches!(self, Op::New(_) | Op::NewArray(_) | Op::NewArrayOf | Op::Clone)
+        matches!(self, Op::New(_) | Op::NewShared(_) | Op::NewArray(_) | Op::NewArrayOf | Op::Clone)
     }
 
     /// Whether it can go when nothing uses its result.

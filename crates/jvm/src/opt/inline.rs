@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Optimizer, is_boxing, is_library_math};
-use crate::ir::{Block, Body, Edge, Exit, Inst, Op, Value};
+use crate::ir::{Block, Body, Edge, Exit, Inst, Op, Order, Place, Value};
 use crate::types::Ty;
 use crate::world::{MethodId, World};
 
@@ -78,7 +78,10 @@ impl Optimizer<'_> {
         let (size, owner) = (callee.body.size(), &world[world[method].owner]);
         let is_entry_path =
             owner.lambda.is_some() || owner.name.starts_with("warpcheck/device/Entries");
-        let is_own = !owner.platform || is_entry_path;
+        // A deferred update is cheap only while the thread's state is in registers.
+        let accumulates =
+            |inst: &Inst| matches!(inst.op, Op::Update(Place::Field(_), _, Order::Relaxed));
+        let is_own = !owner.platform || is_entry_path || callee.body.insts().any(accumulates);
         let makes_exception = world.is_subtype(world[method].owner, world.throwable);
         let limit = if cold && !self.goal.flatten || makes_exception {
             TINY / 2

@@ -6,6 +6,7 @@ mod frame;
 mod inline;
 mod schedule;
 mod simplify;
+mod sole_use;
 
 use std::collections::BTreeMap;
 
@@ -43,6 +44,7 @@ pub struct Function {
 
 /// A whole kernel, optimised.
 pub struct Unit {
+    pub entry: MethodId,
     pub functions: BTreeMap<MethodId, Function>,
     pub arguments: Vec<Argument>,
 }
@@ -65,21 +67,28 @@ struct Optimizer<'f> {
     tag: i64,
 }
 
-pub fn optimize(flow: &mut Flow, mut bodies: BTreeMap<MethodId, Body>, goal: Goal) -> Unit {
-    let (order, recursive) = callees_first(flow.entry, |method| &bodies[&method]);
+/// `bodies` are those that the entry reaches.
+pub fn optimize(
+    flow: &mut Flow,
+    entry: MethodId,
+    mut bodies: BTreeMap<MethodId, Body>,
+    goal: Goal,
+) -> Unit {
+    sole_use::answer_sole_uses(&flow.world, &mut bodies);
+    let (order, recursive) = callees_first(entry, |method| &bodies[&method]);
     let mut call_counts = FxHashMap::default();
     for callee in order.iter().flat_map(|method| callees(&bodies[method])) {
         *call_counts.entry(callee).or_default() += 1;
     }
-    let unit = Unit { functions: BTreeMap::new(), arguments: Vec::new() };
+    let unit = Unit { entry, functions: BTreeMap::new(), arguments: Vec::new() };
     let mut optimizer = Optimizer { flow, goal, unit, call_counts, tag: 0 };
     for method in order {
         let body = bodies.remove(&method).expect("each method comes once");
         let function = optimizer.function(method, body, recursive.contains(&method));
         optimizer.unit.functions.insert(method, function);
     }
-    let Optimizer { mut unit, flow, .. } = optimizer;
-    let (used, _) = callees_first(flow.entry, |method| &unit.functions[&method].body);
+    let mut unit = optimizer.unit;
+    let (used, _) = callees_first(entry, |method| &unit.functions[&method].body);
     let kept: FxHashSet<_> = used.iter().collect();
     unit.functions.retain(|method, _| kept.contains(method));
     let mut changed = true;
@@ -95,7 +104,7 @@ pub fn optimize(flow: &mut Flow, mut bodies: BTreeMap<MethodId, Body>, goal: Goa
 
 impl Optimizer<'_> {
     fn function(&mut self, method: MethodId, mut body: Body, recursive: bool) -> Function {
-        let is_entry = method == self.flow.entry;
+        let is_entry = method == self.unit.entry;
         self.simplify(&mut body, is_entry);
         // Inlining shows the classes of receivers, and dissolving an object those that it held.
         for _ in 0..12 {
@@ -154,10 +163,13 @@ impl Unit {
             for inst in &block.insts {
                 let mut allocates = inst.op.allocates();
                 match inst.op {
-                    Op::Load(_, Order::Volatile)
+                    Op::Load(_, Order::Volatile | Order::Acquire)
                     | Op::Update(_, _, Order::Volatile)
                     | Op::Update(_, Rmw::Swap | Rmw::CompareAndSwap, _)
-                    | Op::Native("monitor_enter" | "fence", _) => summary.watches = true,
+                    | Op::Native(
+                        "monitor_enter" | "monitor_try" | "monitor_is_taken" | "fence",
+                        _,
+                    ) => summary.watches = true,
                     Op::Native(_, Effect::Block) | Op::SharedArray(_) => summary.cooperates = true,
                     Op::Caught => summary.allocates = true,
                     _ => {}
@@ -207,7 +219,7 @@ pub fn is_library_math(world: &World, method: MethodId) -> bool {
         && names.split(' ').any(|name| name == &*world[method].name)
 }
 
-fn callees(body: &Body) -> Vec<MethodId> {
+pub fn callees(body: &Body) -> Vec<MethodId> {
     body.insts().flat_map(|inst| inst.op.callees()).collect()
 }
 

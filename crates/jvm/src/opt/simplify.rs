@@ -168,6 +168,11 @@ impl Optimizer<'_> {
             {
                 Folded::Value(boxed[0])
             }
+            (&Op::Load(place @ Place::Field(field), Order::Volatile | Order::Acquire), _)
+                if !self.flow.fields[&field].written =>
+            {
+                Folded::Into(Op::Load(place, Order::Plain), inst.args.clone())
+            }
             (&Op::Convert(to), _) if to == body.ty(inst.args[0]) => Folded::Value(inst.args[0]),
             // A double holds twice a float's digits and two more, so rounding twice changes nothing.
             (Op::Convert(Ty::Float), Some((root @ Op::Native("square_root", _), widened)))

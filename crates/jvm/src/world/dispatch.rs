@@ -12,7 +12,17 @@ impl World {
         *self.method_ids.entry((owner, index)).or_insert_with(|| {
             let method = &self.classes[owner.0 as usize].file.methods[index];
             let (name, descriptor) = (method.name.clone(), method.descriptor.clone());
-            self.methods.push(Method { owner, name, descriptor, flags: method.flags, index });
+            let (flags, is_original) = (method.flags, false);
+            self.methods.push(Method { owner, name, descriptor, flags, index, is_original });
+            MethodId(self.methods.len() as u32 - 1)
+        })
+    }
+
+    /// The copy of a method that runs its own bytecode, whatever substitute it has.
+    pub fn original(&mut self, method: MethodId) -> MethodId {
+        *self.originals.entry(method).or_insert_with(|| {
+            let substituted = self.methods[method.0 as usize].clone();
+            self.methods.push(Method { is_original: true, ..substituted });
             MethodId(self.methods.len() as u32 - 1)
         })
     }
@@ -79,16 +89,8 @@ impl World {
                 .method_ids
                 .entry((self[first].owner, CONFLICTING - first.0 as usize))
                 .or_insert_with(|| {
-                    let Method { owner, ref name, ref descriptor, flags, .. } =
-                        self.methods[first.0 as usize];
-                    let (name, descriptor) = (name.clone(), descriptor.clone());
-                    self.methods.push(Method {
-                        owner,
-                        name,
-                        descriptor,
-                        flags,
-                        index: CONFLICTING,
-                    });
+                    let first = self.methods[first.0 as usize].clone();
+                    self.methods.push(Method { index: CONFLICTING, ..first });
                     MethodId(self.methods.len() as u32 - 1)
                 }),
         )

@@ -1,6 +1,7 @@
 //! The classes, fields and methods that one kernel knows, linked as the JVM links them.
 
 mod dispatch;
+mod shadows;
 mod sites;
 
 use std::ops::{Index, IndexMut};
@@ -78,6 +79,7 @@ pub struct Field {
     pub flags: u16,
 }
 
+#[derive(Clone)]
 pub struct Method {
     pub owner: ClassId,
     pub name: Name,
@@ -85,6 +87,8 @@ pub struct Method {
     pub flags: u16,
     /// Its place in the class file.
     pub index: usize,
+    /// Whether it is a second copy of a method that has a substitute, which runs the bytecode after all.
+    pub is_original: bool,
 }
 
 impl Field {
@@ -118,6 +122,7 @@ pub struct World {
     sites: Vec<Site>,
     class_ids: FxHashMap<Name, ClassId>,
     method_ids: FxHashMap<(ClassId, usize), MethodId>,
+    originals: FxHashMap<MethodId, MethodId>,
     site_ids: FxHashMap<Site, SiteId>,
     selected: FxHashMap<(ClassId, MethodId), Option<MethodId>>,
     /// The class made for each `invokedynamic` site of each class.
@@ -141,6 +146,7 @@ impl World {
             sites: Vec::new(),
             class_ids: FxHashMap::default(),
             method_ids: FxHashMap::default(),
+            originals: FxHashMap::default(),
             site_ids: FxHashMap::default(),
             selected: FxHashMap::default(),
             linked: FxHashMap::default(),
@@ -160,6 +166,7 @@ impl World {
         for ty in Ty::PRIMITIVES {
             world.class(&format!("[{}", ty.descriptor()))?;
         }
+        world.define("void", ClassFile::default(), true)?;
         world.string = world.class("java/lang/String")?;
         world.mirror = world.class("java/lang/Class")?;
         world.throwable = world.class("java/lang/Throwable")?;
@@ -185,9 +192,10 @@ impl World {
         let shown = dotted(name);
         let missing = || format!("the class file of {shown} cannot be found");
         let (bytes, in_jdk) = self.host.class_file(name).ok_or_else(missing)?;
-        let file = ClassFile::parse(&bytes)
+        let stands_in = name.starts_with("warpcheck/device/");
+        let file = ClassFile::parse(&bytes, stands_in.then_some(shadows::unshadow))
             .map_err(|cause| format!("the class file of {shown} cannot be read: {cause}"))?;
-        self.define(name, file, in_jdk || name.starts_with("warpcheck/device/"))
+        self.define(name, file, in_jdk || stands_in)
     }
 
     pub fn array_of(&mut self, component: ClassId) -> Result<ClassId, Obstacle> {
@@ -239,13 +247,13 @@ impl World {
         self.made_field(self.mirror, access::FINAL, &format!("{method}()"), descriptor)
     }
 
-    /// A static field that exists only on the device, holding what the host compiles from a valid
-    /// regular expression. Its name is that between slashes, which no real field's has.
-    pub fn pattern(&mut self, text: &str) -> Option<FieldId> {
-        let owner =
-            self.class("warpcheck/device/Patterns").ok().filter(|_| self.host.is_pattern(text))?;
+    /// A static field of a stand-in that exists only on the device, holding what the host compiles from
+    /// a valid regular expression. Its name is that between slashes, which no real field's has.
+    pub fn pattern(&mut self, stand_in: &str, text: &str) -> Option<FieldId> {
+        let owner = self.class(&format!("warpcheck/device/{stand_in}")).ok();
+        let owner = owner.filter(|_| self.host.is_pattern(text))?;
         let flags = access::STATIC | access::FINAL;
-        Some(self.made_field(owner, flags, &format!("/{text}/"), "Ljava/util/regex/Pattern;"))
+        Some(self.made_field(owner, flags, &format!("/{text}/"), Ty::Ref.descriptor()))
     }
 
     fn made_field(&mut self, owner: ClassId, flags: u16, name: &str, descriptor: &str) -> FieldId {

@@ -13,6 +13,8 @@ use crate::types::dotted;
 pub struct Site {
     pub method: MethodId,
     pub line: u32,
+    /// Whether all that is left for the method to do is to build an exception and throw it.
+    pub throwing: bool,
     pub caller: Option<SiteId>,
 }
 

@@ -54,7 +54,9 @@ fn compile(arguments: Arguments) -> anyhow::Result<Status> {
     let kernels = inspect(&request).map_err(anyhow::Error::from_boxed)?;
     let names: Vec<_> = kernels.iter().map(|kernel| kernel.name.as_str()).collect();
     match (&output, &kernels[..]) {
-        (Some(path), [Inspected { outcome: Ok(cuda), .. }]) => report::output::write(path, cuda)?,
+        (Some(path), [Inspected { outcome: Ok(views), .. }]) => {
+            report::output::write(path, &views[0].cuda)?
+        }
         (None, _) | (_, [_]) => {}
         _ => bail!("--output takes one kernel; choose among {} with --kernel", names.join(", ")),
     }
@@ -66,8 +68,8 @@ fn compile(arguments: Arguments) -> anyhow::Result<Status> {
     }
     for Inspected { name, outcome, .. } in kernels.iter().filter(|_| !json) {
         match outcome {
-            Ok(cuda) if request.kernel.is_some() && output.is_none() => {
-                terminal::print(format!("// {name}\n{cuda}"))
+            Ok(views) if request.kernel.is_some() && output.is_none() => {
+                terminal::print(format!("// {name}\n{}", views[0].cuda))
             }
             Ok(_) => terminal::print(format!("{name}: compiles")),
             Err(refusal) => {
@@ -100,7 +102,7 @@ fn protect_classes(request: &Request, output: &Path) {
 
 fn to_json(kernel: &Inspected) -> serde_json::Value {
     match &kernel.outcome {
-        Ok(cuda) => json!({ "name": kernel.name, "cuda": cuda }),
+        Ok(views) => json!({ "name": kernel.name, "cuda": views[0].cuda }),
         Err(refusal) => json!({ "name": kernel.name, "refusal": refusal }),
     }
 }

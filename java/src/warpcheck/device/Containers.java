@@ -35,7 +35,7 @@ final class Containers {
     }
 
     static Object tabAt(Object table, int index) {
-        return (Object) SLOTS.getVolatile((Object[]) table, index);
+        return (Object) SLOTS.getAcquire((Object[]) table, index);
     }
 
     static boolean casTabAt(Object table, int index, Object expected, Object node) {

@@ -56,6 +56,67 @@ public final class Device {
 
     static native Throwable takeThrown();
 
+    /** These six update the base of an adder or an accumulator atomically, and order nothing else. A double goes as its bits. */
+    static native void addLong(Object striped, long value);
+
+    static native void minLong(Object striped, long value);
+
+    static native void maxLong(Object striped, long value);
+
+    static native void addDouble(Object striped, long bits);
+
+    static native void minDouble(Object striped, long bits);
+
+    static native void maxDouble(Object striped, long bits);
+
+    /** The lanes of the warp that are here with the same object, as a mask. */
+    static native int lanesWith(Object object);
+
+    static native int ownLane();
+
+    /** All the lanes must call these two. */
+    static native long valueOfLane(int lanes, long own, int lane);
+
+    static native void awaitLanes(int lanes);
+
+    /** Whether all that the kernel does with any {@code ConcurrentHashMap} is to merge by an {@link Operator} and drop the result. */
+    static native boolean onlyMerges();
+
+    /** Whether all that the kernel does with any {@code ConcurrentLinkedQueue} is to add to it. */
+    static native boolean onlyOffers();
+
+    static native void checkNotNull(Object object);
+
+    /** Null passes too, so that the analysis, to which any field may be null, can rule out other functions. */
+    static native boolean isOperator(Object function);
+
+    /** Links made in this way lie in about the order of their list, which the host can then follow quickly. */
+    static native Shadows.Link newLink();
+
+    static native void openBox(Object box);
+
+    static native boolean isOpenBox(Object box);
+
+    /** The operator is 0 to add, 1 for the lesser and 2 for the greater. */
+    static native void combineBox(Object box, int operator, int value);
+
+    static native void combineBox(Object box, int operator, long value);
+
+    static native void combineBox(Object box, int operator, double value);
+
+    static native void lock(Object monitor);
+
+    static native boolean tryLock(Object monitor);
+
+    static native void unlock(Object monitor);
+
+    /** How often this thread has entered a monitor. */
+    static native int entries(Object monitor);
+
+    static native boolean isLocked(Object monitor);
+
+    static native void backOff(int tries);
+
     /** Ends the launch. The reason must be a literal. */
     static native void unsupported(String reason);
 }

@@ -25,12 +25,4 @@ final class Randoms {
     static int nextSecondarySeed() {
         return (int) (random() * 0x1p32 - 0x1p31);
     }
-
-    static int getProbe() {
-        return advanceProbe(Device.threadNumber() + 1);
-    }
-
-    static int advanceProbe(int probe) {
-        return Integer.rotateLeft(probe * 0x9e3779b9, 15);
-    }
 }

@@ -57,7 +57,8 @@ final class Assumptions {
         Image image = new Image(memory, new Residents(memory));
         do {
             // The JDK's static fields are real, and are walked as for a launch.
-            Plan plan = image.build(program, null);
+            Plan plan = program.plan();
+            image.build(program, plan, program.launchDemand, roots -> roots.addStatics(null));
             for (Plan.Slot slot : new TreeMap<>(plan.slots).values()) {
                 if (slot.kind == Kind.REFERENCE && slot.read) {
                     assumeField(slot, plan.types[slot.owner].name);
@@ -76,7 +77,7 @@ final class Assumptions {
     private void assumeField(Plan.Slot slot, String owner) {
         if (slot.isRoot) {
             assume(slot, rootbeer ? TEMPLATE : kernel, null);
-        } else if (slot.isStatic ? slot.base == null : assumed.contains(owner)) {
+        } else if (slot.isStatic ? slot.base == null && !slot.isLog : assumed.contains(owner)) {
             Class<?> declared = MethodType.fromMethodDescriptorString("()" + slot.descriptor, program.classes.loader()).returnType();
             if (declared == Kernel.class) {
                 assume(slot, kernel, null);
@@ -126,7 +127,7 @@ final class Assumptions {
             return;
         }
         filled.add(List.of(holder.isArray, holder.number));
-        int shape = program.observe(holder, name, false);
+        int shape = program.observe(holder, name);
         assumed.add(name);
         Class<?> type = known != null || name.contains(".") ? known : program.classes.find(name);
         if (type != null && type.isArray()) {

@@ -7,12 +7,14 @@ import warpcheck.GpuException;
 
 /** A kernel that is compiled and loaded. */
 final class Binary {
-    /** The threads of a block along x, y and z, the shared bytes asked for, and whether it is timed. */
+    /** What it was compiled for, as {@link Session#variant} gives it. */
     final int[] variant;
     final long code;
     final int kernel;
     final boolean allocates;
+    final boolean takesTurns;
     final boolean reclaims;
+    final boolean hasManyTemporaries;
     final boolean recursive;
     final int sharedBytes;
     final int residentBlocks;
@@ -28,7 +30,9 @@ final class Binary {
         this.variant = variant;
         Wire in = new Wire(Native.describeCode(code));
         allocates = in.flag();
+        takesTurns = in.flag();
         reclaims = in.flag();
+        hasManyTemporaries = in.flag();
         recursive = in.flag();
         sharedBytes = in.number();
         holders = new int[in.number()];

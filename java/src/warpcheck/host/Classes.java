@@ -17,7 +17,7 @@ import jdk.internal.access.SharedSecrets;
 /** The classes that one kernel can see. The compiler calls this, with names in internal form. */
 final class Classes {
     private static final List<Class<?>> PRIMITIVES =
-            List.of(boolean.class, byte.class, char.class, short.class, int.class, long.class, float.class, double.class);
+            List.of(boolean.class, byte.class, char.class, short.class, int.class, long.class, float.class, double.class, void.class);
     private static final Map<String, Module> JDK_PACKAGES = jdkPackages();
 
     private final Map<String, Pattern> patterns = new HashMap<>();

@@ -12,6 +12,8 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.TreeSet;
 import java.util.stream.Stream;
 import java.util.zip.ZipEntry;
 import java.util.zip.ZipFile;
@@ -32,6 +34,7 @@ final class Inspect {
     /** Why classes that may have kernels cannot be loaded. */
     private final List<String> missed = new ArrayList<>();
     private final List<Class<?>> program = new ArrayList<>();
+    private final Map<String, String> texts = new HashMap<>();
     private final List<String> unloadable = new ArrayList<>();
 
     private Inspect(Path input, String classPath) throws IOException {
@@ -78,8 +81,12 @@ final class Inspect {
     }
 
     private static boolean namesAKernel(byte[] classFile) {
-        String text = classFile == null ? "" : new String(classFile, StandardCharsets.ISO_8859_1);
-        return INTERFACES.stream().map(Classes::nameOf).anyMatch(text::contains);
+        return INTERFACES.stream().map(Classes::nameOf).anyMatch(textOf(classFile)::contains);
+    }
+
+    /** Enough of a decoding to search for names in. */
+    private static String textOf(byte[] classFile) {
+        return classFile == null ? "" : new String(classFile, StandardCharsets.UTF_8);
     }
 
     private static void fail(String message) {
@@ -123,7 +130,7 @@ final class Inspect {
     }
 
     private List<Found> kernels() {
-        long scanner = new Program(classes, true).handle;
+        long scanner = new Program(classes, false).handle;
         List<Found> found = new ArrayList<>();
         Map<String, Integer> counts = new HashMap<>();
         for (Class<?> type : program) {
@@ -145,12 +152,29 @@ final class Inspect {
     private String compile(Found kernel, Grid grid, boolean forRaces) {
         boolean indexed = kernel.implemented == IndexKernel.class;
         boolean rootbeer = kernel.implemented == Kernel.class;
-        Program compiled = new Program(classes, indexed);
+        Program compiled = new Program(classes, false).enter(indexed);
         String root = kernel.lambda < 0
                 ? Classes.nameOf(kernel.owner)
                 : Assumptions.lambdas(compiled.handle, kernel.owner, kernel.implemented).get(kernel.lambda)[0];
         String unknown = new Assumptions(compiled, program, root, rootbeer).settle();
-        int[] variant = forRaces ? null : Session.variant(indexed ? null : grid, new Settings());
-        return Native.inspect(compiled.handle, kernel.name, indexed, rootbeer, variant, unknown);
+        int[] variant = forRaces ? null : Session.variant(indexed ? null : grid, 0, new Settings(), -1);
+        return Native.inspect(compiled.handle, kernel.name, indexed, rootbeer, variant, unknown, root, forRaces ? String.join("\n", users(kernel.owner)) : "");
+    }
+
+    /** The classes that name a class, or name one that does: those that may launch its kernels, and their callers. */
+    private Set<String> users(Class<?> owner) {
+        if (texts.isEmpty()) {
+            program.forEach(type -> texts.put(Classes.nameOf(type), textOf(classes.classFile(Classes.nameOf(type)))));
+        }
+        Set<String> users = new TreeSet<>(Set.of(Classes.nameOf(owner)));
+        for (int level = 0; level < 2; level++) {
+            List<String> named = List.copyOf(users);
+            texts.forEach((name, text) -> {
+                if (named.stream().anyMatch(text::contains)) {
+                    users.add(name);
+                }
+            });
+        }
+        return users;
     }
 }

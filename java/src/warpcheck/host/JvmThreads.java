@@ -1,7 +1,6 @@
 package warpcheck.host;
 
 import java.time.Duration;
-import java.util.List;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -119,15 +118,6 @@ final class JvmThreads extends Target {
             kernel.run(index);
         }
     }
-
-    @Override
-    public void keep(List<Object> arrays) {}
-
-    @Override
-    public void copyKept(List<Object> arrays, boolean toDevice) {}
-
-    @Override
-    public void release(List<Object> arrays) {}
 
     @Override
     public String name() {

@@ -13,18 +13,18 @@ import java.util.List;
 import java.util.StringJoiner;
 import jdk.internal.access.SharedSecrets;
 import jdk.internal.reflect.ConstantPool;
-import warpcheck.UnsupportedKernelException;
 
 /** Lambdas, whose classes have no bytes to read, on their way to the device and back. */
 final class Lambdas {
     private Lambdas() {}
 
-    /** The compiler's name for a hidden class, which must be a lambda's. */
+    static boolean isLambda(Class<?> hidden) {
+        return hidden.getName().contains("$$Lambda");
+    }
+
+    /** The compiler's name for a lambda's class. */
     static String identify(long program, Class<?> type) {
         int mark = type.getName().lastIndexOf("$$Lambda");
-        if (mark < 0) {
-            throw new UnsupportedKernelException("it reaches an object of the hidden class " + type.getName() + ", which has no class file");
-        }
         StringBuilder descriptor = new StringBuilder("(");
         Field captured;
         for (int index = 1; (captured = Internals.field(type, "arg$".concat(Integer.toString(index)))) != null; index++) {

@@ -71,7 +71,9 @@ final class Native {
 
     private static native void prepareExit();
 
-    static native long newProgram(Classes classes, boolean indexed);
+    static native long newProgram(Classes classes, boolean keeps);
+
+    static native void enter(long program, boolean indexed);
 
     static native int observe(long program, boolean inArray, int number, String type, boolean isMirror);
 
@@ -83,8 +85,11 @@ final class Native {
 
     static native long compile(long program, int[] variant);
 
-    /** With no variant, writes the race view, unless {@code unknown} names data whose class is not known. */
-    static native String inspect(long program, String name, boolean indexed, boolean rootbeer, int[] variant, String unknown);
+    /** Throws the refusal of an object that a holder has, with the calls that lead to where it is read. */
+    static native void refuse(long program, boolean inArray, int number, String reason);
+
+    /** With no variant, writes the race views of a kernel's class for its launches in the host's classes, unless {@code unknown} names data whose class is not known. */
+    static native String inspect(long program, String name, boolean indexed, boolean rootbeer, int[] variant, String unknown, String kernel, String host);
 
     static native byte[] describeCode(long code);
 
@@ -122,7 +127,10 @@ final class Native {
 
     static native int residentBlocks(long session, int kernel, int threads);
 
-    static native void copy(long session, Object[] arrays, long[] places, boolean toDevice);
+    static native boolean transfer(long session, Object[] arrays, long[] places, int mode);
+
+    /** Copies between areas, of which at most one is pinned. */
+    static native void copy(long session, long from, long to, long bytes);
 
     static native long run(long session, int kernel, long code, long[] request, long[] arguments);
 }

@@ -1,95 +1,102 @@
 package warpcheck.host;
 
+import static warpcheck.host.Internals.UNSAFE;
+
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
 import java.util.Arrays;
+import java.util.Objects;
 
-/** The objects of one launch, in the order met, and an index by identity. */
+/**
+ * The objects of an image, by their place in it and by identity. Several threads may add to it at once.
+ * A place is an offset in units of 16 bytes, and zero is none.
+ */
 final class ObjectTable {
-    static final int WRITTEN = Integer.MIN_VALUE;
-    private static final int SMALLEST = 64;
-    private static final int CHUNK = 1 << 8;
+    /** How many places a page has. Objects lie in small new arrays, since the collector makes each store into a large or old one slow. */
+    static final int PAGE = 256;
+    static final int SMALLEST = 1024;
+    private static final long FIRST = Internals.arrayBase(Object[].class);
+    private static final long STRIDE = UNSAFE.arrayIndexScale(Object[].class);
+    private static final VarHandle BUCKETS = MethodHandles.arrayElementVarHandle(long[].class);
 
-    /** Each object's shape number, with {@link #WRITTEN} if the kernel may change it. */
-    int[] shapes;
-    long[] addresses;
-    int count;
-    /** In small new arrays, since the collector makes each store into a large or old one slow. */
-    private Object[][] objects;
-    /** An identity hash in the high half, and one more than the object's index in the low. */
-    private long[] buckets;
+    private Object[][] objects = {};
+    /** The shape under which each array of references was first met. */
+    private int[][] shapes = {};
+    /** An identity hash in the high half, and a place in the low. Only those up to {@link #mask} are used. */
+    private long[] buckets = {};
+    private int mask;
 
-    ObjectTable() {
-        shrink();
+    /** Makes room in a table that has {@linkplain #forget forgotten} its objects. */
+    void reset(int pages, int capacity) {
+        if (pages > objects.length) {
+            objects = new Object[pages][];
+            shapes = Arrays.copyOf(shapes, pages);
+        }
+        mask = capacity - 1;
+        if (capacity > buckets.length) {
+            buckets = new long[capacity];
+        } else {
+            Cores.split(capacity, 1 << 17, (thread, start, end) -> Arrays.fill(buckets, start, end, 0));
+        }
     }
 
-    private void shrink() {
-        objects = new Object[1][];
-        shapes = new int[SMALLEST];
-        addresses = new long[SMALLEST];
-        buckets = new long[2 * SMALLEST];
+    /** Lets go of the objects, which lie in so many pages. */
+    void forget(int pages) {
+        Arrays.fill(objects, 0, Math.min(pages, objects.length), null);
     }
 
-    Object object(int index) {
-        return objects[index / CHUNK][index % CHUNK];
+    /** The objects that start in a page, by place, or null if none does. */
+    Object[] page(int number) {
+        return objects[number];
     }
 
-    /** Reads where a hash belongs. Many such reads overlap their cache misses, which look-ups cannot. */
-    long touch(int hash) {
-        return buckets[hash & buckets.length - 1];
+    Object object(int place) {
+        // Checking the index would cost a second cache miss, for the page's length.
+        return UNSAFE.getReference(Objects.requireNonNull(objects[place / PAGE]), FIRST + STRIDE * (place & PAGE - 1));
     }
 
-    /** The index of an object, or the complement of the bucket that it would go in. */
+    int shape(int place) {
+        return shapes[place / PAGE][place % PAGE];
+    }
+
+    /** Only the thread that has taken a page may fill it. */
+    void put(int place, Object object) {
+        if (objects[place / PAGE] == null) {
+            objects[place / PAGE] = new Object[PAGE];
+        }
+        objects[place / PAGE][place % PAGE] = object;
+    }
+
+    void putShape(int place, int shape) {
+        if (shapes[place / PAGE] == null) {
+            shapes[place / PAGE] = new int[PAGE];
+        }
+        shapes[place / PAGE][place % PAGE] = shape;
+    }
+
+    /** The place of the first object with this hash, if it is in its own bucket. */
+    int guess(int hash) {
+        long entry = (long) BUCKETS.getAcquire(buckets, hash & mask);
+        return (int) (entry >> 32) == hash ? (int) entry : 0;
+    }
+
     int find(Object object, int hash) {
-        int mask = buckets.length - 1;
+        return findOrAdd(object, hash, 0);
+    }
+
+    /** The place of an object. If it has none it gets {@code place}, where it must have been {@linkplain #put put}. */
+    int findOrAdd(Object object, int hash, int place) {
         for (int bucket = hash & mask; ; bucket = bucket + 1 & mask) {
-            long entry = buckets[bucket];
+            long entry = (long) BUCKETS.getAcquire(buckets, bucket);
+            if (entry == 0 && place != 0) {
+                entry = (long) BUCKETS.compareAndExchange(buckets, bucket, 0L, (long) hash << 32 | place);
+            }
             if (entry == 0) {
-                return ~bucket;
+                return place;
             }
-            if ((int) (entry >> 32) == hash && object((int) entry - 1) == object) {
-                return (int) entry - 1;
+            if ((int) (entry >> 32) == hash && object((int) entry) == object) {
+                return (int) entry;
             }
         }
-    }
-
-    void add(int bucket, Object object, int hash, int shape, long address) {
-        if (count % CHUNK == 0) {
-            objects[count / CHUNK] = new Object[CHUNK];
-        }
-        objects[count / CHUNK][count % CHUNK] = object;
-        shapes[count] = shape;
-        addresses[count] = address;
-        buckets[bucket] = (long) hash << 32 | ++count;
-        if (count == shapes.length) {
-            grow();
-        }
-    }
-
-    private void grow() {
-        if (count == 1 << 29) {
-            throw new OutOfMemoryError("a launch can take at most 2^29 objects to the device");
-        }
-        objects = Arrays.copyOf(objects, 2 * count / CHUNK + 1);
-        shapes = Arrays.copyOf(shapes, 2 * count);
-        addresses = Arrays.copyOf(addresses, 2 * count);
-        long[] grown = new long[4 * count];
-        for (long entry : buckets) {
-            int bucket = (int) (entry >> 32) & grown.length - 1;
-            while (entry != 0 && grown[bucket] != 0) {
-                bucket = bucket + 1 & grown.length - 1;
-            }
-            grown[bucket] |= entry;
-        }
-        buckets = grown;
-    }
-
-    /** Forgets every object. The room stays if the next launch, being like this one, would need it. */
-    void clear() {
-        if (count > 0 && shapes.length > 8 * Math.max(count, SMALLEST)) {
-            shrink();
-        } else if (count > 0) {
-            Arrays.fill(objects, null);
-            Arrays.fill(buckets, 0);
-        }
-        count = 0;
     }
 }

@@ -6,19 +6,33 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.regex.Pattern;
+import warpcheck.device.Separator;
 
 /** What the compiler wants sent to the device, and where each thing goes. */
 final class Plan {
-    /** A field, or the elements of arrays of one shape. It remembers the last class seen there. */
+    /** A class that has been met in a holder, with its shape there if the compiler knew of it, and those met before. */
+    record Seen(Class<?> type, Shape shape, Seen earlier) {}
+
+    /** A field, or the elements of arrays of one shape. */
     static class Holder {
         final boolean isArray;
         final int number;
-        Class<?> lastClass;
-        Shape lastShape;
+        /** Threads read it without a lock, which its final fields make safe. */
+        Seen seen;
 
         Holder(boolean isArray, int number) {
             this.isArray = isArray;
             this.number = number;
+        }
+
+        Seen seen(Class<?> type) {
+            Seen found = seen;
+            while (found != null && found.type != type) {
+                found = found.earlier;
+            }
+            return found;
         }
     }
 
@@ -34,7 +48,11 @@ final class Plan {
         final String descriptor;
         /** Whether it is the answer to a question about a class, which {@link ClassFacts} gives. */
         final boolean isFact;
+        /** Whether the JDK fills it when an object is only looked at, so that a change to it is no change of the object. */
+        boolean isCache;
         boolean isRoot;
+        /** Whether it is the list of what the kernel has printed. */
+        boolean isLog;
         /** For a static field, its class, unless its value is not to be looked at. */
         Object base;
         long hostOffset;
@@ -51,6 +69,21 @@ final class Plan {
             descriptor = in.text();
             isFact = name.endsWith("()");
         }
+
+        /** A primitive field's value on the host. */
+        long bits(Object holder) {
+            if (isFact) {
+                return (Boolean) ClassFacts.answer((Class<?>) holder, name) ? 1 : 0;
+            }
+            return holder == null ? 0 : Kind.read(kind, holder, hostOffset);
+        }
+
+        Object reference(Object holder) {
+            if (isFact) {
+                return ClassFacts.answer((Class<?>) holder, name);
+            }
+            return holder == null ? null : UNSAFE.getReference(holder, hostOffset);
+        }
     }
 
     /** A class, as the device lays it out. */
@@ -62,9 +95,13 @@ final class Plan {
         final int element;
         final Slot[] slots;
         final Lambdas.Recipe recipe;
+        /** Whether the kernel may write the fields, or the elements, of some that are the host's. */
         boolean changes;
+        boolean hasWrittenShape;
+        /** Whether the kernel reads a reference from it. */
+        boolean leadsOn;
         /** Set when the first instance is met, as are the host offsets of the slots. */
-        Class<?> host;
+        volatile Class<?> host;
 
         Type(int number, Wire in, Map<Integer, Slot> all) {
             this.number = number;
@@ -75,6 +112,7 @@ final class Plan {
             for (int index = 0; index < slots.length; index++) {
                 slots[index] = all.get(in.number());
                 changes |= slots[index].changed;
+                leadsOn |= slots[index].read && slots[index].kind == Kind.REFERENCE;
             }
             recipe = in.flag() ? new Lambdas.Recipe(in) : null;
         }
@@ -91,6 +129,7 @@ final class Plan {
             this.type = type;
             this.read = read;
             this.written = written;
+            type.hasWrittenShape |= written;
         }
     }
 
@@ -99,6 +138,10 @@ final class Plan {
 
     /** Holds what a regular expression compiles to, in place of a static field. */
     private record Literal(Object value) {}
+
+    /** The fields in which the JDK's strings, numbers and maps remember their hashes, sizes and views. */
+    private static final Set<String> CACHES = Set.of("hash", "hashIsZero", "keySet", "values", "entrySet", "navigableKeySet", "descendingMap",
+            "stringCache", "precision", "bitCountPlusOne", "bitLengthPlusOne", "lowestSetBitPlusTwo", "firstNonzeroIntNumPlusTwo");
 
     final int staticsEnd;
     final Map<Integer, Slot> slots = new HashMap<>();
@@ -122,6 +165,9 @@ final class Plan {
         for (int number = 0; number < types.length; number++) {
             types[number] = new Type(number, in, slots);
         }
+        for (Slot slot : slots.values()) {
+            slot.isCache = types[slot.owner].name.startsWith("java/") && CACHES.contains(slot.name);
+        }
         for (Slot slot : statics) {
             locateStatic(slot);
         }
@@ -142,10 +188,12 @@ final class Plan {
     private void locateStatic(Slot slot) {
         String owner = types[slot.owner].name;
         slot.isRoot = owner.equals("warpcheck/device/Entries");
+        slot.isLog = owner.equals("warpcheck/device/Console") && slot.name.equals("last");
         if (slot.name.startsWith("/")) {
-            slot.base = new Literal(program.classes.pattern(slot.name.substring(1, slot.name.length() - 1)));
+            Pattern pattern = program.classes.pattern(slot.name.substring(1, slot.name.length() - 1));
+            slot.base = new Literal(owner.endsWith("/Separator") ? new Separator(pattern) : pattern);
             slot.hostOffset = UNSAFE.objectFieldOffset(Literal.class, "value");
-        } else if (!slot.isRoot && program.classes.isKnown(owner)) {
+        } else if (!slot.isRoot && !slot.isLog && program.classes.isKnown(owner)) {
             Class<?> type = program.classes.find(owner);
             // HotSpot keeps static fields in the Class object, and finds either kind by name.
             slot.base = type;
@@ -156,10 +204,12 @@ final class Plan {
     /** Finds the host's class for a type, and its fields there. */
     Class<?> bind(Type type) {
         if (type.host == null) {
-            for (Slot slot : type.slots) {
-                slot.hostOffset = slot.isFact ? 0 : UNSAFE.objectFieldOffset(program.hostClass(types[slot.owner]), slot.name);
+            synchronized (program) {
+                for (Slot slot : type.slots) {
+                    slot.hostOffset = slot.isFact ? 0 : UNSAFE.objectFieldOffset(program.hostClass(types[slot.owner]), slot.name);
+                }
+                type.host = program.hostClass(type);
             }
-            type.host = program.hostClass(type);
         }
         return type.host;
     }

@@ -36,8 +36,9 @@ final class Programs {
 
     private final Map<List<Object>, Program> programs = new HashMap<>();
 
-    Program of(Job job) {
-        List<Object> key = new ArrayList<>();
+    /** The program of a kernel alone; or, given the classes of some kept objects, the one that starts with it and takes in their other kernels. */
+    Program of(Job job, List<Class<?>> kept) {
+        List<Object> key = new ArrayList<>(kept);
         key.add(job.grid() == null);
         key.add(job.kernel().getClass());
         for (long offset : FUNCTIONS.get(job.kernel().getClass())) {
@@ -46,15 +47,20 @@ final class Programs {
         }
         Program program = programs.get(key);
         if (program == null) {
-            program = new Program(new Classes(innermostLoader(key), true), job.grid() == null);
+            program = new Program(new Classes(innermostLoader(Programs.class.getClassLoader(), key), true), !kept.isEmpty());
             programs.put(key, program);
         }
         return program;
     }
 
+    /** Whether a program's loader has the kernel's class, as it must for the kernel to join it. */
+    static boolean canTake(Program program, Job job) {
+        return innermostLoader(program.classes.loader(), List.of(job.kernel().getClass())) == program.classes.loader();
+    }
+
     /** A kernel of a library's may hold a function of the program's, whose loader sees them both. */
-    private static ClassLoader innermostLoader(List<Object> key) {
-        ClassLoader innermost = Programs.class.getClassLoader();
+    private static ClassLoader innermostLoader(ClassLoader outermost, List<Object> key) {
+        ClassLoader innermost = outermost;
         for (Object part : key) {
             ClassLoader loader = part instanceof Class<?> type ? type.getClassLoader() : null;
             boolean isAbove = loader == null;

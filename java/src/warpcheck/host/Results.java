@@ -4,206 +4,139 @@ import static warpcheck.host.Internals.UNSAFE;
 
 import java.lang.reflect.Array;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
-import warpcheck.GpuException;
+import java.util.function.Predicate;
 
-/** Brings back what a kernel did: the objects that it made and that are still reachable, and what it changed. */
+/**
+ * Brings back what kernels have changed in an image. Each field and element that differs from what was
+ * sent is stored, and nothing else, since other host threads may be writing the rest.
+ */
 final class Results {
-    /** The heap is fetched by the page, since most of it is usually garbage. */
-    private static final int PAGE_BYTES = 256 << 10;
-    private static final long PAGE_START = Kind.arrayBase(Kind.BYTE);
-    /** In a fetched header's count of entries, says that its owner word is now an index of {@link #made}. */
-    private static final char MADE = 0xffff;
+    private static final int PAGES_AT_ONCE = 32;
+    private static final int ELEMENTS_AT_ONCE = 8192;
 
-    private final long session;
     private final Image image;
-    private final Plan plan;
-    private final long received;
-    private final long heapStart;
-    private final long heapEnd;
-    private final byte[][] pages;
-    private final List<Object> made = new ArrayList<>();
-    private long[] madeAt = new long[16];
-    private int filled;
+    private final NewObjects made;
+    private final Predicate<Object> isWanted;
+    /** From an address in what was sent to the same in what was received. */
+    private final long shift;
+    private boolean applies;
 
-    Results(long session, Image image, Plan plan, long received, long heapStart, long heapEnd) {
-        this.session = session;
+    Results(Image image, NewObjects made, Predicate<Object> isWanted) {
         this.image = image;
-        this.plan = plan;
-        this.received = received;
-        this.heapStart = heapStart;
-        this.heapEnd = heapEnd;
-        pages = new byte[(int) ((heapEnd - heapStart) / PAGE_BYTES + 1)][];
-    }
-
-    /** The host's version of an object, with all that it refers to. */
-    Object fetch(long address) {
-        Object object = resolve(address);
-        fillAll();
-        return object;
+        this.made = made;
+        this.isWanted = isWanted;
+        shift = image.received.address - image.sent.address;
     }
 
     /** Makes the new objects. That can fail, so it comes before anything of the host's is changed. */
-    void prepare() {
-        compare(false);
-        fillAll();
+    void prepare(boolean withStatics) {
+        compare(withStatics);
     }
 
-    /** Writes each field and element that differs from what was sent, and nothing else. */
-    void apply() {
-        compare(true);
+    /** Changes the host's objects, and the record of what was sent with them. */
+    void apply(boolean withStatics) {
+        applies = true;
+        compare(withStatics);
     }
 
-    private void compare(boolean apply) {
-        for (Plan.Slot slot : plan.statics) {
-            compareField(slot.base, slot, image.sent.address, apply);
-        }
-        ObjectTable table = image.inside;
-        for (int index = 0; index < table.count; index++) {
-            if (table.shapes[index] < 0) {
-                compareObject(table.object(index), image.shape(index).type, image.staged(index), apply);
+    private void compare(boolean withStatics) {
+        for (Plan.Slot slot : withStatics ? image.plan.statics : List.<Plan.Slot>of()) {
+            if (!slot.isLog) {
+                compareField(made.maker(0), slot.base, slot, image.sent.address);
             }
         }
-    }
-
-    private void compareObject(Object object, Plan.Type type, long sent, boolean apply) {
-        long shift = received - image.sent.address;
-        if (type.element == Kind.NONE) {
-            for (Plan.Slot slot : type.slots) {
-                compareField(object, slot, sent, apply);
-            }
-        } else if (type.element == Kind.REFERENCE) {
-            Object[] elements = (Object[]) object;
-            for (int index = 0; index < elements.length; index++) {
-                long at = sent + Image.HEADER_BYTES + 8L * index;
-                if (UNSAFE.getLong(at) != UNSAFE.getLong(at + shift)) {
-                    Object element = resolve(UNSAFE.getLong(at + shift));
-                    if (apply) {
-                        elements[index] = element;
+        made.maker(0).fillAll();
+        List<Integer> longArrays = new ArrayList<>();
+        Cores.split(image.pages(), PAGES_AT_ONCE, (thread, start, end) -> {
+            NewObjects.Maker maker = made.maker(thread);
+            for (int page = start; page < end; page++) {
+                Object[] objects = image.table.page(page);
+                for (int at = 0; objects != null && at < objects.length; at++) {
+                    if (objects[at] != null) {
+                        compareObject(maker, objects[at], page * ObjectTable.PAGE + at, longArrays);
                     }
                 }
+                maker.fillAll();
             }
-        } else if (apply) {
-            long bytes = (long) Array.getLength(object) * Kind.bytes(type.element);
-            UNSAFE.copyMemory(null, sent + shift + Image.HEADER_BYTES, object, Kind.arrayBase(type.element), bytes);
+        });
+        for (int place : longArrays) {
+            Object[] elements = (Object[]) image.table.object(place);
+            Cores.split(elements.length, ELEMENTS_AT_ONCE, (thread, start, end) -> {
+                compareElements(made.maker(thread), elements, image.staged(place), start, end);
+                made.maker(thread).fillAll();
+            });
         }
     }
 
-    private void compareField(Object holder, Plan.Slot slot, long sent, boolean apply) {
+    private void compareObject(NewObjects.Maker maker, Object object, int place, List<Integer> longArrays) {
+        long sent = image.staged(place);
+        Plan.Type type = image.typeAt(sent);
+        if (!type.changes && !type.hasWrittenShape || !isWanted.test(object)) {
+            return;
+        }
+        if (type.element == Kind.NONE) {
+            for (Plan.Slot slot : type.slots) {
+                compareField(maker, object, slot, sent);
+            }
+        } else if (type.element != Kind.REFERENCE) {
+            comparePrimitives(object, type.element, sent + Image.HEADER_BYTES);
+        } else if (Array.getLength(object) <= ELEMENTS_AT_ONCE) {
+            compareElements(maker, (Object[]) object, sent, 0, Array.getLength(object));
+        } else {
+            synchronized (longArrays) {
+                longArrays.add(place);
+            }
+        }
+    }
+
+    private void compareField(NewObjects.Maker maker, Object holder, Plan.Slot slot, long sent) {
         if (!slot.changed) {
             return;
         }
-        long bits = Kind.read(slot.kind, null, sent + slot.offset + received - image.sent.address);
-        if (bits == Kind.read(slot.kind, null, sent + slot.offset)) {
+        long at = sent + slot.offset;
+        long bits = Kind.read(slot.kind, null, at + shift);
+        if (bits == Kind.read(slot.kind, null, at)) {
             return;
         }
-        if (apply) {
-            store(holder, slot, bits);
+        if (applies) {
+            maker.store(holder, slot, bits);
+            Kind.write(slot.kind, null, at, bits);
         } else if (slot.kind == Kind.REFERENCE) {
-            resolve(bits);
+            maker.resolve(bits);
         }
     }
 
-    private void store(Object holder, Plan.Slot slot, long bits) {
-        if (slot.kind == Kind.REFERENCE) {
-            UNSAFE.putReference(holder, slot.hostOffset, resolve(bits));
-        } else {
-            Kind.write(slot.kind, holder, slot.hostOffset, bits);
-        }
-    }
-
-    /** The object for an address. A new one is still empty. */
-    private Object resolve(long address) {
-        if (address < heapStart || address >= heapEnd) {
-            Object object = image.objectAt(address);
-            if (object == null && address != 0) {
-                throw new GpuException("the kernel left a shared array in an object, but a shared array ends with its block");
-            }
-            return object;
-        }
-        byte[] page = page(address);
-        long header = within(address);
-        if (UNSAFE.getChar(page, header + 2) == MADE) {
-            return made.get(UNSAFE.getInt(page, header + 8));
-        }
-        Object object = allocate(typeAt(address), UNSAFE.getInt(page, header + 12));
-        if (UNSAFE.getInt(page, header + 4) != 0) {
-            Internals.setIdentityHash(object, UNSAFE.getInt(page, header + 4));
-        }
-        UNSAFE.putChar(page, header + 2, MADE);
-        UNSAFE.putInt(page, header + 8, made.size());
-        if (made.size() == madeAt.length) {
-            madeAt = Arrays.copyOf(madeAt, 2 * made.size());
-        }
-        madeAt[made.size()] = address;
-        made.add(object);
-        return object;
-    }
-
-    private Object allocate(Plan.Type type, int length) {
-        Class<?> host = plan.bind(type);
-        try {
-            return type.element == Kind.NONE ? UNSAFE.allocateInstance(host) : Array.newInstance(host.getComponentType(), length);
-        } catch (InstantiationException cause) {
-            throw Internals.unexpected(cause);
-        }
-    }
-
-    private void fillAll() {
-        for (; filled < made.size(); filled++) {
-            Object object = made.get(filled);
-            long address = madeAt[filled];
-            Plan.Type type = typeAt(address);
-            if (type.element == Kind.NONE) {
-                for (Plan.Slot slot : type.slots) {
-                    store(object, slot, read(slot.kind, address + slot.offset));
+    private void compareElements(NewObjects.Maker maker, Object[] elements, long sent, int start, int end) {
+        for (int index = start; index < end; index++) {
+            long at = sent + Image.HEADER_BYTES + 8L * index;
+            long address = UNSAFE.getLong(at + shift);
+            if (address != UNSAFE.getLong(at)) {
+                Object element = maker.resolve(address);
+                if (applies) {
+                    elements[index] = element;
+                    UNSAFE.putLong(at, address);
                 }
-            } else if (object instanceof Object[] elements) {
-                for (int index = 0; index < elements.length; index++) {
-                    elements[index] = resolve(read(Kind.REFERENCE, address + Image.HEADER_BYTES + 8L * index));
-                }
-            } else {
-                fillPrimitives(object, type.element, address + Image.HEADER_BYTES);
             }
         }
     }
 
-    private void fillPrimitives(Object array, int kind, long start) {
-        long bytes = (long) Array.getLength(array) * Kind.bytes(kind);
-        if (bytes > PAGE_BYTES) {
-            download(array, start);
-            return;
+    /** Goes by words, and by elements only within a word that differs. */
+    private void comparePrimitives(Object array, int kind, long sent) {
+        int size = Kind.bytes(kind);
+        long bytes = applies ? (long) Array.getLength(array) * size : 0;
+        long base = Kind.arrayBase(kind);
+        for (long word = 0; word < bytes; word += 8) {
+            long now = UNSAFE.getLong(sent + word + shift);
+            long differing = now ^ UNSAFE.getLong(sent + word);
+            if (differing != 0) {
+                UNSAFE.putLong(sent + word, now);
+                for (int at = 0; at < 8 && word + at < bytes; at += size) {
+                    if (differing >>> 8 * at << 64 - 8 * size != 0) {
+                        Kind.write(kind, array, base + word + at, now >>> 8 * at);
+                    }
+                }
+            }
         }
-        for (long done = 0, piece; done < bytes; done += piece) {
-            piece = Math.min(bytes - done, PAGE_START + PAGE_BYTES - within(start + done));
-            UNSAFE.copyMemory(page(start + done), within(start + done), array, Kind.arrayBase(kind) + done, piece);
-        }
-    }
-
-    private Plan.Type typeAt(long address) {
-        return plan.types[(int) read(Kind.CHAR, address)];
-    }
-
-    private long read(int kind, long address) {
-        return Kind.read(kind, page(address), within(address));
-    }
-
-    private long within(long address) {
-        return PAGE_START + (address - heapStart) % PAGE_BYTES;
-    }
-
-    private byte[] page(long address) {
-        int number = (int) ((address - heapStart) / PAGE_BYTES);
-        if (pages[number] == null) {
-            long start = heapStart + (long) number * PAGE_BYTES;
-            pages[number] = new byte[(int) Math.min(PAGE_BYTES, heapEnd - start)];
-            download(pages[number], start);
-        }
-        return pages[number];
-    }
-
-    private void download(Object array, long address) {
-        Native.copy(session, new Object[] {array}, new long[] {address, Transfer.bytesOf(array)}, false);
     }
 }

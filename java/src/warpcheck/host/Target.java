@@ -53,11 +53,14 @@ public abstract class Target {
 
     public abstract void run(Job job);
 
-    public abstract void keep(List<Object> arrays);
+    /** Only a device with memory of its own has anything to do for these four. */
+    public void keep(Kept kept) {}
 
-    public abstract void copyKept(List<Object> arrays, boolean toDevice);
+    public void upload(Kept kept, Kept some) {}
 
-    public abstract void release(List<Object> arrays);
+    public void download(Kept kept, Kept some) {}
+
+    public void release(Kept kept) {}
 
     public abstract String name();
 

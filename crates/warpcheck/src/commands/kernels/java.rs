@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use jvm::Refusal;
-use jvm::inspect::Inspected;
+use jvm::inspect::{Inspected, View};
 use jvm_native::inspect::{Request, inspect};
 use kernel::Location;
 use report::{Diagnostic, Verdict};
@@ -31,7 +31,11 @@ pub fn verify_file(
     let mut kernels = Vec::new();
     for kernel in inspect(&request).map_err(failed)? {
         match &kernel.outcome {
-            Ok(cuda) => kernels.extend(verify_view(&kernel, cuda, compiler, options)?),
+            Ok(views) => {
+                let verify = |view| verify_view(&kernel, view, compiler, options);
+                let reports: Vec<_> = views.iter().map(verify).collect::<Result<_, _>>()?;
+                kernels.extend(reports.into_iter().flatten().reduce(worse));
+            }
             Err(refusal) => kernels.push(undecided(&kernel.name, refusal)),
         }
     }
@@ -44,22 +48,34 @@ fn failed(cause: impl ToString) -> Diagnostic {
     Diagnostic::error(cause.to_string())
 }
 
+/// One report for two launches of a kernel.
+fn worse(mut first: KernelReport, second: KernelReport) -> KernelReport {
+    if second.verdict > first.verdict {
+        return second;
+    }
+    if first.verdict == Verdict::Holds {
+        let further = second.assumptions.iter().filter(|it| !first.assumptions.contains(it));
+        first.assumptions.extend(further.cloned().collect::<Vec<_>>());
+    }
+    first
+}
+
 fn verify_view(
     kernel: &Inspected,
-    cuda: &str,
+    view: &View,
     compiler: &Compiler,
     options: &Options,
 ) -> Result<Vec<KernelReport>, Diagnostic> {
     let folder = tempfile::tempdir().map_err(failed)?;
-    let view = folder.path().join("view.cu");
-    std::fs::write(&view, cuda).map_err(failed)?;
+    let file = folder.path().join("view.cu");
+    std::fs::write(&file, &view.cuda).map_err(failed)?;
     let mut options = Options { kernel: None, ..options.clone() };
     let [block, grid] = kernel.launch;
     options.block = options.block.filter(|_| !kernel.indexed).or(block);
     options.grid = options.grid.filter(|_| !kernel.indexed).or(grid);
     // Java checks every index itself.
     options.checks.bounds = false;
-    let ptx = compiler.ptx(&view)?;
+    let ptx = compiler.ptx(&file)?;
     let mut reports = verify::verify_ptx(&ptx, &options)?.kernels;
     // An index such as `3 * i` wraps only past a count that no array is long enough for.
     if let Some(bound) = reports[0].holds_if.clone().filter(|condition| is_vast_count(condition)) {
@@ -72,6 +88,14 @@ fn verify_view(
         if kernel.indexed {
             speak_of_indexes(report);
         }
+        if let Some(doubt) = view.doubt.as_ref().filter(|_| report.verdict == Verdict::Violated) {
+            report.verdict = Verdict::Unknown;
+            for finding in &mut report.findings {
+                finding.confirmed = false;
+                finding.message += &format!(", if the program gets here when {doubt}");
+            }
+        }
+        report.assumptions.extend(view.facts.iter().cloned());
         report.assumptions.extend(ASSUMED.map(str::to_owned));
         report
             .assumptions
