@@ -36,6 +36,8 @@ pub struct Pointer {
     pub offset: Amount,
     /// The bytes from it to the allocation's end, if they are known.
     pub remaining: Option<Amount>,
+    /// Whether unseen code chooses its size apart from the launch's, and so may know how they relate.
+    pub is_loose: bool,
     /// Whether it is known not to be null.
     pub valid: bool,
 }
@@ -107,6 +109,7 @@ impl Description {
                 allocation: own.allocation,
                 offset: Amount::Constant(own.offset as i64),
                 remaining: None,
+                is_loose: false,
                 valid: true,
             }));
         }

@@ -21,7 +21,7 @@ mod value;
 pub use description::{Amount, Description, Input, Outside, Pointer, Slot};
 use launch::Launch;
 pub use module::Module;
-pub use reading::{Launches, Reading, read};
+pub use reading::{Launches, Reading, View, read};
 
 /// A kernel's name without the namespaces that differ in each build.
 pub fn without_build(name: &str) -> String {

@@ -58,8 +58,10 @@ pub fn is_contained(symbol: &str) -> bool {
         fclose fread fwrite fgets fscanf sscanf fseek ftell perror getenv atoi atol atoll atof rand srand \
         exit abort atexit __assert_fail random drand48 time clock gettimeofday clock_gettime sleep usleep free munmap abs labs pow powf exp \
         expf log logf log2 log2f log10 sqrt sqrtf sin sinf cos cosf fabs fabsf ceil ceilf floor floorf";
-    let driver = symbol.strip_prefix("cu").is_some_and(|rest| rest.starts_with(char::is_uppercase));
-    driver
+    let is_of = |api: &&str| {
+        symbol.strip_prefix(api).is_some_and(|rest| rest.starts_with(char::is_uppercase))
+    };
+    ["cu", "gl", "glu", "glut"].iter().any(is_of)
         || PREFIXES.iter().any(|prefix| symbol.starts_with(prefix))
         || NAMES.split(' ').any(|name| name == symbol)
         || is_standard(symbol) && !symbol.contains("thread")

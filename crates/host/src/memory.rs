@@ -118,6 +118,8 @@ pub struct Path {
     pub conditions: Vec<Value>,
     /// The objects that have been written, by their address.
     pub memory: FxHashMap<Value, Rc<Contents>>,
+    /// The pointers from outside that they have all followed, and that are therefore not null.
+    pub followed: Vec<Value>,
 }
 
 /// One of two values. A byte that one path never wrote is not read on that path.
@@ -142,6 +144,7 @@ impl Path {
         initial: &dyn Fn(Value) -> Rc<Contents>,
     ) -> Value {
         let shared = self.shared_conditions(&other);
+        self.followed.retain(|pointer| other.followed.contains(pointer));
         let (own, theirs) = (self.conditions.split_off(shared), &other.conditions[shared..]);
         let opposed = own.first().is_some_and(|&first| theirs.first() == Some(&values.not(first)));
         let [a, b] = [&own[..], theirs].map(|tests| values.all(&tests[opposed.into()..]));

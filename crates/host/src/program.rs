@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::execute::Machine;
 use crate::module::{Linkage, Module, Symbol};
 use crate::value::Provenance;
-use crate::{Launch, library};
+use crate::{Launch, View, library};
 
 /// A module's number, and a symbol's number in it.
 pub type Name = (u32, u32);
@@ -180,15 +180,19 @@ impl<'m> Program<'m> {
     }
 
     /// The launches of each `main`, and of each function that code out of view may call.
-    pub fn launches(mut self, closed: bool) -> Vec<Launch> {
+    pub fn launches(mut self, view: View) -> Vec<Launch> {
         let is_function =
             |name: &Name| self.symbol(*name).is_function && self.leads_to_launch(*name);
         let functions: Vec<Name> = self.names().filter(is_function).collect();
         let mains: Vec<Name> =
             functions.iter().copied().filter(|&own| self.symbol(own).name == "main").collect();
-        let entries = mains.iter().copied().chain(self.entries(&mains, closed));
-        let mut pending: VecDeque<(Name, Provenance)> =
-            entries.map(|name| (name, Provenance::Free)).collect();
+        let entries = mains.iter().copied().chain(self.entries(&mains, view == View::Whole));
+        let given = if view == View::Broken { Provenance::Opaque } else { Provenance::Free };
+        let mut pending: VecDeque<(Name, Provenance)> = entries
+            .map(|name| {
+                (name, if self.symbol(name).is_function { given } else { Provenance::Free })
+            })
+            .collect();
         let (mut launches, mut started) = (Vec::new(), FxHashSet::default());
         let (mut indirect, mut loose): (Option<Location>, Vec<(Name, Provenance)>) =
             Default::default();

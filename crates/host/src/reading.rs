@@ -37,15 +37,25 @@ pub struct Launches {
     failure: Option<Failure>,
 }
 
-/// Links some modules, and finds each one's launches. With `closed`, no file that is left out calls
-/// into a program that has its `main` among them.
-pub fn read(modules: &[&Module], closed: bool) -> Vec<Reading> {
+/// Which of a program's files are in view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    /// No other calls into a program that has its `main` among them.
+    Whole,
+    /// Others may, with any arguments.
+    Part,
+    /// Others that could not be read may, and have arguments of their own.
+    Broken,
+}
+
+/// Links some modules, and finds each one's launches.
+pub fn read(modules: &[&Module], view: View) -> Vec<Reading> {
     let sources: Vec<Source> =
         modules.iter().map(|own| Source::new("host code", &*own.ptx)).collect();
     let launches = std::thread::scope(|scope| {
         let worker = std::thread::Builder::new().stack_size(STACK_BYTES);
         worker
-            .spawn_scoped(scope, || Program::new(modules, &sources).launches(closed))
+            .spawn_scoped(scope, || Program::new(modules, &sources).launches(view))
             .ok()?
             .join()
             .ok()

@@ -5,7 +5,9 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 /// A word of 1 to 64 bits, or a run of bytes of no fixed length.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Value(pub u32);
 
 /// Where bytes that are not known come from.
@@ -29,11 +31,17 @@ pub struct Unknown {
     pub tensor_box: Option<(u32, Vec<u32>)>,
     /// Whether they have at most one bit set.
     pub is_power: bool,
+    /// Whether they were parsed from text that the user gave.
+    pub is_parsed: bool,
 }
 
 impl Unknown {
     pub fn new(provenance: Provenance, range: Option<(i64, i64)>) -> Unknown {
-        Unknown { provenance, range, tensor_box: None, is_power: false }
+        Unknown { provenance, range, tensor_box: None, is_power: false, is_parsed: false }
+    }
+
+    pub fn parsed() -> Unknown {
+        Unknown { is_parsed: true, ..Unknown::new(Provenance::Free, None) }
     }
 }
 
@@ -155,13 +163,17 @@ impl Values {
     }
 
     pub fn unknown(&mut self, provenance: Provenance, range: Option<(i64, i64)>) -> Value {
-        let unknown = Unknown::new(provenance, range);
-        self.intern(Node::Unknown(unknown.into(), self.mark().0), 0)
+        self.fresh(Unknown::new(provenance, range), 0)
     }
 
     /// A word that was not followed.
     pub fn lost(&mut self, width: u8) -> Value {
-        let run = self.unknown(Provenance::Lost, None);
+        self.fresh(Unknown::new(Provenance::Lost, None), width)
+    }
+
+    /// A new word, or with no width a new run.
+    pub fn fresh(&mut self, unknown: Unknown, width: u8) -> Value {
+        let run = self.intern(Node::Unknown(unknown.into(), self.mark().0), 0);
         if width == 0 {
             return run;
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use host::{Module, Reading};
+use host::{Module, Reading, View};
 use kernel::compile::{Interest, Language, Unit};
 use rayon::prelude::*;
 use report::Diagnostic;
@@ -117,14 +117,20 @@ impl Hosts<'_> {
                 }
             }
         }
-        let closed =
-            self.add_callers(&mut compiled, &mut failures) && closed && failures.is_empty();
+        let view = match self.add_callers(&mut compiled, &mut failures) {
+            _ if !failures.is_empty() => View::Broken,
+            true if closed => View::Whole,
+            _ => View::Part,
+        };
         let keys: Option<Vec<_>> = compiled.iter().map(|own| own.listing.key.clone()).collect();
-        let entry = self.cache.map(|own| own.0).zip(keys.map(|keys| cache::key(&(keys, closed))));
+        let entry = self
+            .cache
+            .zip(keys)
+            .map(|((cache, _), keys)| (cache, cache::key(&(&cache.provers, keys, view))));
         let found = entry.as_ref().and_then(|(cache, key)| cache.get(key)).unwrap_or_else(|| {
             let modules: Result<Vec<&Module>, _> =
                 compiled.par_iter_mut().map(Compiled::load).collect();
-            match modules.map(|modules| host::read(&modules, closed)) {
+            match modules.map(|modules| host::read(&modules, view)) {
                 Ok(found) => {
                     entry.iter().for_each(|(cache, key)| cache.put(key, &found));
                     found

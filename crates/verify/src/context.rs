@@ -16,6 +16,7 @@ use crate::findings::FindingKind;
 use crate::forall::{Quantifiers, Template};
 use crate::inputs::{Inputs, sign_of};
 use crate::options::Options;
+use crate::sample;
 use crate::summary::{Executor, Intervals, Summary};
 
 /// No block has more threads.
@@ -169,6 +170,14 @@ impl<'s, 'k> Context<'s, 'k> {
 
     fn assume_conditions(&mut self) -> Result<(), Error> {
         let (inputs, terms) = (&mut self.inputs, &mut self.prover.terms);
+        // With sizes known to be positive, a quotient of them needs no case for a negative one.
+        let mut simplest_first: Vec<&String> = self.subject.options.conventions.iter().collect();
+        simplest_first.sort_by_key(|text| text.matches(' ').count());
+        for text in simplest_first {
+            let formula = condition::parse(text, inputs, terms)?;
+            inputs.assumed = terms.and(&[inputs.assumed, formula]);
+            terms.assume(formula);
+        }
         for text in &self.subject.options.assumptions {
             let formula = condition::parse(text, inputs, terms)?;
             inputs.assume(formula, Assumption::Given(text.clone()), terms);
@@ -242,14 +251,9 @@ impl<'s, 'k> Context<'s, 'k> {
     }
 
     fn can_hold(&mut self) -> Answer {
-        // The lowest value of each input is nearly always a solution, which saves starting a solver.
-        let (assumed, terms) = (self.inputs.assumed, &mut self.prover.terms);
-        let mut unknowns = terms.subterms(&[assumed]);
-        unknowns.retain(|&term| terms.role(term).is_some());
-        let mut guess: Model =
-            unknowns.into_iter().map(|term| (term, terms.range(term).nearest(0))).collect();
-        let answer = match terms.evaluate(assumed, &mut guess) {
-            Some(1) => Answer::Possible(guess),
+        let assumed = self.inputs.assumed;
+        let answer = match sample::solution(&mut self.prover.terms, assumed) {
+            Some(model) => Answer::Possible(model),
             _ => match self.prover.solve(assumed, Effort::Moderate) {
                 Answer::Unknown => self.prover.solve(assumed, Effort::Full),
                 answer => answer,
@@ -310,6 +314,25 @@ impl<'s, 'k> Context<'s, 'k> {
                     .clone(),
             )
         })
+    }
+
+    /// A polynomial over inputs, as text.
+    pub fn spell(&self, term: Term) -> Option<String> {
+        let (parts, constant) = self.prover.terms.parts(term);
+        let mut words = Vec::new();
+        for (part, by) in parts {
+            let mut factors: Vec<String> = self
+                .prover
+                .terms
+                .factors(part)
+                .into_iter()
+                .map(|factor| self.name_of(factor))
+                .collect::<Option<_>>()?;
+            factors.splice(..0, (by != 1).then(|| by.to_string()));
+            words.push(factors.join(" * "));
+        }
+        words.extend((constant != 0 || words.is_empty()).then(|| constant.to_string()));
+        Some(words.join(" + ").replace("+ -", "- "))
     }
 
     /// The source lines of two instructions, in order.

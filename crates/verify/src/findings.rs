@@ -218,6 +218,9 @@ pub struct Finding {
     /// For a suspect, whether some input or size is not fixed that it depends on.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub depends_on_inputs: bool,
+    /// For a suspect, whether the solver found inputs that may show it.
+    #[serde(skip)]
+    pub has_solution: bool,
     /// Whether a baseline accepts it.
     pub accepted: bool,
 }
@@ -336,6 +339,7 @@ impl Finding {
             litmus: None,
             caveat: None,
             depends_on_inputs: false,
+            has_solution: false,
             accepted: false,
             exhausted: false,
         }

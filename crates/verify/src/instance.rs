@@ -222,18 +222,20 @@ impl Instance {
     }
 
     fn judge(&self, special: Specialised, budget: &Budget) -> Result<KernelReport, Error> {
-        let Specialised { mut kernel, options, stated, steering } = special;
+        let Specialised { mut kernel, mut options, stated, steering } = special;
         size_arrays(&mut kernel, &options);
         if options.harmless_externals {
             excuse_externals(&mut kernel);
         }
         stated.into_iter().for_each(|fact| kernel.presume(Presumption::Specialised(fact)));
-        let (mut report, refined) = strategy::judge(&kernel, &options, budget)?;
+        let (mut report, refined) = strategy::judge(&kernel, &mut options, budget)?;
         for witness in report.findings.iter_mut().filter_map(|finding| finding.witness.as_mut()) {
             witness.inputs.splice(..0, steering.iter().cloned());
         }
         if options.in_place && report.verdict == Verdict::Holds {
-            let budget = budget.share(SECOND / 2 + budget.spent());
+            // Sizes that are open make every question slow, and these are only notes.
+            let spent = if options.conventions.is_empty() { budget.spent() } else { 0 };
+            let budget = budget.share(SECOND / 2 + spent);
             let kernel = Kernel { handed_over: Vec::new(), ..refined.into_owned() };
             report.in_place = in_place::notes(&kernel, &self.declaration, &options, &budget);
         }

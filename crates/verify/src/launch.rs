@@ -209,8 +209,14 @@ fn separate_tensors(kernel: &Kernel, launch: &mut Description) -> Option<String>
     clash
 }
 
-/// Applies a launch. The user's sizes and boxes win. With `bounded`, indices are held to allocations.
-pub fn apply(kernel: &Kernel, options: &Options, launch: &Description, bounded: bool) -> Launched {
+/// Applies a launch. The user's sizes and boxes win. Indices are checked against the
+/// allocations of the pointers that are held.
+pub fn apply(
+    kernel: &Kernel,
+    options: &Options,
+    launch: &Description,
+    is_held: &dyn Fn(&Pointer) -> bool,
+) -> Launched {
     let (mut kernel, mut options, mut unchecked) = (kernel.clone(), options.clone(), Vec::new());
     let (first, mut launch) = (kernel.parameters.len(), launch.clone());
     let (clash, steered) = (separate_tensors(&kernel, &mut launch), steered_by_data(&kernel));
@@ -236,7 +242,7 @@ pub fn apply(kernel: &Kernel, options: &Options, launch: &Description, bounded: 
         let sizes = match region.origin {
             Origin::Argument(parameter, at) if region.space == Space::Global => {
                 let pointer = launch.pointers.iter().find(|own| own.slot == (parameter, at));
-                pointer.and_then(|own| Some((own.offset, own.remaining?)))
+                pointer.and_then(|own| Some((own.offset, own.remaining?, is_held(own))))
             }
             Origin::Symbol(_) if region.space == Space::Shared && region.bytes.is_none() => {
                 match launch.shared {
@@ -245,13 +251,12 @@ pub fn apply(kernel: &Kernel, options: &Options, launch: &Description, bounded: 
                         options.shared_bytes = Some(bytes as u64);
                         None
                     }
-                    shared => shared.map(|bytes| (Amount::Constant(0), bytes)),
+                    shared => shared.map(|bytes| (Amount::Constant(0), bytes, true)),
                 }
             }
             _ => None,
         };
-        if let Some((before, after)) = sizes.filter(|_| options.checks.bounds) {
-            let is_held = bounded || region.space == Space::Shared;
+        if let Some((before, after, is_held)) = sizes.filter(|_| options.checks.bounds) {
             if !is_held || steered.iter().any(|&access| kernel.targets(access).contains(&id)) {
                 unchecked.push(region.name.clone());
             }

@@ -1,6 +1,8 @@
 //! One kernel, verified for each launch that is in view.
 
-use host::{Description, Launches};
+use std::time::Duration;
+
+use host::{Amount, Description, Launches, Pointer};
 use kernel::{Kernel, Origin};
 use report::Verdict;
 
@@ -9,7 +11,7 @@ use crate::error::Error;
 use crate::findings::{Finding, FindingKind, KernelReport, Site};
 use crate::instance::Instance;
 use crate::launch::{self, Launched};
-use crate::options::Options;
+use crate::options::{Checks, Options};
 
 /// If one line makes more launches than this, they are first tried all at once.
 const FEW: usize = 8;
@@ -185,7 +187,8 @@ impl Instance {
         // With no instructions and any sizes, a proof only asks whether some input leads here.
         let open =
             Description { grid: [None; 3], block: [None; 3], cluster: None, ..launch.clone() };
-        let Launched { kernel, options, .. } = launch::apply(&self.kernel, options, &open, false);
+        let Launched { kernel, options, .. } =
+            launch::apply(&self.kernel, options, &open, &|_| false);
 
         let options = Options {
             assumptions: launch.facts.clone(),
@@ -225,9 +228,11 @@ impl Instance {
         options: &Options,
         launch: &Description,
     ) -> Result<KernelReport, Error> {
-        let attempt = |bounded: bool| -> Result<(KernelReport, bool), Error> {
+        let attempt = |options: &Options,
+                       is_held: &dyn Fn(&Pointer) -> bool|
+         -> Result<KernelReport, Error> {
             let Launched { kernel, options, unchecked, clash } =
-                launch::apply(&self.kernel, options, launch, bounded);
+                launch::apply(&self.kernel, options, launch, is_held);
             let mut report = self.verify_kernel(&kernel, &options)?;
             if let Some(cause) = clash.filter(|_| report.verdict != Verdict::Violated) {
                 (report.verdict, report.holds_if) = (Verdict::Unknown, None);
@@ -238,30 +243,65 @@ impl Instance {
                 (!unchecked.is_empty())
                     .then(|| format!("some indices into `{}`", unchecked.join("`, `"))),
             );
-            Ok((
-                report,
-                kernel
-                    .allocations
-                    .iter()
-                    .any(|allocation| matches!(allocation.origin, Origin::Argument(..))),
-            ))
+            Ok(report)
         };
-        let (report, has_allocations) = attempt(true)?;
-        // An index that was neither bounded nor replayed may only be tied to its size out of view.
-        let is_vague =
-            report.verdict == Verdict::Unknown && !launch.uncertain.is_empty() && !report.timed_out;
-        if has_allocations
-            && is_vague
-            && report.findings.iter().all(|own| !own.confirmed || own.kind.is_note())
-        {
-            let (unbounded, _) = attempt(false)?;
-            if unbounded.verdict == Verdict::Holds {
-                return Ok(KernelReport {
-                    seconds: report.seconds + unbounded.seconds,
-                    ..unbounded
-                });
-            }
+        let is_open = |pointer: &Pointer| {
+            pointer.is_loose || matches!(pointer.remaining, Some(Amount::Input(_)))
+        };
+        let first = attempt(options, &|pointer| !is_open(pointer))?;
+        let has_ends = options.checks.bounds
+            && launch
+                .pointers
+                .iter()
+                .any(|pointer| is_open(pointer) && pointer.remaining.is_some());
+        if first.verdict != Verdict::Holds || !has_ends {
+            return Ok(first);
         }
-        Ok(report)
+        // Sizes that are open make hard questions, so those have a proof of their own.
+        let checks = Checks { shared: false, global: false, assertions: false, ..options.checks };
+        let timeout = options
+            .timeout
+            .saturating_sub(Duration::from_secs_f64(first.seconds))
+            .max(options.timeout / 4);
+        let ends =
+            attempt(&Options { checks, timeout, in_place: false, ..options.clone() }, &|_| true)?;
+        // Code that is not in view may know what keeps an index within a loose allocation.
+        let is_loose = |finding: &Finding| {
+            let region = self
+                .kernel
+                .regions
+                .iter()
+                .find(|region| Some(&region.name) == finding.array.as_ref());
+            let is_its = |pointer: &Pointer| {
+                region.is_some_and(|region| {
+                    region.origin == Origin::Argument(pointer.slot.0, pointer.slot.1)
+                })
+            };
+            launch.pointers.iter().any(|pointer| pointer.is_loose && is_its(pointer))
+        };
+        let is_suspect = |finding: &Finding| {
+            finding.kind == FindingKind::OutOfBounds
+                && (finding.confirmed || finding.has_solution)
+                && !is_loose(finding)
+        };
+        let (seconds, mut skipped) = (first.seconds + ends.seconds, checks.skipped());
+        skipped.retain(|name| !options.checks.skipped().contains(name));
+        let not_checked =
+            ends.not_checked.iter().filter(|name| !skipped.contains(name)).cloned().collect();
+        Ok(match ends.verdict {
+            Verdict::Holds => {
+                let more =
+                    ends.assumptions.into_iter().filter(|text| !first.assumptions.contains(text));
+                let assumptions = first.assumptions.iter().cloned().chain(more).collect();
+                KernelReport { assumptions, not_checked, seconds, ..first }
+            }
+            Verdict::Unknown if !ends.findings.iter().any(is_suspect) => KernelReport {
+                seconds,
+                is_fleeting: first.is_fleeting || ends.is_fleeting,
+                timed_out: first.timed_out || ends.timed_out,
+                ..first
+            },
+            _ => KernelReport { not_checked, seconds, ..ends },
+        })
     }
 }

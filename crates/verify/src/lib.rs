@@ -6,7 +6,9 @@ mod assumption;
 mod cases;
 mod condition;
 mod context;
+mod convention;
 mod declaration;
+mod definitions;
 mod diagnose;
 mod engines;
 mod error;
@@ -24,6 +26,7 @@ mod options;
 mod preconditions;
 mod proof;
 mod render;
+mod sample;
 mod sarif;
 mod simulator;
 mod specialise;
@@ -61,7 +64,7 @@ pub fn verify_file(
         && options.interest_in_host().is_in(&compiler.own_text(path))
     {
         true => match Module::compile(compiler, path) {
-            Ok(module) => host::read(&[&module], true).remove(0),
+            Ok(module) => host::read(&[&module], host::View::Whole).remove(0),
             Err(error) => Reading::failed(&error),
         },
         false => Reading::default(),

@@ -120,7 +120,7 @@ pub struct Options {
     /// How many of the assumptions, at their end, are that launch's facts.
     #[doc(hidden)]
     pub launch_facts: usize,
-    /// What that launch takes for granted of sizes from outside.
+    /// What is taken for granted of sizes from outside.
     #[doc(hidden)]
     pub conventions: Vec<String>,
     /// The size of dynamic shared memory, if it is known.

@@ -8,6 +8,7 @@ use crate::error::Error;
 use rustc_hash::FxHashMap;
 
 use crate::condition;
+use crate::definitions::Definitions;
 use crate::inputs::{Inputs, is_integer, sign_of};
 use crate::magic::{Divider, Scaling};
 use crate::options::Options;
@@ -33,6 +34,7 @@ struct Known {
     moved: FxHashMap<Slot, (Slot, i64)>,
     /// For those at a distance that is not constant, the parameters to add and to take away.
     shifted: FxHashMap<Slot, Vec<(Binary, u16)>>,
+    definitions: Definitions,
     dividers: Vec<Divider>,
     zeroed: Vec<String>,
 }
@@ -234,6 +236,9 @@ impl Known {
                 *fixed = Some(values);
             }
         }
+        if options.launch.is_some() && possible {
+            self.definitions = Definitions::of(all, &inputs, &mut terms);
+        }
         inputs.assumed = all;
         Ok(!inputs.described(&terms).is_empty())
     }
@@ -336,6 +341,7 @@ impl Known {
         let nothing = self.bytes.is_empty()
             && self.valid.is_empty()
             && self.moved.is_empty()
+            && self.definitions.is_empty()
             && self.dividers.is_empty();
         if nothing && !kernel.values().any(divides) {
             return kernel.clone();
@@ -353,7 +359,7 @@ impl Known {
             let (to, distance) = if width == 64 { self.resolve(source) } else { (source, 0) };
             let value = match self.bits(to, u32::from(width / 8)) {
                 Some(bits) => b.constant(bits, width),
-                None => b.push(Op::Parameter(to.0, to.1), &[], width),
+                None => self.definitions.parameter(b, to, width),
             };
             let inputs = self.shifted.get(&source).filter(|_| width == 64).into_iter().flatten();
             let value = inputs.fold(value, |value, &(op, index)| {

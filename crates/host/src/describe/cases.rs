@@ -1,15 +1,18 @@
 //! Splits a launch where the host chooses among block sizes or among arrays.
 
-use kernel::{Binary, Compare, Kernel, Op, Origin};
+use kernel::{Binary, Compare, Field, Kernel, Op, Origin};
 
 use crate::launch::Launch;
-use crate::memory::{Contents, Piece};
-use crate::value::{Node, Value, Values};
+use crate::memory::Piece;
+use crate::value::{Node, Provenance, Value, Values};
 
 const MOST_CASES: usize = 16;
 
 /// The cases of a launch. In each, some choices are made and are among its conditions.
 pub fn split(launch: &Launch, kernel: &Kernel, values: &mut Values) -> Vec<Launch> {
+    let mut steering = kernel.fields();
+    steering.retain(|field| super::sign_of(field).is_some() && (1..=8).contains(&field.ty.bytes));
+    steering.retain(super::steering(kernel));
     let (mut pending, mut cases) = (vec![simplified(launch, values)], Vec::new());
     while let Some(case) = pending.pop() {
         if let Some((input, constant)) =
@@ -18,7 +21,7 @@ pub fn split(launch: &Launch, kernel: &Kernel, values: &mut Values) -> Vec<Launc
             pending.extend(replaced(&case, input, constant, values));
             continue;
         }
-        match choice(&case, kernel, values)
+        match choice(&case, kernel, &steering, values)
             .filter(|_| pending.len() + cases.len() + 2 <= MOST_CASES)
         {
             Some(test) => pending.extend(
@@ -26,6 +29,13 @@ pub fn split(launch: &Launch, kernel: &Kernel, values: &mut Values) -> Vec<Launc
             ),
             None => cases.push(case),
         }
+    }
+    // A choice that leaves the grid empty launches nothing, as when an optional input is absent.
+    let is_empty = |case: &Launch| {
+        case.shape.is_some_and(|shape| shape.grid.iter().any(|&size| values.bits(size) == Some(0)))
+    };
+    if !cases.iter().all(is_empty) {
+        cases.retain(|case| !is_empty(case));
     }
     cases
 }
@@ -56,7 +66,12 @@ fn equation(values: &Values, condition: Value) -> Option<(Value, Value)> {
 }
 
 /// A test that decides something which a proof needs to be constant.
-fn choice(launch: &Launch, kernel: &Kernel, values: &mut Values) -> Option<Value> {
+fn choice(
+    launch: &Launch,
+    kernel: &Kernel,
+    steering: &[Field],
+    values: &mut Values,
+) -> Option<Value> {
     let shape = launch.shape?;
     for size in shape.block.into_iter().chain(shape.cluster.into_iter().flatten()) {
         let is_fixed = |own: Value| matches!(values[own], Node::Constant(_) | Node::Select(..));
@@ -70,14 +85,22 @@ fn choice(launch: &Launch, kernel: &Kernel, values: &mut Values) -> Option<Value
             return Some(test);
         }
     }
-    // A kernel's `assert` is a precondition for an open argument, and is checked for a constant one.
-    if kernel.values().any(|value| matches!(kernel[value].op, Op::Assert(_))) {
-        let words = launch.arguments.iter().flat_map(Contents::values).chain(shape.grid);
-        for word in words.filter(|&word| values.width(word) > 0) {
-            if let Node::Select(test, yes, no) = values[word]
-                && values.bits(yes).or(values.bits(no)).is_some()
-            {
-                return Some(test);
+    // Conventions and preconditions are for an open argument, and must not hide a constant one.
+    let has_assertions = kernel.values().any(|value| matches!(kernel[value].op, Op::Assert(_)));
+    for field in steering {
+        let Some(argument) = launch.arguments.get(usize::from(field.parameter)) else { continue };
+        let mut word = argument.word(field.offset.into(), field.ty.bytes as u8, values);
+        while let Node::Extend(_, inner) | Node::Extract(inner, 0) = values[word] {
+            word = inner;
+        }
+        if let Node::Select(test, yes, no) = values[word] {
+            match [yes, no].map(|arm| values.bits(arm).is_some()) {
+                [false, false] => {}
+                _ if [yes, no].iter().any(|&arm| {
+                    values.origin(arm).is_some_and(|origin| origin.provenance == Provenance::Lost)
+                }) => {}
+                [true, true] if !has_assertions => {}
+                _ => return Some(test),
             }
         }
     }

@@ -1,6 +1,7 @@
 //! What a launch means for one kernel's parameters.
 
 mod cases;
+mod parsed;
 mod spell;
 
 use kernel::{AXES, Binary, Field, Kernel, Kind, Op, Origin, Sign, Space};
@@ -79,7 +80,9 @@ impl Launch {
             return vec![Description::unread(self.place(), cause)];
         }
         let mut values = Values::from_nodes(self.nodes.clone());
-        let cases = cases::split(self, kernel, &mut values);
+        let simpler = parsed::simplify(self, &mut values);
+        let cases: Vec<Launch> =
+            simpler.iter().flat_map(|launch| cases::split(launch, kernel, &mut values)).collect();
         let mut describe = |case: &Launch, conventions: bool| {
             let mut describer = Describer {
                 launch: case,
@@ -319,6 +322,19 @@ impl Describer<'_> {
         roots.extend(&conditions);
 
         let (values, names) = (&*self.values, self.launch.names.iter().cloned().collect());
+        let unseen = |roots: &[Value]| -> FxHashSet<Value> {
+            let all = roots.iter().flat_map(|&root| inputs(values, root));
+            all.filter(|&input| provenance(values, input) != Provenance::Free).collect()
+        };
+        let given: Vec<Value> =
+            self.definitions.iter().map(|definition| definition.value).collect();
+        let (in_sizes, in_launch) = (unseen(&extents), unseen(&given));
+        let is_loose = |bytes: Value| {
+            let in_bytes = unseen(&[bytes]);
+            let is_apart = in_bytes.is_disjoint(&in_launch)
+                && in_launch.iter().any(|&input| provenance(values, input) == Provenance::Lost);
+            !in_bytes.is_subset(&in_launch) || !in_sizes.is_subset(&in_bytes) || is_apart
+        };
         let mut launch_sizes = FxHashSet::default();
         extents.iter().for_each(|&own| find_sizes(values, own, &[], &mut launch_sizes));
         let mut sizes = launch_sizes.clone();
@@ -355,6 +371,7 @@ impl Describer<'_> {
             launch_sizes,
             doubted: FxHashSet::default(),
             amounts: FxHashMap::default(),
+            is_inexact: false,
             description: self.description,
         };
         writer.write(&self.definitions, &conditions);
@@ -377,6 +394,7 @@ impl Describer<'_> {
                 allocation,
                 offset,
                 remaining,
+                is_loose: writer.is_inexact || address.remaining.is_some_and(is_loose),
                 valid: address.valid,
             });
         }
@@ -455,6 +473,16 @@ fn is_plain(values: &Values, value: Value) -> bool {
     match values[value] {
         Node::Input(..) | Node::Constant(_) => true,
         Node::Extend(_, inner) | Node::Extract(inner, 0) => is_plain(values, inner),
+        // A quotient that is rounded up.
+        Node::Binary(Binary::Div(_), a, b)
+            if let Node::Binary(Binary::Add | Binary::Sub, sum, one)
+            | Node::Exact(Binary::Add | Binary::Sub, sum, one) = values[a]
+                && values.bits(one).is_some()
+                && let Node::Binary(Binary::Add, whole, _) | Node::Exact(Binary::Add, whole, _) =
+                    values[sum] =>
+        {
+            is_plain(values, whole) && is_plain(values, b)
+        }
         Node::Binary(Binary::Mul | Binary::Div(_) | Binary::Shl, a, b)
         | Node::Exact(Binary::Mul, a, b) => is_plain(values, a) && is_plain(values, b),
         _ => false,
@@ -470,9 +498,7 @@ fn is_onto(values: &Values, value: Value, is_alone: &dyn Fn(&Value) -> bool) -> 
             values.width(inner) >= 32 && is_onto(inner)
         }
         Node::Binary(Binary::Div(_), a, _) => is_onto(a),
-        Node::Select(_, yes, no) if values.bits(yes).or(values.bits(no)).is_some() => {
-            is_onto(yes) || is_onto(no)
-        }
+
         _ => false,
     }
 }
@@ -488,6 +514,8 @@ struct Writer<'w> {
     doubted: FxHashSet<Value>,
     /// The input that stands for each number of bytes.
     amounts: FxHashMap<Value, usize>,
+    /// Whether some equation could not be written.
+    is_inexact: bool,
     description: Description,
 }
 
@@ -508,8 +536,16 @@ impl Writer<'_> {
                 open.push(own);
             }
         }
+        // One that is passed in fewer bits does too, once the convention says that it fits.
+        for definition in open.extract_if(.., |definition| !is_size(definition) && matches!(values[definition.value], Node::Extract(whole, 0) if matches!(values[whole], Node::Input(..)))).collect::<Vec<_>>() {
+ self.define(definition);
+ self.speller.rename(definition.value, &definition.name, definition.sign, &self.description.facts);
+}
         for &condition in conditions {
-            match self.speller.truth(condition) {
+            // A test against overflow, such as `a <= MAX / b`, would only slow the solver.
+            let divides_limit = |part: &Value| matches!(values[*part], Node::Binary(Binary::Div(_), most, _) if values.bits(most) >= Some(i32::MAX as u64));
+            let is_wanted = !values.closure([condition]).iter().any(divides_limit);
+            match is_wanted.then(|| self.speller.truth(condition)).flatten() {
                 Some(spelt) => self.description.facts.push(spelt.text),
                 None => self.doubted.extend(inputs(values, condition)),
             }
@@ -563,6 +599,7 @@ impl Writer<'_> {
                 .extend((spelt.high < high / 1024).then(|| format!("{name} <= {}", spelt.high)));
         }
         self.description.uncertain.push(name.clone());
+        self.is_inexact = true;
     }
 
     /// Says how far a value can be trusted, and what conventions may say of it.
@@ -572,14 +609,10 @@ impl Writer<'_> {
         if worst != Provenance::Free || all.iter().any(|own| self.doubted.contains(own)) {
             self.description.uncertain.push(name.to_owned());
         }
-        if worst != Provenance::Lost {
-            let is_independent = all.iter().any(|own| !self.launch_sizes.contains(own));
-            self.description.outside.push(Outside {
-                name: name.to_owned(),
-                is_plain: is_plain(values, value),
-                is_independent,
-            });
-        }
+        // The code in view may give a value that was not followed any small size.
+        let is_plain = worst != Provenance::Lost && is_plain(values, value);
+        let is_independent = all.iter().any(|input| !self.launch_sizes.contains(input));
+        self.description.outside.push(Outside { name: name.to_owned(), is_plain, is_independent });
     }
 
     /// A number of bytes, as a constant or as an input of its own.
@@ -595,7 +628,10 @@ impl Writer<'_> {
         let spelt = self.speller.number(value, sign);
         match spelt {
             Some(spelt) => self.description.facts.push(format!("{name} == {}", spelt.side())),
-            None => self.description.uncertain.push(name.clone()),
+            None => {
+                self.description.uncertain.push(name.clone());
+                self.is_inexact = true;
+            }
         }
         self.classify(&name, value);
         Some(Amount::Input(index))

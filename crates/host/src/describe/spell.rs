@@ -148,6 +148,20 @@ impl Speller<'_> {
         name
     }
 
+    /// Calls a narrowed input by a parameter's name from here on, if the facts make the two equal.
+    pub fn rename(&mut self, narrowed: Value, name: &str, sign: Sign, facts: &[String]) {
+        let Node::Extract(whole, _) = self.values[narrowed] else { return };
+        let (least, most) = sign.limits(self.values.width(narrowed));
+        if let Some(Some(known)) = self.known.get(&whole).cloned()
+            && facts.contains(&format!("{name} == {}", known.text))
+        {
+            let range = (known.low.max(least), known.high.min(most));
+            for value in [whole, narrowed] {
+                self.known.insert(value, Some(Expression::atom(name.to_owned(), range)));
+            }
+        }
+    }
+
     fn convention(&mut self, text: String) {
         self.conventions.extend((!self.conventions.contains(&text)).then_some(text));
     }
@@ -188,7 +202,15 @@ impl Speller<'_> {
 
     /// Whether all that a value depends on is sizes from outside, or has a range of its own.
     fn is_size(&self, value: Value) -> bool {
-        let all = self.values.closure([value]);
+        // What a choice depends on does not go into its result.
+        let (mut pending, mut all) = (vec![value], FxHashSet::default());
+        while let Some(part) = pending.pop() {
+            match self.values[part] {
+                _ if !all.insert(part) => {}
+                Node::Select(_, yes, no) => pending.extend([yes, no]),
+                ref node => pending.extend(node.operands()),
+            }
+        }
         let mut inputs = all.iter().filter(|&&own| matches!(self.values[own], Node::Input(..)));
         let is_tame = |&own: &Value| {
             self.sizes.contains(&own)
@@ -296,9 +318,15 @@ impl Speller<'_> {
             }
             Node::Exact(op, a, b) => {
                 let [a, b] = [self.number(a, Sign::Signed)?, self.number(b, Sign::Signed)?];
-                let (result, (low, high)) = (a.arithmetic(op, &b), Sign::Signed.limits(width));
+                let (result, (low, mut high)) = (a.arithmetic(op, &b), Sign::Signed.limits(width));
                 // The solver is told too, or it would offer sizes at which the host overflows.
                 if result.high > high && self.is_size(value) {
+                    high = high.min(LARGEST_SIZE);
+                    // A limit on a product is one on its factors too.
+                    if op == Binary::Mul && a.low >= 1 && b.low >= 1 {
+                        let implied = [&a, &b].map(|factor| format!("{} <= {high}", factor.side()));
+                        self.conventions.retain(|text| !implied.contains(text));
+                    }
                     self.convention(format!("{} <= {high}", result.side()));
                 }
                 Expression { low: result.low.max(low), high: result.high.min(high), ..result }

@@ -4,7 +4,7 @@ use kernel::{Binary, Compare, Sign};
 
 use rustc_hash::FxHashSet;
 
-use super::{Edge, Machine};
+use super::{Edge, MOST_STEPS, Machine};
 use crate::library;
 use crate::memory::{Contents, Path, Piece, choose};
 use crate::module::{Linkage, Site, Target};
@@ -13,7 +13,7 @@ use crate::value::{Node, Provenance, Value};
 
 const DEEPEST: usize = 64;
 /// The steps that a call may take which leads to no launch.
-const DETOUR: u64 = 30_000;
+const DETOUR: u64 = 100_000;
 /// The most functions that one pointer is followed to.
 const MOST_TARGETS: usize = 256;
 
@@ -187,7 +187,9 @@ impl Machine<'_, '_> {
             && launches
             && symbol.device.is_none()
             && self.stack.last().is_some_and(|own| own.0.0 != name.0);
-        let followed = !is_recursive && !elsewhere && self.steps <= self.limit;
+        let followed = !is_recursive
+            && !elsewhere
+            && self.spent() <= if launches { 2 * MOST_STEPS } else { self.limit };
         let Some(procedure) = followed.then(|| self.program.procedure(name)).flatten() else {
             let provenance = if elsewhere { Provenance::Opaque } else { Provenance::Lost };
             self.escaped.extend(
@@ -198,7 +200,7 @@ impl Machine<'_, '_> {
         };
         let limit = self.limit;
         if !launches {
-            self.limit = limit.min(self.steps + DETOUR);
+            self.limit = limit.min(self.spent() + DETOUR);
         }
         let returned = self.enter(name, procedure, arguments, path, site.location.clone());
         self.limit = limit;
@@ -217,6 +219,7 @@ impl Machine<'_, '_> {
     pub(super) fn hand_out(&mut self, path: &Path, mut pending: Vec<Value>, kernels: Provenance) {
         let mut seen = FxHashSet::default();
         while let Some(value) = pending.pop() {
+            self.steps += 1;
             if !seen.insert(value) {
                 continue;
             }
@@ -295,7 +298,7 @@ impl Machine<'_, '_> {
             self.clobber_escaped(path, provenance);
             self.run_kernel(path);
         }
-        Contents::new(self.values.unknown(provenance, None))
+        Contents::new(self.anything(provenance))
     }
 
     /// `memcpy`, and its result.

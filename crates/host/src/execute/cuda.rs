@@ -419,6 +419,12 @@ impl Machine<'_, '_> {
                 self.values.origin(first).and_then(|own| own.tensor_box.clone()),
             ));
         }
+        let null = self.values.constant(0, 64);
+        let mut conditions = path.conditions.clone();
+        for &pointer in &path.followed {
+            let is_null = self.values.compare(kernel::Compare::Equal, pointer, null);
+            conditions.push(self.values.not(is_null));
+        }
         let launch = Launch {
             module: kernel.0 as usize,
             kernel: self.program.symbol(kernel).device.clone().unwrap_or_default(),
@@ -427,7 +433,7 @@ impl Machine<'_, '_> {
             arguments,
             variables,
             allocations,
-            conditions: path.conditions.clone(),
+            conditions,
             ..Launch::default()
         };
         let launch = launch.detached(&mut self.values, &self.names);

@@ -42,6 +42,20 @@ fn is_step(values: &Values, from: Value, to: Value) -> bool {
     }
 }
 
+/// Whether a value is, on some path, what the program's user has given since a mark.
+fn is_chosen(values: &Values, value: Value, mark: Value, depth: u32) -> bool {
+    match values[value] {
+        Node::Input(..) => {
+            value >= mark && values.origin(value).is_some_and(|origin| origin.is_parsed)
+        }
+        Node::Extract(inner, 0) => is_chosen(values, inner, mark, depth),
+        Node::Select(_, yes, no) if depth > 0 => {
+            [yes, no].iter().any(|&arm| is_chosen(values, arm, mark, depth - 1))
+        }
+        _ => false,
+    }
+}
+
 /// The values that stand for whatever a loop leaves in a variable.
 #[derive(Default)]
 struct Widening {
@@ -49,6 +63,8 @@ struct Widening {
     /// The values that they replace.
     dropped: Vec<Value>,
     changed: bool,
+    /// The values from this one on were made in the loop.
+    start: Value,
 }
 
 impl Widening {
@@ -73,8 +89,9 @@ impl Widening {
         let width = values.width(known);
         let anything = if doubles && values.bits(before).is_some() {
             let power = Unknown { is_power: true, ..Unknown::new(Provenance::Lost, None) };
-            let run = values.intern(Node::Unknown(power.into(), values.mark().0), 0);
-            values.word(run, 0, width / 8)
+            values.fresh(power, width)
+        } else if width >= 32 && is_chosen(values, after, self.start, 8) {
+            values.fresh(Unknown::parsed(), width)
         } else {
             values.lost(width)
         };
@@ -107,7 +124,8 @@ impl Machine<'_, '_> {
                 (launches, progress) = (self.launches.len(), (iteration, self.steps));
             }
             let is_idle = iteration >= progress.0 + 2 && self.steps > progress.1 + PATIENCE;
-            if !frame.decided[decided..].iter().any(leaves) || is_idle || self.steps > self.limit {
+            if !frame.decided[decided..].iter().any(leaves) || is_idle || self.spent() > self.limit
+            {
                 break;
             }
         }
@@ -162,7 +180,7 @@ impl Machine<'_, '_> {
 
     /// Forgets what iterations change, until one changes nothing else. Only that one counts.
     fn summarise(&mut self, frame: &mut Frame, cycle: &Loop, mut edge: Edge) {
-        let mut widening = Widening::default();
+        let mut widening = Widening { start: self.values.mark(), ..Widening::default() };
         for round in 0.. {
             let checkpoint = self.checkpoint(frame);
             let (mark, escapes) = (self.values.mark(), self.objects.escapes());

@@ -18,8 +18,11 @@ use crate::module::Address;
 use crate::program::{Name, Procedure, Program};
 use crate::value::{Node, Provenance, Value, Values};
 
-/// After so many instructions from one starting point, calls and loops are no longer followed.
-const MOST_STEPS: u64 = 20_000_000;
+/// After so many steps from one starting point, calls that lead to no launch are no longer followed,
+/// and after twice as many, none are.
+const MOST_STEPS: u64 = 10_000_000;
+/// The steps that a new value counts for, which bounds the memory too.
+const STEPS_PER_VALUE: u64 = 10;
 
 pub struct Machine<'p, 'm> {
     program: &'p mut Program<'m>,
@@ -94,6 +97,11 @@ impl<'p, 'm> Machine<'p, 'm> {
             escaped,
             indirect,
         }
+    }
+
+    /// The work so far.
+    fn spent(&self) -> u64 {
+        self.steps + STEPS_PER_VALUE * self.values.nodes.len() as u64
     }
 
     /// Runs a function on arguments that are not known.
@@ -293,6 +301,14 @@ impl<'p, 'm> Machine<'p, 'm> {
         let port = inst.args.first().and_then(|&own| Address::of(code.constant(own)?));
         let args: Vec<Value> = inst.args.iter().map(|&own| self.register(frame, own)).collect();
         let (values, width) = (&mut self.values, inst.width);
+        if inst.op.access().is_some()
+            && port.is_none()
+            && let Some(base) = values.base(args[0])
+            && matches!(values[base], Node::Input(..))
+            && !path.followed.contains(&base)
+        {
+            path.followed.push(base);
+        }
         let value = match inst.op {
             Op::Const(_) | Op::Phi => return Some(path),
             Op::Select => values.select(args[0], args[1], args[2]),

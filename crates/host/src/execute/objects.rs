@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Machine;
 use crate::memory::{Contents, Path, Piece, choose};
 use crate::module::Linkage;
-use crate::value::{Node, Provenance, Value};
+use crate::value::{Node, Provenance, Unknown, Value};
 
 /// The longest table that is read with an index that is not known.
 const LONGEST_TABLE: usize = 64;
@@ -331,7 +331,14 @@ impl Machine<'_, '_> {
         }
         // Pointers that it held may still be there, and are no longer followed.
         self.contents(path, base).values().for_each(|own| self.escape(own));
-        path.memory.insert(base, Contents::new(self.values.unknown(provenance, None)).into());
+        path.memory.insert(base, Contents::new(self.anything(provenance)).into());
+    }
+
+    /// What code that is not followed gives. Only a parser gives what the user chooses freely.
+    pub(super) fn anything(&mut self, provenance: Provenance) -> Value {
+        let unknown =
+            Unknown { is_parsed: provenance == Provenance::Free, ..Unknown::new(provenance, None) };
+        self.values.fresh(unknown, 0)
     }
 
     pub(super) fn clobber_escaped(&mut self, path: &mut Path, provenance: Provenance) {

@@ -26,9 +26,36 @@ struct Function<'t> {
 
 /// Whether the back end would refuse a line, however it is rewritten.
 pub fn is_foreign(line: &str) -> bool {
-    ["x86_fp80", "fp128", "x86_amx", "indirectbr ", "callbr ", "blockaddress("]
+    ["fp128", "x86_amx", "indirectbr ", "callbr ", "blockaddress("]
         .iter()
         .any(|word| line.contains(word))
+}
+
+const LONG_DOUBLE: &str = "x86_fp80";
+
+/// An instruction in which each `long double` is a `double` that may be anything.
+fn without_long_double(code: &str) -> String {
+    if !code.contains(LONG_DOUBLE) {
+        return code.to_owned();
+    }
+    let (result, rest) =
+        code.split_once(" = ").filter(|_| code.starts_with('%')).unwrap_or(("", code));
+    let ty = match rest.split(' ').next().unwrap_or_default() {
+        "alloca" | "getelementptr" => return code.to_owned(),
+        "fcmp" => "i1",
+        "fptrunc" | "fptosi" | "fptoui" => rest.rsplit(' ').next().unwrap_or_default(),
+        "fadd" | "fsub" | "fmul" | "fdiv" | "frem" | "fneg" | "fpext" | "sitofp" | "uitofp"
+        | "load" => "double",
+        _ => {
+            let code = code.replace(LONG_DOUBLE, "double");
+            let mut parts = code.split("0xK");
+            let first = parts.next().unwrap_or_default().to_owned();
+            return parts.fold(first, |all, part| {
+                all + "0.0" + part.trim_start_matches(|c: char| c.is_ascii_hexdigit())
+            });
+        }
+    };
+    format!("{result} = load volatile {ty}, ptr {}", Address::Anything)
 }
 
 impl<'t> Lowering<'_, 't> {
@@ -75,6 +102,7 @@ impl<'t> Lowering<'_, 't> {
                 .extend((catching && !label.starts_with("terminate")).then_some(label));
         }
         self.line(format_args!("define void @f{index}() {{\n{}", body.first().unwrap_or(&"")));
+        let parameters = &parameters.replace(LONG_DOUBLE, "double");
         for (at, parameter) in (0..).zip(Operand::list(parameters)) {
             let (Operand { ty, value, copied, .. }, port) = (&parameter, Address::Parameter(at));
             let Some(copied) = copied else {
@@ -117,7 +145,7 @@ impl<'t> Lowering<'_, 't> {
             .filter_map(|own| whole.find(own))
             .min()
             .unwrap_or(whole.len())];
-        let code = self.addressed(code);
+        let code = without_long_double(&self.addressed(code));
         let (result, rest) = match code.split_once(" = ").filter(|_| code.starts_with('%')) {
             Some((result, rest)) => (result, rest),
             None => ("", &*code),

@@ -349,6 +349,7 @@ fn is_small(value: &str) -> bool {
         value.split('[').skip(1).filter_map(|own| own.split(' ').next()?.parse::<u64>().ok());
     value.len() < 8192
         && !value.contains(" c\"")
+        && !value.contains("x86_fp80")
         && counts.into_iter().all(|count| count <= 256)
         && !(value.starts_with('%') && value.contains("zeroinitializer") && value.len() > 1024)
 }

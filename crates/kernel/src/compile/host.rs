@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use report::{Diagnostic, Source};
 
@@ -19,6 +20,13 @@ const TO_LLVM: [&str; 9] = [
     "-o",
     "-",
 ];
+
+/// The flag that adds the headers which come with g++ and not with clang, such as `omp.h`.
+static GCC_HEADERS: LazyLock<Option<String>> = LazyLock::new(|| {
+    let mut command = Command::new(toolchain::GXX.find().ok()?);
+    command.arg("-print-file-name=include");
+    Some(format!("-Xcompiler=-idirafter{}", run(command).ok()?.trim()))
+});
 
 /// The host's half of a file.
 pub struct HostCode {
@@ -71,7 +79,8 @@ impl Compiler {
             // clang cannot read what g++'s preprocessor makes of the system's headers.
             let mut compiler = self.clone();
             compiler.flags.extend(["-ccbin".to_owned(), clang.display().to_string()]);
-            let mode = ["-cuda", "-allow-unsupported-compiler", "--fdevice-syntax-only"];
+            let mut mode = vec!["-cuda", "-allow-unsupported-compiler", "--fdevice-syntax-only"];
+            mode.extend(GCC_HEADERS.as_deref());
             let text = compiler.cuda(path, Source::read(path)?.text(), &mode)?;
             String::from_utf8_lossy(&text).into_owned()
         } else {
@@ -83,6 +92,7 @@ impl Compiler {
             if path.extension().is_some_and(|extension| extension == "c") {
                 dialect = "cpp-output";
             }
+            command.args(GCC_HEADERS.as_deref().and_then(|flag| flag.strip_prefix("-Xcompiler=")));
             command.arg("-E").arg(&job.file);
             run(command)?
         };

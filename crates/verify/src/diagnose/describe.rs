@@ -15,7 +15,15 @@ pub fn findings(cx: &Context<'_, '_>, evidence: &[Evidence]) -> Vec<Finding> {
         .map(|seen| (seen.incident.insts(), Some(seen), Finding::confirmed(kernel, seen)));
     let suspected = cx.alarms.iter().map(|alarm| {
         let depends_on_inputs = depends_on_inputs(cx, alarm);
-        (alarm.insts, None, Finding { depends_on_inputs, ..Finding::suspected(kernel, alarm) })
+        (
+            alarm.insts,
+            None,
+            Finding {
+                depends_on_inputs,
+                has_solution: alarm.model.is_some(),
+                ..Finding::suspected(kernel, alarm)
+            },
+        )
     });
     let mut all: Vec<_> = confirmed.chain(suspected).collect();
     all.sort_by_cached_key(|(insts, seen, finding)| {

@@ -12,9 +12,6 @@ use crate::proof::Proof;
 /// The bits that products of sizes are first allowed, and then.
 const SIZE_BITS: [u32; 2] = [30, 24];
 
-/// The bits that each product in a word of 32 is allowed by convention, round by round.
-const CONVENTION_BITS: [u32; 4] = [30, 30, 30, 28];
-
 pub struct Restriction<'p, 's, 'k> {
     subject: Subject<'s, 'k>,
     failed: &'p mut Proof<'s, 'k>,
@@ -22,10 +19,6 @@ pub struct Restriction<'p, 's, 'k> {
 
 fn texts(conditions: &[Condition]) -> Vec<Assumption> {
     conditions.iter().map(|condition| Assumption::Guessed(condition.to_string())).collect()
-}
-
-fn conventions(conditions: &[Condition]) -> Vec<Assumption> {
-    conditions.iter().map(|condition| Assumption::Convention(condition.to_string())).collect()
 }
 
 impl<'p, 's, 'k> Restriction<'p, 's, 'k> {
@@ -36,9 +29,6 @@ impl<'p, 's, 'k> Restriction<'p, 's, 'k> {
     /// A proof under guessed conditions, which may have failed too. There is none if no input looks
     /// degenerate.
     pub fn find(mut self) -> Option<Proof<'s, 'k>> {
-        if let Some(proof) = self.conventional() {
-            return Some(proof);
-        }
         let mut last = None;
         for bits in SIZE_BITS {
             let Some((conditions, mut proof)) = self.guess(bits) else { break };
@@ -57,37 +47,6 @@ impl<'p, 's, 'k> Restriction<'p, 's, 'k> {
             }
         }
         last
-    }
-
-    /// A proof that succeeds under the conventions about sizes alone.
-    fn conventional(&mut self) -> Option<Proof<'s, 'k>> {
-        // GPUVerify has no such conventions, and its users state their own.
-        (!self.subject.options.strict && !self.subject.options.harmless_externals).then_some(())?;
-        let (mut conditions, mut narrower) = (Vec::new(), None::<Proof<'s, 'k>>);
-        // Once one word cannot wrap, those that are computed from it can be bounded.
-        for bits in CONVENTION_BITS {
-            let (before, cx) = (conditions.len(), &mut narrower.as_mut().unwrap_or(self.failed).cx);
-            let mut new = Guesser::new(cx).conventions(bits).0;
-            new.retain(|condition| !conditions.contains(condition));
-            conditions.extend(new.iter().cloned());
-            if Proof::new(self.subject, &conventions(&conditions)).is_err() {
-                conditions.truncate(before);
-                for condition in new {
-                    conditions.push(condition);
-                    if Proof::new(self.subject, &conventions(&conditions)).is_err() {
-                        conditions.pop();
-                    }
-                }
-            }
-            if conditions.len() == before {
-                continue;
-            }
-            let proof = narrower.insert(Proof::new(self.subject, &conventions(&conditions)).ok()?);
-            if proof.run() || try_harder(proof, Effort::Moderate) {
-                return narrower;
-            }
-        }
-        None
     }
 
     fn guess(&mut self, bits: u32) -> Option<(Vec<Condition>, Proof<'s, 'k>)> {

@@ -4,6 +4,7 @@
 //! [`Certificate`](crate::ledger::Certificate), and `violated` a run of the interpreter.
 
 mod conditions;
+mod conventions;
 pub mod in_place;
 mod refinement;
 mod report;
@@ -15,7 +16,8 @@ use logic::{Budget, Effort};
 use uniformity::Uniformity;
 
 use self::conditions::Restriction;
-use crate::assumption::Assumption;
+use self::conventions::Rounds;
+
 use crate::context::{Alarm, Context, Subject};
 use crate::diagnose::replay::{Evidence, Replayer};
 use crate::error::Error;
@@ -32,32 +34,39 @@ struct Search<'s, 'k> {
     evidence: Vec<Evidence>,
 }
 
-/// Verifies one kernel. Also returns the form of it that the verdict is about.
+/// Verifies one kernel, and adds the conventions that it needs to the options. Also returns the form
+/// of it that the verdict is about.
 pub fn judge<'k>(
     kernel: &'k Kernel,
-    options: &Options,
+    options: &mut Options,
     budget: &Budget,
 ) -> Result<(KernelReport, Cow<'k, Kernel>), Error> {
-    let mut kernel = Cow::Borrowed(kernel);
+    let (mut kernel, mut rounds) = (Cow::Borrowed(kernel), Rounds::default());
     loop {
         let uniformity = Uniformity::new(&kernel);
         let subject = Subject { uniformity: &uniformity, options, budget };
-        let refined = match refinement::before_proof(subject)? {
-            Some(refined) => refined,
-            None => {
-                let mut search = Search::start(subject)?;
-                match refinement::after_proof(&search.proof) {
-                    Some(refined) => refined,
-                    None => {
-                        search.complete();
-                        let report = search.report();
-                        drop(search);
-                        return Ok((report, kernel));
-                    }
-                }
-            }
-        };
-        kernel = Cow::Owned(refined);
+        if let Some(refined) = refinement::before_proof(subject)? {
+            kernel = Cow::Owned(refined);
+            continue;
+        } else if let Some(conventions) = rounds.before_proof(subject)? {
+            options.conventions = conventions;
+            continue;
+        }
+        let mut search = Search::start(subject)?;
+        if let Some(refined) = refinement::after_proof(&search.proof) {
+            drop(search);
+            kernel = Cow::Owned(refined);
+        } else if let Some(conventions) =
+            search.is_open().then(|| rounds.next(&mut search.proof.cx)).flatten()
+        {
+            drop(search);
+            options.conventions = conventions;
+        } else {
+            search.complete();
+            let report = search.report();
+            drop(search);
+            return Ok((report, kernel));
+        }
     }
 }
 
@@ -162,10 +171,7 @@ impl<'s, 'k> Search<'s, 'k> {
             let seen = race.map(|race| Replayer::new(cx).replay_at_length(&race));
             self.evidence.extend(seen.into_iter().flatten());
         }
-        let is_guessed = |proof: &Proof<'_, '_>| {
-            proof.cx.guesses.iter().any(|own| matches!(own, Assumption::Guessed(_)))
-        };
-        if self.restricted.as_ref().is_some_and(is_guessed) && !self.has_fault() {
+        if self.restricted.is_some() && !self.has_fault() {
             let is_proved = self.is_proved();
             self.evidence
                 .extend(Replayer::new(&mut self.proof.cx).replay_with_bad_tables(is_proved));

@@ -25,12 +25,8 @@ impl Search<'_, '_> {
             .as_ref()
             .filter(|proof| !proof.succeeded() && !proof.cx.alarms.is_empty());
         let shown = shown.unwrap_or(&self.proof);
-        // What the conventions rule out is no suspect.
-        let is_conventional =
-            certificate.as_ref().is_some_and(|proved| proved.guesses().is_empty());
-        let shown = self.restricted.as_ref().filter(|_| is_conventional).unwrap_or(shown);
         let mut findings = describe::findings(&shown.cx, &self.evidence);
-        findings.extend(self.proof.cut_short.filter(|_| !is_conventional).map(Finding::exhausted));
+        findings.extend(self.proof.cut_short.map(Finding::exhausted));
         if kernel.always_traps() {
             findings.push(Finding::limit(
                 "the kernel does nothing but trap on this architecture; try `--arch`",

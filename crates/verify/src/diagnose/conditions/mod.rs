@@ -106,26 +106,6 @@ fn only_flattens(kernel: &Kernel, [place, size]: [Special; 2]) -> bool {
 }
 
 impl Guesser<'_, '_, '_> {
-    /// A polynomial over inputs, as text.
-    pub fn spell(&self, term: Term) -> Option<String> {
-        let (parts, constant) = self.cx.prover.terms.parts(term);
-        let mut words = Vec::new();
-        for (part, by) in parts {
-            let mut factors: Vec<String> = self
-                .cx
-                .prover
-                .terms
-                .factors(part)
-                .into_iter()
-                .map(|factor| self.cx.name_of(factor))
-                .collect::<Option<_>>()?;
-            factors.splice(..0, (by != 1).then(|| by.to_string()));
-            words.push(factors.join(" * "));
-        }
-        words.extend((constant != 0 || words.is_empty()).then(|| constant.to_string()));
-        Some(words.join(" + ").replace("+ -", "- "))
-    }
-
     /// Conditions under which the alarms may vanish. Sizes stay below `2^(bits / degree)`.
     pub fn conditions(&mut self, bits: u32) -> Conditions {
         let alarms: Vec<Alarm> =
@@ -213,6 +193,7 @@ impl Guesser<'_, '_, '_> {
             let open = self.cx.prover.terms.constant(self.cx.inputs.grid[axis]).is_none()
                 && self.cx.prover.terms.range(length).high > limit;
             let short = self
+                .cx
                 .spell(length)
                 .filter(|_| open && all.contains(&self.cx.inputs.thread[axis + 3]));
             conditions
@@ -265,10 +246,7 @@ impl Guesser<'_, '_, '_> {
                     .add(format!("range({name}, 0, {})", size / target.element().bytes.max(1)));
             }
         }
-        let terms = &mut self.cx.prover.terms;
-        let inner = terms.subterms(&[offset]);
-        let sums: Vec<Term> =
-            inner.iter().copied().filter(|&term| matches!(terms[term], Node::Sum(..))).collect();
+        let (sums, terms) = (self.sums(offset), &mut self.cx.prover.terms);
         // A block fits the tile that the kernel declares, or that it steps by.
         for axis in (0..3).filter(|&axis| terms.constant(self.cx.inputs.block[axis]).is_none()) {
             let thread = self.cx.inputs.thread[axis];
@@ -288,12 +266,25 @@ impl Guesser<'_, '_, '_> {
             }
         }
         let bytes = kernel[alarm.insts[0]].op.access().map_or(1, |access| access.bytes);
-        let nested = self.nested_strides(offset, guard, bytes.into());
+        self.strides(offset, guard, bytes.into(), conditions);
+    }
+
+    fn sums(&self, offset: Term) -> Vec<Term> {
+        let terms = &self.cx.prover.terms;
+        terms
+            .subterms(&[offset])
+            .into_iter()
+            .filter(|&term| matches!(terms[term], Node::Sum(..)))
+            .collect()
+    }
+
+    /// That each stride in the offset of an access of some bytes is at least as long as its row.
+    fn strides(&mut self, offset: Term, guard: Term, bytes: i128, conditions: &mut Conditions) {
+        let nested = self.nested_strides(offset, guard, bytes);
         if !nested.is_empty() {
             return nested.into_iter().for_each(|condition| conditions.add(condition));
         }
-        // A stride is at least as long as its row.
-        for sum in sums {
+        for sum in self.sums(offset) {
             let terms = &self.cx.prover.terms;
             let (parts, _) = terms.parts(sum);
             let unit = parts.iter().fold(0, |unit, part| logic::gcd(unit, part.1));
@@ -331,6 +322,23 @@ impl Guesser<'_, '_, '_> {
         }
     }
 
+    /// A term over inputs that a guard keeps a column below.
+    fn guarded_length(&mut self, column: Term, guard: Term) -> Option<Term> {
+        for test in self.cx.prover.terms.conjuncts(guard) {
+            if let Node::NonNegative(gap) = self.cx.prover.terms[test] {
+                let bound = self.cx.prover.terms.combine(&[(gap, 1), (column, 1)], 1);
+                if self.cx.spell(bound).is_some()
+                    && self.cx.prover.terms.range(bound).high < 1 << 65
+                    && self.cx.prover.terms.constant(column).is_none()
+                    && self.cx.prover.terms.constant(bound).is_none_or(|bound| bound < 1 << 24)
+                {
+                    return Some(bound);
+                }
+            }
+        }
+        None
+    }
+
     /// A term over inputs that a column is less than: from its guard, else from the launch.
     pub fn row_length(&mut self, column: Term, guard: Term) -> Option<Term> {
         if let Node::Mod(_, divisor) = self.cx.prover.terms[column] {
@@ -341,21 +349,12 @@ impl Guesser<'_, '_, '_> {
             terms.assume(guard);
             let limits = terms.limits(column, true);
             terms.restore(mark);
-            if let Some(last) = limits.into_iter().find(|&last| self.spell(last).is_some()) {
+            if let Some(last) = limits.into_iter().find(|&last| self.cx.spell(last).is_some()) {
                 return Some(self.cx.prover.terms.offset(last, 1));
             }
         }
-        for test in self.cx.prover.terms.conjuncts(guard) {
-            if let Node::NonNegative(gap) = self.cx.prover.terms[test] {
-                let bound = self.cx.prover.terms.combine(&[(gap, 1), (column, 1)], 1);
-                if self.spell(bound).is_some()
-                    && self.cx.prover.terms.range(bound).high < 1 << 33
-                    && self.cx.prover.terms.constant(column).is_none()
-                    && self.cx.prover.terms.constant(bound).is_none_or(|bound| bound < 1 << 24)
-                {
-                    return Some(bound);
-                }
-            }
+        if let Some(bound) = self.guarded_length(column, guard) {
+            return Some(bound);
         }
         let sizes = [self.cx.inputs.block, self.cx.inputs.grid].concat();
         let terms = &mut self.cx.prover.terms;

@@ -193,14 +193,14 @@ impl Guesser<'_, '_, '_> {
             }
         }
         let length = length.or_else(|| {
-            let row = self.row_length(position, guard).and_then(|row| self.spell(row));
+            let row = self.row_length(position, guard).and_then(|row| self.cx.spell(row));
             let terms = &mut self.cx.prover.terms;
             let mark = terms.mark();
             let most = terms.assume(guard).then(|| terms.range(position).high + 1);
             terms.restore(mark);
             row.or(most.filter(|&most| most <= 1 << 20).map(|most| most.to_string()))
         })?;
-        let count = self.row_length(start.index, guard).and_then(|count| self.spell(count))?;
+        let count = self.row_length(start.index, guard).and_then(|count| self.cx.spell(count))?;
         let (own, before) = (format!("{name}[i]{field}"), format!("{name}[i - 1]{field}"));
         Some(format!(
             "forall(i, 0, {count}, 0 <= {own} && {own} < {LARGEST_OFFSET}{lengths}) && forall(i, 1, {count}, {before} + {length} <= {own})"
@@ -225,6 +225,6 @@ impl Guesser<'_, '_, '_> {
         let widths: Vec<(usize, Term)> = rows.iter().map(width).collect();
         let least = widths.iter().min_by_key(|width| (width.0, terms.constant(width.1)))?.1;
         (field.is_empty() && terms.constant(least).is_none_or(|width| width > 1)).then_some(())?;
-        Some(format!("range({name}, 0, {})", self.spell(least)?))
+        Some(format!("range({name}, 0, {})", self.cx.spell(least)?))
     }
 }

@@ -56,8 +56,9 @@ impl Guesser<'_, '_, '_> {
             return Vec::new();
         }
         for axis in &mut axes {
-            axis.extent =
-                self.row_length(axis.index, guard).filter(|&extent| self.spell(extent).is_some());
+            axis.extent = self
+                .row_length(axis.index, guard)
+                .filter(|&extent| self.cx.spell(extent).is_some());
         }
         // Any order would do for a proof. Programs put their inner axes on the launch's first ones.
         let (terms, thread) = (&self.cx.prover.terms, self.cx.inputs.thread);
@@ -141,7 +142,7 @@ impl Guesser<'_, '_, '_> {
         });
         let unit = all.fold(0, logic::gcd);
         let [a, b] = [a, b].map(|side| terms.div_by(side, unit));
-        let text = format!("{} >= {}", self.spell(a)?, self.spell(b)?);
+        let text = format!("{} >= {}", self.cx.spell(a)?, self.cx.spell(b)?);
         Some(Condition::Stride { text, stride: a, row: b })
     }
 }

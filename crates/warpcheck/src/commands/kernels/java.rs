@@ -138,6 +138,7 @@ fn undecided(name: &str, refusal: &Refusal) -> KernelReport {
         exhausted: false,
         caveat: None,
         depends_on_inputs: false,
+        has_solution: false,
         kind,
         confirmed,
         message,

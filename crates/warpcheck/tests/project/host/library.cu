@@ -28,7 +28,9 @@ __global__ void holds_counting(int *count) { atomicAdd(count, 1); }
 // Conditions
 SMALL(holds_after_a_throw) SMALL(violated_after_a_catch) SMALL(holds_by_switch) SMALL(violated_by_default)
 SMALL(holds_by_min) SMALL(violated_by_max) SMALL(violated_against_the_conventions)
+long double total;
 void conditions(float *a, int n, int mode) {
+    total = total * 0.5L + n;
     try {
         if (n > 64) throw std::runtime_error("large");
         holds_after_a_throw<<<1, n>>>(a);
@@ -164,6 +166,20 @@ void sizes(int n, int w, int h, float *plane, const int *keys) {
     holds_in_tiles<<<dim3(w / 16, h / 16), dim3(16, 16)>>>(plane, w, h);
     open_with_axes_swapped<<<dim3(h / 16, w / 16), dim3(16, 16)>>>(plane, w, h);
     violated_with_a_tile_too_many<<<dim3(w / 16 + 1, h / 16), dim3(16, 16)>>>(plane, w, h);
+}
+
+// Numbers that are parsed
+#define ROWS(name) __global__ void name(float *a, int pitch) { a[blockIdx.x * pitch + threadIdx.x] += 1; }
+ROWS(holds_with_a_default) ROWS(violated_by_its_default) ROWS(open_with_an_optional_stride)
+static int option(int argc, char **argv, int usual) {
+    for (int i = 1; i < argc; i++)
+        if (argv[i][0] == '-') return atoi(argv[i] + 1);
+    return usual;
+}
+void parsing(int argc, char **argv, float *a, bool is_strided, int stride) {
+    holds_with_a_default<<<4, 64>>>(a, option(argc, argv, 64));
+    violated_by_its_default<<<4, 64>>>(a, option(argc, argv, 32));
+    open_with_an_optional_stride<<<4, 64>>>(a, is_strided ? stride : 0);
 }
 
 // A kernel's own assertions

@@ -1,0 +1,74 @@
+//! Sizes that a program parses from its command line or from a file.
+//!
+//! A parser's result is a tree of choices between what it read, its defaults and its marks for
+//! failure. What it read may be any number, so one input can stand for the whole tree.
+
+use kernel::Sign;
+
+use crate::launch::Launch;
+use crate::value::{Node, Unknown, Value, Values};
+
+/// A larger tree is left as it is.
+const MOST_LEAVES: usize = 64;
+
+/// What some choices choose between.
+fn leaves(values: &Values, choice: Value) -> Option<Vec<Value>> {
+    let (mut pending, mut found) = (vec![choice], Vec::new());
+    for _ in 0..4 * MOST_LEAVES {
+        let Some(value) = pending.pop() else { return Some(found) };
+        match values[value] {
+            Node::Select(_, yes, no) => pending.extend([yes, no]),
+            Node::Extend(_, inner) | Node::Extract(inner, 0) if values.width(inner) >= 32 => {
+                pending.push(inner)
+            }
+            _ => found.extend((!found.contains(&value)).then_some(value)),
+        }
+    }
+    None
+}
+
+fn changed(launch: &Launch, changes: &[(Value, Value)], values: &mut Values) -> Launch {
+    let (mut launch, new) = (launch.clone(), values.substitute(&launch.values(), changes));
+    launch.map(|value| new[&value]);
+    launch
+}
+
+/// The launch for any parsed numbers, and for their defaults, which conventions must not hide.
+pub fn simplify(launch: &Launch, values: &mut Values) -> Vec<Launch> {
+    let (mut general, mut defaults) = (launch.clone(), Vec::new());
+    for choice in values.closure(launch.values()).into_iter().rev() {
+        let width = values.width(choice);
+        let is_candidate = matches!(values[choice], Node::Select(..)) && width >= 32;
+        let Some(leaves) = is_candidate.then(|| leaves(values, choice)).flatten() else { continue };
+        let is_parsed = |leaf: &Value| values.origin(*leaf).is_some_and(|origin| origin.is_parsed);
+        let constants: Vec<i128> = leaves
+            .iter()
+            .filter_map(|&leaf| Some(Sign::Signed.read(values.bits(leaf)?, values.width(leaf))))
+            .collect();
+        // Zero and minus one mark a failure.
+        let usual: Vec<i128> =
+            constants.iter().copied().filter(|number| !(-1..=0).contains(number)).collect();
+        let is_bare =
+            leaves.iter().all(|&leaf| matches!(values[leaf], Node::Input(..) | Node::Constant(_)));
+        let Some(&read) =
+            leaves.iter().find(|leaf| is_parsed(leaf)).filter(|_| is_bare && usual.len() <= 1)
+        else {
+            continue;
+        };
+        let input = values.fresh(Unknown::parsed(), width);
+        let simpler = changed(&general, &[(choice, input)], values);
+        let rest = values.closure(simpler.values());
+        if rest.contains(&input) && !rest.contains(&read) {
+            let name = launch.names.iter().find(|(value, _)| *value == read);
+            general = simpler;
+            general.names.extend(name.map(|(_, name)| (input, name.clone())));
+            defaults.extend(
+                usual.first().map(|&number| (input, values.constant(number as u64, width))),
+            );
+        }
+    }
+    let usual = (!defaults.is_empty()).then(|| changed(&general, &defaults, values));
+    let is_possible =
+        |launch: &Launch| launch.conditions.iter().all(|&test| values.bits(test) != Some(0));
+    usual.filter(is_possible).into_iter().chain([general]).collect()
+}
