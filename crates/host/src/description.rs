@@ -104,10 +104,10 @@ impl Description {
     pub fn recorded(launch: &record::Launch, place: String) -> Description {
         let mut pointers = Vec::new();
         for (parameter, argument) in (0..).zip(&launch.arguments) {
-            pointers.extend(argument.pointers.iter().map(|own| Pointer {
-                slot: (parameter, own.at as u32),
-                allocation: own.allocation,
-                offset: Amount::Constant(own.offset as i64),
+            pointers.extend(argument.pointers.iter().map(|pointer| Pointer {
+                slot: (parameter, pointer.at as u32),
+                allocation: pointer.allocation,
+                offset: Amount::Constant(pointer.offset as i64),
                 remaining: None,
                 is_loose: false,
                 valid: true,
@@ -119,7 +119,7 @@ impl Description {
             block: launch.block.map(Some),
             cluster: launch.cluster.or(Some([1; 3])),
             shared: Some(Amount::Constant(launch.shared.into())),
-            bytes: launch.arguments.iter().map(|own| own.bytes.clone()).collect(),
+            bytes: launch.arguments.iter().map(|argument| argument.bytes.clone()).collect(),
             pointers,
             boxes: launch.boxes.clone(),
             ..Description::default()

@@ -57,14 +57,14 @@ struct Slice<'s> {
 impl Slice<'_> {
     fn inputs(&self, test: Value) -> Vec<Value> {
         let mut all = self.values.closure([test]);
-        all.retain(|&own| matches!(self.values[own], Node::Input(..)));
+        all.retain(|&value| matches!(self.values[value], Node::Input(..)));
         all
     }
 
     fn bears(&self, test: Value) -> bool {
-        let is_used = |own: &Value| {
-            self.used.contains(own)
-                || self.values[*own].operands().iter().any(|run| self.used.contains(run))
+        let is_used = |input: &Value| {
+            self.used.contains(input)
+                || self.values[*input].operands().iter().any(|run| self.used.contains(run))
         };
         self.inputs(test).iter().any(is_used)
     }
@@ -79,7 +79,7 @@ impl Slice<'_> {
                 self.weaken(inner, !positive)
             }
             Node::Binary(op @ (Binary::And | Binary::Or), a, b) => {
-                let [a, b] = [a, b].map(|own| self.weaken(own, positive));
+                let [a, b] = [a, b].map(|side| self.weaken(side, positive));
                 match (op == Binary::And) == positive {
                     true => self.values.binary(Binary::And, a, b),
                     false if self.values.not(a) == b => self.values.constant(1, 1),
@@ -100,11 +100,14 @@ pub fn bearing_on(values: &mut Values, roots: &[Value], conditions: &[Value]) ->
     let mut used: FxHashSet<Value> = values
         .closure(roots.iter().copied())
         .into_iter()
-        .filter(|&own| matches!(values[own], Node::Input(..)))
+        .filter(|&value| matches!(values[value], Node::Input(..)))
         .collect();
-    let runs = roots.iter().copied().filter(|&own| values.width(own) == 0);
+    let runs = roots.iter().copied().filter(|&value| values.width(value) == 0);
     used.extend(
-        values.closure(runs).into_iter().filter(|&own| matches!(values[own], Node::Unknown(..))),
+        values
+            .closure(runs)
+            .into_iter()
+            .filter(|&value| matches!(values[value], Node::Unknown(..))),
     );
     if used.is_empty() {
         return Vec::new();
@@ -113,7 +116,7 @@ pub fn bearing_on(values: &mut Values, roots: &[Value], conditions: &[Value]) ->
     let mut kept = Vec::new();
     for _ in 0..3 {
         let mut pending: Vec<Value> =
-            conditions.iter().rev().map(|&own| slice.weaken(own, true)).collect();
+            conditions.iter().rev().map(|&test| slice.weaken(test, true)).collect();
         kept.clear();
         while let Some(test) = pending.pop() {
             match slice.values[test] {
@@ -122,8 +125,10 @@ pub fn bearing_on(values: &mut Values, roots: &[Value], conditions: &[Value]) ->
                 _ => kept.extend((!kept.contains(&test)).then_some(test)),
             }
         }
-        let (before, more) =
-            (slice.used.len(), kept.iter().flat_map(|&own| slice.inputs(own)).collect::<Vec<_>>());
+        let (before, more) = (
+            slice.used.len(),
+            kept.iter().flat_map(|&test| slice.inputs(test)).collect::<Vec<_>>(),
+        );
         slice.used.extend(more);
         slice.known.clear();
         if slice.used.len() == before {
@@ -141,7 +146,7 @@ impl Launch {
 
     /// Replaces each value that it holds.
     pub fn map(&mut self, mut f: impl FnMut(Value) -> Value) {
-        let mut replace = |own: &mut Value| *own = f(*own);
+        let mut replace = |value: &mut Value| *value = f(*value);
         if let Some(Shape { grid, block, shared, cluster }) = &mut self.shape {
             grid.iter_mut()
                 .chain(block)
@@ -149,28 +154,30 @@ impl Launch {
                 .chain(cluster.iter_mut().flatten())
                 .for_each(&mut replace);
         }
-        for contents in
-            self.arguments.iter_mut().chain(self.variables.iter_mut().map(|own| &mut own.1))
+        for contents in self
+            .arguments
+            .iter_mut()
+            .chain(self.variables.iter_mut().map(|variable| &mut variable.1))
         {
             contents
                 .pieces
                 .iter_mut()
-                .map(|own| &mut own.value)
+                .map(|piece| &mut piece.value)
                 .chain([&mut contents.rest])
                 .for_each(&mut replace);
         }
         self.allocations
             .iter_mut()
-            .flat_map(|own| [&mut own.0, &mut own.1])
+            .flat_map(|allocation| [&mut allocation.0, &mut allocation.1])
             .chain(&mut self.conditions)
             .for_each(replace);
     }
 
     pub fn values(&self) -> Vec<Value> {
         let mut all = Vec::new();
-        self.clone().map(|own| {
-            all.push(own);
-            own
+        self.clone().map(|value| {
+            all.push(value);
+            value
         });
         all
     }
@@ -179,12 +186,12 @@ impl Launch {
     pub fn detached(mut self, values: &mut Values, names: &FxHashMap<Value, String>) -> Launch {
         let conditions = std::mem::take(&mut self.conditions);
         self.conditions = bearing_on(values, &self.values(), &conditions);
-        let (mut own, mut copies) = (Values::default(), FxHashMap::default());
-        self.map(|value| copy(value, values, &mut own, &mut copies));
+        let (mut fresh, mut copies) = (Values::default(), FxHashMap::default());
+        self.map(|value| copy(value, values, &mut fresh, &mut copies));
         self.names =
             copies.iter().filter_map(|(old, &new)| Some((new, names.get(old)?.clone()))).collect();
         self.names.sort();
-        Launch { nodes: own.nodes, ..self }
+        Launch { nodes: fresh.nodes, ..self }
     }
 }
 

@@ -125,18 +125,18 @@ pub const PROPERTIES: [(&str, u64, (i64, i64)); 9] = [
 /// How many of a function's parameters point or refer to constants. A C function's symbol does not
 /// say, so its declaration is looked for in the preprocessed source.
 pub fn constant_pointers(symbol: &str, source: &str) -> usize {
-    let is_constant = |own: &&str| {
-        own.split_once(['*', '&']).is_some_and(|(target, rest)| {
+    let is_constant = |parameter: &&str| {
+        parameter.split_once(['*', '&']).is_some_and(|(target, rest)| {
             target.contains("const") && !rest.contains(['*', '<', '>'])
         })
     };
     if symbol.starts_with("_Z") {
         let demangled = cpp_demangle::Symbol::new(symbol)
             .ok()
-            .and_then(|own| own.demangle(&Default::default()).ok());
+            .and_then(|parsed| parsed.demangle(&Default::default()).ok());
         let demangled = demangled.unwrap_or_default();
         let Some((list, after)) = demangled.rsplit_once(')') else { return 0 };
-        let parameters = list.rsplit_once('(').map_or("", |own| own.1).split(',');
+        let parameters = list.rsplit_once('(').map_or("", |parts| parts.1).split(',');
         return parameters.filter(is_constant).count() + usize::from(after.contains("const"));
     }
     let call = format!("{symbol}(");

@@ -38,14 +38,14 @@ impl Contents {
     /// The pieces that cover some bytes, placed from 0.
     pub fn read(&self, start: i64, bytes: i64, values: &mut Values) -> Vec<Piece> {
         let (mut found, mut at, end) = (Vec::new(), start, start + bytes);
-        let mut next = self.pieces.partition_point(|own| own.at + own.bytes <= start);
+        let mut next = self.pieces.partition_point(|piece| piece.at + piece.bytes <= start);
         while at < end {
             let (until, whole, origin) = match self.pieces.get(next) {
-                Some(own) if own.at <= at => {
+                Some(piece) if piece.at <= at => {
                     next += 1;
-                    (end.min(own.at + own.bytes), own.value, own.at)
+                    (end.min(piece.at + piece.bytes), piece.value, piece.at)
                 }
-                later => (later.map_or(end, |own| own.at.min(end)), self.rest, 0),
+                later => (later.map_or(end, |piece| piece.at.min(end)), self.rest, 0),
             };
             let value = values.part(whole, at - origin, until - at);
             found.push(Piece { at: at - start, bytes: until - at, value });
@@ -57,26 +57,26 @@ impl Contents {
     pub fn word(&self, at: i64, bytes: u8, values: &mut Values) -> Value {
         let pieces = self.read(at, bytes.into(), values);
         let words: Vec<Value> =
-            pieces.iter().map(|own| values.word(own.value, 0, own.bytes as u8)).collect();
+            pieces.iter().map(|piece| values.word(piece.value, 0, piece.bytes as u8)).collect();
         words[1..].iter().fold(words[0], |low, &high| values.concat(low, high))
     }
 
     /// Writes pieces that are placed from 0, and that leave no gap.
     pub fn write(&mut self, start: i64, pieces: &[Piece], values: &mut Values) {
-        let Some(end) = pieces.last().map(|own| start + own.at + own.bytes) else { return };
-        let first = self.pieces.partition_point(|own| own.at + own.bytes <= start);
-        let last = self.pieces.partition_point(|own| own.at < end);
-        let mut cut = |own: &Piece, from: i64, to: i64| {
+        let Some(end) = pieces.last().map(|piece| start + piece.at + piece.bytes) else { return };
+        let first = self.pieces.partition_point(|piece| piece.at + piece.bytes <= start);
+        let last = self.pieces.partition_point(|piece| piece.at < end);
+        let mut cut = |piece: &Piece, from: i64, to: i64| {
             (from < to).then(|| Piece {
                 at: from,
                 bytes: to - from,
-                value: values.part(own.value, from - own.at, to - from),
+                value: values.part(piece.value, from - piece.at, to - from),
             })
         };
         let covered = &self.pieces[first..last];
-        let before = covered.first().and_then(|own| cut(own, own.at, start));
-        let after = covered.last().and_then(|own| cut(own, end, own.at + own.bytes));
-        let placed = pieces.iter().map(|own| Piece { at: start + own.at, ..*own });
+        let before = covered.first().and_then(|piece| cut(piece, piece.at, start));
+        let after = covered.last().and_then(|piece| cut(piece, end, piece.at + piece.bytes));
+        let placed = pieces.iter().map(|piece| Piece { at: start + piece.at, ..*piece });
         self.pieces.splice(first..last, before.into_iter().chain(placed).chain(after));
     }
 
@@ -88,16 +88,17 @@ impl Contents {
         mut join: impl FnMut(&mut Values, Value, Value) -> Value,
     ) -> Contents {
         let all = || self.pieces.iter().chain(&other.pieces);
-        let mut cuts: Vec<i64> = all().flat_map(|own| [own.at, own.at + own.bytes]).collect();
+        let mut cuts: Vec<i64> =
+            all().flat_map(|piece| [piece.at, piece.at + piece.bytes]).collect();
         cuts.sort_unstable();
         cuts.dedup();
         let mut pieces = Vec::new();
         for (&at, &end) in cuts.iter().zip(cuts.iter().skip(1)) {
             let bytes = end - at;
-            let [mut a, mut b] = [self, other].map(|own| own.read(at, bytes, values)[0].value);
-            let is_set = |own: Value| values[own] != Node::Uninitialised;
+            let [mut a, mut b] = [self, other].map(|side| side.read(at, bytes, values)[0].value);
+            let is_set = |value: Value| values[value] != Node::Uninitialised;
             if values.width(a) != values.width(b) && is_set(a) && is_set(b) {
-                [a, b] = [a, b].map(|own| values.word(own, 0, bytes as u8));
+                [a, b] = [a, b].map(|value| values.word(value, 0, bytes as u8));
             }
             pieces.push(Piece { at, bytes, value: if a == b { a } else { join(values, a, b) } });
         }
@@ -107,7 +108,7 @@ impl Contents {
     }
 
     pub fn values(&self) -> impl Iterator<Item = Value> {
-        self.pieces.iter().map(|own| own.value).chain([self.rest])
+        self.pieces.iter().map(|piece| piece.value).chain([self.rest])
     }
 }
 
@@ -133,7 +134,7 @@ pub fn choose(values: &mut Values, test: Value, yes: Value, no: Value) -> Value 
 
 impl Path {
     pub fn shared_conditions(&self, other: &Path) -> usize {
-        self.conditions.iter().zip(&other.conditions).take_while(|own| own.0 == own.1).count()
+        self.conditions.iter().zip(&other.conditions).take_while(|pair| pair.0 == pair.1).count()
     }
 
     /// Takes in another path, which excludes it. Returns what tells it from that one.
@@ -145,19 +146,19 @@ impl Path {
     ) -> Value {
         let shared = self.shared_conditions(&other);
         self.followed.retain(|pointer| other.followed.contains(pointer));
-        let (own, theirs) = (self.conditions.split_off(shared), &other.conditions[shared..]);
-        let opposed = own.first().is_some_and(|&first| theirs.first() == Some(&values.not(first)));
-        let [a, b] = [&own[..], theirs].map(|tests| values.all(&tests[opposed.into()..]));
+        let (ours, theirs) = (self.conditions.split_off(shared), &other.conditions[shared..]);
+        let opposed = ours.first().is_some_and(|&first| theirs.first() == Some(&values.not(first)));
+        let [a, b] = [&ours[..], theirs].map(|tests| values.all(&tests[opposed.into()..]));
         let (test, either) = match opposed {
-            true => (own[0], values.select(own[0], a, b)),
+            true => (ours[0], values.select(ours[0], a, b)),
             false => (a, values.binary(Binary::Or, a, b)),
         };
         self.conditions.extend(values.bits(either).is_none().then_some(either));
-        let differs = |(base, own): (&Value, &Rc<Contents>), path: &Path| {
-            (!path.memory.get(base).is_some_and(|theirs| Rc::ptr_eq(own, theirs))).then_some(*base)
+        let differs = |(base, ours): (&Value, &Rc<Contents>), path: &Path| {
+            (!path.memory.get(base).is_some_and(|theirs| Rc::ptr_eq(ours, theirs))).then_some(*base)
         };
         let mut bases: Vec<Value> =
-            self.memory.iter().filter_map(|own| differs(own, &other)).collect();
+            self.memory.iter().filter_map(|object| differs(object, &other)).collect();
         bases.extend(other.memory.keys().filter(|base| !self.memory.contains_key(base)));
         bases.sort_unstable();
         for base in bases {

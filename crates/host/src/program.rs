@@ -62,11 +62,12 @@ impl<'m> Program<'m> {
             Program { modules, sources, parsed, procedures, definitions, launching, variables };
         let names: Vec<Name> = program.names().collect();
         let mut exported: FxHashMap<&str, Vec<Name>> = FxHashMap::default();
-        for &name in names.iter().filter(|&&own| program.symbol(own).linkage == Linkage::Exported) {
+        for &name in names.iter().filter(|&&name| program.symbol(name).linkage == Linkage::Exported)
+        {
             exported.entry(&program.symbol(name).name).or_default().push(name);
         }
-        for &name in names.iter().filter(|&&own| {
-            modules[own.0 as usize].symbols[own.1 as usize].linkage == Linkage::Declared
+        for &name in names.iter().filter(|&&name| {
+            modules[name.0 as usize].symbols[name.1 as usize].linkage == Linkage::Declared
         }) {
             if let Some(&[only]) = exported.get(&*program.symbol(name).name).map(Vec::as_slice) {
                 program.definitions.insert(name, only);
@@ -84,14 +85,14 @@ impl<'m> Program<'m> {
         let edges = names.iter().map(|&name| program.references(name).map(position));
         let marked = closure(edges, |at| library::launches(&program.symbol(names[at]).name));
         program.launching =
-            names.iter().zip(marked).filter(|own| own.1).map(|own| *own.0).collect();
+            names.iter().zip(marked).filter(|pair| pair.1).map(|pair| *pair.0).collect();
         program
     }
 
     fn names(&self) -> impl Iterator<Item = Name> + use<'m> {
         (0..)
             .zip(self.modules)
-            .flat_map(|(module, own)| (0..own.symbols.len() as u32).map(move |at| (module, at)))
+            .flat_map(|(module, unit)| (0..unit.symbols.len() as u32).map(move |at| (module, at)))
     }
 
     pub fn symbol(&self, (module, at): Name) -> &'m Symbol {
@@ -126,13 +127,13 @@ impl<'m> Program<'m> {
     pub fn variables_of(&mut self, function: Name, caller: u32) -> Rc<[Name]> {
         if !self.variables.contains_key(&function) {
             let is_shared =
-                |own: &Name| own.0 == caller && self.symbol(*own).linkage != Linkage::Private;
+                |name: &Name| name.0 == caller && self.symbol(*name).linkage != Linkage::Private;
             let all: Vec<Name> = match self.symbol(function).linkage {
                 Linkage::Declared => self.names().filter(is_shared).collect(),
                 _ => self.reachable(vec![function]).into_iter().collect(),
             };
             let is_variable =
-                |own: &Name| !self.symbol(*own).is_function && !self.symbol(*own).constant;
+                |name: &Name| !self.symbol(*name).is_function && !self.symbol(*name).constant;
             self.variables.insert(function, all.into_iter().filter(is_variable).collect());
         }
         self.variables[&function].clone()
@@ -165,7 +166,7 @@ impl<'m> Program<'m> {
     /// `closed`, that holds across files.
     fn entries(&self, mains: &[Name], closed: bool) -> Vec<Name> {
         let mut named = self.reachable(mains.to_vec());
-        named.retain(|own| closed || mains.iter().any(|main| main.0 == own.0));
+        named.retain(|name| closed || mains.iter().any(|main| main.0 == name.0));
         let is_entry = |&name: &Name| {
             let symbol = self.symbol(name);
             let is_exported = symbol.linkage == Linkage::Exported
@@ -185,7 +186,7 @@ impl<'m> Program<'m> {
             |name: &Name| self.symbol(*name).is_function && self.leads_to_launch(*name);
         let functions: Vec<Name> = self.names().filter(is_function).collect();
         let mains: Vec<Name> =
-            functions.iter().copied().filter(|&own| self.symbol(own).name == "main").collect();
+            functions.iter().copied().filter(|&name| self.symbol(name).name == "main").collect();
         let entries = mains.iter().copied().chain(self.entries(&mains, view == View::Whole));
         let given = if view == View::Broken { Provenance::Opaque } else { Provenance::Free };
         let mut pending: VecDeque<(Name, Provenance)> = entries
@@ -207,8 +208,8 @@ impl<'m> Program<'m> {
                 pending.extend(found.escaped);
                 indirect = indirect.or(found.indirect);
             } else {
-                let members = self.references(name).filter(|&own| self.leads_to_launch(own));
-                pending.extend(members.map(|own| (own, provenance)));
+                let members = self.references(name).filter(|&member| self.leads_to_launch(member));
+                pending.extend(members.map(|member| (member, provenance)));
             }
         }
         let key = |launch: &Launch| (launch.module, Some(launch.kernel.clone()));
@@ -221,26 +222,26 @@ impl<'m> Program<'m> {
             Provenance::Free => indirect.is_some() || is_launched(name),
             Provenance::Opaque => indirect.is_some(),
         });
-        for name in loose.into_iter().map(|own| own.0).collect::<BTreeSet<Name>>() {
+        for name in loose.into_iter().map(|pair| pair.0).collect::<BTreeSet<Name>>() {
             let kernel = self.symbol(name).device.clone().unwrap_or_default();
             launches.push(Launch::unread(
                 name.0 as usize,
                 kernel,
-                indirect.clone().filter(|own| own.line > 0),
+                indirect.clone().filter(|location| location.line > 0),
             ));
         }
         // A kernel whose launches are all in dead code is checked for what that code could be given.
         let launched: FxHashSet<_> = launches.iter().map(key).collect();
-        for &name in functions.iter().filter(|own| !started.contains(own)) {
-            let is_dead = |own: Name| {
-                self.is_kernel(own)
-                    && !launched.contains(&(own.0 as usize, self.symbol(own).device.clone()))
+        for &name in functions.iter().filter(|name| !started.contains(name)) {
+            let is_dead = |kernel: Name| {
+                self.is_kernel(kernel)
+                    && !launched.contains(&(kernel.0 as usize, self.symbol(kernel).device.clone()))
             };
             let is_stub = self.is_kernel(name) || self.symbol(name).name.contains("__device_stub_");
             if !is_stub && self.references(name).any(is_dead) {
                 let found = Machine::new(&mut self, false).run(name, Provenance::Opaque).launches;
-                let found = found.into_iter().filter(|own| !launched.contains(&key(own)));
-                launches.extend(found.map(|own| Launch { is_dead: true, ..own }));
+                let found = found.into_iter().filter(|launch| !launched.contains(&key(launch)));
+                launches.extend(found.map(|launch| Launch { is_dead: true, ..launch }));
             }
         }
         launches

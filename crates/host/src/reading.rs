@@ -51,7 +51,7 @@ pub enum View {
 /// Links some modules, and finds each one's launches.
 pub fn read(modules: &[&Module], view: View) -> Vec<Reading> {
     let sources: Vec<Source> =
-        modules.iter().map(|own| Source::new("host code", &*own.ptx)).collect();
+        modules.iter().map(|module| Source::new("host code", &*module.ptx)).collect();
     let launches = std::thread::scope(|scope| {
         let worker = std::thread::Builder::new().stack_size(STACK_BYTES);
         worker
@@ -66,14 +66,15 @@ pub fn read(modules: &[&Module], view: View) -> Vec<Reading> {
     };
     let reading = |module: &&Module| {
         let symbols = &module.symbols;
-        let named = symbols.iter().flat_map(|own| &own.references).map(|&at| &symbols[at as usize]);
-        let device = |own: &Symbol| own.device.clone();
+        let named =
+            symbols.iter().flat_map(|symbol| &symbol.references).map(|&at| &symbols[at as usize]);
+        let device = |symbol: &Symbol| symbol.device.clone();
         let mut variables: Vec<String> =
-            named.filter(|own| !own.is_function).filter_map(device).collect();
+            named.filter(|symbol| !symbol.is_function).filter_map(device).collect();
         variables.sort();
         variables.dedup();
         let kernels =
-            Some(symbols.iter().filter(|own| own.is_function).filter_map(device).collect());
+            Some(symbols.iter().filter(|symbol| symbol.is_function).filter_map(device).collect());
         Reading { kernels, variables, ..Reading::default() }
     };
     let mut readings: Vec<Reading> = modules.iter().map(reading).collect();
@@ -91,17 +92,17 @@ impl Reading {
             .lines()
             .find_map(|line| line.split_once(": error: ").or(line.split_once(": fatal error: ")));
         // nvcc writes `file(line)`, and clang `file:line:column`.
-        let place = |own: &str| {
-            own.replace('(', ":")
+        let place = |text: &str| {
+            text.replace('(', ":")
                 .replace(')', "")
                 .splitn(3, ':')
                 .take(2)
                 .collect::<Vec<_>>()
                 .join(":")
         };
-        let cause = blamed.map_or(message.lines().next().unwrap_or_default(), |own| own.1);
+        let cause = blamed.map_or(message.lines().next().unwrap_or_default(), |parts| parts.1);
         let failure = Some((
-            blamed.map(|own| place(own.0)),
+            blamed.map(|parts| place(parts.0)),
             format!("the host code could not be read: {cause}"),
         ));
         Reading { failure, ..Reading::default() }

@@ -205,7 +205,7 @@ impl Values {
                 self.select(test, yes, no)
             }
             Node::Uninitialised => return self.lost(bytes * 8),
-            _ => match self.origin(value).and_then(|own| own.range) {
+            _ => match self.origin(value).and_then(|origin| origin.range) {
                 Some((low, high)) if low == high && at == 0 => self.constant(low as u64, bytes * 8),
                 _ => self.intern(Node::Input(value, at), bytes * 8),
             },
@@ -259,7 +259,7 @@ impl Values {
                 self.extract(inner, low, width)
             }
             Node::Select(test, yes, no) if self.is_packed(yes) && self.is_packed(no) => {
-                let [yes, no] = [yes, no].map(|own| self.extract(own, low, width));
+                let [yes, no] = [yes, no].map(|arm| self.extract(arm, low, width));
                 self.select(test, yes, no)
             }
             _ => self.intern(Node::Extract(value, low), width),
@@ -280,8 +280,8 @@ impl Values {
         match self[value] {
             _ if self.width(value) == width => value,
             Node::Constant(bits) => self.constant(sign.read(bits, self.width(value)) as u64, width),
-            Node::Extend(own, inner) if own == sign || own == Sign::Unsigned => {
-                self.extend(own, inner, width)
+            Node::Extend(first, inner) if first == sign || first == Sign::Unsigned => {
+                self.extend(first, inner, width)
             }
             _ => self.intern(Node::Extend(sign, value), width),
         }
@@ -384,8 +384,8 @@ impl Values {
             (Sub | Xor, ..) if a == b => self.constant(0, width),
             (Sub, _, Some(y)) => self.add(a, y.wrapping_neg() as i64),
             (Add | Xor, _, Some(y))
-                if let Node::Binary(own, inner, x) = self[a]
-                    && own == op
+                if let Node::Binary(earlier, inner, x) = self[a]
+                    && earlier == op
                     && let Some(x) = self.bits(x) =>
             {
                 let both = self.constant(if op == Add { x.wrapping_add(y) } else { x ^ y }, width);
@@ -424,9 +424,9 @@ impl Values {
             }
             (_, _, Some(_))
                 if let Node::Select(test, yes, no) = self[a]
-                    && [yes, no].iter().any(|&own| self.is_fixed(own)) =>
+                    && [yes, no].iter().any(|&arm| self.is_fixed(arm)) =>
             {
-                let [yes, no] = [yes, no].map(|own| self.compare(op, own, b));
+                let [yes, no] = [yes, no].map(|arm| self.compare(op, arm, b));
                 return self.select(test, yes, no);
             }
             (Compare::Equal, ..)
@@ -474,9 +474,9 @@ impl Values {
             }
             Node::Binary(Binary::Sub, a, _) if depth > 0 => self.base_within(a, depth - 1),
             Node::Binary(Binary::Add, a, b) if depth > 0 => {
-                match [a, b]
-                    .map(|own| self.base_within(own, if own == b { depth / 4 } else { depth - 1 }))
-                {
+                match [a, b].map(|term| {
+                    self.base_within(term, if term == b { depth / 4 } else { depth - 1 })
+                }) {
                     [Some(x), Some(y)] if self.is_object(x) == self.is_object(y) => None,
                     [Some(x), Some(y)] => Some(if self.is_object(x) { x } else { y }),
                     [x, y] => x.or(y),
@@ -525,7 +525,7 @@ impl Values {
         let mut new: FxHashMap<Value, Value> = changes.iter().copied().collect();
         for value in self.closure(roots.iter().copied()) {
             if !new.contains_key(&value) {
-                let node = self[value].map(|own| new[&own]);
+                let node = self[value].map(|operand| new[&operand]);
                 let same =
                     if node == self[value] { value } else { self.rebuild(node, self.width(value)) };
                 new.insert(value, same);

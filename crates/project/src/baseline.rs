@@ -127,8 +127,8 @@ impl Baseline {
 
     fn text(&mut self, place: &Location) -> String {
         let source = self.sources.get(&place.file);
-        let line =
-            source.and_then(|own| own.text().lines().nth(place.line.checked_sub(1)? as usize));
+        let line = source
+            .and_then(|source| source.text().lines().nth(place.line.checked_sub(1)? as usize));
         let code = line.unwrap_or_default().split("//").next().unwrap_or_default();
         code.split_whitespace().collect::<Vec<_>>().join(" ")
     }
@@ -144,21 +144,21 @@ impl Baseline {
             lines: Vec::new(),
         };
         let mut all = Vec::new();
-        for (at, own) in
-            kernel.findings.iter().enumerate().filter(|own| counts(own.1, kernel.verdict))
+        for (at, finding) in
+            kernel.findings.iter().enumerate().filter(|pair| counts(pair.1, kernel.verdict))
         {
             // A helper's line is many accesses, which the kernel's own line tells apart.
-            let places = own
+            let places = finding
                 .locations
                 .iter()
                 .flat_map(|site| [&site.location].into_iter().chain(site.callers.last()));
             let mut places: Vec<_> =
-                places.map(|own| Location { column: 0, ..own.clone() }).collect();
+                places.map(|place| Location { column: 0, ..place.clone() }).collect();
             places.sort();
             let lines = places.iter().map(|place| self.text(place)).collect();
-            let Finding { kind, confirmed, .. } = *own;
+            let Finding { kind, confirmed, .. } = *finding;
             let entry =
-                Accepted { array: own.array.clone(), kind, confirmed, lines, ..bare.clone() };
+                Accepted { array: finding.array.clone(), kind, confirmed, lines, ..bare.clone() };
             all.push(Reason { entry, places, finding: Some(at) });
         }
         if all.is_empty() && kernel.verdict != Verdict::Holds {
@@ -178,7 +178,7 @@ impl Baseline {
         let found = &reason.entry;
         let mut best: Option<(f64, usize)> = None;
         for (at, entry) in
-            self.entries.iter().enumerate().filter(|own| self.same_kernel(own.1, found))
+            self.entries.iter().enumerate().filter(|pair| self.same_kernel(pair.1, found))
         {
             // Whether an undecided kernel runs out of time depends on the machine.
             if found.kind == FindingKind::Limit && !found.confirmed {
@@ -193,12 +193,12 @@ impl Baseline {
             let likeness = entry.likeness(found);
             if !self.used.contains_key(&at)
                 && likeness >= least
-                && best.is_none_or(|own| likeness > own.0)
+                && best.is_none_or(|best| likeness > best.0)
             {
                 best = Some((likeness, at));
             }
         }
-        self.used.extend(best.map(|own| (own.1, reason.places.clone())));
+        self.used.extend(best.map(|best| (best.1, reason.places.clone())));
         best.is_some()
     }
 
@@ -210,9 +210,9 @@ impl Baseline {
         }
         // Unchanged findings go first, so that a new one like them cannot take their entry.
         for least in [1.0, LEAST_LIKENESS] {
-            for (at, reason) in open.extract_if(.., |own| self.accept(&own.1, least)) {
+            for (at, reason) in open.extract_if(.., |pair| self.accept(&pair.1, least)) {
                 let findings = &mut report.kernels[at].findings;
-                reason.finding.into_iter().for_each(|own| findings[own].accepted = true);
+                reason.finding.into_iter().for_each(|index| findings[index].accepted = true);
             }
         }
         let verdict = |(at, reason): &(usize, Reason)| match reason.entry.confirmed {
@@ -229,14 +229,16 @@ impl Baseline {
             for kernel in &report.kernels {
                 checked.insert((function(kernel), self.file(report, kernel)));
                 found.extend(
-                    self.reasons(report, kernel).into_iter().map(|own| (own.entry, own.places)),
+                    self.reasons(report, kernel)
+                        .into_iter()
+                        .map(|reason| (reason.entry, reason.places)),
                 );
             }
         }
         let folder = &self.folder;
         let is_checked = |entry: &Accepted| {
             let here = |file| {
-                entry.file.as_ref().is_none_or(|own| own == file || !folder.join(own).exists())
+                entry.file.as_ref().is_none_or(|path| path == file || !folder.join(path).exists())
             };
             checked.iter().any(|(function, file)| *function == entry.function && here(file))
         };
@@ -246,7 +248,7 @@ impl Baseline {
             !entry.confirmed
                 && found.contains(&(Accepted { confirmed: true, ..entry.clone() }, places.clone()))
         };
-        self.entries.extend(found.iter().filter(|own| !replayed(own)).map(|own| own.0.clone()));
+        self.entries.extend(found.iter().filter(|pair| !replayed(pair)).map(|pair| pair.0.clone()));
         self.entries.sort();
     }
 

@@ -64,8 +64,9 @@ impl<'c> Compilation<'c> {
             .filter(|_| matches!(unit.compiler.language, Some(Language::Cuda | Language::Host)));
         let recipe = unit.compiler.recipe(&unit.file)?;
         // Host code is rewritten by this program on its way to PTX.
-        let rewriter = cache.filter(|_| half == Half::Host).map(|own| &own.0.provers);
-        let key = cache::key(&(cache.map(|own| &own.0.compilers), rewriter, recipe.description));
+        let rewriter = cache.filter(|_| half == Half::Host).map(|cache| &cache.0.provers);
+        let key =
+            cache::key(&(cache.map(|cache| &cache.0.compilers), rewriter, recipe.description));
         Ok(Compilation {
             unit,
             cache,

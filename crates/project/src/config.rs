@@ -57,9 +57,8 @@ impl Config {
             match entry.key.get() {
                 "project" => project = Some(folder.join(reader.text(&entry)?.text)),
                 "baseline" => baseline = Some(folder.join(reader.text(&entry)?.text)),
-                "launches" => {
-                    launches.extend(reader.texts(&entry)?.iter().map(|own| folder.join(&own.text)))
-                }
+                "launches" => launches
+                    .extend(reader.texts(&entry)?.iter().map(|item| folder.join(&item.text))),
                 "kernels" => {
                     for entry in entries(reader.table(&entry)?) {
                         rules.push(reader.rule(&entry, &folder)?);
@@ -158,8 +157,8 @@ impl Reader<'_> {
     }
 
     fn rule(&self, rule: &Entry<'_>, folder: &Path) -> Result<Rule> {
-        let mut own = Rule { kernels: self.globs(rule)?, ..Rule::default() };
-        own.settings.place = self.place(rule.span());
+        let mut parsed = Rule { kernels: self.globs(rule)?, ..Rule::default() };
+        parsed.settings.place = self.place(rule.span());
         for entry in entries(self.table(rule)?) {
             match entry.key.get() {
                 "files" => {
@@ -167,17 +166,17 @@ impl Reader<'_> {
                     let folder =
                         glob::Pattern::escape(&folder.unwrap_or_default().to_string_lossy());
                     let text = Path::new(&folder).join(glob.text.trim_start_matches("./"));
-                    own.files = Some(Item { text: text.to_string_lossy().into_owned(), ..glob });
+                    parsed.files = Some(Item { text: text.to_string_lossy().into_owned(), ..glob });
                 }
-                "launches" => own.launches = self.launches(&entry)?,
+                "launches" => parsed.launches = self.launches(&entry)?,
                 _ => self.setting(
                     &entry,
-                    &mut own.settings,
+                    &mut parsed.settings,
                     &format!("{LAUNCH_KEYS}, launches, files"),
                 )?,
             }
         }
-        Ok(own)
+        Ok(parsed)
     }
 
     fn place(&self, span: Span) -> Option<String> {
@@ -187,10 +186,13 @@ impl Reader<'_> {
     fn launches(&self, entry: &Entry<'_>) -> Result<Vec<Settings>> {
         let tables: Option<Vec<(&dyn TableLike, _)>> = match entry.value {
             toml_edit::Item::ArrayOfTables(tables) => {
-                Some(tables.iter().map(|own| (own as _, own.span())).collect())
+                Some(tables.iter().map(|table| (table as _, table.span())).collect())
             }
             value => value.as_array().and_then(|values| {
-                values.iter().map(|own| Some((own.as_inline_table()? as _, own.span()))).collect()
+                values
+                    .iter()
+                    .map(|value| Some((value.as_inline_table()? as _, value.span())))
+                    .collect()
             }),
         };
         let launch = |(table, span): (&dyn TableLike, Option<Span>)| {
@@ -198,7 +200,7 @@ impl Reader<'_> {
                 Settings { place: span.and_then(|span| self.place(span)), ..Settings::default() };
             entries(table)
                 .iter()
-                .try_for_each(|own| self.setting(own, &mut settings, LAUNCH_KEYS))?;
+                .try_for_each(|entry| self.setting(entry, &mut settings, LAUNCH_KEYS))?;
             Ok(settings)
         };
         let tables = tables.filter(|tables| !tables.is_empty());

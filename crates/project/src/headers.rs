@@ -67,13 +67,13 @@ impl Headers {
         let system = SYSTEM_FOLDERS.map(PathBuf::from);
         let folders = || folders.iter().chain(&system);
         // A name that a macro spells shows only in the path that it led to.
-        let led = files
-            .iter()
-            .flat_map(|file| folders().filter_map(|own| file.strip_prefix(own).ok()?.to_str()));
+        let led = files.iter().flat_map(|file| {
+            folders().filter_map(|folder| file.strip_prefix(folder).ok()?.to_str())
+        });
         let names: BTreeSet<&str> =
             texts.iter().flat_map(|text| &text.names).map(|name| &**name).chain(led).collect();
         let mut found: Vec<PathBuf> =
-            names.iter().flat_map(|name| folders().map(move |own| own.join(name))).collect();
+            names.iter().flat_map(|name| folders().map(move |folder| folder.join(name))).collect();
         let mut present = self.present.lock().ok()?;
         found.retain(|path| *present.entry(path.clone()).or_insert_with(|| path.is_file()));
         drop(present);

@@ -74,8 +74,9 @@ impl Hosts<'_> {
         // A file that is built for several architectures is part of a program for each.
         let mut programs: BTreeMap<Option<&String>, Vec<usize>> = BTreeMap::new();
         for (at, unit) in self.units.iter().enumerate() {
-            if unit.compiler.language(&unit.file).is_ok_and(|own| own == Language::Cuda) {
-                let is_repeated = self.units.iter().filter(|own| own.file == unit.file).count() > 1;
+            if unit.compiler.language(&unit.file).is_ok_and(|language| language == Language::Cuda) {
+                let is_repeated =
+                    self.units.iter().filter(|other| other.file == unit.file).count() > 1;
                 programs
                     .entry(unit.compiler.architecture.as_ref().filter(|_| is_repeated))
                     .or_default()
@@ -88,7 +89,7 @@ impl Hosts<'_> {
             members
                 .iter()
                 .zip(self.program(&units, closed))
-                .for_each(|(&at, own)| readings[at] = own);
+                .for_each(|(&at, reading)| readings[at] = reading);
         }
         readings
     }
@@ -122,7 +123,7 @@ impl Hosts<'_> {
             true if closed => View::Whole,
             _ => View::Part,
         };
-        let keys: Option<Vec<_>> = compiled.iter().map(|own| own.listing.key.clone()).collect();
+        let keys: Option<Vec<_>> = compiled.iter().map(|unit| unit.listing.key.clone()).collect();
         let entry = self
             .cache
             .zip(keys)
@@ -159,11 +160,11 @@ impl Hosts<'_> {
 
         for _ in 0..MOST_LAYERS {
             let names: Vec<String> =
-                compiled.iter().flat_map(|own| own.listing.launchers.clone()).collect();
+                compiled.iter().flat_map(|unit| unit.listing.launchers.clone()).collect();
             let calls = |unit: &mut &Unit| {
                 let text = unit.compiler.own_text(&unit.file);
                 let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
-                words.any(|word| names.iter().any(|own| own == word))
+                words.any(|word| names.iter().any(|name| name == word))
             };
             let layer: Vec<&Unit> = waiting.extract_if(.., calls).collect();
             if layer.is_empty() {

@@ -48,16 +48,16 @@ impl Planner<'_> {
         for rule in rules {
             if self.selects(&rule.settings)? {
                 layers.push(&rule.settings);
-                let mut own = Vec::new();
+                let mut selected = Vec::new();
                 for launch in &rule.launches {
-                    own.extend(self.selects(launch)?.then_some(launch));
+                    selected.extend(self.selects(launch)?.then_some(launch));
                 }
-                listed = if own.is_empty() { listed } else { own };
+                listed = if selected.is_empty() { listed } else { selected };
             }
         }
         let mut launches = Vec::new();
-        for &own in &listed {
-            launches.push(self.launch(&[&layers[..], &[own, self.flags]].concat(), true)?);
+        for &entry in &listed {
+            launches.push(self.launch(&[&layers[..], &[entry, self.flags]].concat(), true)?);
         }
         layers.push(self.flags);
         if listed.is_empty() {
@@ -67,12 +67,12 @@ impl Planner<'_> {
         }
         for recorded in recorded {
             recorded.check_signature(self.instance)?;
-            for own in &recorded.kernel.launches {
+            for made in &recorded.kernel.launches {
                 let mut launch = self.launch(&layers, false)?;
                 let Options { block, grid, cluster, .. } = &mut launch.options;
                 (*block, *grid, *cluster) = (None, None, None);
-                let place = recorded.place(own);
-                let description = Description::recorded(own, place.clone());
+                let place = recorded.place(made);
+                let description = Description::recorded(made, place.clone());
                 launches.push(Launch { place: Some(place), recorded: Some(description), ..launch });
             }
         }
@@ -148,7 +148,7 @@ impl Planner<'_> {
         for (item, shape) in layers.iter().rev().flat_map(|layer| &layer.boxes) {
             let known = self.instance.has_array(&item.text);
             self.note(item, (!known).then(|| format!("unknown tensor map `{}`", item.text)));
-            if known && launch.options.boxes.iter().all(|own| own.0 != item.text) {
+            if known && launch.options.boxes.iter().all(|given| given.0 != item.text) {
                 launch.options.boxes.push((item.text.clone(), shape.clone()));
             }
         }
@@ -223,7 +223,7 @@ impl Planner<'_> {
                     if self.fit(item, &text, &launch.options)?.is_some() {
                         self.note(item, None);
                         // Two flags that disagree are a contradiction, and not a correction.
-                        values.retain(|own| own.0 != name || own.2.span.is_none());
+                        values.retain(|known| known.0 != name || known.2.span.is_none());
                         values.push((name, text, item));
                     }
                 }

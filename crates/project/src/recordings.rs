@@ -56,7 +56,7 @@ impl Recordings {
     /// The PTX files of the kernels that were compiled at run time.
     pub fn modules(&self) -> Vec<PathBuf> {
         let mut files: Vec<PathBuf> =
-            self.kernels.iter().filter_map(|own| own.ptx.clone()).collect();
+            self.kernels.iter().filter_map(|recorded| recorded.ptx.clone()).collect();
         files.sort();
         files.dedup();
         files
@@ -64,7 +64,7 @@ impl Recordings {
 
     /// The architecture that the first recorded kernel ran as.
     pub fn architecture(&self) -> Option<String> {
-        let named = self.kernels.iter().find_map(|own| own.kernel.architecture.clone());
+        let named = self.kernels.iter().find_map(|recorded| recorded.kernel.architecture.clone());
         named.filter(|name| {
             name.strip_prefix("sm_")
                 .is_some_and(|rest| rest.chars().all(|c| c.is_ascii_alphanumeric()))
@@ -141,7 +141,8 @@ impl Recorded<'_> {
 
     /// All that its launches' results depend on.
     pub fn description(&self) -> String {
-        let places: Vec<String> = self.kernel.launches.iter().map(|own| self.place(own)).collect();
+        let places: Vec<String> =
+            self.kernel.launches.iter().map(|launch| self.place(launch)).collect();
         format!("{:?} {places:?}", self.kernel)
     }
 }

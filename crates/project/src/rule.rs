@@ -85,8 +85,8 @@ impl Item {
     }
 
     pub fn matches_kernel(&self, names: &Spellings) -> bool {
-        let own = if self.text.contains('<') { &names.instance } else { &names.template };
-        self.text == names.symbol || own.iter().any(|name| self.matches(name))
+        let spellings = if self.text.contains('<') { &names.instance } else { &names.template };
+        self.text == names.symbol || spellings.iter().any(|name| self.matches(name))
     }
 }
 
@@ -115,7 +115,7 @@ impl Settings {
     pub fn items(&self) -> impl Iterator<Item = &Item> {
         let sizes = self.block.iter().chain(&self.grid).flat_map(|extent| &extent.0);
         let names = self.arguments.iter().flat_map(|argument| &argument.names);
-        let names = names.chain(self.boxes.iter().map(|own| &own.0));
+        let names = names.chain(self.boxes.iter().map(|named| &named.0));
         self.when.iter().chain(sizes).chain(names).chain(&self.assumptions).chain(&self.aliases)
     }
 }

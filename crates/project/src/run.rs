@@ -177,7 +177,7 @@ impl Run<'_> {
             scope.spawn(move || {
                 session
                     .hosts
-                    .set(session.read_hosts(numbered.iter().map(|own| &own.1[0]).collect()))
+                    .set(session.read_hosts(numbered.iter().map(|file| &file.1[0]).collect()))
             });
             scope.spawn(move || {
                 let files = numbered.chunk_by(|a, b| a.1[0].file == b.1[0].file).enumerate();
@@ -270,15 +270,15 @@ impl Session<'_> {
         let about_ptx = unit.compiler.language(&unit.file)? == Language::Ptx;
         let (architecture, outcomes) =
             self.outcomes(unit, &file.display().to_string(), progress)?;
-        let mut own = Ledger::default();
+        let mut used = Ledger::default();
         for outcome in &outcomes {
-            own.add(&outcome.usage);
+            used.add(&outcome.usage);
             self.ledger().add(&outcome.usage);
             progress.reused += outcome.reports.len() - outcome.proved;
         }
         self.ledger().kernels += outcomes.len();
         let mut flags = self.flags.items().filter(|_| !self.run.project);
-        if let Some(error) = flags.find_map(|item| own.complaint(item, self.run.config)) {
+        if let Some(error) = flags.find_map(|item| used.complaint(item, self.run.config)) {
             return Err(error);
         }
         let kernels: Vec<KernelReport> =
@@ -363,11 +363,12 @@ impl Session<'_> {
                 ledger.applied.extend(globs.iter().copied().cloned());
                 !globs.is_empty()
             });
-            for own in &recorded {
-                let met = ledger.recorded.entry(own.number).or_insert(Some(entry.symbol.clone()));
-                *met = met.take().filter(|_| !own.same_types);
+            for candidate in &recorded {
+                let met =
+                    ledger.recorded.entry(candidate.number).or_insert(Some(entry.symbol.clone()));
+                *met = met.take().filter(|_| !candidate.same_types);
             }
-            recorded.retain(|own| own.same_types);
+            recorded.retain(|candidate| candidate.same_types);
             let host = self.hosts.wait()[number].of(&entry);
             let sources = self.cache.as_ref().zip(listing.key.as_ref());
             let key = sources
@@ -403,9 +404,11 @@ impl Session<'_> {
             let launches = planner.launches(&task.rules, &task.recorded)?;
             let mut outcome = Outcome { usage: planner.usage, ..Outcome::default() };
             let key = self.cache.as_ref().and_then(|cache| {
-                let own = cache::key_of(|out| instance.describe(out));
-                let own = own.zip(Some(without_build(&task.entry.name)));
-                own.map(|own| cache::key(&(&cache.provers, own))).or(task.key.clone())
+                let identity = cache::key_of(|out| instance.describe(out));
+                let identity = identity.zip(Some(without_build(&task.entry.name)));
+                identity
+                    .map(|identity| cache::key(&(&cache.provers, identity)))
+                    .or(task.key.clone())
             });
             for launch in &launches {
                 self.prove_launch(instance, &task.host, key.as_ref(), launch, &mut outcome)?;
@@ -450,7 +453,7 @@ impl Session<'_> {
         let described = launch
             .recorded
             .clone()
-            .map_or_else(|| instance.launches(host, &launch.options), |own| vec![own]);
+            .map_or_else(|| instance.launches(host, &launch.options), |launch| vec![launch]);
         let entry =
             self.cache.as_ref().zip(key.map(|key| cache::key(&(key, &launch.options, &described))));
         let mut reports =
@@ -458,7 +461,7 @@ impl Session<'_> {
         if reports.is_none() {
             let proved = match &launch.recorded {
                 Some(recorded) => {
-                    instance.verify_launch(&launch.options, recorded).map(|own| vec![own])
+                    instance.verify_launch(&launch.options, recorded).map(|report| vec![report])
                 }
                 None => instance.verify(&launch.options, &described),
             };

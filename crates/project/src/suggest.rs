@@ -24,8 +24,8 @@ fn conditions(reports: &[FileReport]) -> BTreeMap<String, Vec<&str>> {
         for kernel in kernels {
             let Some(condition) = &kernel.holds_if else { continue };
             let name = plain_name(if alike { template } else { &kernel.name });
-            let own = all.entry(glob::Pattern::escape(&name)).or_default();
-            own.extend((!own.contains(&&**condition)).then_some(&**condition));
+            let conditions = all.entry(glob::Pattern::escape(&name)).or_default();
+            conditions.extend((!conditions.contains(&&**condition)).then_some(&**condition));
         }
     }
     all

@@ -29,7 +29,7 @@ fn cause(kernel: &KernelReport) -> String {
     match of(FindingKind::Unsupported).or(of(FindingKind::Limit)) {
         _ if kernel.verdict != Verdict::Unknown => String::new(),
         _ if kernel.holds_if.is_some() => "holds if a condition does; see --suggest".to_owned(),
-        _ if kernel.findings.iter().any(|own| own.caveat.is_some()) => {
+        _ if kernel.findings.iter().any(|finding| finding.caveat.is_some()) => {
             "a fault needs a launch that the host code may not make".to_owned()
         }
         _ if kernel.is_stub => TRAPS.to_owned(),
@@ -54,7 +54,7 @@ impl Summary {
     pub fn totals(&self) -> Option<String> {
         let verdicts: Vec<Verdict> =
             self.templates.values().flatten().map(|check| check.0).collect();
-        let count = |verdict| verdicts.iter().filter(|&&own| own == verdict).count();
+        let count = |verdict| verdicts.iter().filter(|&&other| other == verdict).count();
         let [holds, violated, unknown] =
             [Verdict::Holds, Verdict::Violated, Verdict::Unknown].map(count);
         let failed = if self.failed > 0 {
@@ -97,25 +97,26 @@ impl fmt::Display for Summary {
         writeln!(f)?;
         writeln!(f, "templates   checks  verdict")?;
         // An instance that only traps is not meant to be launched, so it says nothing of its template.
-        let worst = |own: &Vec<(Verdict, String)>| {
-            own.iter()
+        let worst = |outcomes: &Vec<(Verdict, String)>| {
+            outcomes
+                .iter()
                 .filter(|check| check.1 != TRAPS)
                 .map(|check| check.0)
                 .max()
                 .unwrap_or(Verdict::Unknown)
         };
         for verdict in [Verdict::Holds, Verdict::Violated, Verdict::Unknown] {
-            let whole = templates.values().filter(|own| worst(own) == verdict).count();
+            let whole = templates.values().filter(|outcomes| worst(outcomes) == verdict).count();
             write!(
                 f,
                 "{whole:>9} {:>8}  {verdict}",
-                checks().filter(|own| own.0 == verdict).count()
+                checks().filter(|check| check.0 == verdict).count()
             )?;
             f.write_str(if verdict == Verdict::Unknown { "" } else { "\n" })?;
         }
         let mut causes: BTreeMap<&str, (BTreeSet<&str>, usize)> = BTreeMap::new();
-        for (template, own) in templates {
-            for (_, cause) in own.iter().filter(|check| check.0 == Verdict::Unknown) {
+        for (template, outcomes) in templates {
+            for (_, cause) in outcomes.iter().filter(|check| check.0 == Verdict::Unknown) {
                 let (names, count) = causes.entry(cause).or_default();
                 names.insert(template);
                 *count += 1;

@@ -22,7 +22,8 @@ pub fn of(unit: &Unit) -> Result<Vec<Unit>, Diagnostic> {
 /// Leaves out a kernel where it has no code, if it has some for another architecture.
 pub fn drop_stubs(file: &mut [Checked]) {
     let name = |kernel: &KernelReport| host::without_build(&kernel.name);
-    let kernels = file.iter().flat_map(|own| &own.result).flat_map(|report| &report.kernels);
+    let kernels =
+        file.iter().flat_map(|variant| &variant.result).flat_map(|report| &report.kernels);
     let real: HashSet<String> = kernels.filter(|kernel| !kernel.is_stub).map(name).collect();
     for checked in file {
         checked.retain(|kernel| !kernel.is_stub || !real.contains(&name(kernel)));
@@ -32,8 +33,8 @@ pub fn drop_stubs(file: &mut [Checked]) {
 /// Leaves out the variants that cannot be built, unless none can, and results that only repeat an
 /// earlier variant's.
 pub fn drop_repeats(variants: &mut Vec<Checked>) {
-    if variants.iter().any(|own| own.result.is_ok()) {
-        variants.retain(|own| own.result.is_ok() || own.compiled);
+    if variants.iter().any(|variant| variant.result.is_ok()) {
+        variants.retain(|variant| variant.result.is_ok() || variant.compiled);
     } else {
         variants.truncate(1);
     }
@@ -42,7 +43,8 @@ pub fn drop_repeats(variants: &mut Vec<Checked>) {
         let KernelReport {
             name, location, verdict, assumptions, holds_if, findings, launch, ..
         } = kernel;
-        let findings: Vec<_> = findings.iter().map(|own| (&own.message, &own.locations)).collect();
+        let findings: Vec<_> =
+            findings.iter().map(|finding| (&finding.message, &finding.locations)).collect();
         format!("{:?}", (name, location, verdict, assumptions, holds_if, findings, launch))
     };
     for checked in variants {

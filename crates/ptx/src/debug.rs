@@ -73,7 +73,7 @@ struct Entry {
 
 impl Entry {
     fn number(&self, attribute: DwAt) -> Option<u64> {
-        self.numbers.iter().find(|(own, _)| *own == attribute).map(|&(_, value)| value)
+        self.numbers.iter().find(|(name, _)| *name == attribute).map(|&(_, value)| value)
     }
 }
 
@@ -219,7 +219,7 @@ fn with_bases(mut members: Vec<Named>) -> Vec<Named> {
     fn names<'m>(member: &'m Named, found: &mut Vec<&'m str>) {
         match &member.ty.kind {
             Kind::Struct(inner) if member.name.is_empty() || member.name.starts_with("__b_") => {
-                inner.iter().for_each(|own| names(own, found))
+                inner.iter().for_each(|child| names(child, found))
             }
             _ => found.push(&member.name),
         }
@@ -227,10 +227,10 @@ fn with_bases(mut members: Vec<Named>) -> Vec<Named> {
     let mut all = Vec::new();
     members.iter().for_each(|member| names(member, &mut all));
     let rename = |member: &Named| {
-        let (class, mut own) = (member.name.strip_prefix("__b_")?, Vec::new());
-        names(member, &mut own);
+        let (class, mut inherited) = (member.name.strip_prefix("__b_")?, Vec::new());
+        names(member, &mut inherited);
         let is_hidden =
-            own.iter().any(|name| all.iter().filter(|other| *other == name).count() > 1);
+            inherited.iter().any(|name| all.iter().filter(|other| *other == name).count() > 1);
         Some(
             if is_hidden { class.trim_start_matches(|c: char| c.is_ascii_digit()) } else { "" }
                 .to_owned(),

@@ -160,7 +160,7 @@ impl<'a> Variable<'a> {
 
     /// Whether it has this qualifier, given without the dot.
     pub fn has(&self, word: &str) -> bool {
-        self.words().any(|own| own == word)
+        self.words().any(|other| other == word)
     }
 
     /// The element type, such as `u32`.

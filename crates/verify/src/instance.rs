@@ -169,7 +169,7 @@ impl Instance {
         let (started, budget) = (Instant::now(), Budget::new(solver, timeout, options.audit));
         let options = &self.named(options);
         let trusting = preconditions::assumed(kernel, options)
-            .map(|own| self.with_magic(&own, options, &budget));
+            .map(|kernel| self.with_magic(&kernel, options, &budget));
         let report = match trusting {
             None | Some(Err(Error::Contradiction(_))) => {
                 self.with_magic(kernel, options, &budget)?

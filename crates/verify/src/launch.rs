@@ -33,8 +33,8 @@ pub fn sizes_of(launch: &Description) -> Description {
         uncertain.extend(
             AXES.iter()
                 .zip(sizes)
-                .filter(|own| own.1.is_none())
-                .map(|own| format!("{stem}.{}", own.0)),
+                .filter(|pair| pair.1.is_none())
+                .map(|pair| format!("{stem}.{}", pair.0)),
         );
     }
     Description {
@@ -61,15 +61,16 @@ pub fn common(launches: &[&Description], kernel: &Kernel) -> Description {
         all.grid
             .iter_mut()
             .zip(launch.grid)
-            .for_each(|(own, size)| *own = own.filter(|&own| Some(own) == size));
+            .for_each(|(known, size)| *known = known.filter(|&known| Some(known) == size));
         let bytes = all.bytes.iter_mut().flatten().zip(launch.bytes.iter().flatten());
-        bytes.for_each(|(own, byte)| *own = own.filter(|&own| Some(own) == *byte));
+        bytes.for_each(|(known, byte)| *known = known.filter(|&known| Some(known) == *byte));
     }
     // Half of a number says nothing that a proof could use.
     for Field { parameter, offset, ty, .. } in kernel.fields() {
         let range = offset as usize..offset as usize + ty.bytes as usize;
-        let bytes = all.bytes.get_mut(usize::from(parameter)).and_then(|own| own.get_mut(range));
-        bytes.filter(|own| own.contains(&None)).into_iter().for_each(|own| own.fill(None));
+        let bytes =
+            all.bytes.get_mut(usize::from(parameter)).and_then(|bytes| bytes.get_mut(range));
+        bytes.filter(|bytes| bytes.contains(&None)).into_iter().for_each(|bytes| bytes.fill(None));
     }
     all
 }
@@ -88,14 +89,18 @@ pub fn refusal(launch: &Description, kernel: &Kernel) -> Option<String> {
     let threads: u64 = launch.block.iter().map(|size| u64::from(size.unwrap_or(1))).product();
     let most = kernel.most_threads.map_or(MOST_THREADS, u64::from).min(MOST_THREADS);
     let differs = |required: &[u32; 3]| {
-        launch.block.iter().zip(required).any(|(own, size)| own.is_some_and(|own| own != *size))
+        launch
+            .block
+            .iter()
+            .zip(required)
+            .any(|(given, size)| given.is_some_and(|given| given != *size))
     };
     let cluster = kernel.cluster.or(launch.cluster).unwrap_or([1; 3]);
     let fixed = kernel
         .regions
         .iter()
-        .filter(|own| own.space == Space::Shared)
-        .filter_map(|own| own.bytes)
+        .filter(|region| region.space == Space::Shared)
+        .filter_map(|region| region.bytes)
         .sum::<u64>();
     let shared = if let Some(Amount::Constant(bytes)) = launch.shared {
         fixed.saturating_add(bytes as u64)
@@ -241,8 +246,11 @@ pub fn apply(
     for (id, region) in (0..).map(RegionId).zip(&kernel.regions) {
         let sizes = match region.origin {
             Origin::Argument(parameter, at) if region.space == Space::Global => {
-                let pointer = launch.pointers.iter().find(|own| own.slot == (parameter, at));
-                pointer.and_then(|own| Some((own.offset, own.remaining?, is_held(own))))
+                let pointer =
+                    launch.pointers.iter().find(|pointer| pointer.slot == (parameter, at));
+                pointer.and_then(|pointer| {
+                    Some((pointer.offset, pointer.remaining?, is_held(pointer)))
+                })
             }
             Origin::Symbol(_) if region.space == Space::Shared && region.bytes.is_none() => {
                 match launch.shared {
@@ -270,16 +278,16 @@ pub fn apply(
         }
         for record::TensorBox { parameter, at, element, extents } in &launch.boxes {
             let name = match region.origin {
-                Origin::Argument(own, offset) if (own, offset) == (*parameter, *at) => {
+                Origin::Argument(index, offset) if (index, offset) == (*parameter, *at) => {
                     region.name.clone()
                 }
-                Origin::Parameter(own) if own == *parameter && *at == 0 => region.name.clone(),
-                Origin::Parameter(own) if own == *parameter => format!("{}+{at}", region.name),
+                Origin::Parameter(index) if index == *parameter && *at == 0 => region.name.clone(),
+                Origin::Parameter(index) if index == *parameter => format!("{}+{at}", region.name),
                 _ => continue,
             };
             let bytes =
                 extents.iter().fold(*element, |bytes, &extent| bytes.saturating_mul(extent));
-            if options.boxes.iter().all(|own| own.0 != name) {
+            if options.boxes.iter().all(|known| known.0 != name) {
                 options.boxes.push((name, BoxShape { bytes, extents: extents.clone() }));
             }
         }
@@ -294,7 +302,7 @@ pub fn apply(
     options.launch_facts = launch.facts.len();
     options.conventions = launch.conventions.clone();
     // Arrays that are allocated in view are never passed in place of one another.
-    options.in_place &= launch.pointers.iter().all(|own| own.remaining.is_none());
+    options.in_place &= launch.pointers.iter().all(|pointer| pointer.remaining.is_none());
     for pointer in &mut launch.pointers {
         if let Amount::Input(index) = &mut pointer.offset {
             *index += first;
@@ -306,39 +314,40 @@ pub fn apply(
 
 /// The values that a replayed fault depends on, and that the program may never have.
 fn doubts<'l>(finding: &Finding, kernel: &Kernel, launch: &'l Description) -> Vec<&'l str> {
-    let is_own = |own: Value| {
-        kernel[own].op.access().is_some()
+    let is_on_array = |value: Value| {
+        kernel[value].op.access().is_some()
             && kernel
-                .targets(own)
+                .targets(value)
                 .iter()
-                .any(|&own| Some(&kernel[own].name) == finding.array.as_ref())
+                .any(|&region| Some(&kernel[region].name) == finding.array.as_ref())
     };
     let used = match finding.kind.is_collision() {
-        true => {
-            kernel.slice(kernel.values().filter(|&own| is_own(own)).map(|own| kernel[own].args[0]))
-        }
+        true => kernel.slice(
+            kernel.values().filter(|&value| is_on_array(value)).map(|value| kernel[value].args[0]),
+        ),
         false => kernel.steering(),
     };
-    let used: Vec<Value> = kernel.values().filter(|own| used[own.index()]).collect();
-    let blocks = || finding.locations.iter().filter_map(|site| site.thread.map(|own| own.block));
+    let used: Vec<Value> = kernel.values().filter(|value| used[value.index()]).collect();
+    let blocks =
+        || finding.locations.iter().filter_map(|site| site.thread.map(|thread| thread.block));
     let mut names: Vec<String> = AXES.iter().map(|axis| format!("blockDim.{axis}")).collect();
     for (axis, name) in (0..).zip(AXES) {
         let is_read =
-            used.iter().any(|&own| kernel[own].op == Op::Special(Special::GridSize(axis)));
+            used.iter().any(|&value| kernel[value].op == Op::Special(Special::GridSize(axis)));
         names.extend(
             (is_read || blocks().any(|block| block[usize::from(axis)] > 0))
                 .then(|| format!("gridDim.{name}")),
         );
     }
     for field in kernel.fields() {
-        let reads = |&own: &Value| matches!(kernel[own].op, Op::Parameter(index, at) if index == field.parameter && at.abs_diff(field.offset) < 8);
+        let reads = |&value: &Value| matches!(kernel[value].op, Op::Parameter(index, at) if index == field.parameter && at.abs_diff(field.offset) < 8);
         names.extend(used.iter().any(reads).then_some(field.name));
     }
     let loaded = used
         .iter()
-        .filter(|&&own| kernel[own].op.access().is_some())
-        .flat_map(|&own| kernel.targets(own));
-    names.extend(loaded.map(|&own| kernel[own].name.clone()));
+        .filter(|&&value| kernel[value].op.access().is_some())
+        .flat_map(|&value| kernel.targets(value));
+    names.extend(loaded.map(|&region| kernel[region].name.clone()));
     let is_placement = |name: &str| match finding.kind {
         FindingKind::OutOfBounds => name.starts_with("host."),
         kind => kind.is_collision() && name.ends_with(".offset"),
@@ -346,14 +355,16 @@ fn doubts<'l>(finding: &Finding, kernel: &Kernel, launch: &'l Description) -> Ve
     launch
         .uncertain
         .iter()
-        .filter(|own| names.contains(own) || is_placement(own))
-        .map(|own| &**own)
+        .filter(|name| names.contains(name) || is_placement(name))
+        .map(|name| &**name)
         .collect()
 }
 
 /// Makes a violation `unknown` if the launch that shows it may not be one that the program makes.
 pub fn weigh(report: &mut KernelReport, kernel: &Kernel, launch: &Description, strict: bool) {
-    for finding in report.findings.iter_mut().filter(|own| own.is_real() && !own.kind.is_note()) {
+    for finding in
+        report.findings.iter_mut().filter(|finding| finding.is_real() && !finding.kind.is_note())
+    {
         let doubts = doubts(finding, kernel, launch);
         finding.caveat = if launch.is_dead {
             Some("the program never makes this launch; the code around it could".to_owned())
@@ -367,7 +378,10 @@ pub fn weigh(report: &mut KernelReport, kernel: &Kernel, launch: &Description, s
         };
     }
     if report.verdict == Verdict::Violated
-        && !report.findings.iter().any(|own| own.is_real() && (strict || !own.kind.is_note()))
+        && !report
+            .findings
+            .iter()
+            .any(|finding| finding.is_real() && (strict || !finding.kind.is_note()))
     {
         report.verdict = Verdict::Unknown;
     }

@@ -40,7 +40,7 @@ impl Instance {
             return Vec::new();
         }
         let mut all = host.describe(&self.kernel, !options.strict, &|symbol| {
-            !self.changed.iter().any(|own| own == symbol)
+            !self.changed.iter().any(|changed| changed == symbol)
         });
         all.extend(self.is_child.then(|| {
             Description::unread(None, "a launch from device code is not read".to_owned())
@@ -49,10 +49,10 @@ impl Instance {
         if options.block.is_some() || options.grid.is_some() {
             let sizes: Vec<Description> =
                 std::mem::take(&mut all).iter().map(launch::sizes_of).collect();
-            for mut own in sizes {
-                own.block = options.block.unwrap_or(own.block);
-                own.grid = options.grid.unwrap_or(own.grid);
-                let open = launch::sizes_of(&own);
+            for mut sized in sizes {
+                sized.block = options.block.unwrap_or(sized.block);
+                sized.grid = options.grid.unwrap_or(sized.grid);
+                let open = launch::sizes_of(&sized);
                 all.extend((!all.contains(&open)).then_some(open));
             }
         }
@@ -79,19 +79,21 @@ impl Instance {
         let (mut reports, mut waiting): (_, Vec<&Description>) =
             (Vec::new(), launches.iter().collect());
         while let Some(&first) = waiting.first() {
-            let is_alike = |own: &mut &Description| {
-                let key = |own: &Description| {
+            let is_alike = |other: &mut &Description| {
+                let key = |launch: &Description| {
                     (
-                        own.place.clone(),
-                        own.block,
-                        own.cluster,
-                        own.shared,
-                        own.pointers.clone(),
-                        own.boxes.clone(),
+                        launch.place.clone(),
+                        launch.block,
+                        launch.cluster,
+                        launch.shared,
+                        launch.pointers.clone(),
+                        launch.boxes.clone(),
                     )
                 };
-                std::ptr::eq(*own, first)
-                    || own.inputs.is_empty() && first.inputs.is_empty() && key(own) == key(first)
+                std::ptr::eq(*other, first)
+                    || other.inputs.is_empty()
+                        && first.inputs.is_empty()
+                        && key(other) == key(first)
             };
             let group: Vec<&Description> = waiting.extract_if(.., is_alike).collect();
             reports.extend(self.verify_group(options, &group)?);
@@ -119,7 +121,8 @@ impl Instance {
             other => other.map(Some),
         };
         let mut whole = None;
-        if group.len() > FEW && group.iter().all(|own| launch::refusal(own, &self.kernel).is_none())
+        if group.len() > FEW
+            && group.iter().all(|launch| launch::refusal(launch, &self.kernel).is_none())
         {
             whole = possible(self.verify_launch(options, &launch::common(group, &self.kernel)))?;
             if whole.as_ref().is_some_and(|report| report.verdict == Verdict::Holds) {

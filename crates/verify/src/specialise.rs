@@ -110,16 +110,16 @@ pub fn specialise(kernel: &Kernel, options: &Options) -> Result<Specialised, Err
     // Facts about a pointer now apply to the array that it was merged into, if they mean the same.
     options.names.arrays =
         kernel.regions.iter().map(|region| (region.name.clone(), None)).collect();
-    for own in &kernel.regions {
-        let Some((to, distance)) = slot(own).map(|from| known.resolve(from)) else { continue };
+    for region in &kernel.regions {
+        let Some((to, distance)) = slot(region).map(|from| known.resolve(from)) else { continue };
         let kind = |region: &Region| (region.element().bytes, sign_of(region.element()));
         let target =
-            region_at(&special, to).filter(|target| distance == 0 && kind(target) == kind(own));
+            region_at(&special, to).filter(|target| distance == 0 && kind(target) == kind(region));
         let Some(target) = target.map(|target| target.name.clone()) else { continue };
-        if known.zeroed.contains(&own.name) {
+        if known.zeroed.contains(&region.name) {
             known.zeroed.push(target.clone());
         }
-        options.names.arrays.insert(own.name.clone(), Some(target));
+        options.names.arrays.insert(region.name.clone(), Some(target));
     }
     // What is said of an array says nothing of those that lie beyond it, so it is dropped.
     let shifted = known.moved.keys().map(|&from| known.resolve(from)).filter(|moved| moved.1 != 0);
@@ -254,9 +254,9 @@ impl Known {
         let written = kernel.written();
         let mut placed: Vec<(bool, &Region, Slot, &Pointer)> = Vec::new();
         for (region, &written) in kernel.regions.iter().zip(&written) {
-            let Some(own) = slot(region) else { continue };
-            let pointer = pointers.iter().find(|pointer| pointer.slot == own);
-            placed.extend(pointer.map(|pointer| (written, region, own, pointer)));
+            let Some(from) = slot(region) else { continue };
+            let pointer = pointers.iter().find(|pointer| pointer.slot == from);
+            placed.extend(pointer.map(|pointer| (written, region, from, pointer)));
         }
         placed.sort_by_key(|entry| !entry.0);
         // Programs cut many arrays from one allocation. An index that is loaded could reach any of
@@ -272,7 +272,7 @@ impl Known {
                 && kernel.targets(value).iter().any(integers)
         };
         let exact = !placed.is_empty() && !has_facts && !kernel.values().any(loads_index);
-        for (index, &(_, region, own, pointer)) in placed.iter().enumerate() {
+        for (index, &(_, region, from, pointer)) in placed.iter().enumerate() {
             let anchor = placed[..index].iter().find(|(written, .., other)| {
                 *written
                     && other.allocation == pointer.allocation
@@ -288,9 +288,9 @@ impl Known {
                     Amount::Input(parameter) => inputs.push((op, parameter as u16)),
                 }
             }
-            self.moved.insert(own, (to, distance));
+            self.moved.insert(from, (to, distance));
             if !inputs.is_empty() {
-                self.shifted.insert(own, inputs);
+                self.shifted.insert(from, inputs);
                 stated
                     .push(format!("`{}` and `{}` are in one allocation", region.name, target.name));
                 continue;

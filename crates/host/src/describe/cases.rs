@@ -16,7 +16,7 @@ pub fn split(launch: &Launch, kernel: &Kernel, values: &mut Values) -> Vec<Launc
     let (mut pending, mut cases) = (vec![simplified(launch, values)], Vec::new());
     while let Some(case) = pending.pop() {
         if let Some((input, constant)) =
-            case.conditions.iter().find_map(|&own| equation(values, own))
+            case.conditions.iter().find_map(|&test| equation(values, test))
         {
             pending.extend(replaced(&case, input, constant, values));
             continue;
@@ -52,7 +52,7 @@ fn simplified(launch: &Launch, values: &mut Values) -> Launch {
         };
         let bit = values.constant(truth, 1);
         let new = values.substitute(&case.values(), &[(test, bit)]);
-        case.map(|own| new[&own]);
+        case.map(|value| new[&value]);
         case.conditions[at] = condition;
     }
     case
@@ -74,7 +74,7 @@ fn choice(
 ) -> Option<Value> {
     let shape = launch.shape?;
     for size in shape.block.into_iter().chain(shape.cluster.into_iter().flatten()) {
-        let is_fixed = |own: Value| matches!(values[own], Node::Constant(_) | Node::Select(..));
+        let is_fixed = |arm: Value| matches!(values[arm], Node::Constant(_) | Node::Select(..));
         let mut inner = size;
         while let Node::Extend(_, next) | Node::Extract(next, _) = values[inner] {
             inner = next;
@@ -108,7 +108,7 @@ fn choice(
         let Origin::Argument(parameter, at) = region.origin else { return None };
         let address = launch.arguments.get(usize::from(parameter))?.word(at.into(), 8, values);
         let Node::Select(test, yes, no) = values[values.base(address)?] else { return None };
-        [yes, no].iter().all(|&own| values.bits(own).is_none()).then_some(test)
+        [yes, no].iter().all(|&arm| values.bits(arm).is_none()).then_some(test)
     })
 }
 
@@ -123,14 +123,14 @@ fn decided(launch: &Launch, test: Value, truth: bool, values: &mut Values) -> Op
 /// A launch with a constant in place of a value, unless a condition then fails.
 fn replaced(launch: &Launch, old: Value, constant: Value, values: &mut Values) -> Option<Launch> {
     let (mut case, new) = (launch.clone(), values.substitute(&launch.values(), &[(old, constant)]));
-    case.map(|own| new[&own]);
+    case.map(|value| new[&value]);
     // The input may also be read from a struct that is passed whole.
     if let Node::Input(run, at) = values[old] {
         let bytes = i64::from(values.width(old) / 8);
         for argument in &mut case.arguments {
             for piece in argument.pieces.clone() {
                 let start = match values[piece.value] {
-                    Node::Suffix(own, start) if own == run => start,
+                    Node::Suffix(whole, start) if whole == run => start,
                     _ if piece.value == run => 0,
                     _ => continue,
                 };
@@ -144,5 +144,5 @@ fn replaced(launch: &Launch, old: Value, constant: Value, values: &mut Values) -
             }
         }
     }
-    case.conditions.iter().all(|&own| values.bits(own) != Some(0)).then_some(case)
+    case.conditions.iter().all(|&test| values.bits(test) != Some(0)).then_some(case)
 }

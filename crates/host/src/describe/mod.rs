@@ -33,21 +33,23 @@ struct Address {
 /// The words of the parameters that can change which accesses a kernel makes.
 fn steering(kernel: &Kernel) -> impl Fn(&Field) -> bool {
     let steering = kernel.steering();
-    let steers = || kernel.values().filter(|own| steering[own.index()]);
-    let word = |own: kernel::Value| match kernel[own].op {
-        Op::Parameter(index, at) => Some((index, at, at + u32::from(kernel[own].width / 8))),
+    let steers = || kernel.values().filter(|value| steering[value.index()]);
+    let word = |value: kernel::Value| match kernel[value].op {
+        Op::Parameter(index, at) => Some((index, at, at + u32::from(kernel[value].width / 8))),
         _ => None,
     };
     let read: Vec<_> = steers().filter_map(word).collect();
-    let loads = steers().filter(|&own| kernel[own].op.access().is_some());
-    let whole: Vec<Origin> =
-        loads.flat_map(|own| kernel.targets(own)).map(|&own| kernel[own].origin.clone()).collect();
+    let loads = steers().filter(|&value| kernel[value].op.access().is_some());
+    let whole: Vec<Origin> = loads
+        .flat_map(|load| kernel.targets(load))
+        .map(|&region| kernel[region].origin.clone())
+        .collect();
     move |field| {
         let end = field.offset + field.ty.bytes as u32;
         whole.contains(&Origin::Parameter(field.parameter))
             || read
                 .iter()
-                .any(|own| own.0 == field.parameter && own.1 < end && field.offset < own.2)
+                .any(|word| word.0 == field.parameter && word.1 < end && field.offset < word.2)
     }
 }
 
@@ -122,16 +124,18 @@ impl Describer<'_> {
         self.description.bytes = kernel
             .parameters
             .iter()
-            .map(|own| vec![None; own.bytes.min(1 << 15) as usize])
+            .map(|parameter| vec![None; parameter.bytes.min(1 << 15) as usize])
             .collect();
-        for field in fields.iter().filter(|own| (1..=8).contains(&own.ty.bytes) && matters(own)) {
+        for field in
+            fields.iter().filter(|field| (1..=8).contains(&field.ty.bytes) && matters(field))
+        {
             let Some(argument) = self.launch.arguments.get(usize::from(field.parameter)) else {
                 self.description.uncertain.push(field.name.clone());
                 continue;
             };
             let value = argument.word(field.offset.into(), field.ty.bytes as u8, self.values);
             let is_named = field.name.chars().all(|c| c.is_alphanumeric() || "_.[]".contains(c))
-                && fields.iter().filter(|own| own.name == field.name).count() == 1;
+                && fields.iter().filter(|other| other.name == field.name).count() == 1;
             if let Some(bits) = self.values.bits(value) {
                 let bytes = self.description.bytes[usize::from(field.parameter)]
                     .iter_mut()
@@ -139,7 +143,7 @@ impl Describer<'_> {
                 bytes
                     .zip(bits.to_le_bytes())
                     .take(field.ty.bytes as usize)
-                    .for_each(|(own, byte)| *own = Some(byte));
+                    .for_each(|(known, byte)| *known = Some(byte));
             } else if let Some(sign) = sign_of(field).filter(|_| is_named) {
                 self.definitions.push(Definition { name: field.name.clone(), sign, value });
             } else if !matches!(field.ty.kind, Kind::Pointer(_) | Kind::Float) {
@@ -159,12 +163,12 @@ impl Describer<'_> {
             for piece in argument
                 .pieces
                 .iter()
-                .filter(|own| own.at < kernel.parameters[usize::from(parameter)].bytes as i64)
+                .filter(|piece| piece.at < kernel.parameters[usize::from(parameter)].bytes as i64)
             {
                 let found = self
                     .values
                     .origin(piece.value)
-                    .and_then(|own| own.tensor_box.clone())
+                    .and_then(|origin| origin.tensor_box.clone())
                     .filter(|_| piece.bytes == MAP_BYTES as i64 - BOX_AT);
                 self.description.boxes.extend(found.map(|(element, extents)| TensorBox {
                     parameter,
@@ -180,13 +184,13 @@ impl Describer<'_> {
         // An optional pointer is null on some paths.
         let mut valid = true;
         while let Node::Select(_, yes, no) = self.values[address]
-            && let Some(null) = [yes, no].iter().position(|&own| self.values.bits(own) == Some(0))
+            && let Some(null) = [yes, no].iter().position(|&arm| self.values.bits(arm) == Some(0))
         {
             (address, valid) = ([no, yes][null], false);
         }
         let Some(base) = self.values.base(address) else { return };
         let offset = self.values.offset(address, base);
-        let allocation = self.launch.allocations.iter().find(|own| own.0 == base);
+        let allocation = self.launch.allocations.iter().find(|allocation| allocation.0 == base);
         if let Some((_, _, Some((element, extents)))) =
             allocation.filter(|_| self.values.bits(offset) == Some(0))
         {
@@ -198,7 +202,8 @@ impl Describer<'_> {
                 element: *element,
             });
         }
-        let remaining = allocation.map(|own| self.values.binary(Binary::Sub, own.1, offset));
+        let remaining =
+            allocation.map(|allocation| self.values.binary(Binary::Sub, allocation.1, offset));
         let valid = valid && self.values.is_object(base);
         self.addresses.push(Address {
             slot,
@@ -215,13 +220,13 @@ impl Describer<'_> {
         for region in &self.kernel.regions {
             let Origin::Symbol(symbol) = &region.origin else { continue };
             let Some((_, contents)) =
-                self.launch.variables.iter().find(|own| own.0 == stable_name(symbol))
+                self.launch.variables.iter().find(|variable| variable.0 == stable_name(symbol))
             else {
                 continue;
             };
             let field =
                 Field { name: region.name.clone(), parameter: 0, offset: 0, ty: region.ty.clone() };
-            let is_unique = self.kernel.fields().iter().all(|own| own.name != region.name);
+            let is_unique = self.kernel.fields().iter().all(|field| field.name != region.name);
             match sign_of(&field).filter(|_| {
                 is_unique && region.bytes == Some(field.ty.bytes) && field.ty.bytes <= 8
             }) {
@@ -246,25 +251,30 @@ impl Describer<'_> {
             let amounts = self
                 .addresses
                 .iter_mut()
-                .flat_map(|own| own.remaining.iter_mut().chain([&mut own.offset]));
-            let given = self.definitions.iter_mut().map(|own| &mut own.value);
+                .flat_map(|address| address.remaining.iter_mut().chain([&mut address.offset]));
+            let given = self.definitions.iter_mut().map(|definition| &mut definition.value);
             let places: Vec<&mut Value> =
                 sizes.chain(amounts).chain(given).chain(conditions.iter_mut()).collect();
             let (roots, parts): (Vec<Value>, _) =
-                (places.iter().map(|own| **own).collect(), inputs(values, value));
-            let worst =
-                parts.iter().map(|&own| provenance(values, own)).max().unwrap_or(Provenance::Lost);
+                (places.iter().map(|place| **place).collect(), inputs(values, value));
+            let worst = parts
+                .iter()
+                .map(|&part| provenance(values, part))
+                .max()
+                .unwrap_or(Provenance::Lost);
             let run = values
                 .unknown(if parts.len() > 1 { worst.max(Provenance::Opaque) } else { worst }, None);
             let input = values.word(run, 0, values.width(value).div_ceil(8));
             let new = values.substitute(&roots, &[(value, input)]);
-            let others = values.closure(roots.iter().map(|own| new[own]));
-            let is_alone = |own: &Value| {
-                !others.contains(own)
-                    && values.origin(*own).is_some_and(|own| own.range.is_none() && !own.is_power)
+            let others = values.closure(roots.iter().map(|root| new[root]));
+            let is_alone = |input: &Value| {
+                !others.contains(input)
+                    && values
+                        .origin(*input)
+                        .is_some_and(|origin| origin.range.is_none() && !origin.is_power)
             };
             if is_onto(values, value, &is_alone) {
-                places.into_iter().for_each(|own| *own = new[own]);
+                places.into_iter().for_each(|place| *place = new[place]);
             }
         }
         shape
@@ -278,9 +288,9 @@ impl Describer<'_> {
             ("gridDim", shape.grid, &mut self.description.grid),
             ("blockDim", shape.block, &mut self.description.block),
         ] {
-            *fixed = sizes.map(|own| Some(self.values.bits(own)? as u32));
+            *fixed = sizes.map(|size| Some(self.values.bits(size)? as u32));
             for (axis, value) in
-                AXES.iter().zip(sizes).filter(|own| self.values.bits(own.1).is_none())
+                AXES.iter().zip(sizes).filter(|pair| self.values.bits(pair.1).is_none())
             {
                 self.definitions.push(Definition {
                     name: format!("{stem}.{axis}"),
@@ -293,26 +303,29 @@ impl Describer<'_> {
         let cluster = shape
             .cluster
             .unwrap_or([self.values.constant(1, 32); 3])
-            .map(|own| self.values.bits(own));
-        self.description.cluster =
-            cluster.iter().all(Option::is_some).then(|| cluster.map(|own| own.unwrap_or(1) as u32));
-        let is_dynamic = |own: &kernel::Region| own.space == Space::Shared && own.bytes.is_none();
+            .map(|size| self.values.bits(size));
+        self.description.cluster = cluster
+            .iter()
+            .all(Option::is_some)
+            .then(|| cluster.map(|size| size.unwrap_or(1) as u32));
+        let is_dynamic =
+            |region: &kernel::Region| region.space == Space::Shared && region.bytes.is_none();
         let shared = self.kernel.regions.iter().any(is_dynamic).then_some(shape.shared);
-        let is_placed = |own: &&Address| {
-            own.remaining.is_some()
+        let is_placed = |address: &&Address| {
+            address.remaining.is_some()
                 || self
                     .addresses
                     .iter()
-                    .any(|other| other.base == own.base && other.slot != own.slot)
+                    .any(|other| other.base == address.base && other.slot != address.slot)
         };
         let placed: Vec<&Address> = self.addresses.iter().filter(is_placed).collect();
         let amounts = placed
             .iter()
-            .flat_map(|own| own.remaining.into_iter().chain([own.offset]))
+            .flat_map(|address| address.remaining.into_iter().chain([address.offset]))
             .chain(shared);
         let mut roots: Vec<Value> =
-            self.definitions.iter().map(|own| own.value).chain(amounts).collect();
-        let pointers: Vec<Value> = self.addresses.iter().map(|own| own.base).collect();
+            self.definitions.iter().map(|definition| definition.value).chain(amounts).collect();
+        let pointers: Vec<Value> = self.addresses.iter().map(|address| address.base).collect();
         let mut conditions = bearing_on(
             self.values,
             &[&roots[..], &pointers, &conditions[chosen..]].concat(),
@@ -336,16 +349,20 @@ impl Describer<'_> {
             !in_bytes.is_subset(&in_launch) || !in_sizes.is_subset(&in_bytes) || is_apart
         };
         let mut launch_sizes = FxHashSet::default();
-        extents.iter().for_each(|&own| find_sizes(values, own, &[], &mut launch_sizes));
+        extents.iter().for_each(|&extent| find_sizes(values, extent, &[], &mut launch_sizes));
         let mut sizes = launch_sizes.clone();
-        let lengths =
-            self.launch.allocations.iter().filter(|own| pointers.contains(&own.0)).map(|own| own.1);
-        lengths.chain(shared).for_each(|own| find_sizes(values, own, &[], &mut sizes));
+        let lengths = self
+            .launch
+            .allocations
+            .iter()
+            .filter(|allocation| pointers.contains(&allocation.0))
+            .map(|allocation| allocation.1);
+        lengths.chain(shared).for_each(|length| find_sizes(values, length, &[], &mut sizes));
         let mut uses: FxHashMap<Value, usize> = FxHashMap::default();
         roots
             .iter()
             .flat_map(|&root| inputs(values, root))
-            .for_each(|own| *uses.entry(own).or_default() += 1);
+            .for_each(|input| *uses.entry(input).or_default() += 1);
         let speller = Speller {
             values,
             names: &names,
@@ -355,10 +372,10 @@ impl Describer<'_> {
             pointers: self
                 .addresses
                 .iter()
-                .filter(|own| values.bits(own.offset) == Some(0))
-                .map(|own| (own.base, own.name.clone()))
+                .filter(|address| values.bits(address.offset) == Some(0))
+                .map(|address| (address.base, address.name.clone()))
                 .collect(),
-            taken: self.kernel.fields().into_iter().map(|own| own.name).collect(),
+            taken: self.kernel.fields().into_iter().map(|field| field.name).collect(),
             inputs: Vec::new(),
             meanings: Vec::new(),
             facts: Vec::new(),
@@ -376,17 +393,17 @@ impl Describer<'_> {
         };
         writer.write(&self.definitions, &conditions);
         writer.description.shared =
-            shared.and_then(|own| writer.amount(own, "shared", Sign::Unsigned));
+            shared.and_then(|bytes| writer.amount(bytes, "shared", Sign::Unsigned));
         for address in &self.addresses {
-            let is_placed = placed.iter().any(|own| own.slot == address.slot);
-            let allocation = pointers.iter().position(|&own| own == address.base).unwrap_or(0);
+            let is_placed = placed.iter().any(|other| other.slot == address.slot);
+            let allocation = pointers.iter().position(|&base| base == address.base).unwrap_or(0);
             let offset = if is_placed {
                 writer.amount(address.offset, &format!("{}.offset", address.name), Sign::Signed)
             } else {
                 None
             };
-            let remaining = address.remaining.and_then(|own| {
-                writer.amount(own, &format!("{}.bytes", address.name), Sign::Signed)
+            let remaining = address.remaining.and_then(|bytes| {
+                writer.amount(bytes, &format!("{}.bytes", address.name), Sign::Signed)
             });
             let offset = offset.unwrap_or(Amount::Constant(0));
             writer.description.pointers.push(Pointer {
@@ -404,7 +421,7 @@ impl Describer<'_> {
 
 fn inputs(values: &Values, root: Value) -> Vec<Value> {
     let mut all = values.closure([root]);
-    all.retain(|&own| matches!(values[own], Node::Input(..)));
+    all.retain(|&value| matches!(values[value], Node::Input(..)));
     all
 }
 
@@ -414,26 +431,28 @@ fn drop_idle(values: &Values, conditions: &mut Vec<Value>, roots: &[Value]) {
     roots
         .iter()
         .chain(&*conditions)
-        .flat_map(|&own| inputs(values, own))
-        .for_each(|own| *uses.entry(own).or_default() += 1);
-    let is_alone = |own: &Value| {
-        uses[own] == 1
-            && values.origin(*own).is_some_and(|own| own.range.is_none() && !own.is_power)
+        .flat_map(|&root| inputs(values, root))
+        .for_each(|input| *uses.entry(input).or_default() += 1);
+    let is_alone = |input: &Value| {
+        uses[input] == 1
+            && values
+                .origin(*input)
+                .is_some_and(|origin| origin.range.is_none() && !origin.is_power)
     };
     conditions.retain(|&condition| {
         let test = if let Node::Binary(Binary::Xor, inner, _) = values[condition] { inner } else { condition };
-        !matches!(values[test], Node::Compare(_, a, b) if [a, b].iter().any(|&own| is_onto(values, own, &is_alone)))
+        !matches!(values[test], Node::Compare(_, a, b) if [a, b].iter().any(|&side| is_onto(values, side, &is_alone)))
     });
 }
 
 fn provenance(values: &Values, input: Value) -> Provenance {
-    values.origin(input).map_or(Provenance::Lost, |own| own.provenance)
+    values.origin(input).map_or(Provenance::Lost, |origin| origin.provenance)
 }
 
 /// Finds the inputs from outside that scale an extent. One that is only added to another is an
 /// offset, unless that other is among the `divisors`, as in `(n + size - 1) / size`.
 fn find_sizes(values: &Values, extent: Value, divisors: &[Value], sizes: &mut FxHashSet<Value>) {
-    let is_slack = |own: Value| inputs(values, own).iter().all(|own| divisors.contains(own));
+    let is_slack = |term: Value| inputs(values, term).iter().all(|input| divisors.contains(input));
     match values[extent] {
         Node::Input(..)
             if provenance(values, extent) != Provenance::Lost && values.width(extent) >= 16 =>
@@ -455,7 +474,7 @@ fn find_sizes(values: &Values, extent: Value, divisors: &[Value], sizes: &mut Fx
         | Node::Select(_, a, b)
             if values.closure([extent]).len() < 200 =>
         {
-            [a, b].into_iter().for_each(|own| find_sizes(values, own, &[], sizes))
+            [a, b].into_iter().for_each(|operand| find_sizes(values, operand, &[], sizes))
         }
         Node::Binary(op @ (Binary::Add | Binary::Sub), a, b) | Node::Exact(op, a, b) => {
             if is_slack(b) {
@@ -491,7 +510,7 @@ fn is_plain(values: &Values, value: Value) -> bool {
 
 /// Whether a value can be any size by the choice of an input that nothing else mentions.
 fn is_onto(values: &Values, value: Value, is_alone: &dyn Fn(&Value) -> bool) -> bool {
-    let is_onto = |own: Value| is_onto(values, own, is_alone);
+    let is_onto = |operand: Value| is_onto(values, operand, is_alone);
     match values[value] {
         Node::Input(..) => is_alone(&value),
         Node::Extend(_, inner) | Node::Extract(inner, 0) => {
@@ -522,18 +541,21 @@ struct Writer<'w> {
 impl Writer<'_> {
     fn write(&mut self, definitions: &[Definition], conditions: &[Value]) {
         let values = self.speller.values;
-        let is_size = |own: &Definition| {
-            own.name.starts_with("gridDim.") || own.name.starts_with("blockDim.")
+        let is_size = |definition: &Definition| {
+            definition.name.starts_with("gridDim.") || definition.name.starts_with("blockDim.")
         };
         let mut open = Vec::new();
         // An input that is passed as it is goes by the parameter's name.
-        for own in definitions {
-            let is_input = matches!(values[own.value], Node::Input(..)) && !is_size(own);
-            if is_input && !self.speller.parameters.contains_key(&own.value) {
-                self.speller.parameters.insert(own.value, (own.name.clone(), own.sign));
-                self.speller.number(own.value, own.sign);
+        for definition in definitions {
+            let is_input =
+                matches!(values[definition.value], Node::Input(..)) && !is_size(definition);
+            if is_input && !self.speller.parameters.contains_key(&definition.value) {
+                self.speller
+                    .parameters
+                    .insert(definition.value, (definition.name.clone(), definition.sign));
+                self.speller.number(definition.value, definition.sign);
             } else {
-                open.push(own);
+                open.push(definition);
             }
         }
         // One that is passed in fewer bits does too, once the convention says that it fits.
@@ -550,17 +572,19 @@ impl Writer<'_> {
                 None => self.doubted.extend(inputs(values, condition)),
             }
         }
-        for own in open {
-            self.define(own);
+        for definition in open {
+            self.define(definition);
         }
-        definitions.iter().for_each(|own| self.classify(&own.name, own.value));
+        definitions.iter().for_each(|definition| self.classify(&definition.name, definition.value));
     }
 
     fn define(&mut self, Definition { name, sign, value }: &Definition) {
         let values = self.speller.values;
-        let is_alone = |own: &Value| {
-            self.uses[own] == 1
-                && values.origin(*own).is_some_and(|own| own.range.is_none() && !own.is_power)
+        let is_alone = |input: &Value| {
+            self.uses[input] == 1
+                && values
+                    .origin(*input)
+                    .is_some_and(|origin| origin.range.is_none() && !origin.is_power)
         };
         let all = inputs(values, *value);
         // An equation with inputs that nothing else mentions says next to nothing.
@@ -568,8 +592,9 @@ impl Writer<'_> {
             self.description.uncertain.extend((!all.iter().all(is_alone)).then(|| name.clone()));
             return;
         }
-        let is_vague =
-            all.iter().any(|own| is_alone(own) && provenance(values, *own) == Provenance::Lost);
+        let is_vague = all
+            .iter()
+            .any(|input| is_alone(input) && provenance(values, *input) == Provenance::Lost);
         let before = (
             self.speller.inputs.len(),
             self.speller.known.clone(),
@@ -605,8 +630,8 @@ impl Writer<'_> {
     /// Says how far a value can be trusted, and what conventions may say of it.
     fn classify(&mut self, name: &str, value: Value) {
         let (values, all) = (self.speller.values, inputs(self.speller.values, value));
-        let Some(worst) = all.iter().map(|&own| provenance(values, own)).max() else { return };
-        if worst != Provenance::Free || all.iter().any(|own| self.doubted.contains(own)) {
+        let Some(worst) = all.iter().map(|&input| provenance(values, input)).max() else { return };
+        if worst != Provenance::Free || all.iter().any(|input| self.doubted.contains(input)) {
             self.description.uncertain.push(name.to_owned());
         }
         // The code in view may give a value that was not followed any small size.
@@ -643,7 +668,7 @@ impl Writer<'_> {
         }
         let Speller { inputs, mut facts, conventions, .. } = self.speller;
         facts.append(&mut self.description.facts);
-        facts.retain(|own| !own.is_empty());
+        facts.retain(|fact| !fact.is_empty());
         self.description.uncertain.sort();
         self.description.uncertain.dedup();
         Description { inputs, facts, conventions, ..self.description }

@@ -141,7 +141,7 @@ impl Speller<'_> {
         let name = [stem.clone()]
             .into_iter()
             .chain(numbered)
-            .find(|own| !self.taken.contains(own))
+            .find(|name| !self.taken.contains(name))
             .unwrap_or(stem);
         self.taken.insert(name.clone());
         self.inputs.push(Input { name: name.clone(), bytes, signed });
@@ -167,7 +167,7 @@ impl Speller<'_> {
     }
 
     fn input(&mut self, value: Value, run: Value, at: i64, wanted: Sign) -> Option<Expression> {
-        let width = Some(self.values.width(value)).filter(|own| own.is_power_of_two())?;
+        let width = Some(self.values.width(value)).filter(|width| width.is_power_of_two())?;
         let (name, sign) = self.parameters.get(&value).cloned().unwrap_or_else(|| {
             let wish = self.names.get(&value).or(self.names.get(&run)).cloned().unwrap_or_default();
             let name = self.declare(&wish, width / 8, wanted == Sign::Signed);
@@ -176,7 +176,7 @@ impl Speller<'_> {
         });
         let (mut low, mut high) = sign.limits(width);
         if let Some((least, most)) =
-            self.values.origin(value).and_then(|own| own.range).filter(|_| at == 0)
+            self.values.origin(value).and_then(|origin| origin.range).filter(|_| at == 0)
         {
             let bounds = [
                 (i128::from(least) > low).then(|| format!("{name} >= {least}")),
@@ -185,7 +185,7 @@ impl Speller<'_> {
             self.facts.push(bounds.into_iter().flatten().collect::<Vec<_>>().join(" && "));
             (low, high) = (low.max(least.into()), high.min(most.into()));
         }
-        if self.values.origin(value).is_some_and(|own| own.is_power) {
+        if self.values.origin(value).is_some_and(|origin| origin.is_power) {
             self.facts.push(format!("{name} <= 0 || pow2({name})"));
         }
         if self.sizes.contains(&value) {
@@ -211,22 +211,21 @@ impl Speller<'_> {
                 ref node => pending.extend(node.operands()),
             }
         }
-        let mut inputs = all.iter().filter(|&&own| matches!(self.values[own], Node::Input(..)));
-        let is_tame = |&own: &Value| {
-            self.sizes.contains(&own)
-                || self
-                    .values
-                    .origin(own)
-                    .is_some_and(|own| own.range.is_some() && own.provenance != Provenance::Lost)
+        let mut inputs = all.iter().filter(|&&part| matches!(self.values[part], Node::Input(..)));
+        let is_tame = |&input: &Value| {
+            self.sizes.contains(&input)
+                || self.values.origin(input).is_some_and(|origin| {
+                    origin.range.is_some() && origin.provenance != Provenance::Lost
+                })
         };
-        all.iter().any(|own| self.sizes.contains(own)) && inputs.all(is_tame)
+        all.iter().any(|part| self.sizes.contains(part)) && inputs.all(is_tame)
     }
 
     /// Whether a value is a wider integer from outside, cut to the size of an index.
     fn is_narrowed(&self, value: Value) -> bool {
         let Node::Extract(whole, 0) = self.values[value] else { return false };
-        let is_outside = |own: Value| {
-            self.values.origin(own).is_none_or(|own| own.provenance != Provenance::Lost)
+        let is_outside = |part: Value| {
+            self.values.origin(part).is_none_or(|origin| origin.provenance != Provenance::Lost)
         };
         self.values.width(value) == 32
             && super::is_plain(self.values, whole)
@@ -284,7 +283,7 @@ impl Speller<'_> {
         }
         let spelt = self
             .spell(value, sign)
-            .filter(|own| own.text.len() <= LONGEST && own.fits((-1 << 120, 1 << 120)));
+            .filter(|spelt| spelt.text.len() <= LONGEST && spelt.fits((-1 << 120, 1 << 120)));
         self.known.insert(value, spelt.clone());
         spelt
     }
@@ -445,10 +444,10 @@ impl Speller<'_> {
             }
             Binary::And | Binary::Or | Binary::Xor => {
                 let whole = Sign::Signed.limits(64);
-                let [a, b] = [a, b].map(|own| {
-                    self.word(own, wanted)
-                        .filter(|own| own.fits(whole))
-                        .or_else(|| self.number(own, Sign::Signed))
+                let [a, b] = [a, b].map(|operand| {
+                    self.word(operand, wanted)
+                        .filter(|spelt| spelt.fits(whole))
+                        .or_else(|| self.number(operand, Sign::Signed))
                 });
                 let (a, b) = (a?, b?);
                 let range = match op {
@@ -466,8 +465,8 @@ impl Speller<'_> {
                 };
                 let mark = [(Binary::And, "&"), (Binary::Or, "|")]
                     .iter()
-                    .find(|own| own.0 == op)
-                    .map_or("^", |own| own.1);
+                    .find(|pair| pair.0 == op)
+                    .map_or("^", |pair| pair.1);
                 Expression::atom(format!("({} {mark} {})", a.side(), b.side()), range)
             }
             Binary::MulHigh(_) => return None,

@@ -28,7 +28,7 @@ impl Machine<'_, '_> {
         for module in self.program.modules_of(main) {
             for &index in &self.program.modules[module as usize].constructors {
                 let called = self.call_function(&site, (module, index), Vec::new(), path.clone());
-                path = called.map_or(path, |own| own.0);
+                path = called.map_or(path, |returned| returned.0);
             }
         }
         path
@@ -37,19 +37,19 @@ impl Machine<'_, '_> {
     /// Leaves the launches that a symbol leads to for another run.
     pub(super) fn skip(&mut self, name: Name) {
         let launching =
-            self.program.references(name).filter(|&own| self.program.leads_to_launch(own));
+            self.program.references(name).filter(|&target| self.program.leads_to_launch(target));
         let provenance = if self.program.symbol(name).is_function {
             Provenance::Lost
         } else {
             Provenance::Opaque
         };
-        self.escaped.extend(launching.map(|own| (own, provenance)));
+        self.escaped.extend(launching.map(|target| (target, provenance)));
     }
 
     pub(super) fn words(&mut self, arguments: &[Contents]) -> Vec<Value> {
-        let word = |own: &Contents| {
-            let bytes = own.pieces.last().map_or(8, |own| (own.at + own.bytes).min(8));
-            own.word(0, bytes as u8, &mut self.values)
+        let word = |argument: &Contents| {
+            let bytes = argument.pieces.last().map_or(8, |piece| (piece.at + piece.bytes).min(8));
+            argument.word(0, bytes as u8, &mut self.values)
         };
         arguments.iter().map(word).collect()
     }
@@ -69,7 +69,7 @@ impl Machine<'_, '_> {
             Target::Copy => {
                 return self
                     .copy(&mut path, &args)
-                    .map(|own| (path, Contents::of_word(own, &mut self.values)));
+                    .map(|result| (path, Contents::of_word(result, &mut self.values)));
             }
             Target::Exact(letter) => {
                 let op = match letter {
@@ -181,12 +181,13 @@ impl Machine<'_, '_> {
             }
         }
         let launches = self.program.leads_to_launch(name);
-        let is_recursive = self.stack.iter().any(|own| own.0 == name) || self.stack.len() > DEEPEST;
+        let is_recursive =
+            self.stack.iter().any(|frame| frame.0 == name) || self.stack.len() > DEEPEST;
         // Without `main`, what another file exports is run by itself for any arguments.
         let elsewhere = !self.is_whole
             && launches
             && symbol.device.is_none()
-            && self.stack.last().is_some_and(|own| own.0.0 != name.0);
+            && self.stack.last().is_some_and(|frame| frame.0.0 != name.0);
         let followed = !is_recursive
             && !elsewhere
             && self.spent() <= if launches { 2 * MOST_STEPS } else { self.limit };
@@ -248,13 +249,13 @@ impl Machine<'_, '_> {
         path: &mut Path,
     ) -> Contents {
         let symbol = callee.map(|name| self.program.symbol(name));
-        let name = symbol.map_or("", |own| &own.name);
+        let name = symbol.map_or("", |symbol| &symbol.name);
         let is_library = library::is_contained(name) || library::is_skipped(name);
         let is_indirect = callee.is_none() && matches!(site.target, Target::Function);
         if is_indirect && self.is_launching(path) || library::launches(name) {
             self.indirect = Some(site.location.clone().unwrap_or_default());
         }
-        let in_view = symbol.is_some_and(|own| own.linkage != Linkage::Declared);
+        let in_view = symbol.is_some_and(|symbol| symbol.linkage != Linkage::Declared);
         let provenance = match () {
             () if library::reads_input(name) => Provenance::Free,
             () if in_view && !is_library || matches!(site.target, Target::Assembly) => {
@@ -269,7 +270,7 @@ impl Machine<'_, '_> {
             self.hand_out(path, pointers.collect(), Provenance::Lost);
         }
         let given = site.pointers.len() - usize::from(site.result.is_some());
-        let writes = given > symbol.map_or(0, |own| own.constant_pointers);
+        let writes = given > symbol.map_or(0, |symbol| symbol.constant_pointers);
         for &at in &site.pointers {
             let Some(&pointer) = args.get(usize::from(at)) else { continue };
             if writes && !name.ends_with("printf")
@@ -286,11 +287,11 @@ impl Machine<'_, '_> {
             }
         }
         if !is_library && (writes || in_view || given == 0) {
-            let caller = self.stack.last().map_or(0, |own| own.0.0);
+            let caller = self.stack.last().map_or(0, |frame| frame.0.0);
             for &name in callee
-                .map(|own| self.program.variables_of(own, caller))
+                .map(|callee| self.program.variables_of(callee, caller))
                 .iter()
-                .flat_map(|own| own.iter())
+                .flat_map(|names| names.iter())
             {
                 let variable = self.symbol(name);
                 self.clobber(path, variable, provenance);
@@ -311,7 +312,7 @@ impl Machine<'_, '_> {
             }
             None => {
                 for base in self.targets(from, 0).unwrap_or_default() {
-                    self.contents(path, base).values().for_each(|own| self.escape(own));
+                    self.contents(path, base).values().for_each(|value| self.escape(value));
                 }
                 self.overwrite(path, to, Provenance::Lost);
             }
@@ -352,7 +353,7 @@ impl Machine<'_, '_> {
                 range,
             )));
         }
-        let intrinsic = name.strip_prefix("llvm.").and_then(|own| own.split('.').next());
+        let intrinsic = name.strip_prefix("llvm.").and_then(|rest| rest.split('.').next());
         let word = match (intrinsic.unwrap_or(name), args) {
             ("memcpy" | "memmove", _) => self.copy(path, args)?,
             ("memset", _) => self.fill(path, args)?,

@@ -34,7 +34,10 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn property(&mut self, name: &str) -> Value {
-        let range = library::PROPERTIES.iter().find(|own| own.0 == name).map(|own| own.2);
+        let range = library::PROPERTIES
+            .iter()
+            .find(|property| property.0 == name)
+            .map(|property| property.2);
         let run = self.pure(
             name,
             Vec::new(),
@@ -147,7 +150,7 @@ impl Machine<'_, '_> {
             ("cudaDeviceGetAttribute" | "cuDeviceGetAttribute", &[to, attribute, _]) => {
                 let known = library::PROPERTIES
                     .iter()
-                    .find(|own| Some(own.1) == self.values.bits(attribute))?;
+                    .find(|property| Some(property.1) == self.values.bits(attribute))?;
                 let value = self.property(known.0);
                 self.write(path, to, &[Piece { at: 0, bytes: 4, value }]);
             }
@@ -164,7 +167,9 @@ impl Machine<'_, '_> {
                 self.names.insert(warps, "warps".to_owned());
                 let (warps, warp) = (self.values.word(warps, 0, 4), self.values.constant(32, 32));
                 let mut size = self.values.exact(Binary::Mul, warps, warp);
-                if let Some(&limit) = args.last().filter(|&&own| self.values.bits(own) != Some(0)) {
+                if let Some(&limit) =
+                    args.last().filter(|&&limit| self.values.bits(limit) != Some(0))
+                {
                     size = self.values.binary(Binary::Min(kernel::Sign::Unsigned), size, limit);
                 }
                 self.store(path, second, size);
@@ -247,7 +252,7 @@ impl Machine<'_, '_> {
         self.stack
             .iter()
             .rev()
-            .map(|own| own.0)
+            .map(|frame| frame.0)
             .find(|&name| self.program.symbol(name).device.is_some())
     }
 
@@ -303,7 +308,7 @@ impl Machine<'_, '_> {
                     self.indirect = self
                         .stack
                         .last()
-                        .and_then(|own| own.1.clone())
+                        .and_then(|frame| frame.1.clone())
                         .or(site.location.clone())
                         .or(Some(Location::default()));
                 }
@@ -344,9 +349,9 @@ impl Machine<'_, '_> {
 
     pub(super) fn clobber_allocation(&mut self, path: &mut Path, base: Value) {
         let mut pieces = self.contents(path, base).pieces.clone();
-        pieces.iter().for_each(|own| self.escape(own.value));
-        pieces.retain(|own| {
-            self.values.origin(own.value).is_some_and(|own| own.tensor_box.is_some())
+        pieces.iter().for_each(|piece| self.escape(piece.value));
+        pieces.retain(|piece| {
+            self.values.origin(piece.value).is_some_and(|origin| origin.tensor_box.is_some())
         });
         path.memory.insert(base, Contents { pieces, rest: self.values.lost(0) }.into());
     }
@@ -354,20 +359,20 @@ impl Machine<'_, '_> {
     /// The line to show for a launch: in the innermost function that names the kernel.
     fn line(&self, site: &Site, kernel: Name) -> Option<Location> {
         let lines =
-            self.stack.iter().skip(1).map(|own| own.1.as_ref()).chain([site.location.as_ref()]);
+            self.stack.iter().skip(1).map(|frame| frame.1.as_ref()).chain([site.location.as_ref()]);
         let is_stub = |name: Name| {
             name == kernel || self.program.symbol(name).name.contains("__device_stub_")
         };
         let mut frames: Vec<_> = self
             .stack
             .iter()
-            .map(|own| own.0)
+            .map(|frame| frame.0)
             .zip(lines)
-            .take_while(|own| !is_stub(own.0))
+            .take_while(|frame| !is_stub(frame.0))
             .collect();
         frames.reverse();
         let naming =
-            frames.iter().find(|own| self.program.references(own.0).any(|name| name == kernel));
+            frames.iter().find(|frame| self.program.references(frame.0).any(|name| name == kernel));
         naming.or(frames.first())?.1.cloned()
     }
 
@@ -416,7 +421,7 @@ impl Machine<'_, '_> {
             allocations.push((
                 base,
                 bytes,
-                self.values.origin(first).and_then(|own| own.tensor_box.clone()),
+                self.values.origin(first).and_then(|origin| origin.tensor_box.clone()),
             ));
         }
         let null = self.values.constant(0, 64);

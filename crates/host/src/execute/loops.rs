@@ -80,8 +80,10 @@ impl Widening {
         {
             whole = inner;
         }
-        let (doubles, was_power) =
-            (is_step(values, before, after), values.origin(whole).is_some_and(|own| own.is_power));
+        let (doubles, was_power) = (
+            is_step(values, before, after),
+            values.origin(whole).is_some_and(|origin| origin.is_power),
+        );
         if self.made.contains(&whole) && base == same_object && (doubles || !was_power) {
             return before;
         }
@@ -142,7 +144,7 @@ impl Machine<'_, '_> {
     fn try_to_end(&mut self, frame: &mut Frame, cycle: &Loop, mut edge: Edge) -> bool {
         let checkpoint = self.checkpoint(frame);
         let is_short =
-            cycle.blocks().map(|own| frame.procedure.code[own].insts.len() as u64).sum::<u64>()
+            cycle.blocks().map(|block| frame.procedure.code[block].insts.len() as u64).sum::<u64>()
                 <= TRIAL.1;
         for _ in (0..TRIAL.0).filter(|_| is_short) {
             let steps = self.steps;
@@ -201,10 +203,11 @@ impl Machine<'_, '_> {
                     edge.path.memory.insert(base, wider.into());
                 }
             }
-            for (own, after) in edge.phis.iter_mut().zip(next.phis).filter(|own| *own.0 != own.1) {
-                *own = widening.widen(&mut self.values, *own, after);
+            for (phi, after) in edge.phis.iter_mut().zip(next.phis).filter(|pair| *pair.0 != pair.1)
+            {
+                *phi = widening.widen(&mut self.values, *phi, after);
             }
-            widening.dropped.drain(..).for_each(|own| self.escape(own));
+            widening.dropped.drain(..).for_each(|value| self.escape(value));
             if !widening.changed && !self.objects.has_escaped_since(escapes, mark) {
                 return;
             }

@@ -120,11 +120,11 @@ impl<'p, 'm> Machine<'p, 'm> {
             Some(procedure) => {
                 // A caller that is out of view gets whatever the function returns or leaves behind.
                 if let Some((path, result)) = self.enter(name, procedure, arguments, path, None) {
-                    let left = path.memory.iter().filter(|own| {
-                        !self.is_whole && !matches!(self.values[*own.0], Node::Object(_))
+                    let left = path.memory.iter().filter(|object| {
+                        !self.is_whole && !matches!(self.values[*object.0], Node::Object(_))
                     });
                     let left: Vec<Value> =
-                        left.flat_map(|own| own.1.values()).chain(result.values()).collect();
+                        left.flat_map(|object| object.1.values()).chain(result.values()).collect();
                     left.into_iter().for_each(|value| self.escape(value));
                     let given =
                         path.memory.iter().filter(|(base, _)| !self.values.is_object(**base));
@@ -170,9 +170,10 @@ impl<'p, 'm> Machine<'p, 'm> {
         self.stack.pop();
         let slot = self.local(&mut frame, 0);
         // A caller may have been handed the address of a variable, but may not use it.
-        let dead: Vec<Value> = frame.locals.values().copied().filter(|&own| own != slot).collect();
+        let dead: Vec<Value> =
+            frame.locals.values().copied().filter(|&local| local != slot).collect();
         for edge in &mut frame.returned {
-            dead.iter().for_each(|own| _ = edge.path.memory.remove(own));
+            dead.iter().for_each(|local| _ = edge.path.memory.remove(local));
         }
         let mut path = self.join(frame.returned)?.path;
         let result = path.memory.remove(&slot).map(Rc::unwrap_or_clone);
@@ -197,8 +198,8 @@ impl<'p, 'm> Machine<'p, 'm> {
             }
             let (objects, edge) = (&self.objects, &mut edges[a]);
             let test = edge.path.join(other.path, &mut self.values, &|base| objects.initial(base));
-            for (own, theirs) in edge.phis.iter_mut().zip(other.phis) {
-                *own = choose(&mut self.values, test, *own, theirs);
+            for (ours, theirs) in edge.phis.iter_mut().zip(other.phis) {
+                *ours = choose(&mut self.values, test, *ours, theirs);
             }
         }
         edges.pop()
@@ -208,7 +209,7 @@ impl<'p, 'm> Machine<'p, 'm> {
     fn blocks(&mut self, frame: &mut Frame, mut block: BlockId, end: BlockId) {
         let procedure = frame.procedure.clone();
         while block < end {
-            let cycle = procedure.flow.loops.iter().find(|own| own.header == block);
+            let cycle = procedure.flow.loops.iter().find(|cycle| cycle.header == block);
             if let Some(edge) = self.join(std::mem::take(&mut frame.waiting[block.index()])) {
                 match cycle {
                     Some(cycle) => self.repeat(frame, cycle, edge),
@@ -238,8 +239,9 @@ impl<'p, 'm> Machine<'p, 'm> {
             Exit::Branch(test, yes, no) => {
                 let test = self.register(frame, test);
                 let opposite = self.values.not(test);
-                let known = [test, opposite]
-                    .map(|own| self.values.bits(own) == Some(1) || path.conditions.contains(&own));
+                let known = [test, opposite].map(|test| {
+                    self.values.bits(test) == Some(1) || path.conditions.contains(&test)
+                });
                 if known.contains(&true) {
                     frame.decided.push(block);
                     return self.jump(frame, block, if known[0] { yes } else { no }, path);
@@ -298,8 +300,8 @@ impl<'p, 'm> Machine<'p, 'm> {
     ) -> Option<Path> {
         let procedure = frame.procedure.clone();
         let (code, inst) = (&procedure.code, &procedure.code[at]);
-        let port = inst.args.first().and_then(|&own| Address::of(code.constant(own)?));
-        let args: Vec<Value> = inst.args.iter().map(|&own| self.register(frame, own)).collect();
+        let port = inst.args.first().and_then(|&arg| Address::of(code.constant(arg)?));
+        let args: Vec<Value> = inst.args.iter().map(|&arg| self.register(frame, arg)).collect();
         let (values, width) = (&mut self.values, inst.width);
         if inst.op.access().is_some()
             && port.is_none()
@@ -328,9 +330,9 @@ impl<'p, 'm> Machine<'p, 'm> {
                     Some((Address::Parameter(index), at)) => frame
                         .parameters
                         .get(index as usize)
-                        .map(|own| own.word(at, access.bytes, values)),
+                        .map(|parameter| parameter.word(at, access.bytes, values)),
                     Some((Address::Result, at)) => {
-                        frame.result.as_ref().map(|own| own.word(at, access.bytes, values))
+                        frame.result.as_ref().map(|result| result.word(at, access.bytes, values))
                     }
                     Some((Address::Anything, _)) => None,
                     _ => Some(self.load(&path, args[0], access.bytes)),
@@ -373,7 +375,7 @@ impl<'p, 'm> Machine<'p, 'm> {
             }
             Op::Trap => return None,
             _ => {
-                args.iter().for_each(|&own| self.escape(own));
+                args.iter().for_each(|&arg| self.escape(arg));
                 if width == 0 {
                     self.clobber_escaped(&mut path, Provenance::Lost);
                     return Some(path);

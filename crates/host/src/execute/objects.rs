@@ -70,11 +70,15 @@ impl Machine<'_, '_> {
         match self.values[base] {
             Node::Select(test, yes, no) if depth < 6 => {
                 let [yes, no] =
-                    [yes, no].map(|own| self.values.binary(kernel::Binary::Add, own, offset));
+                    [yes, no].map(|arm| self.values.binary(kernel::Binary::Add, arm, offset));
                 Place::Either(test, yes, no)
             }
             Node::Select(..) | Node::Concat(..) => Place::Anywhere,
-            _ if self.values.origin(base).is_some_and(|own| own.provenance == Provenance::Lost) => {
+            _ if self
+                .values
+                .origin(base)
+                .is_some_and(|origin| origin.provenance == Provenance::Lost) =>
+            {
                 Place::Anywhere
             }
             _ => match self.values.bits(offset).map(|bits| bits as i64) {
@@ -154,8 +158,8 @@ impl Machine<'_, '_> {
                 return self.contents(path, base).read(at, bytes, &mut self.values);
             }
             Place::Either(test, yes, no) => {
-                let [yes, no] = [yes, no].map(|own| Contents {
-                    pieces: self.read_within(path, own, bytes, depth + 1),
+                let [yes, no] = [yes, no].map(|arm| Contents {
+                    pieces: self.read_within(path, arm, bytes, depth + 1),
                     rest: address,
                 });
                 return yes
@@ -197,10 +201,10 @@ impl Machine<'_, '_> {
                 return chosen;
             }
         }
-        array.values().for_each(|own| self.escape(own));
+        array.values().for_each(|value| self.escape(value));
         let untouched = self.values.origin(array.rest).filter(|_| array.pieces.is_empty());
         let provenance =
-            untouched.map_or(Provenance::Lost, |own| own.provenance.max(Provenance::Opaque));
+            untouched.map_or(Provenance::Lost, |origin| origin.provenance.max(Provenance::Opaque));
         let operands = array.values().chain([offset]).collect();
         self.pure("element", operands, provenance, None)
     }
@@ -254,7 +258,7 @@ impl Machine<'_, '_> {
                 );
             }
             Place::Either(test, yes, no) => {
-                let bytes = pieces.last().map_or(0, |own| own.at + own.bytes);
+                let bytes = pieces.last().map_or(0, |piece| piece.at + piece.bytes);
                 for (test, target) in [(test, yes), (self.values.not(test), no)] {
                     let old = Contents {
                         pieces: self.read_within(path, target, bytes, depth + 1),
@@ -269,7 +273,7 @@ impl Machine<'_, '_> {
             }
             Place::Null => {}
             Place::Within(..) | Place::Anywhere => {
-                pieces.iter().for_each(|own| self.escape(own.value));
+                pieces.iter().for_each(|piece| self.escape(piece.value));
                 self.overwrite(path, address, Provenance::Lost);
             }
         }
@@ -330,7 +334,7 @@ impl Machine<'_, '_> {
             }
         }
         // Pointers that it held may still be there, and are no longer followed.
-        self.contents(path, base).values().for_each(|own| self.escape(own));
+        self.contents(path, base).values().for_each(|value| self.escape(value));
         path.memory.insert(base, Contents::new(self.anything(provenance)).into());
     }
 
@@ -353,7 +357,7 @@ impl Machine<'_, '_> {
                     .objects
                     .initial
                     .get(&base)
-                    .is_some_and(|own| self.values[own.rest] != Node::Uninitialised)
+                    .is_some_and(|contents| self.values[contents.rest] != Node::Uninitialised)
             {
                 self.clobber(path, base, provenance);
             }
@@ -365,7 +369,7 @@ impl Machine<'_, '_> {
     fn escape_contents(&mut self, path: &Path) {
         let mut at = 0;
         while let Some(&base) = self.objects.escaped.get(at) {
-            self.contents(path, base).values().for_each(|own| self.escape(own));
+            self.contents(path, base).values().for_each(|value| self.escape(value));
             at += 1;
         }
     }

@@ -23,16 +23,17 @@ impl Machine<'_, '_> {
         if let Node::Ratio(above, below) = self.values[value] {
             return Some([above, below]);
         }
-        let whole =
-            self.number(value).filter(|own| own.fract() == 0.0 && (0.0..16e6).contains(own))?;
-        Some([whole as u64, 1].map(|own| self.values.constant(own, 64)))
+        let whole = self
+            .number(value)
+            .filter(|number| number.fract() == 0.0 && (0.0..16e6).contains(number))?;
+        Some([whole as u64, 1].map(|bits| self.values.constant(bits, 64)))
     }
 
     /// The result of a floating-point instruction of the lifter.
     pub(super) fn real(&mut self, function: &Function, args: &[Value], width: u8) -> Value {
-        let constants: Option<Vec<u64>> = args.iter().map(|&own| self.values.bits(own)).collect();
+        let constants: Option<Vec<u64>> = args.iter().map(|&arg| self.values.bits(arg)).collect();
         let value = constants
-            .and_then(|own| function.evaluate(&own))
+            .and_then(|operands| function.evaluate(&operands))
             .map(|bits| self.values.constant(bits, width));
         value
             .or_else(|| self.rational(function.kind, args, width))
@@ -40,7 +41,7 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn uninterpreted(&mut self, name: &str, args: &[Value], width: u8) -> Value {
-        args.iter().for_each(|&own| self.escape(own));
+        args.iter().for_each(|&arg| self.escape(arg));
         let run = self.pure(name, args.to_vec(), Provenance::Lost, None);
         let word = self.values.word(run, 0, width.div_ceil(8));
         self.values.extract(word, 0, width)
@@ -76,7 +77,7 @@ impl Machine<'_, '_> {
     pub(super) fn maths(&mut self, name: &str, args: &[Value]) -> Option<Value> {
         let name = name
             .strip_prefix("llvm.")
-            .map_or(name.trim_end_matches('f'), |own| own.split('.').next().unwrap_or(own));
+            .map_or(name.trim_end_matches('f'), |rest| rest.split('.').next().unwrap_or(rest));
         let function: fn(f64, f64) -> f64 = match name {
             "ceil" => |x, _| x.ceil(),
             "floor" => |x, _| x.floor(),
@@ -93,7 +94,7 @@ impl Machine<'_, '_> {
         };
         let width = self.values.width(*args.first()?);
         if let Some(numbers) =
-            args.iter().map(|&own| self.number(own)).collect::<Option<Vec<f64>>>()
+            args.iter().map(|&arg| self.number(arg)).collect::<Option<Vec<f64>>>()
         {
             return Some(
                 self.values

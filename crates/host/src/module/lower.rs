@@ -122,7 +122,7 @@ impl<'t> Lowering<'_, 't> {
                 self.instruction(&joined, &mut function);
             } else if !["cleanup,", "catch ", "filter ", "fence ", ";", "#dbg"]
                 .iter()
-                .any(|own| line.starts_with(own))
+                .any(|start| line.starts_with(start))
                 && line != "cleanup"
             {
                 self.instruction(line, &mut function);
@@ -142,7 +142,7 @@ impl<'t> Lowering<'_, 't> {
         // An alignment would only have the back end cut words in two.
         let code = &whole[..[", align ", ", !"]
             .iter()
-            .filter_map(|own| whole.find(own))
+            .filter_map(|mark| whole.find(mark))
             .min()
             .unwrap_or(whole.len())];
         let code = without_long_double(&self.addressed(code));
@@ -152,13 +152,13 @@ impl<'t> Lowering<'_, 't> {
         };
         let rest = ["tail ", "musttail ", "notail "]
             .iter()
-            .fold(rest, |rest, own| rest.trim_start_matches(own));
+            .fold(rest, |rest, prefix| rest.trim_start_matches(prefix));
         let (opcode, operands) = rest.split_once(' ').unwrap_or((rest, ""));
         let first_type = || {
             split(operands, b' ')
                 .into_iter()
-                .map(|own| own.trim_end_matches(','))
-                .find(|own| text::is_type(own))
+                .map(|word| word.trim_end_matches(','))
+                .find(|word| text::is_type(word))
         };
         let ty = first_type().unwrap_or("void");
         match opcode {
@@ -175,9 +175,9 @@ impl<'t> Lowering<'_, 't> {
                 self.line(format_args!("{result} = load volatile {ty}, ptr {}", Address::Anything))
             }
             "add" | "sub" | "mul" if operands.contains("nsw ") && ["i32", "i64"].contains(&ty) => {
-                let pair = operands.split_once(ty).map_or("", |own| own.1);
+                let pair = operands.split_once(ty).map_or("", |parts| parts.1);
                 let arguments: Vec<String> =
-                    split(pair, b',').iter().map(|own| format!("{ty} {own}")).collect();
+                    split(pair, b',').iter().map(|operand| format!("{ty} {operand}")).collect();
                 let target = Target::Exact(opcode.as_bytes()[0].into());
                 self.call(
                     target,
@@ -189,8 +189,10 @@ impl<'t> Lowering<'_, 't> {
             }
             "atomicrmw" | "cmpxchg" => {
                 let parts = split(operands, b',');
-                let value =
-                    parts.get(1).and_then(|own| split(own, b' ').first().copied()).unwrap_or("i64");
+                let value = parts
+                    .get(1)
+                    .and_then(|part| split(part, b' ').first().copied())
+                    .unwrap_or("i64");
                 let ty = if opcode == "cmpxchg" {
                     format!("{{ {value}, i1 }}")
                 } else {
@@ -203,7 +205,7 @@ impl<'t> Lowering<'_, 't> {
                 if let Some((field, holder)) = operands
                     .rsplit(' ')
                     .next()
-                    .and_then(|own| function.properties.get_key_value(own)) =>
+                    .and_then(|field| function.properties.get_key_value(field)) =>
             {
                 let name = field.trim_matches(|c: char| c == '%' || c.is_ascii_digit()).to_owned();
                 let argument = format!("ptr {holder}");
@@ -217,7 +219,10 @@ impl<'t> Lowering<'_, 't> {
             }
             "load" | "store" if operands.starts_with("atomic ") => {
                 let unordered = code.replacen("atomic ", "", 1);
-                self.line(format_args!("{}", unordered.rsplit_once(' ').map_or("", |own| own.0)));
+                self.line(format_args!(
+                    "{}",
+                    unordered.rsplit_once(' ').map_or("", |parts| parts.0)
+                ));
             }
             _ => {
                 if opcode == "getelementptr"
@@ -250,7 +255,7 @@ impl<'t> Lowering<'_, 't> {
             _ if words.contains(&"asm") => (
                 Target::Assembly,
                 "null".to_owned(),
-                word.rsplit_once("\"(").map_or(")", |own| own.1),
+                word.rsplit_once("\"(").map_or(")", |parts| parts.1),
             ),
             Some((constant, list)) if word.starts_with('(') => {
                 (Target::Function, format!("inttoptr {constant})"), list)
@@ -296,12 +301,12 @@ impl<'t> Lowering<'_, 't> {
             self.line(format_args!("{result} = load volatile {ty}, ptr {}", Address::Result));
         }
         let pointers =
-            (0..).zip(arguments).filter(|own| own.1.ty == "ptr" && own.1.copied.is_none());
+            (0..).zip(arguments).filter(|pair| pair.1.ty == "ptr" && pair.1.copied.is_none());
         self.sites.push(Site {
             target,
             location: self.metadata.locate(line),
-            pointers: pointers.map(|own| own.0).collect(),
-            result: (0..).zip(arguments).find(|own| own.1.is_result).map(|own| own.0),
+            pointers: pointers.map(|pair| pair.0).collect(),
+            result: (0..).zip(arguments).find(|pair| pair.1.is_result).map(|pair| pair.0),
         });
     }
 }

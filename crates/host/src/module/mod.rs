@@ -122,7 +122,7 @@ impl Module {
         let mut reader = Reader::new(&llvm);
         reader.register();
         reader.link();
-        for symbol in reader.symbols.iter_mut().filter(|own| own.is_function) {
+        for symbol in reader.symbols.iter_mut().filter(|symbol| symbol.is_function) {
             symbol.constant_pointers = library::constant_pointers(&symbol.name, &preprocessed);
         }
         let (mut module, lowered) = reader.lower();
@@ -137,21 +137,21 @@ impl Module {
     /// each by the last part of its name.
     pub fn launchers(&self, callees: &[String]) -> Vec<String> {
         let bare = |symbol: &Symbol| crate::bare_name(&crate::stable_name(&symbol.name)).to_owned();
-        let is_seed = |own: &Symbol| {
-            library::launches(&own.name)
-                || own.linkage == Linkage::Declared && callees.contains(&bare(own))
+        let is_seed = |symbol: &Symbol| {
+            library::launches(&symbol.name)
+                || symbol.linkage == Linkage::Declared && callees.contains(&bare(symbol))
         };
         let references =
-            self.symbols.iter().map(|own| own.references.iter().map(|&own| own as usize));
+            self.symbols.iter().map(|symbol| symbol.references.iter().map(|&at| at as usize));
         let launching = crate::program::closure(references, |at| is_seed(&self.symbols[at]));
         let exported = self
             .symbols
             .iter()
             .zip(launching)
-            .filter(|own| own.1 && own.0.linkage == Linkage::Exported);
+            .filter(|pair| pair.1 && pair.0.linkage == Linkage::Exported);
         exported
-            .map(|own| bare(own.0))
-            .filter(|own| own != "main" && !own.contains("__device_stub_"))
+            .map(|pair| bare(pair.0))
+            .filter(|name| name != "main" && !name.contains("__device_stub_"))
             .collect()
     }
 }
@@ -191,8 +191,8 @@ impl<'t> Reader<'t> {
                 let head = text::parenthesised(rest);
                 let body =
                     defined.then(|| lines.by_ref().take_while(|line| *line != "}").collect());
-                let named = |own: Operand<'_>| {
-                    own.value.trim_start_matches('%').split('.').next().unwrap_or("").to_owned()
+                let named = |operand: Operand<'_>| {
+                    operand.value.trim_start_matches('%').split('.').next().unwrap_or("").to_owned()
                 };
                 let parameters =
                     Operand::list(head).into_iter().filter(|_| defined).map(named).collect();
@@ -227,11 +227,11 @@ impl<'t> Reader<'t> {
         // An alias is a function that has no code of its own, and one reference.
         symbol.is_function = matches!(kind, "alias " | "ifunc ");
         let head = parts.get(usize::from(symbol.is_function)).copied().unwrap_or_default();
-        symbol.zeroed = [" zeroinitializer", " null", " 0"].iter().any(|own| head.ends_with(own));
+        symbol.zeroed = [" zeroinitializer", " null", " 0"].iter().any(|zero| head.ends_with(zero));
         symbol.text = head
             .split_once("i8] c\"")
             .filter(|_| head.starts_with('[') && head.ends_with('"'))
-            .map(|own| text::unescape(own.1));
+            .map(|parts| text::unescape(parts.1));
         self.add(name, symbol, Definition { head, body: Vec::new() });
     }
 
@@ -246,14 +246,14 @@ impl<'t> Reader<'t> {
             }
             if !["cudaEntityRegisterCallback", "cudaRegisterAll"]
                 .iter()
-                .any(|own| self.symbols[at].name.contains(own))
+                .any(|mark| self.symbols[at].name.contains(mark))
             {
                 continue;
             }
             for line in
                 std::mem::replace(&mut self.definitions[at].body, vec!["entry:", "ret void"])
             {
-                let names: Vec<&str> = text::globals(line).filter_map(|own| own.1).collect();
+                let names: Vec<&str> = text::globals(line).filter_map(|token| token.1).collect();
                 if let [function, host, device, ..] = names[..]
                     && function.starts_with("__cudaRegister")
                     && let Some((&host, &device)) =
@@ -271,7 +271,7 @@ impl<'t> Reader<'t> {
         let mut changed = vec![false; self.symbols.len()];
         for (symbol, Definition { head, body }) in self.symbols.iter_mut().zip(&self.definitions) {
             for line in body.iter().chain([head]) {
-                for name in text::globals(line).filter_map(|own| self.numbers.get(own.1?)) {
+                for name in text::globals(line).filter_map(|token| self.numbers.get(token.1?)) {
                     symbol.references.push(*name);
                     changed[*name as usize] |= !line.contains(" = load ");
                 }
@@ -289,7 +289,7 @@ impl<'t> Reader<'t> {
     /// The symbols whose code is wanted: all that lead to a launch, and then what is near them.
     fn wanted(&self) -> Vec<bool> {
         let launching = crate::program::closure(
-            self.symbols.iter().map(|own| own.references.iter().map(|&own| own as usize)),
+            self.symbols.iter().map(|symbol| symbol.references.iter().map(|&at| at as usize)),
             |at| library::launches(&self.symbols[at].name),
         );
         let (mut wanted, mut lines) = (vec![false; self.symbols.len()], 0);
@@ -306,7 +306,7 @@ impl<'t> Reader<'t> {
                 if !wanted[at] && !skipped {
                     wanted[at] = true;
                     lines += if launching[at] { 0 } else { self.definitions[at].body.len() };
-                    pending.extend(symbol.references.iter().map(|&own| own as usize));
+                    pending.extend(symbol.references.iter().map(|&at| at as usize));
                 }
             }
         }
@@ -346,7 +346,7 @@ impl<'t> Reader<'t> {
 /// Whether an initial value is worth a store for each of its numbers.
 fn is_small(value: &str) -> bool {
     let counts =
-        value.split('[').skip(1).filter_map(|own| own.split(' ').next()?.parse::<u64>().ok());
+        value.split('[').skip(1).filter_map(|part| part.split(' ').next()?.parse::<u64>().ok());
     value.len() < 8192
         && !value.contains(" c\"")
         && !value.contains("x86_fp80")

@@ -71,7 +71,7 @@ pub struct Operand<'t> {
 
 impl<'t> Operand<'t> {
     pub fn list(text: &'t str) -> Vec<Operand<'t>> {
-        split(text, b',').into_iter().filter(|own| *own != "...").map(Operand::new).collect()
+        split(text, b',').into_iter().filter(|part| *part != "...").map(Operand::new).collect()
     }
 
     fn new(text: &'t str) -> Operand<'t> {
@@ -99,8 +99,10 @@ pub fn parenthesised(text: &str) -> &str {
 pub fn unescape(literal: &str) -> String {
     let (mut bytes, mut rest) = (Vec::new(), literal.trim_matches('"').as_bytes());
     while let Some((&first, after)) = rest.split_first() {
-        let digits =
-            after.get(..2).filter(|_| first == b'\\').and_then(|own| str::from_utf8(own).ok());
+        let digits = after
+            .get(..2)
+            .filter(|_| first == b'\\')
+            .and_then(|digits| str::from_utf8(digits).ok());
         let escaped = digits.and_then(|digits| u8::from_str_radix(digits, 16).ok());
         bytes.push(escaped.unwrap_or(first));
         let doubled = first == b'\\' && after.first() == Some(&b'\\');

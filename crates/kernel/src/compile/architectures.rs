@@ -53,8 +53,8 @@ pub(super) fn named(values: &[String], recorded: Option<&str>) -> Vec<String> {
         ("all-major" | "native", _) => {
             // The oldest counts as major, too.
             let major =
-                SUPPORTED.iter().enumerate().filter(|own| own.0 == 0 || own.1.ends_with('0'));
-            major.map(|own| own.1.clone()).collect()
+                SUPPORTED.iter().enumerate().filter(|pair| pair.0 == 0 || pair.1.ends_with('0'));
+            major.map(|pair| pair.1.clone()).collect()
         }
         _ => vec![value.clone()],
     };
@@ -68,7 +68,7 @@ pub(super) fn stand_in(architecture: &str) -> Option<&'static str> {
     if [75, 80, 86, 89, 90].contains(&wanted) {
         return None;
     }
-    let next = SUPPORTED.iter().find(|own| number(own) >= wanted)?;
+    let next = SUPPORTED.iter().find(|name| number(name) >= wanted)?;
     (number(next) != wanted).then_some(next)
 }
 
@@ -93,7 +93,7 @@ impl Compiler {
     pub fn selects_by_architecture(&self, path: &Path) -> bool {
         let asks = |text: &str| asks_architecture(text) || text.contains("NV_PROVIDES_SM_");
         self.language(path).is_ok_and(|language| language == Language::Cuda)
-            && self.job(path).is_ok_and(|job| job.own_files().iter().any(|own| asks(&own.1)))
+            && self.job(path).is_ok_and(|job| job.own_files().iter().any(|file| asks(&file.1)))
     }
 
     /// One architecture for each variant of a file that its own tests select, the usual one first.
@@ -105,12 +105,12 @@ impl Compiler {
         {
             return Ok(Vec::new());
         }
-        let own = self.job(path)?.own_files();
+        let files = self.job(path)?.own_files();
         let mut candidates = vec![DEFAULT_ARCHITECTURE.to_owned()];
-        candidates.extend(SUPPORTED.iter().filter(|own| *own != DEFAULT_ARCHITECTURE).cloned());
-        if own.iter().any(|file| asks_features(&file.1)) {
-            let specific = SUPPORTED.iter().filter(|own| number(own) >= 90);
-            candidates.extend(specific.map(|own| format!("{own}a")));
+        candidates.extend(SUPPORTED.iter().filter(|name| *name != DEFAULT_ARCHITECTURE).cloned());
+        if files.iter().any(|file| asks_features(&file.1)) {
+            let specific = SUPPORTED.iter().filter(|name| number(name) >= 90);
+            candidates.extend(specific.map(|name| format!("{name}a")));
         }
         let digest = |architecture: &String| {
             let compiler = Compiler { architecture: Some(architecture.clone()), ..self.clone() };
@@ -118,7 +118,9 @@ impl Compiler {
             let (mut hasher, mut is_own) = (blake3::Hasher::new(), false);
             for line in text.lines().filter(|line| !line.trim().is_empty()) {
                 match line.strip_prefix("# ").and_then(|marker| marker.split('"').nth(1)) {
-                    Some(file) => is_own = own.iter().any(|own| own.0.ends_with(file_name(file))),
+                    Some(file) => {
+                        is_own = files.iter().any(|known| known.0.ends_with(file_name(file)))
+                    }
                     None if is_own => _ = hasher.update(line.as_bytes()),
                     None => {}
                 }
@@ -131,8 +133,8 @@ impl Compiler {
         Ok(candidates
             .into_iter()
             .enumerate()
-            .filter(|own| is_new(own.0))
-            .map(|own| own.1)
+            .filter(|pair| is_new(pair.0))
+            .map(|pair| pair.1)
             .collect())
     }
 }
@@ -148,7 +150,7 @@ mod tests {
     #[test]
     fn flags_name_architectures_oldest_first() {
         let named = |values: &[&str], recorded| {
-            named(&values.iter().map(|&own| own.to_owned()).collect::<Vec<_>>(), recorded)
+            named(&values.iter().map(|&name| name.to_owned()).collect::<Vec<_>>(), recorded)
         };
         let values = ["arch=compute_100,code=sm_100", "sm_90a", "arch=compute_75,code=[sm_75]"];
         assert_eq!(named(&values, None), ["sm_75", "sm_90a", "sm_100"]);

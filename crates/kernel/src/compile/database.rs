@@ -49,7 +49,8 @@ impl Entry {
 
     /// A command that cannot be read may be CUDA, so it is kept, and fails once it is compiled.
     fn is_cuda(&self) -> bool {
-        let by_name = self.file.extension().is_some_and(|own| own.eq_ignore_ascii_case("cu"));
+        let by_name =
+            self.file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu"));
         let is_named = |flags: Flags| matches!(flags.language.as_deref(), Some("cu" | "cuda"));
         by_name || self.flags().map_or_else(|_| self.mentions_nvcc(), is_named)
     }

@@ -147,7 +147,8 @@ fn escaped(item: &str) -> String {
 
 /// The meaning and the value of a flag that has one.
 fn with_value(word: &str, rest: &mut impl Iterator<Item = String>) -> Option<(Meaning, String)> {
-    let meaning = |name: &str| WITH_VALUE.iter().find(|own| own.0.contains(&name)).map(|own| own.1);
+    let meaning =
+        |name: &str| WITH_VALUE.iter().find(|entry| entry.0.contains(&name)).map(|entry| entry.1);
     if let Some(meaning) = meaning(word) {
         return Some((meaning, rest.next()?));
     }
@@ -177,7 +178,9 @@ impl Flags {
             };
             let list = if origin.for_nvcc { items(&value) } else { vec![value.clone()] };
             match meaning {
-                Meaning::List(flag) => self.named.extend(list.into_iter().map(|own| (flag, own))),
+                Meaning::List(flag) => {
+                    self.named.extend(list.into_iter().map(|value| (flag, value)))
+                }
                 Meaning::Host(flag) => self.host.push(format!("{flag}{value}")),
                 Meaning::Architecture => self.architectures.push(value),
                 Meaning::Standard => self.standard = Some(value),
@@ -190,7 +193,8 @@ impl Flags {
                 }
                 Meaning::Irrelevant => {}
                 Meaning::HostFlags => {
-                    let words = list.iter().filter_map(|own| shlex::split(own)).flatten().collect();
+                    let words =
+                        list.iter().filter_map(|text| shlex::split(text)).flatten().collect();
                     let inner = Origin { for_nvcc: false, ..origin };
                     let known = self.others.len();
                     self.read_nested(words, inner, depth)?;
@@ -216,7 +220,7 @@ impl Flags {
     }
 
     fn switch(&mut self, word: String, origin: Origin<'_>) {
-        let starts = |text: &str, list: &[&str]| list.iter().any(|own| text.starts_with(own));
+        let starts = |text: &str, list: &[&str]| list.iter().any(|start| text.starts_with(start));
         match &*word {
             "-dc" | "--device-c" | "-fgpu-rdc" | "-fcuda-rdc" => self.relocatable = true,
             "-dw" | "--device-w" | "-fno-gpu-rdc" => self.relocatable = false,
@@ -251,13 +255,13 @@ impl Flags {
 
     /// The values of one of the flags `-D`, `-U`, `-I`, `-isystem` and `-include`.
     pub fn values(&self, flag: &str) -> impl Iterator<Item = &str> {
-        self.named.iter().filter(move |own| own.0 == flag).map(|own| &*own.1)
+        self.named.iter().filter(move |entry| entry.0 == flag).map(|entry| &*entry.1)
     }
 
     /// The folders that are searched for headers.
     pub fn header_folders(&self) -> impl Iterator<Item = &str> {
         let host =
-            |flag: &'static str| self.host.iter().filter_map(move |own| own.strip_prefix(flag));
+            |flag: &'static str| self.host.iter().filter_map(move |word| word.strip_prefix(flag));
         host("-iquote")
             .chain(self.values("-I"))
             .chain(self.values("-isystem"))
@@ -277,7 +281,7 @@ impl Flags {
 
     /// The switches for a compiler that reads preprocessed host code.
     pub fn host_switches(&self) -> impl Iterator<Item = &String> {
-        self.host.iter().filter(|flag| HOST_SWITCHES.iter().any(|own| flag.starts_with(own)))
+        self.host.iter().filter(|flag| HOST_SWITCHES.iter().any(|start| flag.starts_with(start)))
     }
 
     pub fn for_nvcc(&self) -> Vec<String> {
@@ -342,7 +346,7 @@ mod tests {
         for family in families {
             assert_ne!(read(family[0], true), Flags::default(), "{family:?}");
             assert!(
-                family.iter().all(|own| read(own, true) == read(family[0], true)),
+                family.iter().all(|member| read(member, true) == read(family[0], true)),
                 "{family:?}"
             );
         }

@@ -22,7 +22,7 @@ pub fn is_annotated(text: &str) -> bool {
     let is_claim = |word: &str| {
         ["requires", "assume", "assert", "ensures", "invariant"]
             .iter()
-            .any(|own| word.contains(own))
+            .any(|mark| word.contains(mark))
             && [' ', '('].iter().any(|next| FILES[0].1.contains(&format!("#define {word}{next}")))
     };
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');

@@ -31,17 +31,18 @@ impl Job {
             let places = [beside].into_iter().chain(folders.iter().map(PathBuf::as_path));
             places
                 .filter_map(|folder| folder.join(name).canonicalize().ok())
-                .find(|own| own.is_file())
+                .find(|path| path.is_file())
         };
         let first = self.flags.values("-include").filter_map(|name| find(name, &self.folder));
         let mut pending: Vec<PathBuf> = first.chain([self.file.clone()]).collect();
         let mut files: Vec<(PathBuf, String)> = Vec::new();
         while let Some(path) = pending.pop() {
-            if files.iter().all(|own| own.0 != path)
+            if files.iter().all(|file| file.0 != path)
                 && let Ok(source) = report::Source::read(&path)
             {
                 let beside = path.with_file_name("");
-                pending.extend(included(source.text()).iter().filter_map(|own| find(own, &beside)));
+                pending
+                    .extend(included(source.text()).iter().filter_map(|name| find(name, &beside)));
                 files.push((path, source.text().to_owned()));
             }
         }

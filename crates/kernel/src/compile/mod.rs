@@ -115,7 +115,7 @@ impl Compiler {
     pub fn recipe(&self, path: &Path) -> Result<Recipe, Diagnostic> {
         let settings = self.settings(path)?;
         let header_folders =
-            settings.flags.header_folders().map(|own| settings.folder.join(own)).collect();
+            settings.flags.header_folders().map(|folder| settings.folder.join(folder)).collect();
         let all = (path, &settings, self.language, &self.instantiate, headers::FILES);
         Ok(Recipe { description: format!("{all:?}"), folder: settings.folder, header_folders })
     }

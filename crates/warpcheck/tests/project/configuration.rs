@@ -66,5 +66,5 @@ fn rules_describe_launches() {
     folder.expect("k.ptx", 0, &["shape.pitch > 0", "shape.pitch >= blockDim.x"]);
     std::fs::remove_file(folder.0.path().join("warpcheck.toml")).unwrap();
     folder.expect("k.ptx --kernel pitched --assume shape.pitch>0 --suggest", 3, &[]);
-    folder.expect("k.ptx --kernel pitched --strict", 0, &[]);
+    folder.expect("k.ptx --kernel pitched", 0, &["shape.pitch >= blockDim.x"]);
 }

@@ -317,7 +317,9 @@ impl Guesser<'_, '_, '_> {
                 let scaled = parts.iter().filter(|part| terms.factors(part.0).contains(&stride));
                 let scale = scaled.fold(0, |scale, part| logic::gcd(scale, part.1 / unit));
                 let stride = self.cx.prover.terms.scale(stride, scale);
-                self.at_least(stride, row).into_iter().for_each(|own| conditions.add(own));
+                self.at_least(stride, row)
+                    .into_iter()
+                    .for_each(|condition| conditions.add(condition));
             }
         }
     }

@@ -40,8 +40,8 @@ impl Guesser<'_, '_, '_> {
         let (mut explained, mut rename) = (Vec::new(), self.cx.second_thread());
         for (side, &(offset, guard)) in alarm.offsets.iter().enumerate() {
             let terms = &mut self.cx.prover.terms;
-            let own = |term| if side == 0 { term } else { terms.substitute(term, &mut rename) };
-            let [offset, guard] = [offset, guard].map(own);
+            let renamed = |term| if side == 0 { term } else { terms.substitute(term, &mut rename) };
+            let [offset, guard] = [offset, guard].map(renamed);
             let sources = tables.sources(alarm.insts[side]);
             for summand in self.summands(offset) {
                 let used =
@@ -201,9 +201,9 @@ impl Guesser<'_, '_, '_> {
             row.or(most.filter(|&most| most <= 1 << 20).map(|most| most.to_string()))
         })?;
         let count = self.row_length(start.index, guard).and_then(|count| self.cx.spell(count))?;
-        let (own, before) = (format!("{name}[i]{field}"), format!("{name}[i - 1]{field}"));
+        let (current, before) = (format!("{name}[i]{field}"), format!("{name}[i - 1]{field}"));
         Some(format!(
-            "forall(i, 0, {count}, 0 <= {own} && {own} < {LARGEST_OFFSET}{lengths}) && forall(i, 1, {count}, {before} + {length} <= {own})"
+            "forall(i, 0, {count}, 0 <= {current} && {current} < {LARGEST_OFFSET}{lengths}) && forall(i, 1, {count}, {before} + {length} <= {current})"
         ))
     }
 

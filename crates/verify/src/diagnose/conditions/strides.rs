@@ -23,22 +23,22 @@ impl Guesser<'_, '_, '_> {
         let (mut column, mut axes) = (offset, Vec::new());
         for stride in self.cx.inputs.arguments.iter().map(|known| known.term) {
             let (parts, _) = terms.parts(column);
-            let own = parts
+            let scaled = parts
                 .into_iter()
                 .filter(|part| part.0 != stride && terms.factors(part.0).contains(&stride));
-            let own = terms.combine(&own.collect::<Vec<_>>(), 0);
-            if terms.role(stride) != Some(Role::Input) || terms.constant(own).is_some() {
+            let scaled = terms.combine(&scaled.collect::<Vec<_>>(), 0);
+            if terms.role(stride) != Some(Role::Input) || terms.constant(scaled).is_some() {
                 continue;
             }
             let one = terms.int(1);
-            let indices = terms.parts(own).0.into_iter().map(|(part, by)| {
+            let indices = terms.parts(scaled).0.into_iter().map(|(part, by)| {
                 let others = terms.factors(part).into_iter().filter(|&factor| factor != stride);
                 (others.fold(one, |product, factor| terms.mul(product, factor)), by)
             });
             let indices: Vec<_> = indices.collect();
             let unit = indices.iter().fold(0, |unit, part| logic::gcd(unit, part.1));
             let index: Vec<_> = indices.into_iter().map(|(part, by)| (part, by / unit)).collect();
-            column = terms.sub(column, own);
+            column = terms.sub(column, scaled);
             axes.push(Axis {
                 stride: terms.scale(stride, unit),
                 index: terms.combine(&index, 0),
@@ -93,7 +93,7 @@ impl Guesser<'_, '_, '_> {
         // The sizes in each monomial that a term would have, if nothing wrapped.
         let mut products: FxHashMap<Term, Vec<Vec<Term>>> = FxHashMap::default();
         for &term in all {
-            let mut own = match &terms[term] {
+            let mut factorisations = match &terms[term] {
                 _ if sizes.contains(&term) => vec![vec![term]],
                 Node::Product(factors) => {
                     factors.iter().fold(vec![Vec::new()], |before, factor| {
@@ -112,11 +112,12 @@ impl Guesser<'_, '_, '_> {
                 }
                 _ => vec![Vec::new()],
             };
-            own.iter_mut().for_each(|product| product.sort_unstable());
-            own.sort_by_key(|product| (std::cmp::Reverse(product.len()), product.clone()));
-            own.dedup();
-            own.truncate(MOST_PRODUCTS);
-            products.insert(term, own);
+            factorisations.iter_mut().for_each(|product| product.sort_unstable());
+            factorisations
+                .sort_by_key(|product| (std::cmp::Reverse(product.len()), product.clone()));
+            factorisations.dedup();
+            factorisations.truncate(MOST_PRODUCTS);
+            products.insert(term, factorisations);
         }
         let found: BTreeSet<&Vec<Term>> = products
             .values()

@@ -196,7 +196,7 @@ impl Arguments {
                 .collect(),
         };
         let is_host = |unit: &mut Unit| {
-            unit.compiler.language(&unit.file).is_ok_and(|own| own == Language::Host)
+            unit.compiler.language(&unit.file).is_ok_and(|language| language == Language::Host)
         };
         let mut callers = database.as_ref().map(Database::others).unwrap_or_default();
         let others = if self.files.is_empty() { callers.len() } else { 0 };
