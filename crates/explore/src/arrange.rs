@@ -39,6 +39,31 @@ pub fn arrange(
     sample: Option<&Sample>,
     most_bits: u32,
 ) -> Layout {
+    let mut layout = arrange_units(&units(model, analysis, ranges), ranges, sample, most_bits);
+    for (cell, field) in layout.fields.iter_mut().enumerate() {
+        field.wraps = field.bias < model.variable_of(cell).domain.min;
+    }
+    layout
+}
+
+/// The same for cells that are in order already, and are all that vary.
+pub fn arrange_cells(
+    order: &[usize],
+    ranges: &[Interval],
+    sample: Option<&Sample>,
+    most_bits: u32,
+) -> Layout {
+    let unit =
+        |&cell: &usize| Unit { cells: cell..cell + 1, range: ranges[cell], fills_word: false };
+    arrange_units(&Vec::from_iter(order.iter().map(unit)), ranges, sample, most_bits)
+}
+
+fn arrange_units(
+    units: &[Unit],
+    ranges: &[Interval],
+    sample: Option<&Sample>,
+    most_bits: u32,
+) -> Layout {
     let constant = |range: &Interval| Field {
         word: 0,
         shift: 0,
@@ -46,14 +71,10 @@ pub fn arrange(
         bias: range.low as i32,
         wraps: false,
     };
-    let mut layout =
-        Layout { fields: ranges.iter().map(constant).collect(), words: 0, pairs: Vec::new() };
-    let mut pairs = Vec::new();
-
-    place(&units(model, analysis, ranges), sample, most_bits, &mut layout, &mut pairs);
-    for (cell, field) in layout.fields.iter_mut().enumerate() {
-        field.wraps = field.bias < model.variable_of(cell).domain.min;
-    }
+    let fields = ranges.iter().map(constant).collect();
+    let (mut layout, mut pairs) =
+        (Layout { fields, words: 0, pairs: Vec::new(), codes: Vec::new() }, Vec::new());
+    place(units, sample, most_bits, &mut layout, &mut pairs);
     let node = |child: Child| match child {
         Child::Word(word) => word,
         Child::Pair(pair) => layout.words + pair,
@@ -130,6 +151,7 @@ fn indexed_variables(model: &Model, analysis: &Analysis) -> Vec<bool> {
         pending.extend(observer.edges.iter().map(|edge| edge.guard));
         pending.extend(observer.fairness.map(|(_, next)| next));
     }
+    pending.extend(&model.measures);
     let mut indexed = vec![false; model.variables.len()];
     model.exprs.walk(pending, |expr| {
         if let Expr::Element(variable, _) = expr {

@@ -69,6 +69,7 @@ fn row(number: usize, step: &Step, columns: &[&String]) -> String {
     }
     let data = step.changes.iter().filter(|change| !step.processes.contains(&change.name));
     let mut changes: Vec<String> = data.map(ToString::to_string).collect();
+    changes.extend((!step.output.is_empty()).then(|| format!("prints {:?}", step.output)));
     changes.extend(step.processes.is_empty().then(|| step.label.clone()));
     format!(
         "<tr><td class=number>{number}</td>{cells}<td class=changes>{}</td></tr>\n",

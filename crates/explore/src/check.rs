@@ -1,5 +1,6 @@
 //! A whole check: which searches to run, on which engine, and what they come to.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,16 +9,22 @@ use report::Verdict;
 use serde::Serialize;
 
 use crate::code::{Effort, Native};
+use crate::dive::Dive;
 use crate::launch::{Machine, Started, check_gpu};
 use crate::layout::Layout;
 use crate::plan::{Plan, narrow_key_bits};
 use crate::search::{Checkpoint, Checkpointer, End, Search};
 use crate::{
-    Counts, Deadlock, Device, Error, Options, Reduction, Solo, Stepper, Team, Trace, Watcher,
+    Counts, Deadlock, Device, Error, Notes, Options, Reduction, Solo, Stepper, Team, Trace, Watcher,
 };
 
 /// A search with fewer states than the last of these ends on quickly made code.
 const QUICK_STATES: [u64; 3] = [100, 2500, 60_000];
+/// So many states of a net that is known to be unbounded are searched for violations.
+const UNBOUNDED_STATES: u64 = 2_000_000;
+/// A dive makes this many successors at first, and then one for so many of each CPU thread's.
+const FIRST_DIVE_STEPS: u64 = 300_000;
+const STEPS_PER_DIVE_STEP: u64 = 12;
 /// A GPU gains nothing on levels narrower than this.
 const GPU_LEVEL_WIDTH: u64 = 300;
 
@@ -53,9 +60,9 @@ pub struct Outcome {
     /// For [`check_rules`]: the cells of the states that lead to a violation.
     #[serde(skip)]
     pub path: Vec<Vec<i32>>,
-    /// For [`check_rules`]: the rules that were ever enabled.
+    /// For rules and Petri nets, unless the search was reduced or resumed.
     #[serde(skip)]
-    pub fired: Vec<usize>,
+    pub notes: Option<Notes>,
 }
 
 impl Outcome {
@@ -75,7 +82,7 @@ impl Outcome {
             bytes_sent: 0,
             trace: None,
             path: Vec::new(),
-            fired: Vec::new(),
+            notes: None,
         }
     }
 }
@@ -91,6 +98,15 @@ pub struct Seconds {
     pub search: f64,
     /// The part of the search that went into finding cycles and traces.
     pub evidence: f64,
+}
+
+impl std::ops::AddAssign for Seconds {
+    fn add_assign(&mut self, other: Seconds) {
+        self.total += other.total;
+        self.compile += other.compile;
+        self.search += other.search;
+        self.evidence += other.evidence;
+    }
 }
 
 /// Checks a model. Running out of memory or being interrupted is an unknown verdict, not an error.
@@ -138,6 +154,8 @@ fn check_with(
     let mut checker = Checker {
         machine: Machine::new(options, team, watcher),
         reader,
+        misfit: None,
+        dive: None,
         device: options.device,
         outcome: Outcome::unknown(options.device, team.size()),
     };
@@ -226,6 +244,9 @@ struct Checker<'a> {
     /// `Auto` becomes `Cpu` once the GPU has failed.
     device: Device,
     outcome: Outcome,
+    /// The marking of a net whose successors did not fit.
+    misfit: Option<Vec<i32>>,
+    dive: Option<Dive>,
 }
 
 /// One way to run a search.
@@ -265,7 +286,10 @@ impl Checker<'_> {
             || !model.assertions.is_empty()
             || plan.analysis.may_fault();
         // An observer that can get stuck hides the states beyond, so those need a search of their own.
-        if model.observer.is_some() && checks_states && !model.observer_sees_all() {
+        if model.observer.as_ref().is_some_and(|it| !it.bounds_search)
+            && checks_states
+            && !model.observer_sees_all()
+        {
             let mut system = model.clone();
             system.observer = None;
             let plan = self.compiling(|| Plan::new(&system, deadlock));
@@ -317,11 +341,61 @@ impl Checker<'_> {
         Ok(Saving { checkpointer: Some(checkpointer), saved })
     }
 
-    /// A small search ends on quickly made code. A larger one starts again with a better layout.
+    /// A net's layout is widened for as long as its markings do not fit.
     fn search(&mut self, mut plan: Plan, name: &str) -> Result<Searched, Error> {
+        let mut saving = self.saving(plan.model, name)?;
+        self.dive = None;
+        loop {
+            let searched = self.search_once(&mut plan, &saving);
+            let Some(marking) = self.misfit.take() else { return searched };
+            plan.endlessness().map_or(Ok(()), Err)?;
+            self.compiling(|| plan.widen(&marking));
+            saving.saved = None;
+        }
+    }
+
+    /// What can be found on quickly made code, which a reduction may then replace.
+    fn search_briefly(
+        &mut self,
+        plan: &mut Plan,
+        code: &mut Arc<Native>,
+        saving: &Saving,
+    ) -> Result<Searched, Error> {
+        let (options, endlessness) = (self.machine.options, plan.endlessness());
+        let is_cut = plan.model.is_petri_net && !plan.is_net();
+        if self.machine.team.size() > 1
+            || is_cut
+            || self.device == Device::Gpu && endlessness.is_none()
+        {
+            return endlessness.map_or(Ok(Searched::Preempted), Err);
+        }
+        let quick = Attempt { plan, code: code.clone(), saving, may_spill: true, is_quick: true };
+        // A cycle among the first few states makes a short lasso, and saves searching the rest.
+        let sizes = &QUICK_STATES[if plan.model.observer.is_some() { 0 } else { 2 }..];
+        for size in sizes.iter().copied().chain(endlessness.is_some().then_some(UNBOUNDED_STATES)) {
+            match self.run_on_cpu(&quick, |counts| counts.states > size)? {
+                Searched::Preempted => {}
+                ended => return Ok(ended),
+            }
+        }
+        endlessness.map_or(Ok(()), Err)?;
+        if options.takes_shortcuts {
+            let dive = self.dive.insert(Dive::new(code.clone()));
+            dive.run(FIRST_DIVE_STEPS);
+            if let Some(trace) = dive.trace(plan.model, options.deadlock) {
+                return trace.map(Searched::Violated);
+            }
+            if options.reductions.is_empty() {
+                *code = self.compiling(|| plan.volunteer_reduction(code.clone(), options))?;
+            }
+        }
+        Ok(Searched::Preempted)
+    }
+
+    /// A small search ends on quickly made code. A larger one starts again with a better layout.
+    fn search_once(&mut self, plan: &mut Plan, saving: &Saving) -> Result<Searched, Error> {
         let (options, watcher, is_solo) =
             (self.machine.options, self.machine.watcher, self.machine.team.size() == 1);
-        let saving = &self.saving(plan.model, name)?;
         if self.device == Device::Gpu {
             self.machine.open_gpu();
         }
@@ -329,29 +403,18 @@ impl Checker<'_> {
             self.compiling(|| plan.set_reduction(saved.reduction(), options));
             vec![saved.layout().clone()]
         } else {
-            let code = match self.reader {
+            let mut code = match self.reader {
                 Some(reader) => reader.stepper.code.clone(),
                 None => self.compiling(|| plan.choose_reduction(options, watcher))?,
             };
-            let quick = Attempt { plan: &plan, code, saving, may_spill: true, is_quick: true };
-            if self.device != Device::Gpu && is_solo {
-                // A cycle among the first few states makes a short lasso, and saves searching the rest.
-                let sizes = if plan.model.observer.is_some() {
-                    &QUICK_STATES[..]
-                } else {
-                    &QUICK_STATES[2..]
-                };
-                for &size in sizes {
-                    match self.run_on_cpu(&quick, |counts| counts.states > size)? {
-                        Searched::Preempted => {}
-                        ended => return Ok(ended),
-                    }
-                }
+            match self.search_briefly(plan, &mut code, saving)? {
+                Searched::Preempted => {}
+                ended => return Ok(ended),
             }
             if self.device == Device::Auto {
                 self.machine.open_gpu();
             }
-            self.compiling(|| plan.layouts(&quick.code, options))
+            self.compiling(|| plan.layouts(&code, options))
         };
         let last = layouts.pop().expect("there is a layout");
         let is_narrow = |layout: &Layout| layout.word_bits() <= narrow_key_bits(options);
@@ -360,21 +423,21 @@ impl Checker<'_> {
         let is_safe = |fast: &Layout| saving.checkpointer.is_none() && (is_solo || is_narrow(fast));
         if let Some(fast) = layouts.pop().filter(is_safe) {
             let is_compact = is_narrow(&fast);
-            let mut ended = self.race(&plan, fast.clone(), saving, is_compact);
+            let mut ended = self.race(plan, fast.clone(), saving, is_compact);
             if !is_compact && matches!(ended, Err(Error::OutOfMemory)) {
-                ended = self.race(&plan, last.clone(), saving, false);
+                ended = self.race(plan, last.clone(), saving, false);
                 // What has to be spilled anyway is smaller as one word.
                 if matches!(ended, Err(Error::OutOfMemory))
                     && self.machine.can_spill(plan.model.observer.is_some())
                 {
-                    ended = self.race(&plan, fast, saving, true);
+                    ended = self.race(plan, fast, saving, true);
                 }
             }
-            if !matches!(ended, Err(Error::Misfit)) {
+            if !matches!(ended, Err(Error::Misfit)) || self.misfit.is_some() {
                 return ended;
             }
         }
-        self.race(&plan, last, saving, true)
+        self.race(plan, last, saving, true)
     }
 
     /// Under `auto`, searches on the CPU while the GPU starts. The GPU then begins again: it is so
@@ -426,7 +489,24 @@ impl Checker<'_> {
         enough: impl Fn(Counts) -> bool,
     ) -> Result<Searched, Error> {
         let clock = Instant::now();
-        self.run(self.machine.start_cpu(&attempt.code)?, clock, attempt, enough)
+        let (started, share) = (
+            self.machine.start_cpu(&attempt.code)?,
+            STEPS_PER_DIVE_STEP * self.machine.threads() as u64,
+        );
+        let dive = RefCell::new(self.dive.take());
+        let is_found = |counts: Counts| {
+            dive.borrow_mut()
+                .as_mut()
+                .is_some_and(|it| it.run(FIRST_DIVE_STEPS + counts.transitions / share))
+        };
+        let searched =
+            self.run(started, clock, attempt, |counts| enough(counts) || is_found(counts));
+        self.dive = dive.into_inner();
+        let trace = self
+            .dive
+            .as_ref()
+            .and_then(|it| it.trace(attempt.plan.model, self.machine.options.deadlock));
+        trace.map_or(searched, |trace| trace.map(Searched::Violated))
     }
 
     fn run(
@@ -489,9 +569,21 @@ impl Checker<'_> {
             [0, 1].map(|column| sums.iter().skip(column).step_by(2).sum());
         (outcome.counts, outcome.device, outcome.hardware) = (search.counts, device, hardware);
         (outcome.reduction, outcome.spilled) = (plan.reduction(), search.has_spilled);
-        if program.notes_fired && searched.is_ok() {
-            outcome.fired = program.members(&search.fired()?);
+        let is_whole = plan.reduction().is_none() && saving.saved.is_none();
+        outcome.notes = None;
+        if program.notes_fired && is_whole && (searched.is_ok() || team.size() == 1) {
+            outcome.notes = Some(Notes::new(
+                plan.model,
+                &plan.analysis,
+                program,
+                &search.notes(program.set_words)?,
+            ));
         }
+        self.misfit = search
+            .misfit
+            .take()
+            .filter(|_| !program.layout.codes.is_empty())
+            .map(|it| program.layout.unpack(&it));
         outcome.seconds.search += clock.elapsed().as_secs_f64();
         outcome.seconds.evidence += (clock.elapsed() - reached).as_secs_f64();
         searched

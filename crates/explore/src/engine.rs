@@ -249,8 +249,8 @@ pub trait Engine: Send {
     /// Fails with [`Error::OutOfMemory`] if the machine refuses.
     fn allocate(&self, bytes: u64) -> Result<Box<dyn Buffer>, Error>;
 
-    /// The set of the transitions that have been taken, if the program notes them.
-    fn fired(&self) -> Result<Vec<u64>, Error>;
+    /// The set of the transitions that have been taken, if the program notes them, and each measure's peak.
+    fn notes(&self) -> Result<Vec<u64>, Error>;
 
     /// Runs a job. One that consumes the queue takes at least one slice, unless it halts.
     ///

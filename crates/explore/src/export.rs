@@ -28,7 +28,7 @@ pub fn export(
     out: impl Write,
     watcher: &dyn Watcher,
 ) -> Result<(), Error> {
-    let mut plan = Plan::new(model, Deadlock::Unchecked);
+    let mut plan = Plan::without_guesses(model, Deadlock::Unchecked);
     let code = plan.choose_reduction(options, &())?;
     let program = code.program();
     let most_states = crate::cpu::available_bytes() as usize / (112 + 8 * program.layout.words);

@@ -27,7 +27,7 @@ pub fn ranges(
         .iter()
         .filter(|variable| matches!(variable.role, Role::Scalar | Role::Array))
     {
-        let name = variable.name.rsplit("->").next().unwrap_or_default();
+        let name = variable.name.rsplit(['>', ':']).next().unwrap_or_default();
         let varying = variable.cells.clone().filter(|&cell| analysis.ranges[cell].bits() > 0);
         roles.entry((name, variable.domain.min, variable.domain.max)).or_default().extend(varying);
     }

@@ -92,7 +92,7 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn threads(&self) -> usize {
+    pub fn threads(&self) -> usize {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         self.options.threads.unwrap_or(cores / self.team.local_place().1).max(1)
     }

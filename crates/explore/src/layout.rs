@@ -41,6 +41,29 @@ impl Field {
     }
 }
 
+/// How a cell of a net follows from its field.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Code {
+    Plain,
+    /// It shares the field with cells that it excludes, and is 1 while that holds this number.
+    Member {
+        number: i32,
+        is_checked: bool,
+    },
+    /// It has no field, and is a constant plus multiples of other cells.
+    Sum {
+        constant: i32,
+        terms: Vec<(usize, i32)>,
+    },
+}
+
+impl Code {
+    /// The value of a cell that has a field, given what that holds.
+    pub fn read(&self, held: i32) -> i32 {
+        if let Code::Member { number, .. } = self { (held == *number).into() } else { held }
+    }
+}
+
 /// The elements of an array with a computed index are of one width and lie side by side, in as
 /// many words as they need; or else all have width 0.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +72,9 @@ pub struct Layout {
     pub words: usize,
     /// The children of each pair, the root last. Word `w` is node `w`; pair `p` is node `words + p`.
     pub pairs: Vec<[usize; 2]>,
+    /// For a net, one for each cell.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub codes: Vec<Code>,
 }
 
 impl Layout {
@@ -62,17 +88,44 @@ impl Layout {
         self.fields.iter().map(|field| field.shift + field.width).max().unwrap_or(0)
     }
 
+    pub fn code(&self, cell: usize) -> &Code {
+        self.codes.get(cell).unwrap_or(&Code::Plain)
+    }
+
+    /// Whether a cell is a net's place that has room for one token at most.
+    pub fn holds_one_token(&self, cell: usize) -> bool {
+        match self.codes.get(cell) {
+            Some(Code::Member { .. }) => true,
+            Some(Code::Plain) => self.fields[cell].width <= 1,
+            _ => false,
+        }
+    }
+
     pub fn pack(&self, state: &[i32]) -> Vec<u64> {
         let mut words = vec![0; self.words];
-        for (field, &value) in self.fields.iter().zip(state) {
+        for (cell, (field, &value)) in self.fields.iter().zip(state).enumerate() {
+            let held = match self.code(cell) {
+                Code::Plain => value,
+                Code::Member { number, .. } => value * number,
+                Code::Sum { .. } => continue,
+            };
             words[field.word] |=
-                field.encode(value).expect("the layout was made to hold this state");
+                field.encode(held).expect("the layout was made to hold this state");
         }
         words
     }
 
     pub fn unpack(&self, words: &[u64]) -> Vec<i32> {
-        self.fields.iter().map(|field| field.get(words)).collect()
+        let stored = |cell: usize| self.code(cell).read(self.fields[cell].get(words));
+        let value = |cell| match self.code(cell) {
+            Code::Sum { constant, terms } => {
+                terms.iter().fold(*constant, |sum, &(other, factor)| {
+                    sum.wrapping_add(factor.wrapping_mul(stored(other)))
+                })
+            }
+            _ => stored(cell),
+        };
+        (0..self.fields.len()).map(value).collect()
     }
 
     /// Finds the words of a key, and the number that each node gives to its part of them.

@@ -12,6 +12,9 @@ pub struct Options {
     pub deadlock: Deadlock,
     /// The reductions to choose the best from. With none, every state is visited.
     pub reductions: Vec<Reduction>,
+    /// Whether a large search may first dive for a violation, and take a reduction that is worth
+    /// much although none is named. Its trace then need not be a shortest one.
+    pub takes_shortcuts: bool,
     /// Apply the cycle proviso even where the property does not need it.
     pub cycle_proviso: bool,
     /// Which engine to use.

@@ -10,6 +10,7 @@ use crate::code::{Effort, Native, Program, Recipe};
 use crate::enumerate::Enumeration;
 use crate::guess;
 use crate::layout::Layout;
+use crate::net::Encoding;
 use crate::reduction::{Reducer, obstacle};
 use crate::sample::Sample;
 use crate::store::Geometry;
@@ -21,6 +22,8 @@ const TRIAL_STATES: usize = 20_000;
 const TRIAL_OPERATIONS: usize = 100_000_000;
 /// In a search that is larger than that, one must save at least this share of them to be used.
 const LEAST_GAIN: f64 = 0.02;
+/// Where none was asked for, it must save this share.
+const LEAST_UNASKED_GAIN: f64 = 0.6;
 /// Stubborn sets cost a CPU up to 20 times as much for each state. Where Warpcheck has the choice,
 /// they must be on course to save this share.
 const LEAST_STUBBORN_GAIN: f64 = 0.15;
@@ -32,11 +35,62 @@ pub struct Plan<'a> {
     pub analysis: Analysis,
     deadlock: Deadlock,
     reducer: Option<Reducer>,
+    /// If the model is searched as a net.
+    encoding: Option<Encoding>,
 }
 
 impl<'a> Plan<'a> {
     pub fn new(model: &'a Model, deadlock: Deadlock) -> Plan<'a> {
-        Plan { model, analysis: Analysis::new(model), deadlock, reducer: None }
+        let analysis = Analysis::new(model);
+        match analysis.net.as_ref().map(|net| Encoding::new(model, net)) {
+            Some(None) => Plan::without_guesses(model, deadlock),
+            encoding => {
+                Plan { model, analysis, deadlock, reducer: None, encoding: encoding.flatten() }
+            }
+        }
+    }
+
+    /// A plan whose [quick code](Plan::quick_code) never meets a misfit.
+    pub fn without_guesses(model: &'a Model, deadlock: Deadlock) -> Plan<'a> {
+        Plan {
+            model,
+            analysis: Analysis::of_commands(model),
+            deadlock,
+            reducer: None,
+            encoding: None,
+        }
+    }
+
+    pub fn is_net(&self) -> bool {
+        self.encoding.is_some()
+    }
+
+    /// Why the search cannot end, if that is known.
+    pub fn endlessness(&self) -> Option<Error> {
+        match &self.encoding {
+            Some(encoding) => encoding.endlessness(self.model),
+            None => self
+                .model
+                .is_petri_net
+                .then(|| Error::Limit(format!("a place gets over {} tokens", i32::MAX))),
+        }
+    }
+
+    /// Makes room in a net's layout for the successors of a marking.
+    pub fn widen(&mut self, marking: &[i32]) {
+        let both = self.encoding.as_mut().zip(self.analysis.net.as_ref());
+        self.reducer = None;
+        if !both.is_some_and(|(encoding, net)| encoding.widen(self.model, net, marking)) {
+            *self = Plan::without_guesses(self.model, self.deadlock);
+        }
+    }
+
+    fn layout(&self, sample: Option<&Sample>, most_bits: u32) -> Layout {
+        let Plan { model, analysis, encoding, .. } = self;
+        match encoding.as_ref().zip(analysis.net.as_ref()) {
+            Some((encoding, net)) => encoding.layout(net, &analysis.ranges, most_bits),
+            None => arrange(model, analysis, &analysis.ranges, sample, most_bits),
+        }
     }
 
     pub fn reduction(&self) -> Option<Reduction> {
@@ -49,7 +103,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn program(&self, layout: Layout) -> Arc<Program> {
-        let Plan { model, analysis, deadlock, reducer } = self;
+        let Plan { model, analysis, deadlock, reducer, .. } = self;
         Arc::new(Program::new(
             Recipe { model, analysis, deadlock: *deadlock, reducer: reducer.as_ref() },
             layout,
@@ -62,7 +116,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn code(&self, effort: Effort) -> Result<Arc<Native>, Error> {
-        let layout = arrange(self.model, &self.analysis, &self.analysis.ranges, None, u64::BITS);
+        let layout = self.layout(None, u64::BITS);
         Ok(Arc::new(Native::new(self.program(layout), effort)?))
     }
 
@@ -74,6 +128,10 @@ impl<'a> Plan<'a> {
         let mut fast = code.program().layout.clone();
         if fast.words == 1 && fast.word_bits() <= narrow_bits {
             return vec![fast];
+        }
+        if self.is_net() {
+            let compact = (fast.words == 1).then(|| self.layout(None, narrow_bits));
+            return [fast].into_iter().chain(compact).collect();
         }
         let sample = Sample::take(code, &model.initial);
         for cautious in [true, false] {
@@ -87,7 +145,7 @@ impl<'a> Plan<'a> {
                 );
             }
         }
-        let compact = arrange(model, analysis, &analysis.ranges, Some(&sample), narrow_bits);
+        let compact = self.layout(Some(&sample), narrow_bits);
         if fast.words == 1 && fast != compact { vec![fast, compact] } else { vec![compact] }
     }
 
@@ -98,7 +156,29 @@ impl<'a> Plan<'a> {
         options: &Options,
         watcher: &dyn Watcher,
     ) -> Result<Arc<Native>, Error> {
-        let full = self.quick_code()?;
+        self.reduce(self.quick_code()?, options, LEAST_GAIN, watcher)
+    }
+
+    /// The same where no reduction was asked for, given the code without one.
+    pub fn volunteer_reduction(
+        &mut self,
+        full: Arc<Native>,
+        options: &Options,
+    ) -> Result<Arc<Native>, Error> {
+        let options = Options {
+            reductions: vec![Reduction::Cluster, Reduction::Stubborn],
+            ..options.clone()
+        };
+        self.reduce(full, &options, LEAST_UNASKED_GAIN, &())
+    }
+
+    fn reduce(
+        &mut self,
+        full: Arc<Native>,
+        options: &Options,
+        least_gain: f64,
+        watcher: &dyn Watcher,
+    ) -> Result<Arc<Native>, Error> {
         if options.reductions.is_empty() {
             return Ok(full);
         }
@@ -116,7 +196,7 @@ impl<'a> Plan<'a> {
         }
         let (is_whole, states) = (trial.expanded == trial.states.len(), trial.states.len() as f64);
         let (mut best, mut to_beat) =
-            (None, states * if is_whole { 1.0 } else { 1.0 - LEAST_GAIN });
+            (None, states * if is_whole { 1.0 } else { 1.0 - least_gain });
         // With one state on each level, there is no order to leave out.
         let kinds =
             if trial.states.len() > totals.len() + 1 { &options.reductions[..] } else { &[] };

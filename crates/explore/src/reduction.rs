@@ -71,6 +71,9 @@ pub fn obstacle(model: &Model, analysis: &Analysis) -> Option<String> {
     if analysis.live.len() > Dependence::MAX_TRANSITIONS {
         return Some(format!("the model has over {} transitions", Dependence::MAX_TRANSITIONS));
     }
+    if !model.measures.is_empty() {
+        return Some("it does not preserve bounds, nor which formulas can be reached".to_owned());
+    }
     let observer = model.observer.as_ref()?;
     let guards = analysis.footprints(model, observer.edges.iter().map(|edge| edge.guard));
     let cause = if observer.fairness.is_some() {

@@ -1,37 +1,46 @@
 //! Replays a trace on the reference interpreter, which shares no code with the engines.
 
 use indexmap::IndexSet;
-use model::{Fault, Model};
+use model::{Fault, FaultKind, Model};
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use crate::{Deadlock, Step, Trace};
+use crate::{Deadlock, Trace};
 
 impl Trace {
     /// What the trace violates, if anything. It is an error if the model cannot take its steps.
     pub fn replay(&self, model: &Model, deadlock: Deadlock) -> Result<Option<String>, String> {
-        let (mut state, mut cycle_state) = (model.initial.clone(), None);
-        for (number, written) in self.steps.iter().enumerate() {
-            if self.cycle_start == Some(number) {
-                cycle_state = Some(state.clone());
-            }
-            let mut steps = model.system_successors(&state).unwrap_or_default();
-            if steps.is_empty()
-                && written.processes.is_empty()
-                && model.system_successors(&state).is_ok()
-            {
-                steps.push(model::Step { transition: None, label: -1, state: state.clone() });
-            }
-            let step = steps.into_iter().find(|step| Step::of(model, &state, step) == *written);
-            state = step
-                .ok_or_else(|| {
-                    format!("the model cannot take step {}, `{}`", number + 1, written.label)
-                })?
-                .state;
+        let (mut state, mut cycle_state, mut taken) = (Vec::new(), None, 0);
+        for (number, reached) in self.states(model).enumerate() {
+            cycle_state =
+                cycle_state.or_else(|| (self.cycle_start == Some(number)).then(|| reached.clone()));
+            (state, taken) = (reached, number);
         }
-        if self.cycle_start.is_some() && cycle_state.as_ref() != Some(&state) {
+        if let Some(written) = self.steps.get(taken) {
+            return Err(format!("the model cannot take step {}, `{}`", taken + 1, written.label));
+        }
+        if self
+            .cycle_start
+            .is_some_and(|start| start >= taken || cycle_state.as_ref() != Some(&state))
+        {
             return Err("the cycle does not return to its start".to_owned());
         }
         Ok(broken_in(model, &state, deadlock).or_else(|| self.broken_along(model)))
+    }
+
+    /// The system's state after as many of the steps as the model can take.
+    pub fn last_state(&self, model: &Model) -> Vec<i32> {
+        self.states(model).last().expect("there is an initial state")
+    }
+
+    fn states(&self, model: &Model) -> impl Iterator<Item = Vec<i32>> {
+        let mut written = self.steps.iter();
+        std::iter::successors(Some(model.initial.clone()), move |state| {
+            let (written, mut steps) = (written.next()?, model.system_successors(state).ok()?);
+            if steps.is_empty() {
+                steps.push(model::Step { transition: None, label: -1, state: state.clone() });
+            }
+            Some(steps.into_iter().find(|step| written.is(model, state, step))?.state)
+        })
     }
 
     /// Runs the observer along the trace in every way that it can.
@@ -62,15 +71,12 @@ impl Trace {
         };
         let is_cycle =
             |nodes: &&Vec<NodeIndex>| nodes.len() > 1 || graph.contains_edge(nodes[0], nodes[0]);
-        petgraph::algo::kosaraju_scc(&graph).iter().filter(is_cycle).flatten().any(accepts).then(
-            || match model.additions.iter().find_map(|addition| addition.strip_prefix("ltl ")) {
-                Some(formula) => format!("the formula `{}` is false on this run", formula.trim()),
-                None => format!(
-                    "the property process {} accepts this run",
-                    model.processes[observer.process].name
-                ),
-            },
-        )
+        petgraph::algo::kosaraju_scc(&graph)
+            .iter()
+            .filter(is_cycle)
+            .flatten()
+            .any(accepts)
+            .then(|| observer.complaint.clone())
     }
 
     /// The product's successors that take the trace's step at a position, each with its own position.
@@ -79,10 +85,7 @@ impl Trace {
         let next =
             self.cycle_start.filter(|_| position + 1 == self.steps.len()).unwrap_or(position + 1);
         let steps = model.successors(state).unwrap_or_default().into_iter();
-        steps
-            .filter(|step| Step::of(model, state, step) == *written)
-            .map(|step| (next, step.state))
-            .collect()
+        steps.filter(|step| written.is(model, state, step)).map(|step| (next, step.state)).collect()
     }
 }
 
@@ -115,6 +118,13 @@ fn broken_in(model: &Model, state: &[i32], deadlock: Deadlock) -> Option<String>
 
 fn describe(model: &Model, state: &[i32], fault: &Fault) -> String {
     let what = model.describe_fault(&fault.kind);
+    if let FaultKind::Failed(_) = fault.kind {
+        let Some(number) = fault.transition else { return what };
+        let label = model.label_of(number, 0, state).map_or("", |it| &model.labels[it as usize]);
+        let printed: String =
+            model.output_of(number, state).lines().map(|line| format!("\n  | {line}")).collect();
+        return format!("{what}, in the next step, `{label}`{printed}");
+    }
     let Some(number) = fault.transition else { return format!("{what}, in the liveness property") };
     let part = |part: &model::Move| {
         let process = &model.processes[part.process];

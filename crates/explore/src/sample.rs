@@ -44,6 +44,10 @@ impl Sample {
         Sample { layout, words }
     }
 
+    pub fn of(layout: Layout, states: &[Vec<i32>]) -> Sample {
+        Sample { words: states.iter().flat_map(|state| layout.pack(state)).collect(), layout }
+    }
+
     pub fn len(&self) -> usize {
         self.words.len() / self.layout.words
     }

@@ -38,6 +38,9 @@ pub struct Step {
     pub processes: Vec<String>,
     /// What it changed.
     pub changes: Vec<Change>,
+    /// What it printed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub output: String,
 }
 
 /// A variable, an element or a process's location that a [`Step`] changed.
@@ -106,7 +109,13 @@ impl Step {
                 .to_owned(),
             processes: moves.map(|part| model.processes[part.process].name.clone()).collect(),
             changes: changed.map(change).collect(),
+            output: step.transition.map_or(String::new(), |it| model.output_of(it, source)),
         }
+    }
+
+    pub(crate) fn is(&self, model: &Model, source: &[i32], step: &model::Step) -> bool {
+        model.labels.get(step.label as usize).is_none_or(|it| *it == self.label)
+            && Step::of(model, source, step) == *self
     }
 
     /// The changes that the label does not already spell out.
@@ -226,6 +235,7 @@ impl fmt::Display for Trace {
             let line =
                 format!("{:digits$}. {:width$}  {}", number + 1, step.label, changes.join(", "));
             write!(f, "\n{}", line.trim_end())?;
+            step.output.lines().try_for_each(|line| write!(f, "\n{:digits$}  | {line}", ""))?;
         }
         Ok(())
     }

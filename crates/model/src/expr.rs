@@ -92,6 +92,8 @@ pub enum Expr {
     Binary(BinaryOp, ExprId, ExprId),
     /// If the first is true the second, else the third.
     Select(ExprId, ExprId, ExprId),
+    /// A fault, with the number of [its message](crate::Model::failure).
+    Fail(usize),
     /// Which of its choices a transition takes.
     Choice,
     /// For an observer: the label of the step taken, or -1 when a deadlocked system stutters.
@@ -109,7 +111,7 @@ impl Expr {
                 [Some(a), Some(b), None]
             }
             Expr::Select(a, b, c) => [Some(a), Some(b), Some(c)],
-            Expr::Const(_) | Expr::Cell(_) | Expr::Next(_) => [None; 3],
+            Expr::Const(_) | Expr::Cell(_) | Expr::Next(_) | Expr::Fail(_) => [None; 3],
             Expr::Choice | Expr::Label | Expr::Step => [None; 3],
         }
         .into_iter()
@@ -140,7 +142,7 @@ impl Exprs {
             return id;
         }
         let faults_itself = match expr {
-            Expr::Element(..) => true,
+            Expr::Element(..) | Expr::Fail(_) => true,
             Expr::Binary(BinaryOp::Div | BinaryOp::Rem, _, divisor) => {
                 self.as_constant(divisor).is_none_or(|divisor| divisor == 0)
             }
@@ -253,6 +255,42 @@ impl Exprs {
             Some(_) => then,
             None => self.add(Expr::Select(condition, then, otherwise)),
         }
+    }
+
+    /// What a variable of a type holds after the value is stored in it.
+    pub fn wrap(&mut self, value: ExprId, domain: crate::Domain) -> ExprId {
+        if domain == crate::Domain::INT {
+            return value;
+        }
+        let steps = [
+            (BinaryOp::Sub, domain.min),
+            (BinaryOp::BitAnd, domain.max - domain.min),
+            (BinaryOp::Add, domain.min),
+        ];
+        steps
+            .into_iter()
+            .fold(value, |value, (op, constant)| self.with_constant(op, value, constant))
+    }
+
+    /// An expression with some parts replaced. `images` also keeps what becomes of the other parts.
+    pub fn replace(&mut self, id: ExprId, images: &mut FxHashMap<ExprId, ExprId>) -> ExprId {
+        if let Some(&image) = images.get(&id) {
+            return image;
+        }
+        let new: Vec<ExprId> = self[id].operands().map(|it| self.replace(it, images)).collect();
+        let image = match self[id] {
+            old if old.operands().eq(new.iter().copied()) => id,
+            Expr::Binary(op, ..) => self.binary(op, new[0], new[1]),
+            Expr::Select(..) => self.select(new[0], new[1], new[2]),
+            Expr::Element(variable, _) => self.add(Expr::Element(variable, new[0])),
+            Expr::Lookup(table, _) => self.add(Expr::Lookup(table, new[0])),
+            Expr::LowerBound { table, key, .. } => {
+                self.add(Expr::LowerBound { table, from: new[0], to: new[1], key })
+            }
+            other => unreachable!("{other:?} has no operands"),
+        };
+        images.insert(id, image);
+        image
     }
 
     /// The conjunction, evaluated left to right.

@@ -1,6 +1,6 @@
 //! The reference interpreter: the plainest statement of what a model means.
 
-use crate::{BinaryOp, Expr, ExprId, Model, Transition};
+use crate::{BinaryOp, Effect, Expr, ExprId, Model, Transition};
 
 /// One step of a model.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +28,7 @@ pub struct Fault {
 pub enum FaultKind {
     BadIndex { variable: usize, index: i32 },
     DivisionByZero,
+    Failed(usize),
     Overflow { cell: usize, value: i32 },
 }
 
@@ -110,6 +111,7 @@ impl Model {
                 let (name, length) = (&variable.name, variable.cells.len());
                 format!("index {index} is outside `{name}`, which has {length} elements")
             }
+            FaultKind::Failed(message) => self.failures[message].clone(),
             FaultKind::DivisionByZero => "division by zero".to_owned(),
             FaultKind::Overflow { cell, value } => {
                 let (name, domain) = (self.cell_name(cell), self.variable_of(cell).domain);
@@ -118,24 +120,47 @@ impl Model {
         }
     }
 
-    fn fire(&self, number: usize, source: &[i32], steps: &mut Vec<Step>) -> Result<(), FaultKind> {
-        let Transition { moves, guard, choices, effects, .. } = &self.transitions[number];
+    /// Whether a transition can be taken from a state.
+    pub fn is_enabled(&self, transition: usize, source: &[i32]) -> Result<bool, FaultKind> {
+        let Transition { moves, guard, .. } = &self.transitions[transition];
         for condition in moves.iter().map(|part| part.test).chain([*guard]) {
             if self.evaluate(condition, source)? == 0 {
-                return Ok(());
+                return Ok(false);
             }
         }
-        for choice in 0..self.evaluate(*choices, source)? {
-            let context = Context { choice, ..Context::default() };
-            let mut state = source.to_vec();
-            for effect in effects {
-                let value = self.value(effect.value, &state, context)?;
-                let cell = self.cell(effect.target, &state, context)?;
-                state[cell] = self.variable_of(cell).domain.wrap(value);
-                if self.overflow_is_fault && state[cell] != value {
-                    return Err(FaultKind::Overflow { cell, value });
-                }
+        Ok(true)
+    }
+
+    /// Carries out stores. `visit` sees the state before each and after the last, with how many are done.
+    pub fn execute(
+        &self,
+        effects: &[Effect],
+        choice: i32,
+        state: &mut [i32],
+        mut visit: impl FnMut(usize, &[i32]),
+    ) -> Result<(), FaultKind> {
+        let context = Context { choice, ..Context::default() };
+        for (position, effect) in effects.iter().enumerate() {
+            visit(position, state);
+            let value = self.value(effect.value, state, context)?;
+            let cell = self.cell(effect.target, state, context)?;
+            state[cell] = self.variable_of(cell).domain.wrap(value);
+            if self.overflow_is_fault && state[cell] != value {
+                return Err(FaultKind::Overflow { cell, value });
             }
+        }
+        visit(effects.len(), state);
+        Ok(())
+    }
+
+    fn fire(&self, number: usize, source: &[i32], steps: &mut Vec<Step>) -> Result<(), FaultKind> {
+        let Transition { choices, effects, .. } = &self.transitions[number];
+        if !self.is_enabled(number, source)? {
+            return Ok(());
+        }
+        for choice in 0..self.evaluate(*choices, source)? {
+            let mut state = source.to_vec();
+            self.execute(effects, choice, &mut state, |_, _| {})?;
             let label = self.label_of(number, choice, source)?;
             steps.push(Step { transition: Some(number), label, state });
         }
@@ -174,6 +199,7 @@ impl Model {
                 value(if value(condition)? != 0 { then } else { otherwise })?
             }
             Expr::Next(_) => unreachable!("only rules speak of the next state"),
+            Expr::Fail(message) => return Err(FaultKind::Failed(message)),
             Expr::Choice => context.choice,
             Expr::Label => context.label,
             Expr::Step => context.step,

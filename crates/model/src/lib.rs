@@ -10,6 +10,7 @@ mod ltl;
 mod names;
 mod network;
 mod observer;
+mod output;
 mod queue;
 mod rules;
 mod slco;
@@ -22,8 +23,10 @@ use report::{Diagnostic, Source};
 
 pub use expr::{BinaryOp, Expr, ExprId, Exprs};
 pub use interpret::{Fault, FaultKind, Step};
+pub use ltl::Temporal;
 use network::Network;
 pub use observer::{Edge, Observer};
+pub use output::{Output, Piece};
 pub use rules::{Image, Rule, Rules};
 pub use system::*;
 
@@ -52,7 +55,7 @@ impl Model {
             _ => {
                 let message = format!("{} is not a model that can be read", path.display());
                 return Err(Diagnostic::error(message)
-                    .help("name a .tla, .dve, .slco, .exp, .aut or .gpf file"));
+                    .help("name a .tla, .pml, .pnml, .dve, .slco, .exp, .aut or .gpf file"));
             }
         };
         if matches!(extension, "dve" | "slco")

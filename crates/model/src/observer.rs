@@ -18,6 +18,10 @@ pub struct Observer {
     pub fairness: Option<(usize, ExprId)>,
     /// Whether it is known not to count steps, as partial-order reduction needs.
     pub stutter_invariant: bool,
+    /// Whether the states that it cannot follow the system to are left unchecked.
+    pub bounds_search: bool,
+    /// What to say of a run that it accepts.
+    pub complaint: String,
 }
 
 /// A step of an [`Observer`].
@@ -51,6 +55,23 @@ pub(crate) fn components(graph: &DiGraph<(), ()>) -> Vec<usize> {
 }
 
 impl Model {
+    /// Adds the observer. It waits, and does not accept, while the state is [transient](Model::transient).
+    pub fn observe(&mut self, mut observer: Observer) {
+        if let Some(transient) = self.transient {
+            let settled = self.exprs.not(transient);
+            for edge in &mut observer.edges {
+                let is_always =
+                    edge.from == edge.to && self.exprs.as_constant(edge.guard) == Some(1);
+                edge.guard =
+                    if is_always { edge.guard } else { self.exprs.all(&[settled, edge.guard]) };
+            }
+            let locations = 0..self.processes[observer.process].location_count as i32;
+            observer.edges.extend(locations.map(|at| Edge { from: at, to: at, guard: transient }));
+            observer.accepting = self.exprs.all(&[settled, observer.accepting]);
+        }
+        self.observer = Some(observer);
+    }
+
     /// Whether the observer can wait at its start, so that the product holds every state of the system.
     pub fn observer_sees_all(&self) -> bool {
         self.observer.as_ref().is_none_or(|observer| {
@@ -107,6 +128,7 @@ impl Model {
         }
         let step = self.exprs.add(Expr::Step);
         let moves = self.lookup(is_own, step);
+        enabling.extend(self.transient);
         let enabled = self.exprs.any(&enabling);
         let disabled = self.exprs.not(enabled);
         self.exprs.any(&[moves, disabled])

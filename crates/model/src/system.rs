@@ -15,7 +15,7 @@ pub const MAX_CELLS: usize = 100_000;
 pub const MAX_TRANSITIONS: usize = 200_000;
 
 /// Refuses a model that has this many transitions, if that is too many.
-pub(crate) fn check_transitions(count: usize) -> crate::Result<()> {
+pub fn check_transitions(count: usize) -> crate::Result<()> {
     if count <= MAX_TRANSITIONS {
         return Ok(());
     }
@@ -48,6 +48,16 @@ pub struct Model {
     pub observer: Option<Observer>,
     /// What a model has if it was made [of rules](Model::of_rules).
     pub rules: Option<crate::Rules>,
+    /// Where it is true, the state lies within what properties take for one step, and is hidden from them.
+    pub transient: Option<ExprId>,
+    /// By transition, what it prints.
+    pub outputs: FxHashMap<usize, Vec<crate::Output>>,
+    /// Values that are never negative and never fault. A search finds the greatest of each.
+    pub measures: Vec<ExprId>,
+    /// Whether its cells count tokens. They never wrap, and a search notes which transitions fire.
+    pub is_petri_net: bool,
+    /// Sets of cells of which at most one is said to be 1, and the rest 0. This is never trusted.
+    pub exclusive_cells: Vec<Vec<usize>>,
     /// Whether a store outside a variable's type is a fault, rather than wrapping.
     pub overflow_is_fault: bool,
     /// What the reader thinks the user should know.
@@ -57,6 +67,7 @@ pub struct Model {
     /// The properties and assumptions added to what those files say, as they were written.
     pub additions: Vec<String>,
     pub(crate) names: FxHashMap<String, Symbol>,
+    pub(crate) failures: indexmap::IndexSet<String>,
     label_ids: FxHashMap<String, i32>,
     cell_owners: Vec<u32>,
 }
@@ -71,13 +82,17 @@ pub struct Domain {
 }
 
 impl Domain {
-    pub(crate) const BOOLEAN: Domain = Domain { min: 0, max: 1 };
-    pub(crate) const BYTE: Domain = Domain { min: 0, max: 255 };
-    pub(crate) const SHORT: Domain = Domain { min: -32768, max: 32767 };
-    pub(crate) const INT: Domain = Domain { min: i32::MIN, max: i32::MAX };
+    /// One bit.
+    pub const BOOLEAN: Domain = Domain { min: 0, max: 1 };
+    /// Eight bits, unsigned.
+    pub const BYTE: Domain = Domain { min: 0, max: 255 };
+    /// Sixteen bits, signed.
+    pub const SHORT: Domain = Domain { min: -32768, max: 32767 };
+    /// Thirty-two bits, signed.
+    pub const INT: Domain = Domain { min: i32::MIN, max: i32::MAX };
 
     /// The least domain that holds `0..count`.
-    pub(crate) fn counting(count: usize) -> Domain {
+    pub fn counting(count: usize) -> Domain {
         Domain { min: 0, max: (count.next_power_of_two() - 1) as i32 }
     }
 
@@ -214,7 +229,7 @@ impl Model {
     }
 
     /// Adds a variable with one cell for each initial value, and returns its number.
-    pub(crate) fn add_variable(
+    pub fn add_variable(
         &mut self,
         name: String,
         domain: Domain,
@@ -229,12 +244,13 @@ impl Model {
     }
 
     /// Adds a variable of one cell that starts at 0, and returns the expression for it.
-    pub(crate) fn add_cell(&mut self, name: String, domain: Domain, role: Role) -> ExprId {
+    pub fn add_cell(&mut self, name: String, domain: Domain, role: Role) -> ExprId {
         self.add_variable(name, domain, role, &[0]);
         self.exprs.add(Expr::Cell(self.initial.len() - 1))
     }
 
-    pub(crate) fn add_process(&mut self, name: &str, location_count: usize, initial: i32) -> usize {
+    /// Adds a process, and returns its number.
+    pub fn add_process(&mut self, name: &str, location_count: usize, initial: i32) -> usize {
         let (process, cell) = (self.processes.len(), self.initial.len());
         let domain = Domain::counting(location_count);
         self.add_variable(name.to_owned(), domain, Role::Location(process), &[initial]);
@@ -244,18 +260,20 @@ impl Model {
     }
 
     /// An element of a variable, as a plain cell where the index allows.
-    pub(crate) fn element(&mut self, variable: usize, index: ExprId) -> ExprId {
+    pub fn element(&mut self, variable: usize, index: ExprId) -> ExprId {
         let index_value =
             self.exprs.as_constant(index).and_then(|index| usize::try_from(index).ok());
         let cell = index_value.and_then(|index| self.variables[variable].cells.clone().nth(index));
         self.exprs.add(cell.map_or(Expr::Element(variable, index), Expr::Cell))
     }
 
-    pub(crate) fn location(&mut self, process: usize) -> ExprId {
+    /// The expression for a process's location.
+    pub fn location(&mut self, process: usize) -> ExprId {
         self.exprs.add(Expr::Cell(self.processes[process].cell))
     }
 
-    pub(crate) fn is_at(&mut self, process: usize, location: i32) -> ExprId {
+    /// Whether a process is at a location.
+    pub fn is_at(&mut self, process: usize, location: i32) -> ExprId {
         let cell = self.location(process);
         self.exprs.with_constant(BinaryOp::Eq, cell, location)
     }
@@ -286,12 +304,32 @@ impl Model {
         self.end.push(has_ended);
     }
 
-    pub(crate) fn label_id(&mut self, text: &str) -> i32 {
+    /// The index of a label, which is added if it is new.
+    pub fn label_id(&mut self, text: &str) -> i32 {
         self.find_label(text).unwrap_or_else(|| {
             self.labels.push(text.to_owned());
             self.label_ids.insert(text.to_owned(), self.labels.len() as i32 - 1);
             self.labels.len() as i32 - 1
         })
+    }
+
+    /// An expression whose evaluation is a fault with this message.
+    pub fn failure(&mut self, message: &str) -> ExprId {
+        let number = self.failures.insert_full(message.to_owned()).0;
+        self.exprs.add(Expr::Fail(number))
+    }
+
+    /// Adds what must be true in every state that is not [transient](Model::transient).
+    pub fn add_assertion(&mut self, mut assertion: Assertion) {
+        if let Some(transient) = self.transient {
+            assertion.condition = self.exprs.any(&[transient, assertion.condition]);
+        }
+        self.assertions.push(assertion);
+    }
+
+    /// Lets invariants and formulas refer to a variable by its name.
+    pub fn expose(&mut self, variable: usize) {
+        self.names.insert(self.variables[variable].name.clone(), Symbol::Variable(variable));
     }
 
     pub(crate) fn find_label(&self, text: &str) -> Option<i32> {
@@ -329,7 +367,8 @@ impl Model {
         )
     }
 
-    pub(crate) fn add_transition(&mut self, transition: Transition) -> crate::Result<()> {
+    /// Adds a transition, unless there are too many.
+    pub fn add_transition(&mut self, transition: Transition) -> crate::Result<()> {
         check_transitions(self.transitions.len() + 1)?;
         self.transitions.push(transition);
         Ok(())

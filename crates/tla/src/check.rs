@@ -456,9 +456,13 @@ impl<'a> Checker<'a> {
             (outcome.seconds.compile + before.compile, outcome.seconds.search + before.search);
         self.report.outcome = outcome.clone();
         match outcome.verdict {
-            Verdict::Holds => {
-                self.note_fired(outcome.fired.iter().filter_map(|&rule| compiled.origins[rule]))
-            }
+            Verdict::Holds => self.note_fired(
+                outcome
+                    .notes
+                    .iter()
+                    .flat_map(|it| &it.fired)
+                    .filter_map(|&rule| compiled.origins[rule]),
+            ),
             Verdict::Violated => {
                 return Err(Stop::Found(
                     outcome.path.iter().map(|it| compiled.decode(it)).collect(),

@@ -192,6 +192,7 @@ impl Examiner<'_> {
             steps.push(Step {
                 label,
                 processes: Vec::from_iter(process),
+                output: String::new(),
                 changes: changes(&shown[at - 1], &shown[at], names),
             });
         }

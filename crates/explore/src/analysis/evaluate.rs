@@ -141,6 +141,10 @@ impl<'a> Evaluator<'a> {
                     .map(|(truth, arm)| self.value_if(condition, known, truth, arm));
                 arms.into_iter().flatten().reduce(Interval::join).unwrap_or(Interval::ANY)
             }
+            Expr::Fail(_) => {
+                self.may_fault = true;
+                Interval::point(0)
+            }
             Expr::Choice | Expr::Step => Interval { low: 0, high: i32::MAX.into() },
             Expr::Label | Expr::Next(_) => Interval::ANY,
         }

@@ -16,6 +16,8 @@ pub use dependence::Dependence;
 use evaluate::Evaluator;
 pub use interval::Interval;
 
+use crate::net::Net;
+
 /// A process keeps ranges for each location only while that takes at most this many.
 const MAX_LOCATED_RANGES: usize = 1 << 14;
 
@@ -43,6 +45,8 @@ pub struct Analysis {
     pub ranges: Vec<Interval>,
     /// Ordered by their first process, and then by the location that they leave.
     pub live: Vec<Live>,
+    /// If the model is one. Its transitions are the live ones.
+    pub net: Option<Net>,
 }
 
 impl Analysis {
@@ -50,6 +54,35 @@ impl Analysis {
         if let Some(rules) = &model.rules {
             return Analysis::of_rules(model, rules);
         }
+        match Net::of(model) {
+            Some(net) => Analysis::of_net(model, net),
+            None => Analysis::of_commands(model),
+        }
+    }
+
+    fn of_net(model: &Model, net: Net) -> Analysis {
+        let mut ranges = Fixpoint::new(model).evaluator.ranges;
+        net.places().for_each(|cell| ranges[cell] = model.variable_of(cell).domain.into());
+        let live = |(number, arcs): &(usize, Vec<crate::net::Arc>)| {
+            let cells = |all: bool| {
+                arcs.iter()
+                    .filter(|arc| all || arc.change != 0)
+                    .map(|arc| arc.cell..arc.cell + 1)
+                    .collect()
+            };
+            Live {
+                number: *number,
+                reads: cells(true),
+                writes: cells(false),
+                faulting_conjunct: None,
+                effects_may_fault: false,
+            }
+        };
+        Analysis { ranges, live: net.transitions.iter().map(live).collect(), net: Some(net) }
+    }
+
+    /// Without regard to whether the model is a net.
+    pub fn of_commands(model: &Model) -> Analysis {
         let mut fixpoint = Fixpoint::new(model);
         fixpoint.solve();
         let mut live: Vec<Live> =
@@ -59,7 +92,7 @@ impl Analysis {
             (first.process, only_source(first))
         });
         fixpoint.evaluator.reset();
-        Analysis { ranges: fixpoint.evaluator.ranges, live }
+        Analysis { ranges: fixpoint.evaluator.ranges, live, net: None }
     }
 
     /// Rules come with their ranges.
@@ -77,6 +110,7 @@ impl Analysis {
         Analysis {
             ranges: rules.highest.iter().map(|&it| Interval { low: 0, high: it.into() }).collect(),
             live: rules.rules.iter().enumerate().map(live).collect(),
+            net: None,
         }
     }
 

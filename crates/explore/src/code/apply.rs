@@ -40,7 +40,8 @@ pub(super) fn build(context: &Context, analysis: &Analysis, tables: &mut Tables)
     let (mut patches, mut labels) = (Vec::new(), Vec::new());
     for (position, live) in analysis.live.iter().enumerate() {
         let transition = &model.transitions[live.number];
-        let mut effects = transition.effects.clone();
+        let mut effects =
+            if context.net.is_some() { Vec::new() } else { transition.effects.clone() };
         if words <= MAX_TABLED_WORDS {
             patches.extend(take_constant_stores(context, &mut effects).into_iter().flatten());
         }
@@ -66,7 +67,9 @@ pub(super) fn build(context: &Context, analysis: &Analysis, tables: &mut Tables)
     let results = Results { flags: b.var(none), choices: b.var(one), label: b.var(label) };
     let cases = cases.into_iter().map(|(case, positions)| (positions, case));
     let build = |b: &mut Builder, case: Case| build_case(b, context, &case, &results);
-    if words > MAX_TABLED_WORDS {
+    if let Some(net) = context.net {
+        super::net::apply(b, (net, context.layout), transition, results.flags, tables);
+    } else if words > MAX_TABLED_WORDS {
         let blocks = cases.map(|(positions, case)| (positions, b.nested(|b| build(b, case))));
         let blocks = blocks.collect();
         merge::switch(b, (transition, analysis.live.len()), blocks, tables);

@@ -19,6 +19,7 @@ impl Program {
             ("SET_WORDS", self.set_words as u64),
             ("HAS_OBSERVER", self.has_observer.into()),
             ("NOTES_FIRED", self.notes_fired.into()),
+            ("MEASURES", self.measures as u64),
             ("VIOLATION", flag::VIOLATION),
             ("MISFIT", flag::MISFIT),
             ("BLOCKED", flag::BLOCKED),
@@ -86,7 +87,7 @@ impl Printer<'_> {
         writeln!(
             self.text,
             "u64 {name}(const u64 *state, u64 *output, u32 a0, u32 a1, u32 a2, \
-             const u32 *__restrict__ ints, const u64 *__restrict__ words) {{"
+             const u32 *__restrict__ ints, const u64 *__restrict__ words, u64 *notes = nullptr) {{"
         )?;
         for (number, &ty) in self.function.vars.iter().enumerate() {
             writeln!(self.text, "{} x{number} = 0;", type_name(ty))?;
@@ -104,6 +105,10 @@ impl Printer<'_> {
                 Statement::Set(var, value) => writeln!(self.text, "x{} = {};", var.0, v(value))?,
                 Statement::Store(index, value) => {
                     writeln!(self.text, "output[{}] = {};", v(index), v(value))?
+                }
+                Statement::Peak(word, value) => {
+                    let (peak, value) = (format!("(u32 *)(notes + {word})"), v(value));
+                    writeln!(self.text, "if ({value} > *{peak}) atomicMax({peak}, {value});")?
                 }
                 Statement::BreakIf(condition) => {
                     writeln!(self.text, "if ({}) break;", v(condition))?

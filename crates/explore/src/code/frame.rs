@@ -10,7 +10,7 @@ use model::{BinaryOp, Domain, Effect, Expr, ExprId, Model, Role};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ir::{Binary, Builder, Memory, Type, Value};
-use crate::layout::{Field, Layout, WORD_BITS};
+use crate::layout::{Code, Field, Layout, WORD_BITS};
 
 /// An array of up to this many words is indexed by selection, which keeps it in a GPU's registers.
 const MAX_SELECTED_WORDS: usize = 6;
@@ -18,6 +18,8 @@ const MAX_SELECTED_WORDS: usize = 6;
 /// What all generated code refers to.
 pub struct Context<'a> {
     pub model: &'a Model,
+    /// If the layout is a net's.
+    pub net: Option<&'a crate::net::Net>,
     pub layout: &'a Layout,
     /// Where each of the model's tables starts among the constant integers.
     pub table_offsets: Vec<usize>,
@@ -119,6 +121,7 @@ impl<'a> Frame<'a> {
                     fault: b.or(condition.fault, fault),
                 }
             }
+            Expr::Fail(_) => Computed { value: b.int(0), fault: b.int(1) },
             given @ (Expr::Choice | Expr::Label | Expr::Step) => safe(self.known[&given]),
         };
         self.memo.insert(expr, computed);
@@ -205,10 +208,25 @@ impl<'a> Frame<'a> {
 
     pub fn cell(&mut self, b: &mut Builder, cell: usize) -> Value {
         self.known.get(&Expr::Cell(cell)).copied().unwrap_or_else(|| {
-            let field = self.context.layout.fields[cell];
-            let (word, shift) = (self.word(b, field.word), b.int(field.shift));
-            extract(b, word, shift, field)
+            let layout = self.context.layout;
+            let held = self.field(b, layout.fields[cell]);
+            match layout.code(cell) {
+                Code::Plain => held,
+                Code::Member { number, .. } => b.with(Binary::Eq, held, *number as u64),
+                Code::Sum { constant, terms } => {
+                    terms.iter().fold(b.int(*constant), |sum, &(other, factor)| {
+                        let other = self.cell(b, other);
+                        let term = b.with(Binary::Mul, other, factor.unsigned_abs().into());
+                        b.binary(if factor < 0 { Binary::Sub } else { Binary::Add }, sum, term)
+                    })
+                }
+            }
         })
+    }
+
+    pub fn field(&mut self, b: &mut Builder, field: Field) -> Value {
+        let (word, shift) = (self.word(b, field.word), b.int(field.shift));
+        extract(b, word, shift, field)
     }
 
     /// An index that is safe to use, and whether the real one was bad.

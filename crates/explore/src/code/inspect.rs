@@ -1,5 +1,6 @@
 //! The code that checks a state and finds the transitions to take from it.
 
+use fixedbitset::FixedBitSet;
 use model::{Expr, ExprId, Model};
 
 use super::frame::{Context, Frame};
@@ -7,6 +8,7 @@ use super::ir::{Binary, Builder, Function, Memory, Value, Var};
 use super::{Recipe, SKIPPED_SHIFT, Tables, flag, reduce, set_words};
 use crate::Deadlock;
 use crate::analysis::{Dependence, Live, only_source};
+use crate::notes::safe_place;
 
 /// A process with cheaper guards than this has them all computed, which beats a mispredicted jump.
 const MAX_UNSWITCHED_COST: usize = 96;
@@ -41,6 +43,16 @@ pub(super) fn build(
         b.set_bits(inspector.violated, broken);
         positions.clear();
     }
+    if let Some(net) = context.net {
+        super::net::inspect(b, &mut frame, (net, context.layout), words, tables);
+        positions.clear();
+    }
+    for measure in
+        (0..model.measures.len()).filter(|&it| safe_place(model, context.layout, it).is_none())
+    {
+        let value = frame.compute(b, model.measures[measure]).value;
+        b.raise_peak(words + measure, value);
+    }
     let group = |&position: &usize| {
         let first = inspector.first_move(position);
         (first.process, only_source(first).is_some())
@@ -69,10 +81,8 @@ pub(super) fn build(
     let (mut taken, mut skipped, mut edges) = (enabled.clone(), b.int(0), b.int(1));
     if let Some(reducer) = recipe.reducer {
         taken = reduce::build(b, context, reducer, &enabled, tables);
-    } else if let (None, Some(dependence)) =
-        (&model.observer, Dependence::new(model, recipe.analysis))
-    {
-        let redundant = redundant(b, recipe, &dependence, &enabled, tables);
+    } else if let Some(followers) = followers(context, recipe) {
+        let redundant = redundant(b, recipe, &followers, &enabled, tables);
         skipped = b.count_ones(&redundant);
         taken
             .iter_mut()
@@ -99,6 +109,17 @@ pub(super) fn build(
     builder.finish(result)
 }
 
+/// For each transition, those that may not be able to swap places with it when they follow it.
+fn followers(context: &Context, recipe: Recipe) -> Option<Vec<FixedBitSet>> {
+    let count = recipe.analysis.live.len();
+    match context.net {
+        _ if context.model.observer.is_some() => None,
+        Some(net) => (count <= Dependence::MAX_TRANSITIONS)
+            .then(|| (0..count).map(|it| net.followers(it)).collect()),
+        None => Dependence::new(context.model, recipe.analysis).map(|it| it.conflicts),
+    }
+}
+
 /// The enabled transitions that cannot be the only way to a new state.
 ///
 /// The tag is one more than the transition `t` that first led here. If `u` commutes with `t` and
@@ -107,7 +128,7 @@ pub(super) fn build(
 fn redundant(
     b: &mut Builder,
     recipe: Recipe,
-    dependence: &Dependence,
+    followers: &[FixedBitSet],
     enabled: &[Value],
     tables: &mut Tables,
 ) -> Vec<Value> {
@@ -117,7 +138,7 @@ fn redundant(
         |live: &Live| model.exprs.as_constant(model.transitions[live.number].choices) == Some(1);
     let single: Vec<bool> = recipe.analysis.live.iter().map(is_single).collect();
     let rows = tables.add_set([], enabled.len());
-    for (arrival, conflicts) in dependence.conflicts.iter().enumerate() {
+    for (arrival, conflicts) in followers.iter().enumerate() {
         tables.add_set(
             (0..arrival).filter(|&other| single[other] && !conflicts[other]),
             enabled.len(),

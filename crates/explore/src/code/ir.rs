@@ -110,6 +110,8 @@ pub enum Statement {
     Set(Var, Value),
     /// Writes a word of the output.
     Store(Value, Value),
+    /// Raises a word that outlasts the call, and is numbered as the output is, to an unsigned `I32`.
+    Peak(usize, Value),
     If(Value, Block),
     /// Runs the block that lists the value, if any does.
     Switch(Value, Vec<(Vec<u32>, Block)>),
@@ -345,6 +347,11 @@ impl Builder {
         self.compute(index);
         self.compute(value);
         self.block.push(Statement::Store(index, value));
+    }
+
+    pub fn raise_peak(&mut self, word: usize, value: Value) {
+        self.compute(value);
+        self.block.push(Statement::Peak(word, value));
     }
 
     pub fn break_if(&mut self, condition: Value) {

@@ -8,6 +8,7 @@ mod inspect;
 mod ir;
 mod merge;
 mod native;
+mod net;
 mod reduce;
 mod rules;
 mod symmetry;
@@ -47,6 +48,8 @@ pub struct Program {
     pub has_observer: bool,
     /// Whether the engines note which transitions are ever enabled.
     pub notes_fired: bool,
+    /// How many peaks `inspect` raises, in the words after the set.
+    pub measures: usize,
     /// The packed initial states.
     pub initial: Vec<u64>,
     tables: Tables,
@@ -116,7 +119,8 @@ impl Program {
         let table_offsets =
             model.tables.iter().map(|table| tables.add_ints(table.iter().copied())).collect();
         let initial_offset = tables.add_ints(model.initial.iter().copied());
-        let context = Context { model, layout: &layout, table_offsets, initial_offset };
+        let net = analysis.net.as_ref().filter(|_| !layout.codes.is_empty());
+        let context = Context { model, net, layout: &layout, table_offsets, initial_offset };
         let set_words =
             (analysis.live.len() + usize::from(model.observer.is_some())).div_ceil(64).max(1);
         let inspect = inspect::build(&context, recipe, set_words, &mut tables);
@@ -137,7 +141,8 @@ impl Program {
             initial: initial
                 .flat_map(|state| symmetry::least_image(&layout, symmetries, state))
                 .collect(),
-            notes_fired: model.rules.is_some(),
+            notes_fired: model.rules.is_some() || model.is_petri_net && model.observer.is_none(),
+            measures: model.measures.len(),
             observe,
             transitions: analysis.live.iter().map(|live| live.number).collect(),
             set_words,

@@ -37,10 +37,17 @@ pub struct Native {
 
 /// Room for [`Native::successors`] to work in.
 pub struct Scratch {
+    /// The enabled transitions, and then the peaks.
     set: Vec<u64>,
     successor: Vec<u64>,
     /// The transitions that have been taken.
     pub fired: Vec<u64>,
+}
+
+impl Scratch {
+    pub fn notes(&self) -> Vec<u64> {
+        [&self.fired, &self.set[self.fired.len()..]].concat()
+    }
 }
 
 pub struct Successor<'a> {
@@ -111,7 +118,7 @@ impl Native {
 
     pub fn scratch(&self) -> Scratch {
         Scratch {
-            set: vec![0; self.program.set_words],
+            set: vec![0; self.program.set_words + self.program.measures],
             fired: vec![0; self.program.set_words],
             successor: vec![0; self.program.layout.words],
         }
@@ -152,7 +159,10 @@ impl Native {
         mut visit: impl FnMut(Successor),
     ) -> Expansion {
         let Scratch { set, successor, fired } = scratch;
-        assert!(state.len() == self.program.layout.words && set.len() == self.program.set_words);
+        assert!(
+            state.len() == self.program.layout.words
+                && set.len() == self.program.set_words + self.program.measures
+        );
         let successor = &mut successor[..state.len()];
         // SAFETY: the sizes are checked above, the set is clear, and a tag comes from a successor.
         let result = unsafe { (self.inspect)(state.as_ptr(), set.as_mut_ptr(), tag.into(), 0, 0) };
@@ -269,6 +279,15 @@ impl<'a> Translator<'a> {
                     let ((address, offset), value) =
                         (self.address(Memory::Output, *index), self.value(*value));
                     self.b.ins().store(MemFlagsData::trusted(), value, address, offset);
+                }
+                Statement::Peak(word, value) => {
+                    let (output, offset, value) =
+                        (self.parameters[1], 8 * *word as i32, self.value(*value));
+                    let old =
+                        self.b.ins().load(types::I64, MemFlagsData::trusted(), output, offset);
+                    let value = self.b.ins().uextend(types::I64, value);
+                    let new = self.b.ins().umax(old, value);
+                    self.b.ins().store(MemFlagsData::trusted(), new, output, offset);
                 }
                 Statement::BreakIf(condition) => {
                     let (condition, rest) = (self.value(*condition), self.b.create_block());

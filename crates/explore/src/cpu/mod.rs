@@ -19,16 +19,21 @@ use worker::{BATCH, Shared, Worker};
 /// Less work than this is done before other threads could wake.
 const PARALLEL_FROM: u64 = 768;
 
+/// A worker is made by its own thread, so that the memory which it writes shares no cache line with another's.
+#[derive(Default)]
+#[repr(align(128))]
+struct Slot(Mutex<Option<Worker>>);
+
 pub struct CpuEngine {
     code: Arc<Native>,
-    workers: Vec<Mutex<Worker>>,
+    workers: Vec<Slot>,
     /// Started by the first job that is worth it.
     pool: OnceLock<Option<ThreadPool>>,
 }
 
 impl CpuEngine {
     pub fn new(code: Arc<Native>, threads: usize) -> CpuEngine {
-        let workers = (0..threads).map(|_| Mutex::new(Worker::new(&code))).collect();
+        let workers = (0..threads).map(|_| Slot::default()).collect();
         CpuEngine { code, workers, pool: OnceLock::new() }
     }
 }
@@ -52,11 +57,14 @@ impl Engine for CpuEngine {
         Ok(Box::new(memory::HostBuffer::new(bytes)?))
     }
 
-    fn fired(&self) -> Result<Vec<u64>, Error> {
-        let mut all = vec![0; self.code.program().set_words];
-        for worker in &self.workers {
-            let own = &worker.lock().expect("a worker has panicked").scratch.fired;
-            all.iter_mut().zip(own).for_each(|(all, own)| *all |= own);
+    fn notes(&self) -> Result<Vec<u64>, Error> {
+        let program = self.code.program();
+        let mut all = vec![0; program.set_words + program.measures];
+        for slot in &self.workers {
+            let worker = slot.0.lock().expect("a worker has panicked");
+            worker.iter().for_each(|it| {
+                crate::notes::merge(&mut all, &it.scratch.notes(), program.set_words)
+            });
         }
         Ok(all)
     }
@@ -74,7 +82,8 @@ impl Engine for CpuEngine {
         // SAFETY: the caller vouches for the job's memory, which outlives this call.
         let shared = unsafe { Shared::new(&self.code, job, nodes, control, items, threads) };
         let work = |thread: usize| {
-            self.workers[thread].lock().expect("a worker has panicked").work(&shared)
+            let mut worker = self.workers[thread].0.lock().expect("a worker has panicked");
+            worker.get_or_insert_with(|| Worker::new(&self.code)).work(&shared)
         };
         let start = || ThreadPoolBuilder::new().num_threads(threads - 1).build().ok();
         match (threads > 1).then(|| self.pool.get_or_init(start).as_ref()).flatten() {

@@ -35,8 +35,8 @@ struct Board {
     u64 arrivals;
     // Used in turn, so that one can be cleared while the blocks read the last and fill the next.
     Tally tallies[3];
-    // The transitions that have been taken, over all launches.
-    u64 fired[SET_WORDS];
+    // Over all launches: the transitions that have been taken, and each measure's peak.
+    u64 notes[SET_WORDS + MEASURES];
 };
 
 struct Job {

@@ -111,7 +111,8 @@ impl GpuEngine {
         Ok(GpuEngine {
             expand: resident("expand")?,
             maintain: resident("maintain")?,
-            control: device.zeroed(size_of::<DeviceControl>() + 8 * program.set_words)?,
+            control: device
+                .zeroed(size_of::<DeviceControl>() + 8 * (program.set_words + program.measures))?,
             tables: [device.upload(ints)?, device.upload(words)?],
             device,
         })
@@ -144,7 +145,7 @@ impl Engine for GpuEngine {
         Ok(Box::new(self.device.zeroed(bytes as usize)?))
     }
 
-    fn fired(&self) -> Result<Vec<u64>, Error> {
+    fn notes(&self) -> Result<Vec<u64>, Error> {
         let mut set = vec![0; (self.control.bytes() - size_of::<DeviceControl>()) / 8];
         self.control.read_into(size_of::<DeviceControl>(), &mut set)?;
         Ok(set)

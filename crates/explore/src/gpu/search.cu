@@ -176,7 +176,7 @@ INLINE u64 expand_states(const Job &job, Appender &out, bool has_state, u64 plac
         // Past the first-level cache, since a launch that runs on reuses the ring.
         key = __ldcg(job.keys + place);
         unfold(job, key, own);
-        const u64 result = inspect(own.words, set, __ldcg(job.tags + place), 0, 0, job.ints, job.words);
+        const u64 result = inspect(own.words, set, __ldcg(job.tags + place), 0, 0, job.ints, job.words, job.board->notes);
         if (result & VIOLATION && job.task == SEARCH) out.report(VIOLATION, key);
         transitions = (result & ~VIOLATION) >> SKIPPED_SHIFT;
         edges = result;
@@ -187,7 +187,7 @@ INLINE u64 expand_states(const Job &job, Appender &out, bool has_state, u64 plac
         for (int word = 0; word < SET_WORDS; word++) {
             if (set[word] & ~block_fired[word]) {
                 atomicOr(&block_fired[word], set[word]);
-                atomicOr(&job.board->fired[word], set[word]);
+                atomicOr(&job.board->notes[word], set[word]);
             }
         }
 #endif

@@ -51,6 +51,8 @@ pub struct Search<'a> {
     pub counts: Counts,
     pub bytes_sent: u64,
     pub has_spilled: bool,
+    /// The packed state at which the search met a misfit.
+    pub misfit: Option<Vec<u64>>,
     store: Store<'a>,
     initial: Vec<u64>,
     team: &'a dyn Team,
@@ -101,6 +103,7 @@ impl<'a> Search<'a> {
             counts: Counts::default(),
             bytes_sent: 0,
             has_spilled: false,
+            misfit: None,
             store,
             initial: program.initial.clone(),
             team,
@@ -113,8 +116,14 @@ impl<'a> Search<'a> {
         }
     }
 
-    pub fn fired(&self) -> Result<Vec<u64>, Error> {
-        self.store.fired()
+    /// Those of all ranks, which must all ask.
+    pub fn notes(&self, set_words: usize) -> Result<Vec<u64>, Error> {
+        let mut all = self.store.notes()?;
+        self.team
+            .gather(&all)
+            .chunks(all.len())
+            .for_each(|own| crate::notes::merge(&mut all, own, set_words));
+        Ok(all)
     }
 
     pub fn peak_bytes(&self) -> u64 {
@@ -154,7 +163,12 @@ impl<'a> Search<'a> {
             };
             match (total.status, stepped) {
                 // All ranks must give this error alike, since it makes them start again.
-                (status::MISFIT, _) => return Err(Error::Misfit),
+                (status::MISFIT, stepped) => {
+                    let key =
+                        matches!(stepped, Err(Error::Misfit)).then_some(self.store.control.witness);
+                    self.misfit = self.share_vector(key)?;
+                    return Err(Error::Misfit);
+                }
                 (status::OUT_OF_MEMORY, _) => return Err(Error::OutOfMemory),
                 (status::FAILED, Ok(_) | Err(Error::Misfit | Error::OutOfMemory)) => {
                     return Err(Error::Rank(blamed));

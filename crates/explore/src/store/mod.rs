@@ -69,8 +69,8 @@ impl Store<'_> {
         &self.layout
     }
 
-    pub fn fired(&self) -> Result<Vec<u64>, Error> {
-        self.engine.fired()
+    pub fn notes(&self) -> Result<Vec<u64>, Error> {
+        self.engine.notes()
     }
 
     /// The most memory that it has held at once.

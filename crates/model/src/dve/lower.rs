@@ -180,7 +180,11 @@ impl<'a> Lowering<'a> {
             accepting.push(self.resolver.model.is_at(number, location));
         }
         let accepting = self.resolver.model.exprs.any(&accepting);
-        self.resolver.model.observer = Some(Observer {
+        let name = &self.resolver.model.processes[number].name;
+        let complaint = format!("the property process {name} accepts this run");
+        self.resolver.model.observe(Observer {
+            bounds_search: false,
+            complaint,
             process: number,
             edges,
             accepting,

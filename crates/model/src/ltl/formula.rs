@@ -1,11 +1,10 @@
 //! Formulas in negation normal form.
 
+use report::Diagnostic;
 use rustc_hash::FxHashMap;
 
-use crate::names::Resolver;
-use crate::network::plain_label;
-use crate::syntax::{Ast, AstId, Infix, Node, Prefix};
-use crate::{BinaryOp, Expr, ExprId, Exprs, Result};
+use super::Temporal;
+use crate::{ExprId, Exprs, Result};
 
 /// The most atoms, and the most untils, in a formula: each is a bit.
 const MAX_BITS: usize = 64;
@@ -53,46 +52,47 @@ pub struct Formulas {
     pub nodes: Vec<Formula>,
     /// For each until, its bit in a set of promises.
     pub promises: FxHashMap<usize, u64>,
-    /// Whether the formula has `X` or an action, either of which can tell a stutter from none.
-    pub counts_steps: bool,
     numbers: FxHashMap<Formula, usize>,
     atoms: Vec<ExprId>,
 }
 
 impl Formulas {
-    pub fn read(&mut self, resolver: &mut Resolver, id: AstId) -> Result<Pair> {
-        if !is_temporal(resolver.ast, id) {
-            let atom = resolver.condition(Some(id))?;
-            return self.atom(resolver, id, atom);
-        }
-        let pair = match resolver.ast[id] {
-            Node::Action => {
-                self.counts_steps = true;
-                let text = plain_label(resolver.text(id));
-                let label = resolver.model.find_label(text);
-                let label = label
-                    .ok_or_else(|| resolver.error(id, format!("no step has the label `{text}`")))?;
-                let taken = resolver.model.exprs.add(Expr::Label);
-                let atom = resolver.model.exprs.with_constant(BinaryOp::Eq, taken, label);
-                Some(self.atom(resolver, id, atom)?)
+    pub fn read(&mut self, exprs: &mut Exprs, formula: &Temporal<ExprId>) -> Result<Pair> {
+        let operands: Vec<Pair> =
+            formula.operands().iter().map(|it| self.read(exprs, it)).collect::<Result<_>>()?;
+        let pair = match (formula, &operands[..]) {
+            (&Temporal::Atom(atom), _) => self.atom(exprs, atom)?,
+            (Temporal::Not(_), &[a]) => a.negated(),
+            (Temporal::Next(_), &[a]) => {
+                self.pair(Formula::Next(a.positive), Formula::Next(a.negative))
             }
-            Node::Prefix(op, a) => {
-                let a = self.read(resolver, a)?;
-                self.prefix(op, a)
+            (Temporal::Eventually(_), &[a]) => self.eventually(a),
+            (Temporal::Always(_), &[a]) => self.eventually(a.negated()).negated(),
+            (Temporal::And(_), &[a, b]) => self.and(a, b),
+            (Temporal::Or(_), &[a, b]) => self.or(a, b),
+            (Temporal::Iff(_), &[a, b]) => {
+                let (both, neither) = (self.and(a, b), self.and(a.negated(), b.negated()));
+                self.or(both, neither)
             }
-            Node::Infix(op, a, b) => {
-                let (a, b) = (self.read(resolver, a)?, self.read(resolver, b)?);
-                self.infix(op, a, b)
+            (Temporal::Until(_), &[a, b]) => self.until(a, b),
+            (Temporal::Release(_), &[a, b]) => self.until(a.negated(), b.negated()).negated(),
+            (Temporal::WeakUntil(_), &[a, b]) => {
+                let either = self.or(a, b);
+                self.until(b.negated(), either.negated()).negated()
             }
-            Node::Number(_) | Node::Path | Node::Indexed(..) => None,
+            _ => unreachable!("each operator has its operands"),
         };
         if self.promises.len() > MAX_BITS {
-            return Err(resolver
-                .error(id, format!("a formula may have at most {MAX_BITS} temporal operators")));
+            return Err(Diagnostic::error(format!(
+                "a formula may have at most {MAX_BITS} temporal operators"
+            )));
         }
-        pair.ok_or_else(|| {
-            resolver.error(id, "arithmetic cannot take a temporal formula or an action")
-        })
+        Ok(pair)
+    }
+
+    fn eventually(&mut self, a: Pair) -> Pair {
+        let truth = self.truth();
+        self.until(truth, a)
     }
 
     /// A cube as a condition on the state and the step.
@@ -126,8 +126,7 @@ impl Formulas {
         self.pair(Formula::Constant(true), Formula::Constant(false))
     }
 
-    fn atom(&mut self, resolver: &mut Resolver, id: AstId, atom: ExprId) -> Result<Pair> {
-        let exprs = &mut resolver.model.exprs;
+    fn atom(&mut self, exprs: &mut Exprs, atom: ExprId) -> Result<Pair> {
         if let Some(value) = exprs.as_constant(atom) {
             return Ok(if value != 0 { self.truth() } else { self.truth().negated() });
         }
@@ -138,9 +137,9 @@ impl Formulas {
             .position(|&known| known == atom || known == opposite || exprs.not(known) == atom);
         let bit = known.unwrap_or(self.atoms.len());
         if bit == MAX_BITS {
-            return Err(
-                resolver.error(id, format!("a formula may have at most {MAX_BITS} conditions"))
-            );
+            return Err(Diagnostic::error(format!(
+                "a formula may have at most {MAX_BITS} conditions"
+            )));
         }
         self.atoms.extend(known.is_none().then_some(atom));
         let is = Formula::Literal(Cube { positive: 1 << bit, negative: 0 });
@@ -158,48 +157,5 @@ impl Formulas {
 
     fn until(&mut self, a: Pair, b: Pair) -> Pair {
         self.pair(Formula::Until(a.positive, b.positive), Formula::Release(a.negative, b.negative))
-    }
-
-    fn prefix(&mut self, op: Prefix, a: Pair) -> Option<Pair> {
-        let truth = self.truth();
-        self.counts_steps |= op == Prefix::Next;
-        Some(match op {
-            Prefix::Not => a.negated(),
-            Prefix::Eventually => self.until(truth, a),
-            Prefix::Always => self.until(truth, a.negated()).negated(),
-            Prefix::Next => self.pair(Formula::Next(a.positive), Formula::Next(a.negative)),
-            Prefix::Negate | Prefix::Complement => return None,
-        })
-    }
-
-    fn infix(&mut self, op: Infix, a: Pair, b: Pair) -> Option<Pair> {
-        Some(match op {
-            Infix::Plain(BinaryOp::And | BinaryOp::BitAnd) => self.and(a, b),
-            Infix::Plain(BinaryOp::Or | BinaryOp::BitOr) => self.or(a, b),
-            Infix::Imply => self.or(a.negated(), b),
-            Infix::Iff => {
-                let (both, neither) = (self.and(a, b), self.and(a.negated(), b.negated()));
-                self.or(both, neither)
-            }
-            Infix::Xor => self.infix(Infix::Iff, a, b)?.negated(),
-            Infix::Until => self.until(a, b),
-            Infix::Release => self.until(a.negated(), b.negated()).negated(),
-            Infix::WeakUntil => {
-                let either = self.or(a, b);
-                self.infix(Infix::Release, b, either)?
-            }
-            Infix::Plain(_) | Infix::Power => return None,
-        })
-    }
-}
-
-fn is_temporal(ast: &Ast, id: AstId) -> bool {
-    match ast[id] {
-        Node::Number(_) | Node::Path | Node::Indexed(..) => false,
-        Node::Action
-        | Node::Prefix(Prefix::Always | Prefix::Eventually | Prefix::Next, _)
-        | Node::Infix(Infix::Until | Infix::WeakUntil | Infix::Release, ..) => true,
-        Node::Prefix(_, a) => is_temporal(ast, a),
-        Node::Infix(_, a, b) => is_temporal(ast, a) || is_temporal(ast, b),
     }
 }

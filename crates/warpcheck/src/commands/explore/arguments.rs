@@ -14,7 +14,7 @@ const MAX_THREADS: i64 = 4096;
 
 #[derive(clap::Args, Clone, Default)]
 pub struct Arguments {
-    /// .tla, .dve, .slco, .exp, .aut or .gpf files; a name without an extension stands for a .gpf
+    /// .tla, .pml, .pnml, .dve, .slco, .exp, .aut or .gpf files; a name without an extension stands for a .gpf
     #[arg(required = true, value_name = "MODEL")]
     pub models: Vec<PathBuf>,
     /// Print one JSON object for each model
@@ -99,6 +99,10 @@ pub struct Arguments {
     #[command(flatten)]
     pub tla: super::specification::Arguments,
     #[command(flatten)]
+    pub promela: super::promela::Arguments,
+    #[command(flatten)]
+    pub net: super::net::Arguments,
+    #[command(flatten)]
     pub original: Original,
 }
 
@@ -143,6 +147,7 @@ pub enum Unlisted {
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Por {
     Best,
+    None,
     Ample,
     Cluster,
     Stubborn,
@@ -169,6 +174,10 @@ impl Arguments {
             unlisted_actions_are_local: self.unlisted == Unlisted::Local,
         };
         let mut model = Model::read(path, &options)?;
+        self.add_checks(&mut model).map(|()| model)
+    }
+
+    pub fn add_checks(&self, model: &mut Model) -> model::Result<()> {
         model.overflow_is_fault = self.overflow == Overflow::Error;
         self.invariant
             .iter()
@@ -177,7 +186,7 @@ impl Arguments {
         if self.fair {
             model.assume_weak_fairness()?;
         }
-        Ok(model)
+        Ok(())
     }
 
     /// The deadlock check, if the options name one.
@@ -204,13 +213,14 @@ impl Arguments {
         Options {
             deadlock: self.named_deadlock().unwrap_or(deadlock),
             reductions: match self.por {
-                None => Vec::new(),
+                None | Some(Por::None) => Vec::new(),
                 Some(Por::Best) => vec![Reduction::Ample, Reduction::Cluster, Reduction::Stubborn],
                 Some(Por::Ample) => vec![Reduction::Ample],
                 Some(Por::Cluster) => vec![Reduction::Cluster],
                 Some(Por::Stubborn) => vec![Reduction::Stubborn],
             },
             cycle_proviso: self.cycle_proviso,
+            takes_shortcuts: false,
             device: match self.device {
                 Device::Auto => explore::Device::Auto,
                 Device::Gpu => explore::Device::Gpu,

@@ -60,7 +60,7 @@ pub fn run() -> Result<Status> {
     };
     let job = super::Job::new(&arguments, &path, &explore::Solo);
     let Some(model) = job.read()? else { return Ok(Status::Unknown) };
-    let outcome = job.search(&model, job.options(&model))?;
+    let outcome = job.search(&model, job.options_for(&model))?;
     terminal::print(format!("Run time: {:.6}", started.elapsed().as_secs_f64()));
     terminal::print(format!("Exploration time {:.6}", outcome.seconds.search));
     match (outcome.verdict, outcome.reason.as_deref().unwrap_or_default()) {

@@ -2,7 +2,9 @@
 
 mod arguments;
 pub mod gpuexplore;
+mod net;
 mod progress;
+mod promela;
 mod ranks;
 mod specification;
 
@@ -78,25 +80,73 @@ impl<'a> Job<'a> {
     }
 
     fn run(&self) -> Result<Status> {
-        if self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tla")) {
-            return self.run_specification();
+        let (given, extension) = (
+            self.arguments,
+            self.path.extension().unwrap_or_default().to_string_lossy().to_lowercase(),
+        );
+        let (is_tla, is_net) = (extension == "tla", extension == "pnml");
+        let is_promela = ::promela::EXTENSIONS.contains(&extension.as_str());
+        (!is_tla).then(|| given.tla.refuse()).transpose()?;
+        (!is_promela).then(|| given.promela.refuse()).transpose()?;
+        (!is_net).then(|| given.net.refuse()).transpose()?;
+        if (is_tla || is_promela || is_net)
+            && (given.property || given.monitor.is_some() || given.unlisted != Default::default())
+        {
+            bail!("-p, --monitor and --unlisted are for networks: .exp, .aut or .gpf");
         }
-        self.arguments.tla.refuse()?;
-        let Some(model) = self.read()? else {
-            let options = self.arguments.options(Deadlock::UnlessEnded);
-            return self.report(self.stopped(&options), options.deadlock, json!({}));
-        };
-        let options = self.options(&model);
+        match () {
+            () if is_tla => self.run_specification(),
+            () if is_promela => self.run_promela(),
+            () if is_net => self.run_net(),
+            () => self.run_model(),
+        }
+    }
+
+    fn run_model(&self) -> Result<Status> {
+        let Some(model) = self.read()? else { return self.report_stop() };
+        let options = self.options_for(&model);
         if let Some(saved) = &self.arguments.replay {
             return self.replay(&model, saved, options.deadlock);
         }
         let deadlock = options.deadlock;
         let outcome = self.search(&model, options)?;
-        let status = self.report(outcome.clone(), deadlock, json!({}))?;
+        self.conclude(&model, outcome, deadlock, json!({}))
+    }
+
+    fn conclude(
+        &self,
+        model: &Model,
+        outcome: Outcome,
+        deadlock: Deadlock,
+        more: serde_json::Value,
+    ) -> Result<Status> {
+        // The first rank knows only that this one could not go on.
+        if let (Some(reason), 1.., Verdict::Unknown) =
+            (&outcome.reason, self.team.rank(), outcome.verdict)
+        {
+            terminal::print_error(&anyhow!("rank {}: {reason}", self.team.rank()));
+        }
+        let status = self.report(outcome.clone(), deadlock, more)?;
         if self.team.rank() == 0 {
-            self.write_files(&model, &outcome)?;
+            self.write_files(model, &outcome)?;
         }
         Ok(status)
+    }
+
+    fn report_stop(&self) -> Result<Status> {
+        let options = self.arguments.options(Deadlock::UnlessEnded);
+        self.report(self.stopped(&options), options.deadlock, json!({}))
+    }
+
+    /// Runs a check. One that does not answer a request to stop is left behind, unless it has ranks.
+    fn supervise<T: Send + 'static>(
+        &self,
+        check: impl FnOnce(&dyn Team, &dyn Watcher) -> T + Send + 'static,
+    ) -> Option<T> {
+        if self.team.size() > 1 {
+            return Some(check(self.team, &*self.progress));
+        }
+        self.progress.supervise(move |watcher| check(&Solo, watcher))
     }
 
     /// Nothing if the reading was stopped.
@@ -113,9 +163,15 @@ impl<'a> Job<'a> {
         Ok(Some(Arc::new(model)))
     }
 
-    fn options(&self, model: &Model) -> Options {
-        let is_live = model.observer.is_some();
-        let usual = if is_live { Deadlock::Unchecked } else { Deadlock::UnlessEnded };
+    fn options_for(&self, model: &Model) -> Options {
+        self.options(if model.observer.is_some() {
+            Deadlock::Unchecked
+        } else {
+            Deadlock::UnlessEnded
+        })
+    }
+
+    fn options(&self, usual: Deadlock) -> Options {
         let mut options = self.arguments.options(usual);
         let resumed = options.checkpoints.as_ref().filter(|checkpoints| checkpoints.resume);
         if let (Some(saved), None) =
@@ -141,19 +197,10 @@ impl<'a> Job<'a> {
     }
 
     fn search(&self, model: &Arc<Model>, options: Options) -> Result<Outcome> {
-        if self.team.size() == 1 {
-            let (model, stopped) = (model.clone(), self.stopped(&options));
-            let check = move |watcher: &Progress| explore::check(&model, &options, &Solo, watcher);
-            return Ok(self.progress.supervise(check).unwrap_or(Ok(stopped))?);
-        }
-        let outcome = explore::check(model, &options, self.team, &*self.progress)?;
-        // The first rank knows only that this one could not go on.
-        if let (Some(reason), 1.., Verdict::Unknown) =
-            (&outcome.reason, self.team.rank(), outcome.verdict)
-        {
-            terminal::print_error(&anyhow!("rank {}: {reason}", self.team.rank()));
-        }
-        Ok(outcome)
+        let (model, stopped) = (model.clone(), self.stopped(&options));
+        Ok(self
+            .supervise(move |team, watcher| explore::check(&model, &options, team, watcher))
+            .unwrap_or(Ok(stopped))?)
     }
 
     /// `more` has the keys that the format adds to the JSON.
@@ -175,9 +222,7 @@ impl<'a> Job<'a> {
             let is_unchecked = deadlock == Deadlock::Unchecked;
             value["not_checked"] = json!(Vec::from_iter(is_unchecked.then_some("deadlock")));
             more.as_object().into_iter().flatten().for_each(|(key, it)| value[key] = it.clone());
-            let dead =
-                more["never_enabled"].as_array().into_iter().flatten().filter_map(|it| it.as_str());
-            summary.extend(dead.map(|rule| format!("\nnever enabled: {rule}")));
+            summary += &details(&more);
             if outcome.verdict == Verdict::Holds && is_unchecked {
                 summary += "\nnot checked: deadlock, which --deadlock looks for";
             }
@@ -275,6 +320,37 @@ fn summary(outcome: &Outcome) -> String {
         seconds.search,
         HumanBytes(outcome.memory_bytes)
     )
+}
+
+/// The lines for the keys that a format adds to the JSON. A long list is cut short.
+fn details(more: &serde_json::Value) -> String {
+    const MAX_LISTED: usize = 20;
+    let items = |key: &str| more[key].as_array().into_iter().flatten();
+    let list = |heading: &str, all: Vec<String>| match all.len() {
+        0 => String::new(),
+        1..=MAX_LISTED => format!("\n{heading}: {}", all.join(", ")),
+        count => format!(
+            "\n{heading}: {}, and {} more that --json lists",
+            all[..MAX_LISTED].join(", "),
+            count - MAX_LISTED
+        ),
+    };
+    let answer = |it: &serde_json::Value| {
+        let answer =
+            if it["answer"].is_null() { "unknown".to_owned() } else { it["answer"].to_string() };
+        format!("\n{}: {answer}", it["name"].as_str().unwrap_or_default())
+    };
+    let mut bounds = Vec::from_iter(more["bounds"].as_object().into_iter().flatten());
+    bounds.sort_by_key(|it| std::cmp::Reverse(it.1.as_u64()));
+    items("properties").map(answer).collect::<String>()
+        + &list(
+            "never enabled",
+            items("never_enabled").filter_map(|it| it.as_str().map(str::to_owned)).collect(),
+        )
+        + &list(
+            "bounds",
+            bounds.into_iter().map(|(place, most)| format!("{place} {most}")).collect(),
+        )
 }
 
 /// Prints a result whose JSON form has a verdict and a reason.

@@ -11,7 +11,7 @@ use serde_json::json;
 use tla::{ReadOptions, Spec};
 
 use super::Job;
-use super::arguments::{Overflow, Unlisted};
+use super::arguments::Overflow;
 use crate::terminal;
 
 #[derive(clap::Args, Clone, Default)]
@@ -59,10 +59,6 @@ impl Job<'_> {
             (
                 "--ltl or --fair; name a PROPERTY in the configuration",
                 given.ltl.is_some() || given.fair,
-            ),
-            (
-                "-p, --monitor or --unlisted",
-                given.property || given.monitor.is_some() || given.unlisted != Unlisted::default(),
             ),
             ("--overflow, which is always an error", given.overflow != Overflow::default()),
             ("partial-order reduction", given.por.is_some() || given.cycle_proviso),
