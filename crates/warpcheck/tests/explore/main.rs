@@ -2,6 +2,7 @@
 #![cfg(feature = "explore")]
 
 mod checks;
+mod first_page;
 mod outputs;
 mod ranks;
 mod signals;
