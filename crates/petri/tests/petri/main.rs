@@ -68,7 +68,7 @@ fn random_net(seed: u64) -> String {
         Vec::from_iter((0..size * machines).map(|place| i32::from(place % size == 0)));
     initial.extend([random.random_range(0..9), 0, random.random_range(0..3)]);
     let mut transitions = Arcs::new();
-    for _ in 0..random.random_range(8..if seed % 4 == 0 { 150 } else { 30 }) {
+    for _ in 0..random.random_range(8..if seed.is_multiple_of(4) { 150 } else { 30 }) {
         let mut arcs = Vec::new();
         for _ in 0..random.random_range(1..3) {
             let (first, count, weight) = match random.random_range(0..20) {
