@@ -31,4 +31,5 @@ pub use budget::{Budget, Limit, SECOND};
 pub use prover::{Answer, Effort, Model, Prover};
 pub use quantifiers::{Bound, Quantified, Trigger};
 pub use range::Range;
+pub use solver::end_idle_solvers;
 pub use term::{FALSE, Node, Role, Substitution, Symbol, TRUE, Term, Terms};

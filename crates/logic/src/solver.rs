@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
@@ -11,10 +12,24 @@ use crate::smt::{self, Theory};
 use crate::term::Term;
 
 const MEGABYTES: u32 = 350;
+const LONGEST_LIFE: Duration = Duration::from_secs(1 << 20);
 const END: &str = "end-of-answer";
 
-/// The first commands. By the standard a solver keeps no models unless asked, and may confirm each command.
-const OPENING: &str = "(set-option :print-success false)(set-option :produce-models true)(push 1)";
+/// The first commands. By the standard a solver keeps no models unless asked, and may confirm each
+/// command. Z3's cuts from Hermite normal forms stall on the large coefficients that wrapping brings.
+const OPENING: &str = "(set-option :print-success false)(set-option :produce-models true)\
+    (set-option :smt.arith.enable_hnf false)(push 1)";
+
+/// A process lives this much longer than its first proof may, and so can serve later ones.
+const SPARE_LIFE: Duration = Duration::from_secs(5);
+
+/// Processes that no proof is using. Resetting one takes a tenth of the time of starting one.
+static IDLE: Mutex<Vec<Process>> = Mutex::new(Vec::new());
+
+/// Ends the solvers that wait for another proof. They also end by themselves when this process does.
+pub fn end_idle_solvers() {
+    IDLE.lock().iter_mut().for_each(|idle| idle.clear());
+}
 
 /// A formula in SMT-LIB, and how to decide it.
 pub struct Query<'q> {
@@ -55,9 +70,17 @@ impl Solver {
         self.converse(query).unwrap_or((Reply::Lost, query.rlimit))
     }
 
+    /// One that will outlive this solver's proof.
+    fn idle_process(&self) -> Option<Process> {
+        let end = Instant::now() + self.lifetime?.min(LONGEST_LIFE);
+        let is_fit =
+            |process: &Process| process.program == self.program && process.end >= Some(end);
+        std::iter::from_fn(|| IDLE.lock().ok()?.pop()).find(is_fit)
+    }
+
     fn converse(&mut self, query: &Query<'_>) -> Option<(Reply, u64)> {
         let started = || Process::start(&self.program, self.lifetime).ok();
-        let mut process = self.process.take().or_else(started)?;
+        let mut process = self.process.take().or_else(|| self.idle_process()).or_else(started)?;
         let Query { declarations, rlimit, backstop, .. } = *query;
         let (formula, check) = (smt::name(query.formula), query.theory.command());
         let answer = process.ask(
@@ -90,8 +113,24 @@ impl Solver {
     }
 }
 
+impl Drop for Solver {
+    fn drop(&mut self) {
+        // After a reset its answers, and its count of work, are those of a new process.
+        if let Some(mut process) = self.process.take().filter(|process| process.end.is_some())
+            && process.questions.send(format!("(reset){OPENING}")).is_ok()
+            && let Ok(mut idle) = IDLE.lock()
+        {
+            process.work = 0;
+            idle.push(process);
+        }
+    }
+}
+
 /// A running solver, killed on drop.
 struct Process {
+    program: PathBuf,
+    /// The latest deadline that it can serve, if it ends itself.
+    end: Option<Instant>,
     /// Its count of work at the last answer.
     work: u64,
     child: Child,
@@ -101,11 +140,11 @@ struct Process {
 
 impl Process {
     fn start(program: &Path, lifetime: Option<Duration>) -> std::io::Result<Process> {
+        let lifetime = lifetime.map(|lifetime| lifetime.min(LONGEST_LIFE) + SPARE_LIFE);
+        let end = lifetime.map(|lifetime| Instant::now() + lifetime);
         let mut child = Command::new(program)
             .args(["-in".into(), format!("-memory:{MEGABYTES}")])
-            .args(lifetime.map(|lifetime| format!("-T:{}", lifetime.as_secs().min(1 << 20) + 2)))
-            // These cuts stall on the large coefficients that wrapping brings.
-            .arg("smt.arith.enable_hnf=false")
+            .args(lifetime.map(|lifetime| format!("-T:{}", lifetime.as_secs() + 2)))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
@@ -124,7 +163,7 @@ impl Process {
                 .try_for_each(|line| heard.send(line))
         });
         let _ = questions.send(OPENING.to_owned());
-        Ok(Process { work: 0, child, questions, lines })
+        Ok(Process { program: program.to_owned(), end, work: 0, child, questions, lines })
     }
 
     /// What the solver prints for some commands. `None` if it died or overran, and must be dropped.

@@ -47,7 +47,7 @@ pub use kernel::BoxShape;
 pub use kernel::compile::Compiler;
 use kernel::compile::Language;
 use kernel::{Entry, Program};
-pub use logic::Audit;
+pub use logic::{Audit, end_idle_solvers};
 pub use options::{Checks, Engines, Names, Options, Sizes};
 use rayon::prelude::*;
 use report::{Diagnostic, Source, Verdict};

@@ -334,6 +334,7 @@ impl Whole {
             }
         });
         progress.finish_and_clear();
+        verify::end_idle_solvers();
         let partial =
             run.partial || !run.project || !errors.is_empty() || run.options.kernel.is_some();
         conclusion.note.iter().chain(&conclusion.errors).for_each(terminal::print_diagnostic);
