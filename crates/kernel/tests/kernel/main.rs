@@ -1,6 +1,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod files;
 mod instructions;
 mod manual;
 
