@@ -105,9 +105,9 @@ impl Places {
     /// innermost first.
     pub fn callers(&self, place: Place) -> Vec<Location> {
         let outer =
-            |&place: &Place| Some(self.caller(place)).filter(|&own| own != Place::default());
+            |&place: &Place| Some(self.caller(place)).filter(|&call| call != Place::default());
         let mut all: Vec<Location> =
-            std::iter::successors(Some(place), outer).map(|own| self.locate(own)).collect();
+            std::iter::successors(Some(place), outer).map(|call| self.locate(call)).collect();
         all.dedup_by(|a, b| (&a.file, a.line) == (&b.file, b.line));
         all.split_off(1)
     }
@@ -133,6 +133,16 @@ impl Sources {
         // PTX may name any path, and only plain files are sure to end.
         let read = || path.is_file().then(|| report::Source::read(path).ok()).flatten();
         self.0.entry(file.clone()).or_insert_with(read).as_ref()
+    }
+
+    /// The code on a line, without its comment and with single spaces, so that it outlasts edits
+    /// elsewhere. It is empty if the file cannot be read.
+    pub fn code(&mut self, location: &Location) -> String {
+        let index = location.line.checked_sub(1);
+        let line =
+            self.get(&location.file).and_then(|file| file.text().lines().nth(index? as usize));
+        let code = line.unwrap_or_default().split("//").next().unwrap_or_default();
+        code.split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
     /// Marks a location in a diagnostic, or names it in a note when its file cannot be read.

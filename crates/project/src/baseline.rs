@@ -125,14 +125,6 @@ impl Baseline {
         relative.unwrap_or_else(|| report.file.clone().into())
     }
 
-    fn text(&mut self, place: &Location) -> String {
-        let source = self.sources.get(&place.file);
-        let line = source
-            .and_then(|source| source.text().lines().nth(place.line.checked_sub(1)? as usize));
-        let code = line.unwrap_or_default().split("//").next().unwrap_or_default();
-        code.split_whitespace().collect::<Vec<_>>().join(" ")
-    }
-
     /// The findings that keep a kernel from holding. There is at least one, unless it holds.
     fn reasons(&mut self, report: &FileReport, kernel: &KernelReport) -> Vec<Reason> {
         let bare = Accepted {
@@ -155,7 +147,7 @@ impl Baseline {
             let mut places: Vec<_> =
                 places.map(|place| Location { column: 0, ..place.clone() }).collect();
             places.sort();
-            let lines = places.iter().map(|place| self.text(place)).collect();
+            let lines = places.iter().map(|place| self.sources.code(place)).collect();
             let Finding { kind, confirmed, .. } = *finding;
             let entry =
                 Accepted { array: finding.array.clone(), kind, confirmed, lines, ..bare.clone() };

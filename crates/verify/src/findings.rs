@@ -1,5 +1,6 @@
 //! What `verify` reports.
 
+pub(crate) mod kinds;
 pub(crate) mod misuse;
 
 use kernel::Location;
@@ -66,7 +67,7 @@ pub struct KernelReport {
 }
 
 /// Some things that had to be proved, of one kind and about the same lines.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ObligationReport {
     /// What they claim.
     pub claim: String,

@@ -1,11 +1,12 @@
 //! Reports as SARIF 2.1.0, in the form that GitHub's code scanning reads.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use kernel::Location;
+use kernel::{Location, Sources};
 use serde_json::{Value, json};
 
-use crate::{FileReport, Finding, FindingKind, KernelReport, split_name};
+use crate::declaration::split_name;
+use crate::findings::{FileReport, Finding, FindingKind, KernelReport, kinds};
 
 /// A path as a URI reference.
 fn uri(path: &str) -> String {
@@ -35,28 +36,35 @@ fn uri(path: &str) -> String {
 fn place(location: &Location, label: &str) -> Value {
     let region = json!({"startLine": location.line.max(1), "startColumn": location.column.max(1)});
     let physical = json!({"artifactLocation": {"uri": uri(&location.file)}, "region": region});
-    json!({"physicalLocation": physical, "message": {"text": label}})
+    json!({"physicalLocation": physical, "message": {"text": escaped(label)}})
 }
 
 fn rule(kind: FindingKind) -> Value {
-    let text = match kind {
-        FindingKind::Race => "Two threads access one byte, one writes, and nothing orders them",
-        FindingKind::MissingFence => "A signal through memory lacks its release or its acquire",
-        FindingKind::NarrowScope => "A scope leaves out the other thread",
-        FindingKind::SameValueWrites => "Threads write the same value to one place",
-        FindingKind::BarrierDivergence => "Not all threads reach a barrier together",
-        FindingKind::SplitBarrier => "Whole warps meet at different barriers",
-        FindingKind::Assertion => "An assertion, a contract or an invariant is false",
-        FindingKind::OutOfBounds => "An index is past an array of known size",
-        FindingKind::RefusedLaunch => "CUDA refuses a launch of these sizes",
-        FindingKind::UnreadHost => "Host code could not be read",
-        FindingKind::Unsupported => "Something in the kernel is not modelled",
-        _ => "The proof is not complete",
-    };
-    json!({"id": kind, "shortDescription": {"text": text}})
+    let kinds::Description { title, meaning, remedy } = kinds::describe(kind);
+    json!({
+        "id": kind,
+        "shortDescription": {"text": title},
+        "fullDescription": {"text": meaning},
+        "help": {"text": remedy},
+    })
 }
 
-fn result(file: &str, kernel: &KernelReport, finding: &Finding) -> Value {
+/// A message reads brackets as a link, and braces as a placeholder.
+fn escaped(text: &str) -> String {
+    let text = text.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]");
+    text.replace('{', "{{").replace('}', "}}")
+}
+
+/// What identifies a finding while the code around it is edited.
+fn fingerprint(kernel: &KernelReport, finding: &Finding, sources: &mut Sources) -> String {
+    let mut lines: Vec<String> =
+        finding.locations.iter().map(|site| sources.code(&site.location)).collect();
+    lines.sort();
+    let identity = json!([split_name(&kernel.name).0, finding.array, lines]);
+    blake3::hash(identity.to_string().as_bytes()).to_hex()[..16].to_owned()
+}
+
+fn result(file: &str, kernel: &KernelReport, finding: &Finding, fingerprint: &str) -> Value {
     let mut places: Vec<Value> =
         finding.locations.iter().map(|site| place(&site.location, &site.label)).collect();
     let declared = match kernel.location.file.is_empty() {
@@ -68,38 +76,48 @@ fn result(file: &str, kernel: &KernelReport, finding: &Finding) -> Value {
     places.extend(calls.map(|call| place(call, "called from here")));
     places.iter_mut().zip(1..).for_each(|(place, id)| place["id"] = json!(id));
     let condition = kernel.holds_if.as_ref().map(|condition| format!("holds if {condition}"));
-    let sentences = [
-        Some(format!("{} in `{}`", finding.message, kernel.name)),
-        finding.launch(),
-        kernel.launch.as_ref().map(|place| format!("the launch is at {place}")),
-        finding.caveat.clone(),
-        condition.or(finding.advice()),
-    ];
-    let key = [split_name(&kernel.name).0, finding.array.as_deref().unwrap_or_default()].join(":");
-    let mut result = json!({
+    let links = finding.locations.iter().zip(0..).skip(1);
+    let links = links.map(|(site, id)| format!("[{}]({id})", escaped(&site.label)));
+    let [headline, rest] = [
+        vec![
+            Some(format!("{} in `{}`", finding.message, kernel.name)),
+            finding.locations.first().map(|site| site.label.clone()),
+        ],
+        vec![
+            finding.launch(),
+            kernel.launch.as_ref().map(|place| format!("the launch is at {place}")),
+            finding.caveat.clone(),
+            condition.or(finding.advice()),
+        ],
+    ]
+    .map(|parts| {
+        parts.into_iter().flatten().filter(|part| !part.is_empty()).map(|part| escaped(&part))
+    });
+    json!({
         "ruleId": finding.kind,
         "level": format!("{:?}", finding.severity(kernel.verdict)).to_lowercase(),
-        "message": {"text": sentences.into_iter().flatten().collect::<Vec<_>>().join("; ")},
+        "message": {"text": headline.chain(links).chain(rest).collect::<Vec<_>>().join("; ")},
         "locations": [main],
         "relatedLocations": places,
-        "partialFingerprints": {"functionAndArray/v1": key},
-    });
-    if finding.accepted {
-        result["suppressions"] = json!([{"kind": "external", "status": "accepted"}]);
-    }
-    result
+        "partialFingerprints": {"primaryLocationLineHash": fingerprint},
+    })
 }
 
 /// One log for any number of files, and for the errors that kept others from being checked.
-/// A finding that several instances, launches or architectures share is listed once.
+/// A finding that several instances, launches or architectures share is listed once. One that
+/// a baseline accepts is left out, since GitHub raises an alert for a suppressed result too.
 pub fn sarif(reports: &[FileReport], errors: &[String]) -> Value {
     let (mut results, mut kinds, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    let (mut sources, mut twins) = (Sources::default(), HashMap::new());
     for report in reports {
         for kernel in &report.kernels {
-            for finding in &kernel.findings {
+            for finding in kernel.findings.iter().filter(|finding| !finding.accepted) {
                 let lines: Vec<_> = finding.locations.iter().map(|site| &site.location).collect();
                 if seen.insert((split_name(&kernel.name).0, &finding.message, lines)) {
-                    results.push(result(&report.file, kernel, finding));
+                    let hash = fingerprint(kernel, finding, &mut sources);
+                    let twin = twins.entry((hash.clone(), finding.kind)).or_insert(0);
+                    *twin += 1;
+                    results.push(result(&report.file, kernel, finding, &format!("{hash}:{twin}")));
                     kinds.push(finding.kind);
                 }
             }

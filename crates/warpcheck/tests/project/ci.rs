@@ -113,7 +113,21 @@ fn sarif_follows_its_schema() {
     let run = &log["runs"][0];
     let place = &run["results"][0]["locations"][0]["physicalLocation"];
     assert_eq!(place["artifactLocation"]["uri"], "%C3%A9%23/k.cl");
-    assert_eq!(place["region"]["startLine"], 2);
-    assert_eq!(run["results"][0]["suppressions"][0]["status"], "accepted");
+    assert!(run["results"].as_array().unwrap().iter().all(|result| result["level"] != "error"));
+    assert!(run["tool"]["driver"]["rules"][0]["help"]["text"].is_string());
     assert_eq!(run["invocations"][0]["executionSuccessful"], false);
+}
+
+#[test]
+fn a_sarif_result_links_its_second_access_and_keeps_its_fingerprint_when_lines_move() {
+    let results = [RACY.to_owned(), format!("\n\n{RACY}")].map(|text| {
+        let output = Folder::new(&[("k.cl", &text)]).expect("k.cl --block 8 --sarif", 1, &[]);
+        serde_json::from_str::<Value>(&output.stdout).unwrap()["runs"][0]["results"][0].take()
+    });
+    let [first, moved] = &results;
+    assert!(first["message"]["text"].as_str().unwrap().contains("\\]`](1)"), "{first}");
+    assert_eq!(first["relatedLocations"][0]["id"], 1);
+    assert_ne!(first["locations"], moved["locations"]);
+    assert_eq!(first["partialFingerprints"], moved["partialFingerprints"]);
+    assert!(first["partialFingerprints"]["primaryLocationLineHash"].is_string());
 }
