@@ -9,15 +9,16 @@ use host::Launches;
 use kernel::{Entry, Kernel, Op, Origin, Presumption, Program, Space};
 use report::{Diagnostic, Verdict};
 
+use crate::condition;
 use crate::declaration::Declaration;
 use crate::error::Error;
 use crate::findings::{Finding, KernelReport};
 use crate::inputs::{Inputs, is_integer};
 use crate::magic::{self, Divider};
 use crate::options::Options;
+use crate::preconditions;
 use crate::specialise::{self, Specialised, specialise};
 use crate::strategy::{self, in_place};
-use crate::{condition, preconditions};
 use logic::{Budget, FALSE, SECOND, TRUE, Term, Terms};
 
 /// Terms nest as deeply as a kernel's longest chain of choices.

@@ -17,7 +17,7 @@ struct Sources {
 
 fn sources(kernel: &Kernel, conditions: Vec<Value>, written: &[bool]) -> Sources {
     let (used, mut sources) = (kernel.slice(conditions), Sources::default());
-    for value in kernel.values().filter(|own| used[own.index()]) {
+    for value in kernel.values().filter(|value| used[value.index()]) {
         let is_input = |region: &RegionId| {
             !written[region.index()]
                 && kernel[*region].initial.is_none()
@@ -38,9 +38,9 @@ fn sources(kernel: &Kernel, conditions: Vec<Value>, written: &[bool]) -> Sources
 /// The kernel with each `assert` assumed that is about loaded inputs, or about its parameters and
 /// sizes alone. With no launch in view, so is one that relates those to a thread's place.
 pub fn assumed(kernel: &Kernel, options: &Options) -> Option<Kernel> {
-    let is_failure = |&own: &Value| {
-        kernel[own].op == Op::Assert(Claim::Assertion)
-            && kernel.constant(kernel[own].args[0]) == Some(0)
+    let is_failure = |&inst: &Value| {
+        kernel[inst].op == Op::Assert(Claim::Assertion)
+            && kernel.constant(kernel[inst].args[0]) == Some(0)
     };
     let failures: Vec<Value> = kernel.values().filter(is_failure).collect();
     if failures.is_empty() || options.strict || options.harmless_externals {

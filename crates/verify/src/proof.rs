@@ -107,6 +107,11 @@ impl<'s, 'k> Proof<'s, 'k> {
         self.closed.iter().chain([&self.ledger]).collect()
     }
 
+    /// How many cases come after the current one. All their obligations are open.
+    pub fn untried_cases(&self) -> usize {
+        self.pending.len()
+    }
+
     pub fn succeeded(&self) -> bool {
         self.is_finished
     }

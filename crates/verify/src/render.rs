@@ -6,8 +6,9 @@ use kernel::{Location, Sources};
 use report::{Diagnostic, Severity, Verdict};
 
 use crate::assumption::BY_CONVENTION;
-use crate::findings::tuple;
-use crate::{FileReport, Finding, FindingKind, InPlace, KernelReport, ObligationReport};
+use crate::findings::{
+    FileReport, Finding, FindingKind, InPlace, KernelReport, ObligationReport, tuple,
+};
 
 /// A name is cut if it is longer than this.
 const LONGEST_NAME: usize = 72;
@@ -19,11 +20,11 @@ fn short_name(name: &str) -> String {
     if name.len() <= LONGEST_NAME || arguments.is_empty() {
         return name;
     }
-    let cut = |own: &&str| match crate::split_name(own) {
+    let cut = |argument: &&str| match crate::split_name(argument) {
         (inner, more) if !more.is_empty() => {
             format!("{}<..>", inner.rsplit("::").next().unwrap_or(inner))
         }
-        _ => (*own).to_owned(),
+        _ => (*argument).to_owned(),
     };
     let (mut length, mut shown) = (template.len(), Vec::new());
     for argument in arguments.iter().map(cut) {
@@ -91,7 +92,7 @@ impl Finding {
         let mut chains: Vec<(&Location, &[Location])> =
             self.locations.iter().map(|site| (&site.location, &site.callers[..])).collect();
         chains.dedup();
-        for (place, chain) in chains.into_iter().filter(|own| !own.1.is_empty()) {
+        for (place, chain) in chains.into_iter().filter(|chain| !chain.1.is_empty()) {
             let calls: Vec<String> = chain.iter().map(ToString::to_string).collect();
             diagnostic =
                 diagnostic.note(format!("{place} is called from {}", calls.join(", from ")));
@@ -155,11 +156,11 @@ impl KernelReport {
 
 /// Whether two reports are of launches of one line that hold, and so can be printed as one.
 fn hold_alike(a: &KernelReport, b: &KernelReport) -> bool {
-    let is_plain = |own: &KernelReport| {
-        own.verdict == Verdict::Holds
-            && own.obligations.is_empty()
-            && own.audit.is_none()
-            && own.launch.is_some()
+    let is_plain = |report: &KernelReport| {
+        report.verdict == Verdict::Holds
+            && report.obligations.is_empty()
+            && report.audit.is_none()
+            && report.launch.is_some()
     };
     is_plain(a)
         && is_plain(b)
@@ -168,7 +169,8 @@ fn hold_alike(a: &KernelReport, b: &KernelReport) -> bool {
 
 /// What all of some launches assume, and then what each assumes beside.
 fn assumption_lines(launches: &[KernelReport]) -> Vec<String> {
-    let is_common = |text: &&String| launches.iter().all(|own| own.assumptions.contains(text));
+    let is_common =
+        |text: &&String| launches.iter().all(|report| report.assumptions.contains(text));
     let common = launches[0].assumptions.iter().filter(is_common);
     let (conventions, given): (Vec<&String>, Vec<&String>) =
         common.partition(|text| text.ends_with(BY_CONVENTION));
@@ -180,10 +182,12 @@ fn assumption_lines(launches: &[KernelReport]) -> Vec<String> {
             .then(|| format!("  assuming, by convention, {}", conventions.join(" && "))),
     );
     for (number, launch) in (1..).zip(launches) {
-        let own: Vec<&str> =
+        let particular: Vec<&str> =
             launch.assumptions.iter().filter(|text| !is_common(text)).map(|text| &**text).collect();
-        lines
-            .extend((!own.is_empty()).then(|| format!("  in launch {number}: {}", own.join("; "))));
+        lines.extend(
+            (!particular.is_empty())
+                .then(|| format!("  in launch {number}: {}", particular.join("; "))),
+        );
     }
     lines
 }
@@ -197,8 +201,8 @@ impl FileReport {
         for launches in self.kernels.chunk_by(hold_alike) {
             let kernel = &launches[0];
             let mut findings: Vec<&Finding> =
-                launches.iter().flat_map(|own| &own.findings).collect();
-            findings.sort_by_key(|own| own.severity(kernel.verdict) == Severity::Note);
+                launches.iter().flat_map(|launch| &launch.findings).collect();
+            findings.sort_by_key(|finding| finding.severity(kernel.verdict) == Severity::Note);
             for finding in findings {
                 let places: Vec<_> = finding
                     .locations
@@ -233,10 +237,10 @@ impl FileReport {
         };
         // Instances that are cut to one name would be hard to tell apart.
         let name = Some(short_name(&kernel.name)).filter(|name| {
-            self.kernels.iter().all(|own| {
-                own.name == kernel.name
-                    || own.name.len() <= LONGEST_NAME
-                    || short_name(&own.name) != *name
+            self.kernels.iter().all(|other| {
+                other.name == kernel.name
+                    || other.name.len() <= LONGEST_NAME
+                    || short_name(&other.name) != *name
             })
         });
         let name = name.unwrap_or_else(|| kernel.name.clone());

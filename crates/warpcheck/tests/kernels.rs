@@ -95,3 +95,30 @@ fn clang_reads_cuda_where_there_is_no_nvcc() {
     let form = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(form.contains("store tile") && form.contains("load tile"), "{form}");
 }
+
+/// The first line of each file has its verdict, or the one that it must not get, and then its flags.
+#[test]
+fn each_file_gets_the_verdict_in_its_first_line() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/verdicts");
+    for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        let text = std::fs::read_to_string(&path).unwrap();
+        let mut words = text.lines().next().unwrap().split(' ').skip(1);
+        let accepted: &[i32] = match words.next().unwrap() {
+            "holds" => &[0],
+            "violated" => &[1],
+            "not-holds" => &[1, 3],
+            "not-violated" => &[0, 3],
+            other => panic!("{other}"),
+        };
+        let mut command = Command::new(env!("CARGO_BIN_EXE_warpcheck"));
+        let output = command.arg("verify").arg(&path).args(words).output().unwrap();
+        assert!(accepted.contains(&output.status.code().unwrap()), "{path:?}: {output:?}");
+    }
+}
+
+#[test]
+fn a_proof_can_be_explained_and_audited() {
+    let good = "verify k.cl --block 8 --kernel good";
+    expect(&format!("{good} --explain"), 0, "proved: no race between blocks on `a` at");
+    expect(&format!("{good} --audit"), 0, "0 undecided, 0 contradicted");
+}

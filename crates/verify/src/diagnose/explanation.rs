@@ -6,8 +6,9 @@ use kernel::*;
 use rustc_hash::FxHashMap;
 
 use crate::findings::ObligationReport;
-use crate::ledger::{Ledger, Rule};
+use crate::ledger::Rule;
 use crate::obligation::Obligation;
+use crate::proof::Proof;
 
 /// The name under which docs/soundness.md states a rule.
 fn name(rule: Rule) -> &'static str {
@@ -58,7 +59,8 @@ fn claim(obligation: Obligation) -> (u8, &'static str, Option<RegionId>) {
 
 /// The open obligations, and with `all` the others too. Those of one kind, array, pair of lines and
 /// way of discharge make one row.
-pub fn list(kernel: &Kernel, ledgers: &[&Ledger], all: bool) -> Vec<ObligationReport> {
+pub fn list(proof: &Proof<'_, '_>, all: bool) -> Vec<ObligationReport> {
+    let kernel = proof.cx.kernel;
     let line = |inst: Value| Location { column: 0, ..kernel.places.locate(kernel[inst].place) };
     let mut lines: Vec<Location> = kernel.values().map(line).collect();
     lines.sort();
@@ -68,7 +70,7 @@ pub fn list(kernel: &Kernel, ledgers: &[&Ledger], all: bool) -> Vec<ObligationRe
         .map(|inst| (inst, lines.partition_point(|known| *known < line(inst))))
         .collect();
     let mut rows = BTreeMap::new();
-    for ledger in ledgers {
+    for ledger in proof.ledgers() {
         for entry in ledger.obligations().all().filter(|&entry| all || ledger.is_open(entry)) {
             let (obligation, way) = (entry.obligation(), ledger.explanation(entry));
             let mut places: smallvec::SmallVec<[usize; 2]> =
@@ -93,5 +95,10 @@ pub fn list(kernel: &Kernel, ledgers: &[&Ledger], all: bool) -> Vec<ObligationRe
                 .collect(),
         });
     }
+    reports.extend((proof.untried_cases() > 0).then(|| ObligationReport {
+        claim: "all of it, in the cases of the inputs that were not tried".to_owned(),
+        count: proof.untried_cases() as u64,
+        ..ObligationReport::default()
+    }));
     reports
 }

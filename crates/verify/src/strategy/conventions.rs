@@ -25,7 +25,11 @@ impl Rounds {
     /// wrap are slow, so this comes before any others are asked.
     pub fn before_proof(&mut self, subject: Subject<'_, '_>) -> Result<Option<Vec<String>>, Error> {
         let Options { checks, engines, .. } = *subject.options;
-        if self.is_surveyed || !engines.two_threads || subject.uniformity.polling.any() {
+        if self.is_surveyed
+            || !engines.two_threads
+            || !engines.replay
+            || subject.uniformity.polling.any()
+        {
             return Ok(None);
         }
         let checks = Checks { shared: false, assertions: false, bounds: false, ..checks };
@@ -42,7 +46,7 @@ impl Rounds {
 
     /// The conventions of a failed proof, with some more, if there are any.
     pub fn next(&mut self, cx: &mut Context<'_, '_>) -> Option<Vec<String>> {
-        Convention::has_subject(cx).then_some(())?;
+        (cx.subject.options.engines.replay && Convention::has_subject(cx)).then_some(())?;
         let tried = self.spent;
         while let Some(&bits) = BITS.get(self.spent) {
             self.spent += 1;

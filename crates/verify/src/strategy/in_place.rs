@@ -36,10 +36,10 @@ pub fn notes(
     let note = |(input, output): (&Region, &Region)| {
         let (input, output) = (input.name.clone(), output.name.clone());
         let aliases = vec![(input.clone(), output.clone())];
-        let launch = options.launch.clone().map(|own| host::Description {
+        let launch = options.launch.clone().map(|launch| host::Description {
             bytes: Vec::new(),
             pointers: Vec::new(),
-            ..own
+            ..launch
         });
         let options = Options { aliases, launch, explain: false, ..options.clone() };
         let special = budget.exhaustion().is_none().then(|| specialise(kernel, &options).ok());

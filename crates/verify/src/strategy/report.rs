@@ -64,7 +64,7 @@ impl Search<'_, '_> {
             holds_if,
             is_stub: kernel.always_traps(),
             obligations: if is_listed {
-                explanation::list(kernel, &shown.ledgers(), options.explain)
+                explanation::list(shown, options.explain)
             } else {
                 Vec::new()
             },

@@ -105,6 +105,11 @@ fn with_a_fixed_launch() {
 }
 
 #[test]
+fn kernels_at_the_edge_of_a_rule() {
+    check("rules.cu", include_str!("rules.cu"), &four_blocks(64));
+}
+
+#[test]
 fn with_the_launch_that_the_source_implies() {
     check("open.cu", include_str!("open.cu"), &Options::default());
 }
