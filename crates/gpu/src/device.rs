@@ -43,22 +43,6 @@ impl Device {
         }
     }
 
-    /// A driver runs the code of any NVRTC of its own major version or an earlier one.
-    pub fn check_compiler_fits() -> Result<()> {
-        Device::check_driver()?;
-        let mut version = 0;
-        // SAFETY: the driver is installed, and the pointer is valid.
-        unsafe { sys::cuDriverGetVersion(&mut version) }.result()?;
-        let (driver, (compiler, _)) = (version / 1000, crate::nvrtc_version()?);
-        if driver < compiler {
-            return Err(Error::Unavailable(format!(
-                "the driver is for CUDA {driver}, and cannot run the code of NVRTC {compiler}; \
-                 update it, or name a CUDA {driver} toolkit in CUDA_HOME"
-            )));
-        }
-        Ok(())
-    }
-
     /// Opens the first card that `CUDA_VISIBLE_DEVICES` leaves. This takes about 0.3 s.
     pub fn open() -> Result<Device> {
         Device::open_nth(0)

@@ -65,9 +65,7 @@ impl Device {
         self.bind()?;
         let terminated = [image, &[0]].concat();
         // SAFETY: the image outlives the call, and ends in the zero that PTX needs.
-        let handle = unsafe { result::module::load_data(terminated.as_ptr().cast()) };
-        let handle =
-            handle.map_err(|cause| Device::check_compiler_fits().err().unwrap_or(cause.into()))?;
+        let handle = unsafe { result::module::load_data(terminated.as_ptr().cast()) }?;
         Ok(Module(Arc::new(Loaded { device: self.clone(), handle })))
     }
 }
@@ -80,6 +78,14 @@ impl Module {
         // SAFETY: the module is loaded for as long as `self` lives.
         let handle = unsafe { result::module::get_function(self.0.handle, name) }?;
         Ok(Kernel { module: self.clone(), handle })
+    }
+
+    /// Where a `__device__` or `__constant__` variable lies in the card's memory.
+    pub fn address_of(&self, name: &str) -> Result<u64> {
+        self.0.device.bind()?;
+        let name = CString::new(name).map_err(|cause| Error::Compile(cause.to_string()))?;
+        // SAFETY: the module is loaded for as long as `self` lives.
+        Ok(unsafe { result::module::get_global(self.0.handle, name) }?.0)
     }
 }
 

@@ -6,13 +6,18 @@ mod buffer;
 pub mod cache;
 mod compile;
 mod device;
+mod image;
 mod kernel;
+mod nvrtc;
 mod stream;
 
 pub use buffer::Buffer;
 pub use bytemuck::{Pod, Zeroable};
-pub use compile::{check_compiler, check_compiler_knows, compile, nvrtc_version};
+pub use compile::{
+    SPECIFIC_FEATURES, check_compiler, check_compiler_knows, compile, nvrtc_version,
+};
 pub use device::{Arch, Device};
+pub use image::Image;
 pub use kernel::{Kernel, Launch, Module};
 pub use stream::{Pinned, Stream};
 

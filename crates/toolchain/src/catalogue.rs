@@ -14,6 +14,16 @@ pub const NVRTC: Tool = Tool {
         pins: &["nvidia-cuda-nvrtc==13.0.88"],
         file: "nvidia/cu13/lib/libnvrtc.so.13",
     },
+    for_cuda_12: Some(&Tool {
+        name: "NVRTC 12",
+        purpose: "",
+        files: &["libnvrtc.so.12"],
+        supply: Supply::Wheels {
+            pins: &["nvidia-cuda-nvrtc-cu12==12.9.86"],
+            file: "nvidia/cuda_nvrtc/lib/libnvrtc.so.12",
+        },
+        for_cuda_12: None,
+    }),
 };
 
 /// NVIDIA's CUDA compiler, with the headers that whole programs include.
@@ -34,6 +44,7 @@ pub const NVCC: Tool = Tool {
         ],
         file: "nvidia/cu13/bin/nvcc",
     },
+    for_cuda_12: None,
 };
 
 /// The host compiler, which nvcc runs as its preprocessor.
@@ -41,7 +52,8 @@ pub const GXX: Tool = Tool {
     name: "g++",
     purpose: "preprocesses CUDA files for nvcc",
     files: &["g++"],
-    supply: Supply::System { package: "g++" },
+    supply: Supply::System { packages: ["g++", "gcc-c++", "gcc"] },
+    for_cuda_12: None,
 };
 
 /// LLVM's C compiler.
@@ -49,7 +61,8 @@ pub const CLANG: Tool = Tool {
     name: "clang",
     purpose: "compiles OpenCL files to PTX, and reads launches from CUDA host code",
     files: &["clang-22", "clang-21", "clang-20", "clang-19", "clang"],
-    supply: Supply::System { package: "clang-22" },
+    supply: Supply::System { packages: ["clang-22", "clang", "clang"] },
+    for_cuda_12: None,
 };
 
 /// Microsoft's SMT solver.
@@ -58,6 +71,7 @@ pub const Z3: Tool = Tool {
     purpose: "decides the questions that `verify` cannot settle by algebra",
     files: &["z3"],
     supply: Supply::Wheels { pins: &["z3-solver==5.5.0.0"], file: "bin/z3" },
+    for_cuda_12: None,
 };
 
 /// NVIDIA's disassembler.
@@ -69,6 +83,7 @@ pub const NVDISASM: Tool = Tool {
         pins: &["nvidia-cuda-nvdisasm==13.2.86"],
         file: "nvidia/cu13/bin/nvdisasm",
     },
+    for_cuda_12: None,
 };
 
 /// NVIDIA's interface for profilers.
@@ -80,6 +95,16 @@ pub const CUPTI: Tool = Tool {
         pins: &["nvidia-cuda-cupti==13.0.85"],
         file: "nvidia/cu13/lib/libcupti.so.13",
     },
+    for_cuda_12: Some(&Tool {
+        name: "CUPTI 12",
+        purpose: "",
+        files: &["libcupti.so.12"],
+        supply: Supply::Wheels {
+            pins: &["nvidia-cuda-cupti-cu12==12.9.79"],
+            file: "nvidia/cuda_cupti/lib/libcupti.so.12",
+        },
+        for_cuda_12: None,
+    }),
 };
 
 /// A JDK, of version 17 or later.
@@ -87,5 +112,8 @@ pub const JAVA: Tool = Tool {
     name: "Java",
     purpose: "supplies the JDK's classes when Java kernels are compiled",
     files: &["java"],
-    supply: Supply::System { package: "default-jdk-headless" },
+    supply: Supply::System {
+        packages: ["default-jdk-headless", "java-21-openjdk-devel", "jdk-openjdk"],
+    },
+    for_cuda_12: None,
 };

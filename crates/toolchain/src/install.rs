@@ -1,16 +1,16 @@
-//! Unpacks pinned wheels with pip, which knows the user's mirrors, proxies and certificates.
+//! Puts pinned wheels into the cache folder, and tells whether they are still whole.
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
+use crate::installer::unpack_wheels;
 use crate::tool::wheel_folder;
 use crate::{Error, Supply, Tool};
 
 impl Tool {
     /// Finds the tool, installing it first if it comes in wheels and is missing or damaged.
     pub fn install(&self) -> Result<PathBuf, Error> {
-        if let (Err(_), Supply::Wheels { pins, file }) = (self.check(), &self.supply) {
+        if let (Err(_), Supply::Wheels { pins, file }) = (self.check(), &self.fitting()?.supply) {
             unpack(pins, file).map_err(|cause| Error::Install { tool: self.name, cause })?;
         }
         self.find()
@@ -19,7 +19,7 @@ impl Tool {
     /// As [`Tool::find`], but a copy that `setup` installed must still be whole.
     pub fn check(&self) -> Result<PathBuf, Error> {
         let path = self.find()?;
-        if let Supply::Wheels { pins, .. } = self.supply
+        if let Supply::Wheels { pins, .. } = self.fitting()?.supply
             && let Some(folder) = wheel_folder(pins).filter(|folder| path.starts_with(folder))
             && !is_whole(&folder)
         {
@@ -54,16 +54,7 @@ fn unpack(pins: &[&str], file: &str) -> Result<(), String> {
     // Unpacked aside and then renamed, so that nobody finds half a tool.
     let staging = tempfile::tempdir_in(tools).map_err(unwritable)?;
     let unpacked = staging.path().join("wheels");
-    let pip = Command::new("python3")
-        .args(["-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"])
-        .args(["--only-binary", ":all:", "--target"])
-        .arg(&unpacked)
-        .args(pins)
-        .output()
-        .map_err(|cause| format!("python3 with pip is needed to fetch it: {cause}"))?;
-    if !pip.status.success() {
-        return Err(format!("pip failed:\n{}", String::from_utf8_lossy(&pip.stderr).trim_end()));
-    }
+    unpack_wheels(pins, &unpacked, staging.path())?;
     // Another run may be installing the same tool.
     let _turn = fs::File::open(tools).inspect(|tools| drop(tools.lock()));
     if folder.join(file).is_file() && is_whole(&folder) {

@@ -1,7 +1,9 @@
 //! Finds and installs the outside tools that Warpcheck runs.
 
 mod catalogue;
+mod driver;
 mod install;
+mod installer;
 mod tool;
 
 use std::path::PathBuf;
@@ -25,6 +27,16 @@ pub enum Error {
     Damaged {
         /// The tool's name.
         tool: &'static str,
+    },
+    /// No release of it that Warpcheck can use fits the driver.
+    #[error(
+        "{tool} needs a driver for CUDA 12 or later, and this one is for CUDA {cuda}; update it to 525 or later"
+    )]
+    OldDriver {
+        /// The tool's name.
+        tool: &'static str,
+        /// The driver's major version of CUDA.
+        cuda: i32,
     },
     /// Installing it failed.
     #[error("cannot install {tool}: {cause}")]

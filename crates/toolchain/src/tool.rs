@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, cache_folder};
+use crate::{Error, cache_folder, driver};
 
 /// An outside program or shared library.
 #[derive(Debug)]
@@ -16,6 +16,8 @@ pub struct Tool {
     pub files: &'static [&'static str],
     /// How to get it.
     pub supply: Supply,
+    /// What stands in for it under a driver for CUDA 12, if it depends on the driver.
+    pub for_cuda_12: Option<&'static Tool>,
 }
 
 /// Where a missing tool comes from.
@@ -30,8 +32,8 @@ pub enum Supply {
     },
     /// The system's package manager, which only the user may run.
     System {
-        /// The Debian package.
-        package: &'static str,
+        /// Its package for apt-get, for dnf and for pacman.
+        packages: [&'static str; 3],
     },
 }
 
@@ -39,19 +41,31 @@ impl Tool {
     /// The copy beside this program, as the wheel's Z3 is; else the machine's own; else the one that
     /// `setup` installed.
     pub fn find(&self) -> Result<PathBuf, Error> {
-        let folders = search_folders(self.files[0].contains(".so"));
+        let tool = self.fitting()?;
+        let folders = search_folders(tool.files[0].contains(".so"));
         folders
             .iter()
-            .flat_map(|folder| self.files.iter().map(|file| folder.join(file)))
-            .chain(self.installed_path())
+            .flat_map(|folder| tool.files.iter().map(|file| folder.join(file)))
+            .chain(tool.installed_path())
             .find(|path| path.is_file())
-            .ok_or_else(|| Error::Missing { tool: self.name, remedy: self.remedy() })
+            .ok_or_else(|| Error::Missing { tool: tool.name, remedy: tool.remedy() })
+    }
+
+    /// The release that the machine's driver can run. A driver runs its own major version of CUDA
+    /// and earlier ones.
+    pub(crate) fn fitting(&self) -> Result<&Tool, Error> {
+        let Some(older) = self.for_cuda_12 else { return Ok(self) };
+        match *driver::CUDA_MAJOR {
+            Some(12) => Ok(older),
+            Some(cuda @ ..12) => Err(Error::OldDriver { tool: self.name, cuda }),
+            _ => Ok(self),
+        }
     }
 
     fn remedy(&self) -> String {
         match self.supply {
             Supply::Wheels { .. } => "warpcheck setup".to_owned(),
-            Supply::System { package } => format!("sudo apt-get install {package}"),
+            Supply::System { packages } => system_command(&packages),
         }
     }
 
@@ -61,6 +75,14 @@ impl Tool {
             Supply::System { .. } => None,
         }
     }
+}
+
+/// The command that installs a package, given its name for apt-get, for dnf and for pacman.
+pub(crate) fn system_command(packages: &[&str; 3]) -> String {
+    let managers = [("apt-get", "install"), ("dnf", "install"), ("pacman", "-S")];
+    let own = managers.iter().position(|(name, _)| Path::new("/usr/bin").join(name).is_file());
+    let ((manager, verb), package) = (managers[own.unwrap_or(0)], packages[own.unwrap_or(0)]);
+    format!("sudo {manager} {verb} {package}")
 }
 
 pub(crate) fn wheel_folder(pins: &[&str]) -> Option<PathBuf> {
@@ -111,7 +133,8 @@ mod tests {
     use super::*;
 
     fn system_tool(files: &'static [&'static str]) -> Tool {
-        Tool { name: "shell", purpose: "", files, supply: Supply::System { package: "dash" } }
+        let supply = Supply::System { packages: ["dash"; 3] };
+        Tool { name: "shell", purpose: "", files, supply, for_cuda_12: None }
     }
 
     #[test]
@@ -122,6 +145,8 @@ mod tests {
     #[test]
     fn a_missing_tool_names_its_remedy() {
         let message = system_tool(&["no-such-shell"]).find().unwrap_err().to_string();
-        assert_eq!(message, "shell was not found; run `sudo apt-get install dash`");
+        assert!(
+            message.starts_with("shell was not found; run `sudo ") && message.ends_with(" dash`")
+        );
     }
 }

@@ -1,11 +1,14 @@
 //! `warpcheck doctor`.
 
+use std::path::PathBuf;
+
 use report::Status;
 use serde_json::json;
+use toolchain::Tool;
 
 use crate::terminal;
 
-/// A missing tool is an error. A missing card is not, since only some work needs one.
+/// A tool that is missing or cannot work is an error. A missing card is not, since only some work needs one.
 pub fn run(json: bool) -> Status {
     let row = |state: &str, name: &str, detail: String| match json {
         true => terminal::print(json!({"name": name, "found": state == "found", "detail": detail})),
@@ -13,7 +16,7 @@ pub fn run(json: bool) -> Status {
     };
     let mut status = Status::Success;
     for tool in toolchain::TOOLS {
-        match tool.check() {
+        match check(tool) {
             Ok(path) => row("found", tool.name, path.display().to_string()),
             Err(missing) => {
                 row("missing", tool.name, format!("{}. {missing}", tool.purpose));
@@ -34,12 +37,17 @@ pub fn run(json: bool) -> Status {
     status
 }
 
+/// NVRTC must also load, and have code for the card if there is one.
+fn check(tool: &Tool) -> gpu::Result<PathBuf> {
+    let path = tool.check()?;
+    if tool.name == toolchain::NVRTC.name {
+        gpu::check_compiler_knows(gpu::Device::arch_of(0).unwrap_or(gpu::Arch::OLDEST))?;
+    }
+    Ok(path)
+}
+
 fn describe_card() -> gpu::Result<String> {
     let device = gpu::Device::open()?;
-    if gpu::check_compiler().is_ok() {
-        gpu::Device::check_compiler_fits()?;
-        gpu::check_compiler_knows(device.arch())?;
-    }
     let (free, total) = device.memory()?;
     let (name, arch) = (device.name(), device.arch());
     Ok(format!("{name} ({arch}), {} of {} MiB free", free >> 20, total >> 20))

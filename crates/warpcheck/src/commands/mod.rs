@@ -49,7 +49,11 @@ pub enum Command {
     Java(java::Arguments),
     /// Install the pinned tools that this machine lacks into your cache folder
     #[command(after_help = "Example:\n  warpcheck setup")]
-    Setup,
+    Setup {
+        /// Only these, such as nvcc and z3
+        #[arg(value_name = "TOOL", value_parser = setup::tool)]
+        tools: Vec<&'static toolchain::Tool>,
+    },
     /// Say which tools and cards were found, and how to get what is missing
     #[command(after_help = "Example:\n  warpcheck doctor")]
     Doctor {
@@ -89,7 +93,7 @@ impl Command {
 
             #[cfg(feature = "java")]
             Command::Java(arguments) => java::run(arguments),
-            Command::Setup => Ok(setup::run()),
+            Command::Setup { tools } => Ok(setup::run(&tools)),
             Command::Doctor { json } => Ok(doctor::run(json)),
             Command::Example(arguments) => arguments.run(),
             Command::Completions { shell } => Ok(manual::completions(shell)),

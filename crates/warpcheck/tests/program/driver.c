@@ -25,3 +25,5 @@ int cuCtxGetCurrent(long *context) { return *context = 1, 0; }
 int cuCtxSetCurrent() { return 0; }
 int cuMemGetInfo_v2(size_t *free, size_t *total) { return *free = *total = 1 << 30, 0; }
 int cuModuleLoadData() { return 200; }
+// NVRTC asks the driver for its cache.
+int cuGetExportTable() { return 801; }
