@@ -1,9 +1,10 @@
 //! Instructions, and what their arithmetic means.
 
-use memory_model::{Proxy, Strength};
+use memory_model::{Action, Mechanism, Proxy, Strength};
 use report::Span;
 
 use crate::Space;
+use crate::mbarrier::{Change, Mbarrier};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Instruction {
@@ -14,6 +15,25 @@ pub(crate) struct Instruction {
     pub span: Span,
     /// The opcode with its qualifiers.
     pub mnemonic: Span,
+    /// The kind of statement that it is a part of, and whether an earlier instruction is too.
+    pub form: Form,
+    pub continues: bool,
+}
+
+/// A statement of the test, where its instructions do not run one after the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Plain,
+    /// An access for each element.
+    Vector,
+    /// A copy of so many bytes: a load and a write for each word, then perhaps an update of an `mbarrier`.
+    Copy(u32),
+    /// `st.async` or `red.async`: a write, and such an update.
+    RemoteStore,
+    /// `cp.async.mbarrier.arrive`: perhaps an increment of the pending count, then the arrival.
+    CopyArrival,
+    /// Nothing, then the stores by which the next block sets up the same shared memory.
+    Exit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,9 +70,16 @@ pub(crate) enum Op {
         update: Update,
         operands: [Operand; 2],
     },
+    /// Whether a phase of an `mbarrier` is over: see [`Mbarrier::has_passed`].
+    Wait {
+        to: usize,
+        access: MemoryAccess,
+        phase: Operand,
+        by_parity: bool,
+    },
     Fence(Strength),
-    ProxyFence(Proxy),
-    AliasFence,
+    /// Any other fence, or a commit or a wait for a group.
+    Order(Action),
     Barrier(Barrier),
     Branch {
         comparison: Comparison,
@@ -71,6 +98,24 @@ pub(crate) struct MemoryAccess {
     pub space: Option<Space>,
     /// `.shared` and `.shared::cta` reach only the memory of the thread's own block.
     pub own_block: bool,
+    pub is_mbarrier: bool,
+    /// How it completes, if it is asynchronous.
+    pub mechanism: Option<Mechanism>,
+}
+
+impl MemoryAccess {
+    pub fn weak(address: Operand) -> MemoryAccess {
+        MemoryAccess {
+            address,
+            strength: Strength::WEAK,
+            proxy: Proxy::Generic,
+            cache_operator: None,
+            space: None,
+            own_block: false,
+            is_mbarrier: false,
+            mechanism: None,
+        }
+    }
 }
 
 /// Arrivals meet when they are in one block, and agree on `instance` and `id`.
@@ -82,6 +127,19 @@ pub(crate) struct Barrier {
     pub id: Option<Operand>,
     /// How many arrivals are enough. Without it, all are needed.
     pub quorum: Option<usize>,
+    /// For the cluster's barrier, which all of its threads meet at.
+    pub cluster: Option<ClusterStep>,
+}
+
+impl Barrier {
+    /// The instance of the cluster's barrier.
+    pub const OF_CLUSTER: i64 = i64::MIN;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ClusterStep {
+    Arrive { relaxed: bool },
+    Wait,
 }
 
 impl Op {
@@ -90,19 +148,36 @@ impl Op {
 
     pub fn access(&self) -> Option<&MemoryAccess> {
         match self {
-            Op::Load { access, .. } | Op::Store { access, .. } | Op::Atomic { access, .. } => {
-                Some(access)
-            }
+            Op::Load { access, .. }
+            | Op::Store { access, .. }
+            | Op::Atomic { access, .. }
+            | Op::Wait { access, .. } => Some(access),
             _ => None,
         }
     }
 
     pub fn access_mut(&mut self) -> Option<&mut MemoryAccess> {
         match self {
-            Op::Load { access, .. } | Op::Store { access, .. } | Op::Atomic { access, .. } => {
-                Some(access)
-            }
+            Op::Load { access, .. }
+            | Op::Store { access, .. }
+            | Op::Atomic { access, .. }
+            | Op::Wait { access, .. } => Some(access),
             _ => None,
+        }
+    }
+
+    pub fn mechanism(&self) -> Option<Mechanism> {
+        self.access()?.mechanism
+    }
+
+    /// What it does when it has no defined result.
+    pub fn fault(&self) -> &'static str {
+        match self {
+            Op::Compute { alu: Alu::Pack, .. } => "packs a half that needs more than 32 bits",
+            op if op.access().is_some_and(|access| access.is_mbarrier) => {
+                "uses an `mbarrier` that is not initialised, or takes a count out of its range,"
+            }
+            _ => "divides by zero",
         }
     }
 
@@ -124,7 +199,7 @@ impl Op {
 
     pub fn result(&self) -> Option<usize> {
         match *self {
-            Op::Compute { to, .. } | Op::Load { to, .. } => Some(to),
+            Op::Compute { to, .. } | Op::Load { to, .. } | Op::Wait { to, .. } => Some(to),
             Op::Atomic { to, .. } => to,
             _ => None,
         }
@@ -132,6 +207,20 @@ impl Op {
 }
 
 impl Instruction {
+    /// What it needs that PTX 7.5's model lacks.
+    pub fn novelty(&self) -> Option<&'static str> {
+        Some(match &self.op {
+            _ if self.form == Form::Vector => "vectors",
+            op if op.access().is_some_and(|access| access.is_mbarrier) => "`mbarrier`s",
+            op if op.mechanism().is_some() => "asynchronous operations",
+            Op::Barrier(Barrier { cluster: Some(_), .. }) => "barrier of the cluster",
+            Op::Order(Action::ProxyFence(_) | Action::AliasFence) => return None,
+            Op::Order(Action::RestrictedFence(_)) => "restricted fences",
+            Op::Order(_) => "asynchronous operations",
+            _ => return None,
+        })
+    }
+
     /// The registers that it reads.
     pub fn sources(&self) -> impl Iterator<Item = usize> {
         let none = Operand::Constant(0);
@@ -139,9 +228,9 @@ impl Instruction {
             Op::Compute { operands, .. }
             | Op::Atomic { operands, .. }
             | Op::Branch { operands, .. } => operands,
-            Op::Store { value, .. } => [value, none],
+            Op::Store { value, .. } | Op::Wait { phase: value, .. } => [value, none],
             Op::Barrier(barrier) => [barrier.id.unwrap_or(none), none],
-            Op::Load { .. } | Op::Fence(_) | Op::ProxyFence(_) | Op::AliasFence => [none; 2],
+            Op::Load { .. } | Op::Fence(_) | Op::Order(_) => [none; 2],
         };
         let address = self.op.access().map_or(none, |access| access.address);
         let guard = self.guard.map_or(none, |guard| Operand::Register(guard.register));
@@ -175,11 +264,17 @@ pub(crate) enum Type {
     U32,
     S64,
     U64,
+    /// Two halves, each kept to 32 bits: see [`Alu::Pack`].
+    B128,
 }
 
 impl Type {
     pub fn bits(self) -> u32 {
-        if matches!(self, Type::S32 | Type::U32) { 32 } else { 64 }
+        match self {
+            Type::S32 | Type::U32 => 32,
+            Type::B128 => 128,
+            _ => 64,
+        }
     }
 
     pub fn is_signed(self) -> bool {
@@ -191,7 +286,7 @@ impl Type {
         match self {
             Type::S32 => (value as i32).into(),
             Type::U32 => (value as u32).into(),
-            Type::Untyped | Type::S64 | Type::U64 => value,
+            Type::Untyped | Type::S64 | Type::U64 | Type::B128 => value,
         }
     }
 
@@ -259,6 +354,8 @@ pub(crate) enum Alu {
     Min,
     Max,
     Compare(Comparison),
+    /// Joins a low and a high half. Those of a `.b128` must fit in 32 bits each.
+    Pack,
 }
 
 impl Alu {
@@ -305,6 +402,8 @@ impl Alu {
             Alu::Shr => a >> shift,
             Alu::Min => a.min(b),
             Alu::Max => a.max(b),
+            Alu::Pack if ty == Type::B128 && (first | second) >> 32 != 0 => return None,
+            Alu::Pack => a & 0xffff_ffff | b << 32,
             Alu::Compare(comparison) => comparison.holds(ty, first, second).into(),
         };
         Some(ty.wrap(result as i64))
@@ -320,6 +419,7 @@ pub(crate) enum Update {
     CompareAndSwap,
     Increment,
     Decrement,
+    Mbarrier(Change),
 }
 
 impl Update {
@@ -333,6 +433,12 @@ impl Update {
         }
     }
 
+    /// One of those that an asynchronous reduction can make.
+    pub fn reduction(name: &str) -> Option<Update> {
+        Update::from_name(name)
+            .filter(|_| ["add", "min", "max", "inc", "dec", "and", "or", "xor"].contains(&name))
+    }
+
     pub fn apply(self, ty: Type, old: i64, [a, b]: [i64; 2]) -> Option<i64> {
         // PTX has `inc` and `dec` only for unsigned numbers.
         let unsigned = if ty.bits() == 32 { Type::U32 } else { Type::U64 };
@@ -340,6 +446,7 @@ impl Update {
         let equal = Comparison::Equal.holds(ty, old, a);
         Some(ty.wrap(match self {
             Update::Alu(alu) => alu.apply(ty, old, a)?,
+            Update::Mbarrier(change) => Mbarrier::of(old)?.after(change, [a, b])?.value(),
             Update::Exchange => a,
             Update::CompareAndSwap if equal => b,
             Update::CompareAndSwap => old,

@@ -10,9 +10,11 @@ pub mod fix;
 mod flow;
 pub mod generate;
 mod instruction;
+mod mbarrier;
 mod parse;
 pub mod run;
 pub mod show;
+mod spelling;
 mod test;
 mod validate;
 

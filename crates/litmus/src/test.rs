@@ -97,6 +97,12 @@ pub(crate) struct Location {
     /// Whether the test gives it a value or a space, rather than only using it.
     pub is_declared: bool,
     pub first_use: Option<Span>,
+    /// The location that starts its array, which may be itself, and how many bytes after that it lies.
+    pub array: usize,
+    pub offset: u32,
+    /// The block that holds it, if it is shared and used.
+    pub block: Option<Place>,
+    pub is_mbarrier: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -121,6 +127,21 @@ impl Thread {
         })
     }
 
+    /// Adds instructions to the statement that ends before `at`.
+    pub fn insert(&mut self, at: usize, further: Vec<Instruction>) {
+        for instruction in &mut self.code {
+            if let Op::Branch { target, .. } = &mut instruction.op {
+                *target += if *target >= at { further.len() } else { 0 };
+            }
+        }
+        self.code.splice(at..at, further);
+    }
+
+    /// The instructions of the statement that starts at `at`.
+    pub fn statement(&self, at: usize) -> &[Instruction] {
+        &self.code[at..][..1 + self.code[at + 1..].iter().take_while(|it| it.continues).count()]
+    }
+
     pub fn has_loop(&self) -> bool {
         self.loop_heads().next().is_some()
     }
@@ -133,6 +154,8 @@ pub(crate) struct Register {
     /// Whether the block in braces names it, and with which type.
     pub is_declared: bool,
     pub declared: Option<Type>,
+    /// Where an offset is added to it, which needs it to keep its initial address.
+    pub offset_at: Option<Span>,
     /// The types that its value may have: the declared one, else those of the instructions that set it.
     pub types: Vec<Type>,
 }
@@ -165,7 +188,8 @@ impl Test {
     pub fn relax_cache_operators(&mut self) {
         self.relaxed_cache_operators = true;
         let code = self.threads.iter_mut().flat_map(|thread| &mut thread.code);
-        for access in code.filter_map(|instruction| instruction.op.access_mut()) {
+        let accesses = code.filter_map(|instruction| instruction.op.access_mut());
+        for access in accesses.filter(|access| access.mechanism.is_none()) {
             let scope = match access.cache_operator {
                 Some("ca" | "wb") => Scope::Cta,
                 Some("cg") => Scope::Gpu,
@@ -180,11 +204,18 @@ impl Test {
     pub fn cache_operator_reading(&self) -> Option<&'static str> {
         let mut accesses = self.instructions().filter_map(|instruction| instruction.op.access());
         let reading = if self.relaxed_cache_operators { "relaxed" } else { "weak" };
-        accesses.any(|access| access.cache_operator.is_some()).then_some(reading)
+        accesses
+            .any(|access| access.cache_operator.is_some() && access.mechanism.is_none())
+            .then_some(reading)
     }
 
     pub(crate) fn instructions(&self) -> impl Iterator<Item = &Instruction> {
         self.threads.iter().flat_map(|thread| &thread.code)
+    }
+
+    /// Whether it uses what PTX 7.5's model lacks.
+    pub(crate) fn is_modern(&self) -> bool {
+        self.instructions().any(|instruction| instruction.novelty().is_some())
     }
 
     /// The symbol whose address `value` is.

@@ -1,10 +1,11 @@
 //! Faults that only show once a whole test has been read.
 
-use memory_model::Scope;
+use memory_model::{Mechanism, Scope};
 use report::Diagnostic;
 
 use crate::flow::Flow;
-use crate::instruction::{Instruction, Operand, Type};
+use crate::instruction::{Form, Instruction, Operand, Type};
+use crate::test::Location;
 use crate::{Space, Test};
 
 /// Every access names some location, and those of one location agree on its size.
@@ -31,6 +32,44 @@ pub(crate) fn addresses(test: &Test, flow: &Flow) -> Result<(), Diagnostic> {
             let message =
                 format!("`{name}` is accessed with two sizes, which the models do not cover");
             return Err(test.error(&other.span, message).at(&test.source, first.span.clone(), ""));
+        }
+    }
+    arrays(test, flow)
+}
+
+/// Words are aligned and do not overlap, and an `mbarrier` is nothing else.
+fn arrays(test: &Test, flow: &Flow) -> Result<(), Diagnostic> {
+    for (thread, instruction, point) in flow.points(test) {
+        let Some(access) = instruction.op.access() else { continue };
+        for (index, word) in point.locations.iter().map(|index| (index, &test.locations[index])) {
+            let (name, bytes) = (
+                test.location_name(index),
+                if instruction.ty == Type::Untyped { 4 } else { instruction.ty.bits() / 8 },
+            );
+            let elements = match (instruction.form, instruction.continues) {
+                (Form::Vector, false) => test.threads[thread]
+                    .code
+                    .iter()
+                    .filter(|it| it.span == instruction.span)
+                    .count() as u32,
+                _ => 1,
+            };
+            let overlaps = |other: &Location| {
+                other.array == word.array
+                    && (word.offset + 1..word.offset + bytes).contains(&other.offset)
+            };
+            let message = if word.is_mbarrier != access.is_mbarrier {
+                format!(
+                    "`{name}` is used both as an `mbarrier` and as data, or an `mbarrier` has an offset"
+                )
+            } else if word.offset % (bytes * elements) != 0 {
+                format!("`{name}` is not aligned for this access")
+            } else if test.locations.iter().any(overlaps) {
+                format!("`{name}` is accessed with two sizes, which the models do not cover")
+            } else {
+                continue;
+            };
+            return Err(test.error(&instruction.span, message));
         }
     }
     Ok(())
@@ -70,6 +109,34 @@ pub(crate) fn shared_memory(test: &Test, flow: &Flow) -> Result<(), Diagnostic> 
                 "put the threads in one block, use `.shared::cluster` within a cluster, or make `{name}` global"
             )));
         }
+    }
+    blocks(test, flow)
+}
+
+/// Each shared access is within reach of its location's block, and a copy's `mbarrier` lies with its target.
+fn blocks(test: &Test, flow: &Flow) -> Result<(), Diagnostic> {
+    let mut target = None;
+    for (thread, instruction, point) in flow.points(test) {
+        let (Some(access), Some(location)) =
+            (instruction.op.access(), point.locations.iter().next())
+        else {
+            continue;
+        };
+        let (name, block) = (test.location_name(location), test.locations[location].block);
+        let reach = if access.own_block { Scope::Cta } else { Scope::Cluster };
+        if block.is_some_and(|block| block.shared_scope(test.threads[thread].place) > reach) {
+            let message = format!(
+                "`{name}` is in the shared memory of a block that this instruction cannot reach"
+            );
+            return Err(test.error(&instruction.span, message));
+        } else if access.is_mbarrier
+            && access.mechanism == Some(Mechanism::Bytes)
+            && block != target
+        {
+            let message = format!("`{name}` must be in the block that this instruction writes to");
+            return Err(test.error(&instruction.span, message));
+        }
+        target = block;
     }
     Ok(())
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Queue;
+
 /// The threads with which a strong operation synchronises, from the fewest to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Scope {
@@ -144,15 +146,87 @@ pub enum Proxy {
     Texture,
     /// The constant cache.
     Constant,
+    /// Bulk copies, and `wgmma`'s reads of shared memory.
+    Async,
 }
 
 impl Proxy {
     /// Every proxy.
-    pub const ALL: [Proxy; 4] = [Proxy::Generic, Proxy::Surface, Proxy::Texture, Proxy::Constant];
+    pub const ALL: [Proxy; 5] =
+        [Proxy::Generic, Proxy::Surface, Proxy::Texture, Proxy::Constant, Proxy::Async];
 
     /// The name that `fence.proxy` knows it by.
     pub fn name(self) -> &'static str {
-        ["generic", "surface", "texture", "constant"][self as usize]
+        ["generic", "surface", "texture", "constant", "async"][self as usize]
+    }
+
+    /// Whether an access through this proxy, which is causally before one through `later` in its
+    /// block, still needs a proxy fence. It is the same for reads and writes. The end of an
+    /// asynchronous operation is followed by an implicit fence, so only the way in needs one.
+    pub fn needs_fence_before(self, later: Proxy) -> bool {
+        self != later && (self, later) != (Proxy::Async, Proxy::Generic)
+    }
+
+    /// The same for global memory and two blocks. They share only the generic proxy, so the path
+    /// leads through that.
+    pub fn needs_fence_across_blocks(self, later: Proxy) -> bool {
+        self.needs_fence_before(Proxy::Generic) || Proxy::Generic.needs_fence_before(later)
+    }
+}
+
+/// The memory that a fence is limited to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Window {
+    /// `.global`
+    Global,
+    /// `.shared::cta`: the shared memory of the fence's block.
+    OwnShared,
+    /// `.shared::cluster`
+    ClusterShared,
+}
+
+impl Window {
+    /// Whether a fence at `place` covers a location, given the block whose shared memory that is in.
+    pub fn covers(self, place: Place, block: Option<Place>) -> bool {
+        match self {
+            Window::Global => block.is_none(),
+            Window::OwnShared => block == Some(place),
+            Window::ClusterShared => block.is_some(),
+        }
+    }
+}
+
+/// A one-sided fence of cluster scope that orders only some accesses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Restriction {
+    /// `fence.release.sync_restrict::shared::cta`
+    Release,
+    /// `fence.acquire.sync_restrict::shared::cluster`
+    Acquire,
+    /// The same as `Release`, with `.proxy.async::generic`.
+    ProxyRelease,
+    /// The same as `Acquire`, likewise. After a `ProxyRelease`, it leads into the asynchronous proxy.
+    ProxyAcquire,
+    /// `fence.mbarrier_init.release`, which covers its thread's `mbarrier.init`.
+    BarrierInit,
+}
+
+impl Restriction {
+    /// The fence's order and scope.
+    pub fn strength(self) -> Strength {
+        let acquires = matches!(self, Restriction::Acquire | Restriction::ProxyAcquire);
+        Strength {
+            order: if acquires { Order::Acquire } else { Order::Release },
+            scope: Scope::Cluster,
+        }
+    }
+
+    pub(crate) fn window(self) -> Option<Window> {
+        match self {
+            Restriction::Release | Restriction::ProxyRelease => Some(Window::OwnShared),
+            Restriction::Acquire | Restriction::ProxyAcquire => Some(Window::ClusterShared),
+            Restriction::BarrierInit => None,
+        }
     }
 }
 
@@ -172,7 +246,7 @@ pub struct Access {
 pub enum Action {
     /// A load, or the read of an `atom`.
     Read(Access),
-    /// The read of a `red`, which forms no acquire pattern.
+    /// A read that forms no acquire pattern: of a `red`, of an update of an `mbarrier`, or of a wait that fails.
     ReductionRead(Access),
     /// A store, or the write of an atomic operation.
     Write(Access),
@@ -182,7 +256,24 @@ pub enum Action {
     ProxyFence(Proxy),
     /// A fence between aliases.
     AliasFence,
-    /// An arrival at a barrier.
+    /// `fence.proxy.async`, for all memory or for some.
+    AsyncFence(Option<Window>),
+    /// A restricted fence. The event has its [`Restriction::strength`].
+    RestrictedFence(Restriction),
+    /// `wgmma.fence`
+    MatrixFence,
+    /// Closes a group of the thread's asynchronous operations.
+    Commit(Queue),
+    /// Waits for the thread's groups.
+    Wait {
+        /// Their kind.
+        queue: Queue,
+        /// How many of the latest may still be under way.
+        pending: u32,
+        /// Whether it waits only until they have read their sources.
+        reads_only: bool,
+    },
+    /// An arrival at a barrier, or a wait for the cluster's. A relaxed one releases only through a fence.
     Barrier,
 }
 
@@ -210,8 +301,13 @@ impl Event {
             Action::Read(access) | Action::ReductionRead(access) | Action::Write(access) => {
                 Some(access)
             }
-            Action::Fence | Action::ProxyFence(_) | Action::AliasFence | Action::Barrier => None,
+            _ => None,
         }
+    }
+
+    /// Whether it is a fence that can start or end a pattern.
+    pub(crate) fn is_fence(&self) -> bool {
+        matches!(self.action, Action::Fence | Action::RestrictedFence(_))
     }
 
     /// Whether it reads.

@@ -1,7 +1,16 @@
 //! Candidate executions, and the relations that every model derives from them.
 
 use crate::violation::Graph;
-use crate::{Edge, Event, Place, Relation, Scope, Set, Step};
+use crate::{Edge, Event, Operation, Place, Relation, Scope, Set, Step, asynchronous};
+
+/// What a location is.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Storage {
+    /// The block whose shared memory it is in, unless it is global.
+    pub block: Option<Place>,
+    /// Whether it is an `mbarrier`.
+    pub is_mbarrier: bool,
+}
 
 /// Events, and the choices that tell one execution of them from another.
 #[derive(Clone, Debug)]
@@ -10,6 +19,12 @@ pub struct Execution {
     pub places: Vec<Place>,
     /// The events. Those of one thread stand in program order; each location has one initial write.
     pub events: Vec<Event>,
+    /// By location. One that is missing here is global data.
+    pub storage: Vec<Storage>,
+    /// The asynchronous operations. Their events stand where they were issued.
+    pub operations: Vec<Operation>,
+    /// The events of each vector access, which program order does not relate.
+    pub vectors: Vec<Set>,
     /// From a read to each later event whose address, value or existence depends on it.
     pub dependencies: Relation,
     /// From the read of an atomic operation to its write.
@@ -33,6 +48,9 @@ impl Execution {
         Execution {
             places,
             events,
+            storage: Vec::new(),
+            operations: Vec::new(),
+            vectors: Vec::new(),
             dependencies: empty.clone(),
             rmw: empty.clone(),
             reads_from: empty.clone(),
@@ -66,9 +84,22 @@ impl Execution {
         Relation::same(self.size(), |event| key(&self.events[event]))
     }
 
-    /// The pairs whose threads lie in one instance of `scope`.
+    pub(crate) fn storage_of(&self, event: &Event) -> Storage {
+        let storage = event.access().and_then(|access| self.storage.get(access.location));
+        storage.copied().unwrap_or_default()
+    }
+
+    /// Where an event happens. A copy signals its `mbarrier` from the block that holds that.
+    pub(crate) fn place(&self, index: usize) -> Option<Place> {
+        let event = &self.events[index];
+        let is_signal = self.operations.iter().any(|operation| operation.signal.contains(index));
+        let home = is_signal.then(|| self.storage_of(event).block).flatten();
+        home.or(Some(self.places[event.thread?]))
+    }
+
+    /// The pairs that happen in one instance of `scope`.
     pub(crate) fn same_scope(&self, scope: Scope) -> Relation {
-        self.same(|event| Some(self.places[event.thread?].within(scope)))
+        Relation::same(self.size(), |event| Some(self.place(event)?.within(scope)))
     }
 }
 
@@ -78,8 +109,12 @@ pub(crate) struct Basics<'a> {
     pub all: Set,
     pub reads: Set,
     pub writes: Set,
+    /// The pairs of one thread, leaving out asynchronous events.
     pub same_thread: Relation,
     pub program_order: Relation,
+    /// See [`asynchronous::issue`] and [`asynchronous::completion`].
+    pub issue: Relation,
+    pub completion: Relation,
     pub same_location: Relation,
     /// Different writes to one location.
     pub rival_writes: Relation,
@@ -90,14 +125,31 @@ pub(crate) struct Basics<'a> {
 impl<'a> Basics<'a> {
     pub fn new(execution: &'a Execution) -> Basics<'a> {
         let writes = execution.select(Event::is_write);
-        let same_thread = execution.same(|event| event.thread);
+        let all = execution.select(|_| true);
+        let mut same_thread = execution.same(|event| event.thread);
+        let mut program_order = same_thread.clone().ascending();
+        let (mut issue, mut completion) =
+            (Relation::new(execution.size()), Relation::new(execution.size()));
+        if !execution.operations.is_empty() {
+            let apart = execution.operations.iter().flat_map(Operation::events).collect();
+            let ordinary = all.clone().without(&apart);
+            issue = asynchronous::issue(execution, &program_order, &ordinary);
+            completion = asynchronous::completion(execution, &program_order);
+            same_thread = same_thread.between(&ordinary, &ordinary);
+            program_order = program_order & &same_thread;
+        }
+        for vector in &execution.vectors {
+            program_order = &program_order - &program_order.between(vector, vector);
+        }
         let same_location = execution.same(|event| Some(event.access()?.location));
         let rival_writes = same_location.between(&writes, &writes).distinct();
         Basics {
             execution,
-            all: execution.select(|_| true),
+            all,
             reads: execution.select(Event::is_read),
-            program_order: same_thread.clone().ascending(),
+            program_order,
+            issue,
+            completion,
             initial_order: rival_writes.between(&execution.select(|e| e.thread.is_none()), &writes),
             writes,
             same_thread,

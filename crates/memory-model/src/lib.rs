@@ -7,6 +7,7 @@
 //! Every axiom forbids a cycle, and adding events or edges never removes one. So a part of an
 //! execution that is forbidden stays forbidden however it is extended, and searches may prune it.
 
+mod asynchronous;
 mod event;
 mod execution;
 mod model;
@@ -17,8 +18,9 @@ mod rmo;
 mod set;
 mod violation;
 
-pub use event::{Access, Action, Event, Order, Place, Proxy, Scope, Strength};
-pub use execution::Execution;
+pub use asynchronous::{Mechanism, Operation, Queue};
+pub use event::{Access, Action, Event, Order, Place, Proxy, Restriction, Scope, Strength, Window};
+pub use execution::{Execution, Storage};
 pub use model::Model;
 pub use orders::{Case, Completion, Refutation};
 pub use relation::Relation;

@@ -12,8 +12,10 @@ use crate::{Action, Axiom, Completion, Event, Execution, Order, Proxy, Violation
 /// A memory model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Model {
-    /// PTX 7.5, with proxies, and with the cluster scope and one-sided fences of later versions.
+    /// PTX 9, which adds asynchronous operations, `mbarrier`s and restricted fences.
     #[default]
+    Ptx9,
+    /// PTX 7.5, with proxies, and with the cluster scope and one-sided fences of later versions.
     Ptx75,
     /// PTX 6.0.
     Ptx60,
@@ -23,14 +25,15 @@ pub enum Model {
 
 impl Model {
     /// Every model.
-    pub const ALL: [Model; 3] = [Model::Ptx75, Model::Ptx60, Model::Rmo];
+    pub const ALL: [Model; 4] = [Model::Ptx9, Model::Ptx75, Model::Ptx60, Model::Rmo];
 
     /// The feature that `event` needs and that this model lacks. Such events must not be judged.
+    /// Nor may any model but [`Model::Ptx9`] judge what that adds.
     pub fn lacks(self, event: &Event) -> Option<&'static str> {
         let proxied = matches!(event.action, Action::ProxyFence(_) | Action::AliasFence)
             || event.access().is_some_and(|access| access.proxy != Proxy::Generic);
         match (self, event.action, event.strength.order) {
-            (Model::Ptx75, ..) => None,
+            (Model::Ptx9 | Model::Ptx75, ..) => None,
             _ if proxied => Some("proxies"),
             (Model::Rmo, Action::Barrier, _) => Some("barriers"),
             (Model::Rmo, _, Order::Acquire | Order::Release | Order::AcqRel) => {
@@ -85,7 +88,7 @@ impl Model {
 
     fn with_rules<T>(self, basics: &Basics, work: impl FnOnce(&dyn Rules) -> T) -> T {
         match self {
-            Model::Ptx75 => work(&Ptx::new(basics, true)),
+            Model::Ptx9 | Model::Ptx75 => work(&Ptx::new(basics, true)),
             Model::Ptx60 => work(&Ptx::new(basics, false)),
             Model::Rmo => work(&Rmo(basics)),
         }
@@ -94,7 +97,7 @@ impl Model {
 
 impl fmt::Display for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["ptx7.5", "ptx6.0", "rmo"][*self as usize])
+        f.write_str(["ptx9", "ptx7.5", "ptx6.0", "rmo"][*self as usize])
     }
 }
 
@@ -103,6 +106,6 @@ impl FromStr for Model {
 
     fn from_str(name: &str) -> Result<Model, Self::Err> {
         let named = |model: &Model| model.to_string().eq_ignore_ascii_case(name);
-        Model::ALL.into_iter().find(named).ok_or("the models are ptx7.5, ptx6.0 and rmo")
+        Model::ALL.into_iter().find(named).ok_or("the models are ptx9, ptx7.5, ptx6.0 and rmo")
     }
 }

@@ -3,66 +3,191 @@
 use crate::execution::Basics;
 use crate::orders::{Orders, Rules};
 use crate::violation::{Graph, broken_atomic};
-use crate::{Action, Axiom, Edge, Event, Order, Proxy, Relation, Scope, Step, Violation};
+use crate::{
+    Action, Axiom, Edge, Event, Order, Place, Proxy, Relation, Restriction, Scope, Set, Step,
+    Violation, Window,
+};
 
 /// The part of the model that coherence and Fence-SC order do not change.
 pub(crate) struct Ptx<'a> {
     basics: &'a Basics<'a>,
-    /// Version 7.5 rather than 6.0.
+    /// Version 7.5 or later rather than 6.0.
     proxies: bool,
     same_address: Relation,
     morally_strong: Relation,
     observation: Relation,
     /// From the start of a release pattern to the end of an acquire pattern that observes it.
     synchronises: Relation,
+    /// From the arrivals that release to those that wait for them.
+    barriers: Relation,
+    restricted_fences: Set,
 }
 
 impl<'a> Ptx<'a> {
     pub fn new(basics: &'a Basics<'a>, proxies: bool) -> Ptx<'a> {
-        let same_address = basics.execution.same(|event| Some(event.access()?.address));
-        let morally_strong = morally_strong(basics);
+        let execution = basics.execution;
+        let same_address = execution.same(|event| Some(event.access()?.address));
+        let in_scope = morally_strong(basics);
+        // An `mbarrier` counts every arrival whatever its scope, which limits only what that orders.
+        let counts =
+            execution.select(|e| e.strength.is_strong() && execution.storage_of(e).is_mbarrier);
+        let out_of_scope = same_address.between(&counts, &counts).distinct() - &in_scope;
+        let morally_strong = &in_scope | &out_of_scope;
         let observation = observation(basics, &morally_strong);
-        let synchronises = release_patterns(basics, &same_address)
-            .then(&observation)
+        let mut synchronises = release_patterns(basics, &same_address)
+            .then(&(&observation - &out_of_scope))
             .then(&acquire_patterns(basics, &same_address))
-            & &morally_strong;
-        Ptx { basics, proxies, same_address, morally_strong, observation, synchronises }
+            & &in_scope;
+        let mut barriers = execution.barriers.clone();
+        let relaxed =
+            execution.select(|e| e.action == Action::Barrier && e.strength.order == Order::Relaxed);
+        if !relaxed.is_empty() {
+            let weak = barriers.between(&relaxed, &basics.all);
+            synchronises = synchronises | &fenced_arrivals(basics, &weak);
+            barriers = barriers - &weak;
+        }
+        let restricted_fences =
+            execution.select(|e| matches!(e.action, Action::RestrictedFence(_)));
+        Ptx {
+            basics,
+            proxies,
+            same_address,
+            morally_strong,
+            observation,
+            synchronises,
+            barriers,
+            restricted_fences,
+        }
     }
 
-    /// 8.9.5. In 6.0, program order alone is not causality.
-    fn base_causality(&self, fence_order: &Relation) -> Relation {
-        let program_order = &self.basics.program_order;
-        let synchronisation = fence_order | &self.synchronises | &self.basics.execution.barriers;
-        if self.proxies {
-            return (synchronisation | program_order).closure();
+    /// The fences that cover the shared memory of `block`, or global memory, among those that have a `window`.
+    fn covering(&self, block: Option<Place>, window: impl Fn(Action) -> Option<Window>) -> Set {
+        let execution = self.basics.execution;
+        execution.select(|event| {
+            let place = event.thread.map(|thread| execution.places[thread]);
+            window(event.action)
+                .zip(place)
+                .is_some_and(|(window, place)| window.covers(place, block))
+        })
+    }
+
+    /// 8.9.5, for accesses to the shared memory of `block`, or to global memory. In 6.0, program order
+    /// alone is not causality.
+    fn base_causality(&self, fence_order: &Relation, block: Option<Place>) -> Relation {
+        let Basics { execution, program_order, completion, all, .. } = self.basics;
+        let mut synchronisation = fence_order | &self.synchronises | &self.barriers;
+        if !self.proxies {
+            let onward = program_order.clone().optional();
+            return onward.then(&synchronisation).then(&onward).closure();
+        } else if self.restricted_fences.is_empty() {
+            return (synchronisation | program_order | completion).closure();
         }
-        let onward = program_order.clone().optional();
-        onward.then(&synchronisation).then(&onward).closure()
+        let covering = self.covering(block, |action| restriction(action)?.window());
+        let effective = all.clone().without(&self.restricted_fences.clone().without(&covering));
+        synchronisation = synchronisation.between(&effective, &effective);
+        let base = (synchronisation | program_order | completion).closure();
+        // Nothing that comes before an initialisation is released with it.
+        let inits =
+            execution.select(|e| !e.strength.is_strong() && execution.storage_of(e).is_mbarrier);
+        let fences = execution.select(|e| restriction(e.action) == Some(Restriction::BarrierInit));
+        let released = program_order
+            .between(&inits, &fences)
+            .then(&self.synchronises.between(&fences, &effective));
+        released.then(&base.clone().optional()) | &base
+    }
+
+    /// Proxy-preserved base causality, given the base causality of global memory.
+    fn preserved(&self, fence_order: &Relation, global: &Relation) -> Relation {
+        let execution = self.basics.execution;
+        if self.restricted_fences.is_empty() && execution.operations.is_empty() {
+            return self.proxy_preserved(global, None);
+        }
+        let mut blocks: Vec<_> =
+            execution.storage.iter().map(|it| it.block).chain([None]).collect();
+        blocks.sort_unstable();
+        blocks.dedup();
+        blocks.into_iter().fold(Relation::new(execution.size()), |preserved, block| {
+            let base = self.base_causality(fence_order, block);
+            // Issue order can only end a path: an operation's end tells of nothing that came before it.
+            let reach = base.clone().optional().then(&self.basics.issue) | &base;
+            let own = execution
+                .select(|e| e.access().is_some() && execution.storage_of(e).block == block);
+            preserved | &self.proxy_preserved(&reach, block).between(&own, &own)
+        })
     }
 
     /// 8.9.5. A proxy fence leads between the generic proxy and its own, within its block.
-    fn proxy_preserved(&self, base: &Relation) -> Relation {
+    fn proxy_preserved(&self, base: &Relation, block: Option<Place>) -> Relation {
         let execution = self.basics.execution;
-        let special = |event: &Event| event.access().is_some_and(|a| a.proxy != Proxy::Generic);
+        let through = |wanted: fn(Proxy) -> bool| {
+            execution.select(|e| e.access().is_some_and(|a| wanted(a.proxy)))
+        };
         let alias_fences = execution.select(|event| event.action == Action::AliasFence);
-        if alias_fences.is_empty() && !execution.events.iter().any(special) {
+        if alias_fences.is_empty() && through(|proxy| proxy != Proxy::Generic).is_empty() {
             return base & &self.same_address;
         }
-        let generic = execution.select(|event| event.access().is_some() && !special(event));
-        let accesses = execution.select(|event| event.access().is_some());
+        let accesses = through(|_| true);
         let fences = execution.select(|event| matches!(event.action, Action::ProxyFence(_)));
-        let one_cache = execution.same(|event| match event.action {
+        let mut one_cache = execution.same(|event| match event.action {
             Action::ProxyFence(proxy) => Some(proxy),
             _ => Some(event.access()?.proxy),
         }) & &execution.same_scope(Scope::Cta)
             & base;
-        let stay = Relation::identity(execution.size(), &generic);
-        let published = (one_cache.between(&accesses, &fences) | &stay).then(base);
-        let fetch = one_cache.between(&fences, &accesses) | &stay;
+        let freely = |accesses: Set| Relation::identity(execution.size(), &accesses);
+        let leaving = freely(through(|proxy| !proxy.needs_fence_before(Proxy::Generic)));
+        let published = (one_cache.between(&accesses, &fences) | &leaving).then(base);
+        let mut fetch = one_cache.between(&fences, &accesses)
+            | &freely(through(|proxy| !Proxy::Generic.needs_fence_before(proxy)));
+        let asynchronous = through(|proxy| proxy == Proxy::Async);
+        if !asynchronous.is_empty() {
+            fetch = fetch | &self.entries(base, block, &asynchronous);
+            // Shared memory has one asynchronous proxy, its block's, whoever issues the operation.
+            if block.is_some() {
+                one_cache = one_cache | &base.between(&asynchronous, &asynchronous);
+            }
+        }
         let across_aliases = published.between(&accesses, &alias_fences).then(base).then(&fetch);
         (published.then(&fetch) | &one_cache) & &self.same_address
             | &(across_aliases & &self.basics.same_location)
     }
+
+    /// To asynchronous accesses from the fences that lead into their proxy, in any block on the way.
+    fn entries(&self, base: &Relation, block: Option<Place>, targets: &Set) -> Relation {
+        let mut both_ways = self.basics.execution.select(|e| e.action == Action::AsyncFence(None));
+        both_ways.add(&self.covering(block, |action| match action {
+            Action::AsyncFence(window) => window,
+            _ => None,
+        }));
+        let [releases, acquires] =
+            [Restriction::ProxyRelease, Restriction::ProxyAcquire].map(|wanted| {
+                self.covering(block, |action| {
+                    restriction(action).filter(|&it| it == wanted)?.window()
+                })
+            });
+        base.between(&both_ways, targets)
+            | &base.between(&releases, &acquires).then(&base.between(&acquires, targets))
+    }
+}
+
+fn restriction(action: Action) -> Option<Restriction> {
+    match action {
+        Action::RestrictedFence(restriction) => Some(restriction),
+        _ => None,
+    }
+}
+
+/// From a releasing fence before a relaxed arrival to the waits in its scope.
+fn fenced_arrivals(basics: &Basics, arrivals: &Relation) -> Relation {
+    let execution = basics.execution;
+    let fences = execution.select(|event| event.is_fence() && event.strength.order.releases());
+    let reaches = |&(fence, wait): &(usize, usize)| {
+        let places = execution.place(fence).zip(execution.place(wait));
+        places.is_some_and(|(own, other)| {
+            own.shared_scope(other) <= execution.events[fence].strength.scope
+        })
+    };
+    let candidates = basics.program_order.between(&fences, &basics.all).then(arrivals);
+    Relation::of(execution.size(), candidates.pairs().filter(reaches))
 }
 
 /// 8.7. Ordinary fences count as generic.
@@ -75,7 +200,7 @@ fn morally_strong(basics: &Basics) -> Relation {
             in_scope = in_scope | &execution.same_scope(scope).between(&covers, &covers);
         }
     }
-    let fences = execution.select(|event| event.action == Action::Fence);
+    let fences = execution.select(Event::is_fence);
     let mut generic = execution.select(|e| e.access().is_some_and(|a| a.proxy == Proxy::Generic));
     generic.add(&fences);
     let accesses = execution.same(|event| event.access().map(|a| (a.address, a.proxy)));
@@ -97,7 +222,7 @@ fn release_patterns(basics: &Basics, same_address: &Relation) -> Relation {
     let select = |wanted: fn(&Event) -> bool| basics.execution.select(wanted);
     let strong = select(|event| event.is_write() && event.strength.is_strong());
     let releases = select(|event| event.is_write() && event.strength.order.releases());
-    let fences = select(|event| event.action == Action::Fence && event.strength.order.releases());
+    let fences = select(|event| event.is_fence() && event.strength.order.releases());
     (&basics.program_order & same_address).optional().between(&releases, &strong)
         | &basics.program_order.between(&fences, &strong)
 }
@@ -107,7 +232,7 @@ fn acquire_patterns(basics: &Basics, same_address: &Relation) -> Relation {
     let select = |wanted: fn(&Event) -> bool| basics.execution.select(wanted);
     let strong = select(|e| matches!(e.action, Action::Read(_)) && e.strength.is_strong());
     let acquires = select(|e| matches!(e.action, Action::Read(_)) && e.strength.order.acquires());
-    let fences = select(|event| event.action == Action::Fence && event.strength.order.acquires());
+    let fences = select(|event| event.is_fence() && event.strength.order.acquires());
     (&basics.program_order & same_address).optional().between(&strong, &acquires)
         | &basics.program_order.between(&strong, &fences)
 }
@@ -125,8 +250,9 @@ impl Rules for Ptx<'_> {
         let basics = self.basics;
         let chosen_writes = chosen & &basics.rival_writes | &basics.initial_order;
         let fence_order = chosen - &basics.rival_writes;
-        let base = self.base_causality(&fence_order);
-        let preserved = if self.proxies { self.proxy_preserved(&base) } else { base.clone() };
+        let base = self.base_causality(&fence_order, None);
+        let preserved =
+            if self.proxies { self.preserved(&fence_order, &base) } else { base.clone() };
         let after_observation = match self.proxies {
             true => self.observation.then(&preserved),
             false => self.observation.then(&(&basics.program_order & &self.same_address | &base)),
@@ -245,7 +371,9 @@ impl Judged<'_> {
         Graph(&[
             (Edge::ProgramOrder, &self.model.basics.program_order),
             (Edge::Synchronises, &self.model.synchronises),
-            (Edge::Barrier, &self.model.basics.execution.barriers),
+            (Edge::Barrier, &self.model.barriers),
+            (Edge::Completion, &self.model.basics.completion),
+            (Edge::Issue, &self.model.basics.issue),
             (Edge::FenceOrder, &self.fence_order),
         ])
         .path(from, to)

@@ -71,6 +71,10 @@ pub enum Edge {
     FenceOrder,
     /// A barrier.
     Barrier,
+    /// The second is asynchronous, and was issued after the first.
+    Issue,
+    /// The first is asynchronous, and the second follows from its end.
+    Completion,
     /// An address, data or control dependency.
     Dependency,
     /// A fence lies between them.
@@ -93,6 +97,8 @@ impl Edge {
             Edge::Synchronises => "sw",
             Edge::FenceOrder => "sc",
             Edge::Barrier => "bar",
+            Edge::Issue => "issue",
+            Edge::Completion => "done",
             Edge::Dependency => "dep",
             Edge::Fenced => "fence",
             Edge::SameAtomic => "atomic",

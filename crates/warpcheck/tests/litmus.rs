@@ -32,7 +32,7 @@ fn a_batch_goes_on_past_a_bad_file() {
     );
     assert_eq!(
         (&results[0]["model"], &results[0]["outcomes"][2]),
-        (&json!("ptx7.5"), &json!({"1:r0": 1, "1:r1": 0}))
+        (&json!("ptx9"), &json!({"1:r0": 1, "1:r1": 0}))
     );
     assert_eq!(results[2]["cases"].as_array().unwrap().len(), 3);
     assert!(status == 2 && errors.contains("cannot read missing.litmus"), "{errors}");

@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use memory_model::{Place, Set};
+use memory_model::{Place, Scope, Set};
 
 use super::program::Program;
 use super::trace::{End, Id, Kind, Trace};
-use crate::instruction::{Barrier, Op};
+use crate::instruction::{Barrier, ClusterStep, Op};
 
 /// Arrivals meet when these are equal. A thread's nth arrival meets the others' nth.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,14 +43,19 @@ impl<'a> Barriers<'a> {
                 trace.slots.iter().enumerate().filter(|(_, e)| e.kind == Kind::Barrier)
             {
                 let Op::Barrier(barrier) = code.code[event.at].op else { continue };
-                let earlier =
-                    arrivals[first..].iter().filter(|a| a.barrier.instance == barrier.instance);
+                let key = |it: Barrier| (it.instance, it.cluster == Some(ClusterStep::Wait));
+                let earlier = arrivals[first..].iter().filter(|a| key(a.barrier) == key(barrier));
                 let ids: Option<Vec<_>> =
                     earlier.map(|arrival| Some(arrival.meeting?.id)).collect();
                 let meeting = event.value.zip(ids).map(|(value, ids)| {
                     let id = barrier.id.map(|_| value);
                     let round = ids.iter().filter(|&&earlier| earlier == id).count();
-                    Meeting { block: code.place, instance: barrier.instance, id, round }
+                    let block = code.place.within(if barrier.cluster.is_some() {
+                        Scope::Cluster
+                    } else {
+                        Scope::Cta
+                    });
+                    Meeting { block, instance: barrier.instance, id, round }
                 });
                 waits += usize::from(barrier.waits);
                 let passed = barrier.waits && waits <= trace.passed;
@@ -123,7 +128,9 @@ impl<'a> Barriers<'a> {
 
     fn peers(&self, arrival: &Arrival) -> impl Iterator<Item = &Arrival> {
         let meeting = arrival.meeting;
-        self.arrivals.iter().filter(move |other| meeting.is_some() && other.meeting == meeting)
+        let arrivals =
+            self.arrivals.iter().filter(|it| it.barrier.cluster != Some(ClusterStep::Wait));
+        arrivals.filter(move |other| meeting.is_some() && other.meeting == meeting)
     }
 
     fn awaited<'b>(&'b self, waiter: &'b Arrival) -> impl Iterator<Item = &'b Arrival> {
@@ -143,7 +150,7 @@ impl<'a> Barriers<'a> {
             return self.peers(arrival).count() >= quorum;
         }
         let arrived: Set = self.peers(arrival).map(|peer| peer.id.thread).collect();
-        self.missing(&arrived, meeting).all(|thread| self.has_exited(thread))
+        self.missing(&arrived, meeting).all(|thread| self.has_exited(thread, meeting))
     }
 
     /// The threads that name a barrier and have not arrived.
@@ -153,13 +160,17 @@ impl<'a> Barriers<'a> {
     }
 
     /// Whether a thread has exited, and no barrier waits for it on that account.
-    fn has_exited(&self, thread: usize) -> bool {
-        !self.program.test.barriers_await_exited && self.traces[thread].end == End::Finished
+    fn has_exited(&self, thread: usize, meeting: Meeting) -> bool {
+        (!self.program.test.barriers_await_exited || meeting.instance == Barrier::OF_CLUSTER)
+            && self.traces[thread].end == End::Finished
     }
 
     /// Whether a thread names the barrier, or has an id that is still unknown and might.
     fn is_expected(&self, thread: usize, meeting: Meeting) -> bool {
         let (code, trace) = (&self.program.test.threads[thread], &self.traces[thread]);
+        if meeting.instance == Barrier::OF_CLUSTER {
+            return code.place.within(Scope::Cluster) == meeting.block;
+        }
         let points = &self.program.flow.0[thread];
         let undecided = |at: usize| {
             let next = trace.at + usize::from(trace.end == End::Waiting);

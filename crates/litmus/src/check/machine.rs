@@ -2,6 +2,7 @@
 
 use crate::Test;
 use crate::instruction::{Op, Operand};
+use crate::mbarrier::Mbarrier;
 
 /// What an instruction did.
 #[derive(Clone, Copy, Default)]
@@ -44,6 +45,10 @@ pub(super) fn execute(
             effect.result = Some(alu.apply(ty, value(a), value(b))?)
         }
         Op::Load { .. } => effect.result = Some(ty.wrap(memory[location])),
+        Op::Wait { phase, by_parity, .. } => {
+            effect.result =
+                Some(Mbarrier::of(memory[location])?.has_passed(value(phase), by_parity)?.into())
+        }
         Op::Store { value: stored, .. } => effect.written = Some(ty.wrap(value(stored))),
         Op::Atomic { update, operands, .. } => {
             let old = ty.wrap(memory[location]);

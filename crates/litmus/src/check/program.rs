@@ -1,10 +1,10 @@
 //! A test together with what the search knows of it beforehand.
 
-use memory_model::{Access, Action, Event, Model, Proxy, Set, Strength};
+use memory_model::{Access, Action, Event, Model, Order, Scope, Set, Strength};
 
 use super::evidence::Label;
 use crate::flow::Flow;
-use crate::instruction::{Instruction, Op, Type};
+use crate::instruction::{Barrier, ClusterStep, Instruction, MemoryAccess, Op, Type};
 use crate::test::Location;
 use crate::{Item, Test};
 
@@ -14,7 +14,7 @@ pub(super) struct Program<'a> {
     pub model: Model,
     /// For each thread, the targets of its backward branches.
     pub loop_heads: Vec<Set>,
-    /// The locations that are reached through one address and one proxy only.
+    /// The locations that are reached through one address and one proxy only, and never asynchronously.
     pub plain: Set,
     /// Those of them on which all accesses are morally strong.
     ///
@@ -25,13 +25,19 @@ pub(super) struct Program<'a> {
     pub final_locations: Vec<usize>,
     /// By location.
     pub types: Vec<Type>,
+    /// See [`Test::is_modern`].
+    pub is_modern: bool,
 }
 
 impl<'a> Program<'a> {
     pub fn new(test: &'a Test, flow: &'a Flow, model: Model) -> Program<'a> {
         let loop_heads = test.threads.iter().map(|thread| thread.loop_heads().collect()).collect();
-        let mut routes = vec![Vec::new(); test.locations.len()];
+        let (mut routes, mut asynchronous) =
+            (vec![Vec::new(); test.locations.len()], Set::default());
         for (_, instruction, point) in flow.points(test) {
+            if instruction.op.mechanism().is_some() {
+                asynchronous.add(&point.locations);
+            }
             for symbol in point.symbols.iter().map(|symbol| &test.symbols[symbol]) {
                 routes[symbol.location]
                     .push((symbol.address, instruction.op.access().map(|a| a.proxy)));
@@ -44,7 +50,8 @@ impl<'a> Program<'a> {
             test,
             flow,
             model,
-            plain: plain.collect(),
+            plain: plain.collect::<Set>().without(&asynchronous),
+            is_modern: test.is_modern(),
             coherent: Set::default(),
             final_locations: test.final_items().into_iter().filter_map(location).collect(),
             loop_heads,
@@ -97,48 +104,45 @@ impl<'a> Program<'a> {
 
     /// The event of an instruction, or of the read or the write of an atomic one.
     pub fn event(&self, thread: usize, op: &Op, write: bool, symbol: usize) -> Option<Event> {
-        let access = |proxy: Proxy| {
+        let access = |&MemoryAccess { proxy, .. }: &MemoryAccess| {
             let symbol = self.test.symbols.get(symbol)?;
             Some(Access { location: symbol.location, address: symbol.address, proxy })
         };
         let action = match op {
-            Op::Atomic { to: None, access: a, .. } if !write => {
-                Action::ReductionRead(access(a.proxy)?)
+            Op::Store { access: a, .. } | Op::Atomic { access: a, .. } if write => {
+                Action::Write(access(a)?)
             }
-            Op::Load { access: a, .. }
-            | Op::Store { access: a, .. }
-            | Op::Atomic { access: a, .. } => {
-                if write {
-                    Action::Write(access(a.proxy)?)
-                } else {
-                    Action::Read(access(a.proxy)?)
-                }
+            Op::Atomic { to, access: a, .. } if to.is_none() || a.is_mbarrier => {
+                Action::ReductionRead(access(a)?)
             }
             Op::Fence(_) => Action::Fence,
-            Op::ProxyFence(proxy) => Action::ProxyFence(*proxy),
-            Op::AliasFence => Action::AliasFence,
+            Op::Order(action) => *action,
             Op::Barrier(_) => Action::Barrier,
-            Op::Compute { .. } | Op::Branch { .. } => return None,
+            op => Action::Read(access(op.access()?)?),
         };
-        Some(Event {
-            thread: Some(thread),
-            action,
-            strength: op.strength().unwrap_or(Strength::WEAK),
-        })
+        let strength = match *op {
+            Op::Order(Action::RestrictedFence(restriction)) => restriction.strength(),
+            Op::Barrier(Barrier {
+                cluster: Some(ClusterStep::Arrive { relaxed: true }), ..
+            }) => Strength { order: Order::Relaxed, scope: Scope::Cluster },
+            _ => op.strength().unwrap_or(Strength::WEAK),
+        };
+        Some(Event { thread: Some(thread), action, strength })
     }
 
     /// What the test needs and the model lacks.
     pub fn unsupported(&self) -> Option<String> {
-        let model = self.model;
+        let model = Some(self.model).filter(|&model| model != Model::Ptx9)?;
         self.flow.points(self.test).find_map(|(thread, instruction, point)| {
             let aliased = point.locations.iter().any(|location| !self.plain.contains(location));
             let event = self.event(thread, &instruction.op, false, 0)?;
-            let lack =
-                model.lacks(&event).or((aliased && model != Model::Ptx75).then_some("aliases"))?;
+            let aliases =
+                (aliased && model != Model::Ptx75 && !self.is_modern).then_some("aliases");
+            let lack = instruction.novelty().or(model.lacks(&event)).or(aliases)?;
             let (spelling, position) =
                 (self.test.spelling(instruction), self.test.position(instruction));
             Some(format!(
-                "{model} has no {lack}, which `{spelling}` at {position} needs; try --model ptx7.5"
+                "{model} has no {lack}, which `{spelling}` at {position} needs; try --model ptx9"
             ))
         })
     }

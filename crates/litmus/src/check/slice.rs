@@ -50,7 +50,7 @@ pub(super) fn slice(test: &Test, flow: &Flow, asked: Vec<Item>) -> Test {
 /// Whether the instruction orders others, changes the course of its thread, or may fault.
 fn may_stray(instruction: &Instruction, assigned: &Set) -> bool {
     match &instruction.op {
-        Op::Compute { alu, .. } => matches!(alu, Alu::Div | Alu::Rem),
+        Op::Compute { alu, .. } => matches!(alu, Alu::Div | Alu::Rem | Alu::Pack),
         Op::Atomic { update: Update::Alu(Alu::Div | Alu::Rem), .. } => true,
         Op::Load { access, .. } | Op::Store { access, .. } | Op::Atomic { access, .. } => {
             matches!(access.address, Operand::Register(register) if assigned.contains(register))

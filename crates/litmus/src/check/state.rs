@@ -2,13 +2,14 @@
 
 use std::rc::Rc;
 
-use memory_model::{Execution, Set};
+use memory_model::{Action, Execution, Operation, Set, Storage};
 
 use super::barriers::Barriers;
 use super::evidence::{Candidate, Label};
 use super::program::Program;
 use super::trace::{Choice, End, Id, Kind, MAX_EVENTS, Origin, Slot, Trace};
 use crate::Item;
+use crate::instruction::Form;
 
 #[derive(Clone, Debug)]
 pub(super) enum Move {
@@ -217,12 +218,12 @@ impl State {
         for (id, slot) in certain() {
             let op = &test.threads[id.thread].code[slot.at].op;
             numbers[id.thread][id.slot] = Some(events.len());
-            events.push(program.event(
-                id.thread,
-                op,
-                slot.kind == Kind::Write,
-                slot.symbol.unwrap_or(0),
-            )?);
+            let mut event =
+                program.event(id.thread, op, slot.kind == Kind::Write, slot.symbol.unwrap_or(0))?;
+            if slot.may_fail {
+                event.action = Action::ReductionRead(event.access()?);
+            }
+            events.push(event);
             labels.push(Label {
                 instruction: Some(slot.at),
                 symbol: slot.symbol,
@@ -260,6 +261,54 @@ impl State {
         for (from, to) in self.barriers(program).edges() {
             execution.barriers.insert(number(from)?, number(to)?);
         }
+        if program.is_modern {
+            self.add_statements(program, &numbers, &mut execution);
+        }
         Some(Candidate { execution, labels })
+    }
+
+    /// Tells the execution which of its events belong together. `numbers` has the event of each slot.
+    fn add_statements(
+        &self,
+        program: &Program,
+        numbers: &[Vec<Option<usize>>],
+        execution: &mut Execution,
+    ) {
+        let storage = program
+            .test
+            .locations
+            .iter()
+            .map(|it| Storage { block: it.block, is_mbarrier: it.is_mbarrier });
+        execution.storage = storage.collect();
+        for ((trace, thread), numbers) in self.traces.iter().zip(&program.test.threads).zip(numbers)
+        {
+            let (mut is_second_half, mut operation, mut vector) = (false, None, None);
+            for (slot, &event) in trace.slots.iter().zip(numbers) {
+                let instruction = &thread.code[slot.at];
+                if !instruction.continues && !is_second_half {
+                    (operation, vector) = (None, None);
+                }
+                is_second_half = instruction.op.is_atomic() && !is_second_half;
+                let Some((event, access)) = event.zip(instruction.op.access()) else { continue };
+                if let Some(mechanism) = access.mechanism {
+                    let index = *operation.get_or_insert_with(|| {
+                        execution.operations.push(Operation {
+                            mechanism,
+                            accesses: Set::default(),
+                            signal: Set::default(),
+                        });
+                        execution.operations.len() - 1
+                    });
+                    let Operation { accesses, signal, .. } = &mut execution.operations[index];
+                    if access.is_mbarrier { signal } else { accesses }.insert(event);
+                } else if instruction.form == Form::Vector {
+                    let index = *vector.get_or_insert_with(|| {
+                        execution.vectors.push(Set::default());
+                        execution.vectors.len() - 1
+                    });
+                    execution.vectors[index].insert(event);
+                }
+            }
+        }
     }
 }

@@ -14,14 +14,16 @@ use crate::{Item, Test};
 pub(super) fn originals(test: &Test, asked: impl Iterator<Item = Item>) -> Vec<usize> {
     let threads = &test.threads;
     let has_barriers = test.instructions().any(|it| matches!(it.op, Op::Barrier(_)));
-    let mut is_special = vec![has_barriers; threads.len()];
+    // Restricted fences and copies tell the block that holds a location from the others.
+    let mut is_special = vec![has_barriers || test.is_modern(); threads.len()];
     for item in asked {
         if let Item::Register { thread, .. } = item {
             is_special[thread] = true;
         }
     }
-    let same =
-        |(a, b): (&Instruction, &Instruction)| (&a.op, a.ty, a.guard) == (&b.op, b.ty, b.guard);
+    let same = |(a, b): (&Instruction, &Instruction)| {
+        (&a.op, a.ty, a.guard, a.form, a.continues) == (&b.op, b.ty, b.guard, b.form, b.continues)
+    };
     let initial = |thread: usize| threads[thread].registers.iter().map(|register| register.initial);
     let scope = |a: usize, b: usize| -> Scope { threads[a].place.shared_scope(threads[b].place) };
     let is_copy = |a: usize, b: usize| {

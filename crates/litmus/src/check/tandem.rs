@@ -25,7 +25,7 @@ const MOVES_ALONE: usize = 4_096;
 /// `axiomatic` is to run the search over executions that it is given.
 pub(super) fn run(search: &Search, axiomatic: &dyn Fn(Search) -> Findings) -> Findings {
     let whole = search.program;
-    if whole.model == Model::Rmo || matches!(search.aim, Aim::Hang) {
+    if whole.model == Model::Rmo || whole.is_modern || matches!(search.aim, Aim::Hang) {
         return axiomatic(*search);
     }
     let (test, flow, program) = (OnceCell::new(), OnceCell::new(), OnceCell::new());

@@ -7,6 +7,7 @@ use memory_model::Set;
 
 use super::program::Program;
 use crate::instruction::{Instruction, MemoryAccess, Op, Operand, Update};
+use crate::mbarrier::Mbarrier;
 
 /// The most events in an execution. Relations take the square of this in bits.
 pub(super) const MAX_EVENTS: usize = 2048;
@@ -56,6 +57,8 @@ pub(super) struct Slot {
     pub value: Option<i64>,
     /// The slots of the reads that it depends on.
     pub depends_on: Set,
+    /// Whether it is a wait for an `mbarrier` that is not known to succeed, and so acquires nothing.
+    pub may_fail: bool,
 }
 
 impl Slot {
@@ -218,7 +221,7 @@ impl Runner<'_> {
     fn execute(&mut self, instruction: &Instruction, guard: &Value) -> Result<(), End> {
         let (ty, runs) = (instruction.ty, guard.number == Some(1));
         let defined = |result: Option<Option<i64>>| match result {
-            Some(None) if runs => Err(End::Fault("divides by zero")),
+            Some(None) if runs => Err(End::Fault(instruction.op.fault())),
             _ => Ok(result.flatten()),
         };
         match &instruction.op {
@@ -231,6 +234,17 @@ impl Runner<'_> {
                 let slot = self.access(Kind::Read, access, guard)?;
                 let value = self.read(slot, instruction);
                 self.assign(*to, guard, value, Set::from_iter([slot]));
+            }
+            Op::Wait { to, access, phase, by_parity } => {
+                let (phase, mut taint) = self.evaluate([*phase]);
+                let slot = self.access(Kind::Read, access, guard)?;
+                let passes = |(state, [phase]): (i64, [i64; 1])| {
+                    Some(Mbarrier::of(state)?.has_passed(phase, *by_parity)?.into())
+                };
+                let result = defined(self.read(slot, instruction).zip(phase).map(passes))?;
+                self.trace.slots[slot].may_fail = result != Some(1);
+                taint.insert(slot);
+                self.assign(*to, guard, result, taint);
             }
             Op::Store { access, value } => {
                 let (numbers, taint) = self.evaluate([*value]);
@@ -257,7 +271,8 @@ impl Runner<'_> {
                 self.write(write, new, &taint, idle);
                 to.iter().for_each(|&to| self.assign(to, guard, old, Set::from_iter([read])));
             }
-            Op::Fence(_) | Op::ProxyFence(_) | Op::AliasFence => {
+            // Cutting out a commit only allows more, as for a fence, so it leaves a lap idle.
+            Op::Fence(_) | Op::Order(_) => {
                 self.push(Kind::Fence, guard);
             }
             Op::Barrier(barrier) => {
@@ -312,6 +327,7 @@ impl Runner<'_> {
             symbol: None,
             value: None,
             depends_on,
+            may_fail: false,
         });
         self.trace.slots.len() - 1
     }

@@ -8,6 +8,7 @@ use report::Span;
 use super::sites::{Choice, Site};
 use crate::generate::fence_spelling;
 use crate::instruction::{Instruction, Op};
+use crate::spelling::spelling;
 use crate::{Dialect, Test};
 
 /// The whole source with the choices made, and a line about each change.
@@ -20,7 +21,7 @@ pub(super) fn apply(test: &Test, sites: &[Site], picks: &[u8]) -> (String, Vec<S
         let thread = &test.threads[site.thread];
         let (number, instruction) = (thread.number, &thread.code[site.instruction]);
         let new = match site.choices[pick as usize].0 {
-            Choice::ProxyFence(name) => format!("fence.proxy.{name}"),
+            Choice::Order(action) => spelling(action),
             Choice::Strength(strength)
                 if !site.inserted && !matches!(instruction.op, Op::Fence(_)) =>
             {
@@ -131,8 +132,13 @@ fn access_spelling(test: &Test, instruction: &Instruction, strength: Strength) -
     let mnemonic = &test.source.text()[instruction.mnemonic.clone()];
     let mut words: Vec<String> =
         mnemonic.split('.').filter(|word| !replaced(word)).map(str::to_owned).collect();
+    let names_the_operation = |word: &&String| {
+        ["arrive", "arrive_drop", "expect_tx", "test_wait", "try_wait", "parity"]
+            .contains(&word.as_str())
+    };
+    let after_opcode = 1 + words[1..].iter().take_while(names_the_operation).count();
     words.insert(
-        if test.dialect == Dialect::Nvidia { words.len() } else { 1 },
+        if test.dialect == Dialect::Nvidia { words.len() } else { after_opcode },
         strength.to_string(),
     );
     words.join(".")

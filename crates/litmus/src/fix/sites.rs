@@ -1,9 +1,10 @@
 //! The places where a test can be strengthened, the choices at each, and what they cost.
 
-use memory_model::{Model, Order, Proxy, Scope, Strength};
+use memory_model::{Action, Mechanism, Model, Order, Proxy, Queue, Scope, Strength, Window};
 
 use crate::Test;
-use crate::instruction::Op;
+use crate::instruction::{Form, Instruction, Op, Update};
+use crate::mbarrier::Change;
 
 /// The index of a choice for each site.
 pub(super) type Picks = Vec<u8>;
@@ -15,14 +16,16 @@ pub(super) enum Choice {
     Nothing,
     /// The order and scope of an access or a fence.
     Strength(Strength),
-    /// A proxy fence, by its name.
-    ProxyFence(&'static str),
+    /// A proxy fence, or a commit or a wait for a group.
+    Order(Action),
 }
 
 impl Choice {
     fn implies(self, other: Choice) -> bool {
         match (self, other) {
             (Choice::Strength(a), Choice::Strength(b)) => a.implies(b),
+            (Choice::Order(Action::AsyncFence(None)), Choice::Order(_)) => true,
+            (Choice::Order(Action::Wait { reads_only: false, .. }), Choice::Order(_)) => true,
             _ => self == other || other == Choice::Nothing,
         }
     }
@@ -58,6 +61,32 @@ impl Site {
 }
 
 const PROXY_FENCE_COST: u32 = 8;
+const WAIT_COST: u32 = 10;
+
+/// A site's choices for one inserted instruction: none, or any of these.
+fn orderings(priced: impl IntoIterator<Item = (Action, u32)>) -> Vec<(Choice, u32)> {
+    let priced = priced.into_iter().map(|(action, cost)| (Choice::Order(action), cost));
+    [(Choice::Nothing, 0)].into_iter().chain(priced).collect()
+}
+
+/// A commit and a wait for each kind of group that some instructions add to.
+fn waits(code: &[Instruction]) -> Vec<Vec<(Choice, u32)>> {
+    let is_used =
+        |queue: &Queue| code.iter().any(|it| it.op.mechanism() == Some(Mechanism::Group(*queue)));
+    let sites = |queue: Queue| {
+        let wait = |reads_only| {
+            (
+                Action::Wait { queue, pending: 0, reads_only },
+                WAIT_COST / if reads_only { 2 } else { 1 },
+            )
+        };
+        [
+            orderings([(Action::Commit(queue), 1)]),
+            orderings((queue == Queue::Bulk).then(|| wait(true)).into_iter().chain([wait(false)])),
+        ]
+    };
+    Queue::ALL.into_iter().filter(is_used).flat_map(sites).collect()
+}
 
 /// Ranks what ptxas emits: a strong access skips caches, an acquire adds a cache invalidation, a
 /// release adds a `MEMBAR`, and a fence is both. Beyond the block, each must reach L2 or further.
@@ -76,13 +105,22 @@ fn cost(strength: Strength, fence: bool) -> u32 {
 pub(super) fn sites(test: &Test, model: Model) -> Vec<Site> {
     let accesses = || test.instructions().filter_map(|instruction| instruction.op.access());
     let used = |proxy: &&Proxy| accesses().any(|access| access.proxy == **proxy);
-    let proxies: Vec<&str> =
-        Proxy::ALL[1..].iter().filter(used).map(|proxy| proxy.name()).collect();
+    let proxies: Vec<Action> =
+        Proxy::ALL[1..4].iter().filter(used).map(|&it| Action::ProxyFence(it)).collect();
     let aliased = test.symbols.iter().any(|s| s.address != test.locations[s.location].symbol);
     // A path between proxies leaves one, crosses aliases, and enters another, in that order.
     let mut proxy_fences = proxies.clone();
-    proxy_fences.extend(aliased.then_some("alias"));
+    proxy_fences.extend(aliased.then_some(Action::AliasFence));
     proxy_fences.extend(proxies.iter().filter(|_| aliased || proxies.len() > 1));
+    let mut proxy_fences: Vec<_> =
+        proxy_fences.into_iter().map(|it| orderings([(it, PROXY_FENCE_COST)])).collect();
+    if used(&&Proxy::Async) {
+        let limited = [Window::Global, Window::OwnShared]
+            .map(|it| (Action::AsyncFence(Some(it)), PROXY_FENCE_COST));
+        proxy_fences.push(orderings(
+            limited.into_iter().chain([(Action::AsyncFence(None), 2 * PROXY_FENCE_COST)]),
+        ));
+    }
     let fence_orders =
         if model == Model::Rmo { &[Order::Sc][..] } else { &[Order::AcqRel, Order::Sc] };
     let mut sites = Vec::new();
@@ -93,7 +131,10 @@ pub(super) fn sites(test: &Test, model: Model) -> Vec<Site> {
         };
         let scopes: Vec<Scope> = Scope::ALL.into_iter().filter(needed).collect();
         let mut follows_something = own.has_loop();
-        for (instruction, op) in own.code.iter().map(|each| &each.op).enumerate() {
+        for (instruction, Instruction { op, form, continues, .. }) in own.code.iter().enumerate() {
+            if *continues {
+                continue;
+            }
             let mut add = |inserted, choices: Vec<_>| {
                 sites.extend((choices.len() > 1).then_some(Site {
                     thread,
@@ -102,23 +143,37 @@ pub(super) fn sites(test: &Test, model: Model) -> Vec<Site> {
                     choices,
                 }));
             };
-            let orders_memory = op.access().is_some() || matches!(op, Op::Barrier(_));
+            let orders_memory =
+                op.access().is_some() || matches!(op, Op::Barrier(_)) || *form == Form::Exit;
+            let is_fence = matches!(
+                op,
+                Op::Fence(_) | Op::Order(Action::AsyncFence(_) | Action::RestrictedFence(_))
+            );
+            if follows_something && (orders_memory || is_fence) {
+                let earlier = if own.has_loop() { &own.code[..] } else { &own.code[..instruction] };
+                waits(earlier).into_iter().for_each(|choices| add(true, choices));
+            }
             if follows_something
                 && (orders_memory || !proxy_fences.is_empty() && op.strength().is_some())
             {
                 let fence = strengthenings(None, fence_orders, &scopes, true);
                 add(true, fence.clone());
-                for &name in &proxy_fences {
-                    add(
-                        true,
-                        vec![(Choice::Nothing, 0), (Choice::ProxyFence(name), PROXY_FENCE_COST)],
-                    );
-                }
+                proxy_fences.iter().for_each(|choices| add(true, choices.clone()));
                 if !proxy_fences.is_empty() {
                     add(true, fence);
                 }
             }
-            let orders = match op {
+            // An `mbarrier` has no scope beyond the cluster.
+            let is_mbarrier = op.access().is_some_and(|access| access.is_mbarrier);
+            let scopes: Vec<_> =
+                scopes.iter().copied().filter(|&it| !is_mbarrier || it <= Scope::Cluster).collect();
+            let orders: &[Order] = match op {
+                _ if *form != Form::Plain || op.mechanism().is_some() => &[],
+                Op::Wait { .. } => &[Order::Relaxed, Order::Acquire],
+                Op::Atomic { update: Update::Mbarrier(Change::Arrive | Change::Drop), .. } => {
+                    &[Order::Relaxed, Order::Release]
+                }
+                _ if is_mbarrier => &[],
                 Op::Fence(_) => fence_orders,
                 _ if model == Model::Rmo
                     || op.access().is_none_or(|a| a.proxy != Proxy::Generic) =>
@@ -132,7 +187,16 @@ pub(super) fn sites(test: &Test, model: Model) -> Vec<Site> {
                 Op::Atomic { .. } => &Order::ALL[1..5],
                 _ => &[Order::Relaxed, Order::Release],
             };
-            add(false, strengthenings(op.strength(), orders, &scopes, matches!(op, Op::Fence(_))));
+            if !orders.is_empty()
+                || op.strength().is_some_and(Strength::is_strong)
+                    && !is_mbarrier
+                    && *form == Form::Plain
+            {
+                add(
+                    false,
+                    strengthenings(op.strength(), orders, &scopes, matches!(op, Op::Fence(_))),
+                );
+            }
             follows_something |= orders_memory;
         }
     }

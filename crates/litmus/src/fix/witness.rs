@@ -45,7 +45,7 @@ impl<'a> Template<'a> {
                 (Choice::Strength(strength), Some(access)) => access.strength = strength,
                 (Choice::Strength(strength), None) => *op = Op::Fence(strength),
                 (Choice::Nothing, _) => *op = Op::NOTHING,
-                (Choice::ProxyFence(_), _) => {}
+                (Choice::Order(action), _) => *op = Op::Order(action),
             }
         }
         test
@@ -89,13 +89,7 @@ impl<'a> Template<'a> {
             match site.choices[picks[index] as usize].0 {
                 Choice::Strength(picked) => *strength = picked,
                 Choice::Nothing => (*action, *strength) = (Action::Fence, Strength::WEAK),
-                Choice::ProxyFence(_) => {
-                    *action = match self.strongest.threads[site.thread].code[self.places[index]].op
-                    {
-                        Op::ProxyFence(proxy) => Action::ProxyFence(proxy),
-                        _ => Action::AliasFence,
-                    }
-                }
+                Choice::Order(picked) => *action = picked,
             }
         }
         match model.complete(&mut execution, &[], stop) {

@@ -1,8 +1,10 @@
-//! Tests from cycles of edges, as diy makes them.
+//! Tests from cycles of edges, as diy makes them, and families for asynchronous operations.
 
 mod cycle;
 mod edge;
 mod families;
+mod hazards;
+pub mod hopper;
 mod source;
 mod sweep;
 
@@ -13,6 +15,7 @@ pub use self::cycle::Cycle;
 pub(crate) use self::cycle::location_name;
 pub use self::edge::Placement;
 pub use self::families::MAX_CRITICAL_THREADS;
+pub use self::hazards::{Hazard, Link, Path, ProxyFence, Side, table};
 use self::source::Variant;
 pub(crate) use self::source::fence_spelling;
 pub use self::sweep::{Accesses, Ordering, Sweep};
@@ -28,7 +31,7 @@ const MAX_ACCESSES: usize = 10_000_000;
 pub struct Generated {
     /// Unique within one call, and usable as the name of a file.
     pub name: String,
-    /// In the `GPU_PTX` dialect.
+    /// In the `GPU_PTX` dialect for a cycle, and otherwise in Dat3M's.
     pub text: String,
 }
 

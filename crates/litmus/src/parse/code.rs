@@ -1,21 +1,41 @@
 //! One thread's instructions. All dialects share this reader.
 
-use memory_model::{Order, Proxy, Scope, Strength};
+use memory_model::{Action, Order, Proxy, Scope, Strength};
 use report::{Diagnostic, Span};
 
 use super::cursor::{Cursor, Kind, Parsed, Token};
 use super::names::looks_like_register;
-use super::qualifiers::Qualifiers;
+use super::qualifiers::{CACHE_POLICY, Qualifiers};
 use crate::instruction::{
-    Alu, Barrier, Comparison, Guard, Instruction, MemoryAccess, Op, Operand, Type, Update,
+    Alu, Barrier, Comparison, Form, Guard, Instruction, MemoryAccess, Op, Operand, Type, Update,
 };
-use crate::test::address_of;
+use crate::test::{Register, address_of};
 use crate::{Dialect, Space, Test};
 
+pub(super) const FIXED_BASE: &str =
+    "an offset or a vector needs a location, or a register that always holds its address";
+const NO_SUCH_INSTRUCTION: &str = "is not an instruction that tests may use";
 /// The most instructions or labels that a thread may have, and the most instructions in all.
 const MAX_INSTRUCTIONS: usize = 4096;
 const MAX_TOTAL: usize = 16_384;
-const ZERO: Operand = Operand::Constant(0);
+pub(super) const ZERO: Operand = Operand::Constant(0);
+
+/// The instructions that one statement becomes.
+pub(super) struct Statement {
+    form: Form,
+    parts: Vec<(Op, Type, Option<Guard>)>,
+}
+
+impl Statement {
+    /// An `mbarrier` has 64 bits, whatever the type of the rest.
+    pub fn of(form: Form, ty: Type, ops: impl IntoIterator<Item = Op>) -> Statement {
+        let part = |op: Op| {
+            let is_mbarrier = op.access().is_some_and(|access| access.is_mbarrier);
+            (op, if is_mbarrier { Type::U64 } else { ty }, None)
+        };
+        Statement { form, parts: ops.into_iter().map(part).collect() }
+    }
+}
 
 /// A thread's labels, and the branches that wait for them.
 #[derive(Default)]
@@ -68,25 +88,49 @@ impl<'a> CodeReader<'a, '_> {
         let guard = self.cursor.eat("@").then(|| self.guard()).transpose()?;
         let mnemonic = self.cursor.word("an instruction")?;
         let (opcode, mut qualifiers) = Qualifiers::split(mnemonic.text);
-        let ops = self.operation(&mnemonic, opcode, &mut qualifiers, guard)?;
-        if let Some(word) = qualifiers.leftover() {
-            let error =
-                self.cursor.error(&mnemonic.span, format!("`{opcode}` cannot take `.{word}` here"));
-            return Err(error.note(
-                "types are integers of 32 or 64 bits; each kind of qualifier may stand once",
-            ));
-        }
+        let statement = match self.ordering(mnemonic.text)? {
+            Some(ordering) => ordering,
+            None => self.qualified(&mnemonic, opcode, &mut qualifiers, guard)?,
+        };
         let span = start..self.cursor.at;
         self.check_size(&span)?;
         let code = &mut self.test.threads[self.thread].code;
-        code.extend(ops.into_iter().map(|(op, ty, guard)| Instruction {
-            op,
-            ty,
-            guard,
-            span: span.clone(),
-            mnemonic: mnemonic.span.clone(),
+        code.extend(statement.parts.into_iter().enumerate().map(|(index, (op, ty, own_guard))| {
+            Instruction {
+                guard: own_guard.or(guard).filter(|_| !matches!(op, Op::Branch { .. })),
+                op,
+                ty,
+                span: span.clone(),
+                mnemonic: mnemonic.span.clone(),
+                form: statement.form,
+                continues: index > 0,
+            }
         }));
         Ok(())
+    }
+
+    /// Reads an instruction, and names any part of it that the model lacks.
+    fn qualified(
+        &mut self,
+        mnemonic: &Token,
+        opcode: &str,
+        qualifiers: &mut Qualifiers,
+        guard: Option<Guard>,
+    ) -> Parsed<Statement> {
+        let source = self.cursor.source;
+        let lacking = |word: &str| {
+            let error = source
+                .error(mnemonic.span.clone(), format!("`{opcode}` cannot take `.{word}` here"));
+            error.note(format!(
+                "the model has no `{}`: docs/litmus-formats.md lists what it has",
+                mnemonic.text
+            ))
+        };
+        match self.operation(mnemonic, opcode, qualifiers, guard) {
+            Ok(statement) => qualifiers.leftover().map_or(Ok(statement), |word| Err(lacking(word))),
+            Err(error) if error.message().ends_with(NO_SUCH_INSTRUCTION) => Err(error),
+            Err(error) => Err(qualifiers.foreign().map_or(error, lacking)),
+        }
     }
 
     fn check_size(&self, span: &Span) -> Parsed<()> {
@@ -107,26 +151,63 @@ impl<'a> CodeReader<'a, '_> {
         opcode: &str,
         qualifiers: &mut Qualifiers,
         mut guard: Option<Guard>,
-    ) -> Parsed<Vec<(Op, Type, Option<Guard>)>> {
+    ) -> Parsed<Statement> {
         let source = self.cursor.source;
         let fault = |message: String| source.error(mnemonic.span.clone(), message);
         let bare = qualifiers.is_empty();
         let ty = qualifiers.ty();
         let op = match opcode {
             "ld" if bare && self.sees_move() => self.unary(Alu::Convert(ty), ZERO)?,
-            "ld" | "suld" | "tld" | "cold" | "ldc" => {
-                let to = self.register()?;
+            "st" | "red" if qualifiers.flag("async") => {
+                return self.remote_store(opcode, ty, qualifiers, &fault);
+            }
+            "ld" | "ldu" | "suld" | "tld" | "cold" | "ldc" => {
+                let results = self.elements(qualifiers, Self::register)?;
                 let orders = [Order::Weak, Order::Relaxed, Order::Acquire];
-                Op::Load { to, access: self.access(opcode, qualifiers, &orders, &fault)? }
+                let access =
+                    self.access(opcode.trim_end_matches('u'), qualifiers, &orders, &fault)?;
+                self.cache_policy(qualifiers)?;
+                return self.vector(
+                    ty,
+                    access,
+                    results,
+                    |to, access| Op::Load { to, access },
+                    &fault,
+                );
             }
             "st" | "sust" => {
                 let orders = [Order::Weak, Order::Relaxed, Order::Release];
                 let access = self.access(opcode, qualifiers, &orders, &fault)?;
-                Op::Store { access, value: self.value()? }
+                let values = self.elements(qualifiers, Self::value)?;
+                self.cache_policy(qualifiers)?;
+                return self.vector(
+                    ty,
+                    access,
+                    values,
+                    |value, access| Op::Store { access, value },
+                    &fault,
+                );
             }
             "atom" | "suatom" | "red" | "sured" => self.atomic(opcode, qualifiers, &fault)?,
             "fence" | "membar" => fence(opcode, qualifiers).map_err(fault)?,
+            "barrier" if qualifiers.flag("cluster") => self.cluster_barrier(qualifiers, &fault)?,
             "bar" | "barrier" => self.barrier(qualifiers, &fault)?,
+            "mbarrier" => return self.mbarrier(qualifiers, &fault),
+            "cp" => return self.copy(ty, qualifiers, &fault),
+            "wgmma" => self.product(qualifiers, &fault)?,
+            "exit" => return Ok(Statement::of(Form::Exit, ty, [Op::NOTHING])),
+            "createpolicy" => {
+                // A policy only advises a cache, so any value will do for it.
+                let to = self.register()?;
+                while qualifiers.take(|_| Some(())).is_some() {}
+                while self.sees_operand() {
+                    self.cursor.take();
+                }
+                Op::Compute { to, alu: Alu::Convert(ty), operands: [ZERO; 2] }
+            }
+            "mov" if self.cursor.sees("{") || self.cursor.look(2).text == "{" => {
+                return self.halves(ty, &fault);
+            }
             "mov" => self.unary(Alu::Convert(ty), ZERO)?,
             "cvta" => {
                 // A location has one address, whatever space it is seen through.
@@ -153,7 +234,7 @@ impl<'a> CodeReader<'a, '_> {
                     let op = Op::Compute { to, alu: Alu::Convert(ty), operands };
                     (op, ty, Some(Guard { register, negated }))
                 };
-                return Ok(vec![arm(false), arm(true)]);
+                return Ok(Statement { form: Form::Plain, parts: vec![arm(false), arm(true)] });
             }
             "bra" | "goto" => {
                 qualifiers.flag("uni");
@@ -179,16 +260,92 @@ impl<'a> CodeReader<'a, '_> {
                     self.branch(comparison, operands)?
                 }
                 _ => {
-                    return Err(fault(format!(
-                        "`{opcode}` is not an instruction that tests may use"
-                    )));
+                    return Err(fault(format!("`{opcode}` {NO_SUCH_INSTRUCTION}")));
                 }
             },
         };
         if guard.is_some() && matches!(op, Op::Branch { .. } | Op::Barrier(_)) {
             return Err(fault(format!("`{opcode}` cannot have a guard")).help("branch around it"));
         }
-        Ok(vec![(op, ty, guard)])
+        Ok(Statement::of(Form::Plain, ty, [op]))
+    }
+
+    /// One operand; or after `.v2` or `.v4`, that many in braces.
+    fn elements<T>(
+        &mut self,
+        qualifiers: &mut Qualifiers,
+        read: fn(&mut Self) -> Parsed<T>,
+    ) -> Parsed<Vec<T>> {
+        match qualifiers.one_of(&["v2", "v4"]) {
+            None => Ok(vec![read(self)?]),
+            Some(vector) => self.in_braces(if vector == "v2" { 2 } else { 4 }, read),
+        }
+    }
+
+    fn in_braces<T>(&mut self, count: usize, read: fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        self.cursor.expect("{")?;
+        let elements = (0..count).map(|_| read(self)).collect::<Parsed<_>>()?;
+        self.cursor.expect("}")?;
+        self.cursor.eat(",");
+        Ok(elements)
+    }
+
+    /// An access for each element, to the words from an address on.
+    fn vector<T>(
+        &mut self,
+        ty: Type,
+        access: MemoryAccess,
+        elements: Vec<T>,
+        op: fn(T, MemoryAccess) -> Op,
+        fault: Fault,
+    ) -> Parsed<Statement> {
+        let (count, bytes) = (elements.len() as i64, i64::from(ty.bits() / 8));
+        if count > 1 && (ty == Type::Untyped || count * bytes > 16) {
+            return Err(fault("a vector needs a type, and has at most 16 bytes".into()));
+        }
+        let mut ops = Vec::new();
+        for (index, element) in (0..).zip(elements) {
+            let address =
+                self.offset(access.address, index * bytes, self.cursor.at - 1..self.cursor.at)?;
+            ops.push(op(element, MemoryAccess { address, ..access.clone() }));
+        }
+        Ok(Statement::of(if count > 1 { Form::Vector } else { Form::Plain }, ty, ops))
+    }
+
+    /// A `mov` that joins two halves, or parts them.
+    fn halves(&mut self, ty: Type, fault: Fault) -> Parsed<Statement> {
+        if !matches!(ty, Type::U64 | Type::B128) {
+            return Err(fault("only `mov.b64` and `mov.b128` take two halves".into()));
+        } else if !self.cursor.sees("{") {
+            let (to, halves) = (self.register()?, self.in_braces(2, Self::value)?);
+            return Ok(Statement::of(
+                Form::Plain,
+                ty,
+                [Op::Compute { to, alu: Alu::Pack, operands: [halves[0], halves[1]] }],
+            ));
+        }
+        let (halves, whole) = (self.in_braces(2, Self::register)?, self.value()?);
+        let half =
+            |(to, (alu, by))| Op::Compute { to, alu, operands: [whole, Operand::Constant(by)] };
+        let ops = halves.into_iter().zip([(Alu::And, 0xffff_ffff), (Alu::Shr, 32)]).map(half);
+        Ok(Statement::of(Form::Plain, Type::U64, ops))
+    }
+
+    pub(super) fn sees_operand(&self) -> bool {
+        !["|", "||", ";", "}", ""].contains(&self.cursor.peek().text)
+    }
+
+    /// Passes over the hints for caches, and the operand that one of them has.
+    pub(super) fn cache_policy(&mut self, qualifiers: &mut Qualifiers) -> Parsed<()> {
+        qualifiers.skip_hints();
+        qualifiers.flag(CACHE_POLICY).then(|| self.value()).transpose().map(drop)
+    }
+
+    /// A register that the test cannot name.
+    pub(super) fn hidden_register(&mut self) -> usize {
+        let registers = &mut self.test.threads[self.thread].registers;
+        registers.push(Register::default());
+        registers.len() - 1
     }
 
     /// Dat3M spells a move as a bare `ld` of a number or a register.
@@ -221,6 +378,7 @@ impl<'a> CodeReader<'a, '_> {
         let access = self.access(opcode, qualifiers, &orders, fault)?;
         let first = self.value()?;
         let second = if update == Update::CompareAndSwap { self.value()? } else { ZERO };
+        self.cache_policy(qualifiers)?;
         Ok(Op::Atomic { to, access, update, operands: [first, second] })
     }
 
@@ -229,8 +387,8 @@ impl<'a> CodeReader<'a, '_> {
         qualifiers.flag("aligned");
         let missing = || fault("a barrier is `bar.cta.sync` or `bar.cta.arrive`".into());
         let waits = qualifiers.one_of(&["sync", "arrive"]).ok_or_else(missing)? == "sync";
-        let mut barrier =
-            Barrier { waits, instance: self.cursor.number()?, id: None, quorum: None };
+        let instance = self.cursor.number()?.max(Barrier::OF_CLUSTER + 1);
+        let mut barrier = Barrier { waits, instance, id: None, quorum: None, cluster: None };
         if self.cursor.eat(",") {
             if self.test.dialect != Dialect::Dat3m {
                 let message =
@@ -267,6 +425,7 @@ impl<'a> CodeReader<'a, '_> {
         };
         let proxy = match opcode {
             "ld" if !strength.is_strong() && qualifiers.flag("nc") => Proxy::Texture,
+            "ld" if !strength.is_strong() && qualifiers.flag("const") => Proxy::Constant,
             "ld" | "st" | "atom" | "red" => Proxy::Generic,
             "tld" => Proxy::Texture,
             "cold" | "ldc" => Proxy::Constant,
@@ -274,14 +433,20 @@ impl<'a> CodeReader<'a, '_> {
         };
         let own_block = qualifiers.one_of(&["shared", "shared::cta"]).is_some();
         let space = if own_block { Some(Space::Shared) } else { qualifiers.space() };
-        let address = self.address()?;
-        Ok(MemoryAccess { address, strength, proxy, cache_operator, space, own_block })
+        Ok(MemoryAccess {
+            strength,
+            proxy,
+            cache_operator,
+            space,
+            own_block,
+            ..MemoryAccess::weak(self.address()?)
+        })
     }
 
-    fn address(&mut self) -> Parsed<Operand> {
+    pub(super) fn address(&mut self) -> Parsed<Operand> {
         let bracketed = self.cursor.eat("[");
         let name = self.cursor.word("a location, or a register that holds its address")?;
-        let address = if self.is_register(name.text) {
+        let mut address = if self.is_register(name.text) {
             Operand::Register(self.find_register(&name)?)
         } else if self.test.dialect == Dialect::Nvidia && self.test.find_symbol(name.text).is_none()
         {
@@ -291,11 +456,9 @@ impl<'a> CodeReader<'a, '_> {
             Operand::Constant(address_of(self.test.symbol(self.cursor, &name)?))
         };
         if bracketed {
-            if self.cursor.eat("+") && self.cursor.number()? != 0 {
-                let span = name.span.start..self.cursor.at;
-                return Err(self
-                    .cursor
-                    .error(&span, "a location is one word, so it takes no offset"));
+            if self.cursor.eat("+") {
+                let bytes = self.cursor.number()?;
+                address = self.offset(address, bytes, name.span.start..self.cursor.at)?;
             }
             self.cursor.expect("]")?;
         }
@@ -303,8 +466,29 @@ impl<'a> CodeReader<'a, '_> {
         Ok(address)
     }
 
+    /// The address of the word so many bytes after another.
+    fn offset(&mut self, address: Operand, bytes: i64, span: Span) -> Parsed<Operand> {
+        let start = match address {
+            _ if bytes == 0 => return Ok(address),
+            Operand::Constant(start) => start,
+            Operand::Register(register) => {
+                let register = &mut self.test.threads[self.thread].registers[register];
+                register.offset_at = Some(span.clone());
+                register.initial
+            }
+        };
+        let symbol =
+            self.test.symbol_at(start).ok_or_else(|| self.cursor.error(&span, FIXED_BASE))?;
+        Ok(Operand::Constant(address_of(self.test.named_word(
+            self.cursor,
+            &span,
+            symbol,
+            bytes,
+        )?)))
+    }
+
     /// Commas are optional, since litmus7's logs lose some.
-    fn value(&mut self) -> Parsed<Operand> {
+    pub(super) fn value(&mut self) -> Parsed<Operand> {
         let operand = if self.cursor.sees_number() {
             Operand::Constant(self.cursor.number()?)
         } else {
@@ -329,7 +513,7 @@ impl<'a> CodeReader<'a, '_> {
         Ok(Guard { register: self.register()?, negated })
     }
 
-    fn register(&mut self) -> Parsed<usize> {
+    pub(super) fn register(&mut self) -> Parsed<usize> {
         let name = self.cursor.word("a register")?;
         if !self.is_register(name.text) && self.test.find_symbol(name.text).is_some() {
             let message = format!("`{}` is a location, but a register must stand here", name.text);
@@ -357,17 +541,21 @@ impl<'a> CodeReader<'a, '_> {
 }
 
 /// Makes an error that points at the mnemonic.
-type Fault<'a> = &'a dyn Fn(String) -> Diagnostic;
+pub(super) type Fault<'a> = &'a dyn Fn(String) -> Diagnostic;
 
 fn fence(opcode: &str, qualifiers: &mut Qualifiers) -> Result<Op, String> {
     let proxied = qualifiers.flag("proxy");
     if qualifiers.flag("alias") {
-        return Ok(Op::AliasFence);
+        return Ok(Op::Order(Action::AliasFence));
     }
     if proxied {
-        let proxy = qualifiers.take(|word| Proxy::ALL.into_iter().find(|p| p.name() == word));
-        let known = "the proxy fences are `.alias`, `.surface`, `.texture` and `.constant`";
-        return proxy.map(Op::ProxyFence).ok_or_else(|| known.to_owned());
+        let proxy =
+            qualifiers.take(|word| Proxy::ALL[..4].iter().copied().find(|p| p.name() == word));
+        let known =
+            "the proxy fences are `.alias`, `.async`, `.surface`, `.texture` and `.constant`";
+        return proxy
+            .map(|proxy| Op::Order(Action::ProxyFence(proxy)))
+            .ok_or_else(|| known.to_owned());
     }
     if opcode == "membar" {
         let scope = if qualifiers.flag("gl") { Some(Scope::Gpu) } else { qualifiers.scope() };

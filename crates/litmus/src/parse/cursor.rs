@@ -1,5 +1,7 @@
 //! Tokens, read on demand from a part of a source.
 
+use std::ops::RangeInclusive;
+
 use report::{Diagnostic, Source, Span};
 
 pub(super) type Parsed<T> = Result<T, Diagnostic>;
@@ -139,6 +141,24 @@ impl<'a> Cursor<'a> {
             Ok(magnitude) if magnitude <= 1 << 63 => Ok((magnitude as i64).wrapping_neg()),
             _ => Err(self.error(&token.span, format!("`{}` is not a 64-bit integer", token.text))),
         }
+    }
+
+    /// A number in a range, and the comma after it.
+    pub fn constant(&mut self, what: &str, range: RangeInclusive<i64>) -> Parsed<i64> {
+        let span = self.peek().span;
+        let number = self.sees_number().then(|| self.number()).transpose()?;
+        self.eat(",");
+        let wanted = || {
+            self.error(
+                &span,
+                format!(
+                    "{what} must stand here, as a number from {} to {}",
+                    range.start(),
+                    range.end()
+                ),
+            )
+        };
+        number.filter(|number| range.contains(number)).ok_or_else(wanted)
     }
 
     pub fn unexpected(&self, wanted: &str) -> Diagnostic {

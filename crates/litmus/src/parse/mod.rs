@@ -1,7 +1,9 @@
 //! Reads any dialect, or a litmus7 log, into [`Test`]s.
 
+mod asynchronous;
 mod code;
 mod cursor;
+mod layout;
 mod names;
 mod nvidia;
 mod proposition;

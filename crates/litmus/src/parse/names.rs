@@ -13,6 +13,8 @@ use crate::{Dialect, Space, Test};
 /// The most threads, locations, and registers in a thread that a test may have.
 pub(crate) const MAX_NAMES: usize = 1024;
 
+const MAX_OFFSET: i64 = 1 << 16;
+
 /// `r0`, `%r0`, `p1` and their like, which are never taken for locations.
 pub(super) fn looks_like_register(name: &str) -> bool {
     name.starts_with('%') || name.strip_prefix('r').is_some_and(|n| n.parse::<u32>().is_ok())
@@ -62,10 +64,46 @@ impl Test {
                 ty: Type::Untyped,
                 is_declared: false,
                 first_use: None,
+                array: location,
+                offset: 0,
+                block: None,
+                is_mbarrier: false,
             });
             self.symbols.push(Symbol { name: name.to_owned(), location, address: symbol });
             symbol
         })
+    }
+
+    /// The symbol of the word so many bytes after another, which is named as in `x+4`.
+    pub(super) fn word(&mut self, symbol: usize, bytes: u32) -> usize {
+        let from = &self.locations[self.symbols[symbol].location];
+        let (array, offset) = (from.array, from.offset + bytes);
+        if bytes == 0 {
+            return symbol;
+        }
+        let word = self.symbol_named(&format!("{}+{offset}", self.location_name(array)));
+        let location = &mut self.locations[self.symbols[word].location];
+        (location.array, location.offset) = (array, offset);
+        word
+    }
+
+    /// The same, for a word that the test's text names.
+    pub(super) fn named_word(
+        &mut self,
+        cursor: &Cursor,
+        span: &Span,
+        symbol: usize,
+        bytes: i64,
+    ) -> Parsed<usize> {
+        within_limit(cursor, self.symbols.len(), span, "locations")?;
+        let location = &self.locations[self.symbols[symbol].location];
+        if bytes != 0 && self.symbols[symbol].address != location.symbol {
+            return Err(cursor.error(span, "an alias is one word, so it takes no offset"));
+        } else if !(0..MAX_OFFSET).contains(&bytes) || bytes % 4 != 0 {
+            return Err(cursor
+                .error(span, format!("an offset is a multiple of 4, from 0 up to {MAX_OFFSET}")));
+        }
+        Ok(self.word(symbol, bytes as u32))
     }
 
     pub(super) fn symbol(&mut self, cursor: &Cursor, name: &Token) -> Parsed<usize> {

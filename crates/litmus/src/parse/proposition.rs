@@ -107,6 +107,9 @@ pub(super) fn item(cursor: &mut Cursor, test: &Test) -> Parsed<Item> {
     }
     let bracketed = cursor.eat("[");
     let name = cursor.word("a register, a location or a number")?;
+    let offset = if cursor.eat("+") { cursor.number()? } else { 0 };
+    let word = format!("{}+{offset}", name.text);
+    let name = if offset == 0 { name } else { Token { text: &word, ..name } };
     if bracketed {
         cursor.expect("]")?;
     }

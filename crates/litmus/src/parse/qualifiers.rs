@@ -3,14 +3,14 @@
 use memory_model::{Order, Scope, Strength};
 
 use crate::Space;
-use crate::instruction::Type;
+use crate::instruction::{Comparison, Type, Update};
 
 /// The qualifiers that no question has claimed yet.
 pub(super) struct Qualifiers<'a> {
     left: Vec<&'a str>,
 }
 
-const TYPES: [(&str, Type); 7] = [
+const TYPES: [(&str, Type); 8] = [
     ("s32", Type::S32),
     ("u32", Type::U32),
     ("b32", Type::U32),
@@ -18,7 +18,27 @@ const TYPES: [(&str, Type); 7] = [
     ("s64", Type::S64),
     ("u64", Type::U64),
     ("b64", Type::U64),
+    ("b128", Type::B128),
 ];
+
+/// The hint that takes an operand.
+pub(super) const CACHE_POLICY: &str = "L2::cache_hint";
+
+const PLAIN_WORDS: &str = "global shared shared::cta shared::cluster const volatile mmio nc ca cg cs lu cv wb wt v2 v4 \
+    to lo uni gl proxy alias surface texture constant generic sync arrive wait aligned async bulk reduce bulk_group mbarrier \
+    mbarrier::complete_tx::bytes noinc noComplete parity init inval arrive_drop expect_tx complete_tx test_wait try_wait mma_async";
+
+fn is_hint(word: &str) -> bool {
+    let priorities =
+        ["evict_normal", "evict_unchanged", "evict_first", "evict_last", "no_allocate"];
+    match word.split_once("::") {
+        Some(("L1", hint)) => priorities.contains(&hint),
+        Some(("L2", hint)) => {
+            priorities.contains(&hint) || ["64B", "128B", "256B", "cache_hint"].contains(&hint)
+        }
+        _ => false,
+    }
+}
 
 pub(super) fn type_named(name: &str) -> Option<Type> {
     TYPES.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
@@ -38,6 +58,25 @@ impl<'a> Qualifiers<'a> {
     /// One that nothing has claimed.
     pub fn leftover(&self) -> Option<&'a str> {
         self.left.first().copied()
+    }
+
+    /// One that nothing has claimed, and that no instruction which the model has could take.
+    pub fn foreign(&self) -> Option<&'a str> {
+        let is_known = |word: &str| {
+            PLAIN_WORDS.split(' ').any(|known| known == word)
+                || is_hint(word)
+                || type_named(word).is_some()
+                || Order::ALL.iter().any(|order| order.name() == word)
+                || Scope::ALL.iter().any(|scope| scope.name() == word)
+                || Update::from_name(word).is_some()
+                || Comparison::from_name(word).is_some()
+        };
+        self.left.iter().copied().find(|word| !is_known(word))
+    }
+
+    /// Claims those that only advise a cache.
+    pub fn skip_hints(&mut self) {
+        self.left.retain(|word| !is_hint(word) || *word == CACHE_POLICY);
     }
 
     /// Claims the first qualifier that `meaning` understands.

@@ -3,8 +3,9 @@
 
 use memory_model::Set;
 
+use super::code::FIXED_BASE;
 use super::cursor::Parsed;
-use super::types;
+use super::{layout, types};
 use crate::flow::Flow;
 use crate::instruction::{Instruction, Op, Operand};
 use crate::test::{Location, Thread};
@@ -12,11 +13,16 @@ use crate::{Dialect, Item, Test};
 
 /// Runs before the condition is set, since that needs the types.
 pub(super) fn resolve(test: &mut Test) -> Parsed<()> {
-    let flow = Flow::of(test);
+    let mut flow = Flow::of(test);
     spaces(test, &flow);
+    layout::place(test, &flow);
     undeclared_locations(test, &flow)?;
     test.threads.iter().try_for_each(|thread| unset_registers(test, thread))?;
     barriers(test)?;
+    if layout::expand(test, &flow)? {
+        flow = Flow::of(test);
+    }
+    layout::type_copies(test, &flow);
     types::infer(test, &flow)
 }
 
@@ -48,7 +54,8 @@ fn undeclared_locations(test: &mut Test, flow: &Flow) -> Parsed<()> {
     for (index, accesses) in accesses.iter().enumerate() {
         let name = test.location_name(index);
         let Some(span) = test.locations[index].first_use.as_ref() else { continue };
-        if test.locations[index].is_declared || accesses.is_empty() {
+        let is_array = test.locations.iter().any(|word| word.array == index && word.offset > 0);
+        if test.locations[index].is_declared || accesses.is_empty() || is_array {
             continue;
         }
         let (is_read, is_written) = (is_read(index), does(index, Op::writes_memory));
@@ -75,6 +82,11 @@ fn undeclared_locations(test: &mut Test, flow: &Flow) -> Parsed<()> {
 
 fn unset_registers(test: &Test, thread: &Thread) -> Parsed<()> {
     let set: Set = thread.code.iter().filter_map(|instruction| instruction.op.result()).collect();
+    if let Some(span) =
+        set.iter().find_map(|register| thread.registers[register].offset_at.as_ref())
+    {
+        return Err(test.error(span, FIXED_BASE));
+    }
     for instruction in &thread.code {
         // An address with no location has a message of its own.
         let address = instruction.op.access().map(|access| access.address);
@@ -101,7 +113,7 @@ fn unset_registers(test: &Test, thread: &Thread) -> Parsed<()> {
 /// operands. Where the two readings differ, that spelling gets a note, and PTX's own are refused.
 fn barriers(test: &mut Test) -> Parsed<()> {
     let barrier = |instruction: &Instruction| match instruction.op {
-        Op::Barrier(barrier) => Some(barrier),
+        Op::Barrier(barrier) if barrier.cluster.is_none() => Some(barrier),
         _ => None,
     };
     let is_dat3ms =

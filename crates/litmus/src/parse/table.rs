@@ -5,8 +5,9 @@ use std::sync::Arc;
 use memory_model::Place;
 use report::{Source, Span};
 
+use super::asynchronous::fresh_mbarrier;
 use super::code::{CodeReader, Labels};
-use super::cursor::{Cursor, Kind, Parsed, thread_number};
+use super::cursor::{Cursor, Kind, Parsed, Token, thread_number};
 use super::proposition::{item, proposition, quantifier};
 use super::qualifiers::type_named;
 use super::resolve::resolve;
@@ -128,15 +129,46 @@ fn initial_state(cursor: &mut Cursor, test: &mut Test) -> Parsed<()> {
                 }
                 test.alias(cursor, &name, new_address)?;
             } else {
-                test.symbol(cursor, &name)?;
-                let initial = initial_value(cursor, test)?;
-                test.declare(cursor, &name)?.initial = initial;
+                location(cursor, test, &name)?;
             }
         }
         if !cursor.sees("}") {
             cursor.expect(";")?;
         }
     }
+}
+
+/// `x=1`, `x+4=1` or `b=mbarrier(2)`, and then perhaps `@cta 1` for the block that holds it.
+fn location(cursor: &mut Cursor, test: &mut Test, name: &Token) -> Parsed<()> {
+    let array = test.symbol(cursor, name)?;
+    let offset = if cursor.eat("+") { cursor.number()? } else { 0 };
+    let word = test.named_word(cursor, &name.span, array, offset)?;
+    let is_mbarrier = cursor.look(1).text == "mbarrier" && cursor.look(2).text == "(";
+    let initial =
+        if is_mbarrier { initial_mbarrier(cursor)? } else { initial_value(cursor, test)? };
+    let word = &mut test.locations[test.symbols[word].location];
+    (word.initial, word.is_mbarrier, word.is_declared) = (initial, is_mbarrier, true);
+    if is_mbarrier || cursor.sees("@") {
+        test.place(cursor, name, Space::Shared)?;
+    }
+    if cursor.eat("@") {
+        cursor.expect("cta")?;
+        let (span, cta) = (cursor.peek().span, cursor.number()?);
+        let mut blocks =
+            test.threads.iter().map(|it| it.place).filter(|it| i64::from(it.cta) == cta);
+        let block = blocks.next().filter(|&first| blocks.all(|other| other == first));
+        let block = block.ok_or_else(|| {
+            cursor.error(&span, "exactly one of the threads' blocks must have this number")
+        })?;
+        test.declare(cursor, name)?.block = Some(block);
+    }
+    Ok(())
+}
+
+fn initial_mbarrier(cursor: &mut Cursor) -> Parsed<i64> {
+    ["=", "mbarrier", "("].into_iter().try_for_each(|text| cursor.expect(text))?;
+    let state = if cursor.sees(")") { 0 } else { fresh_mbarrier(cursor)? };
+    cursor.expect(")").map(|()| state)
 }
 
 /// `0:.reg .s32 r0, r1 = x` or `P0:r0=1`.
@@ -150,7 +182,8 @@ fn registers(cursor: &mut Cursor, test: &mut Test) -> Parsed<()> {
         declared = words.text.split('.').find_map(type_named).or(declared);
         let known = |word: &&str| *word == "reg" || type_named(word).is_some();
         if let Some(word) = words.text.split('.').skip(1).find(|word| !known(word)) {
-            let message = format!("`.{word}` is not a predicate or an integer of 32 or 64 bits");
+            let message =
+                format!("`.{word}` is not a predicate or an integer of 32, 64 or 128 bits");
             return Err(cursor.error(&words.span, message));
         }
     }

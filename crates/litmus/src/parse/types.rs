@@ -50,7 +50,7 @@ fn type_register(test: &mut Test, thread: usize, register: usize) {
     let setters = thread.code.iter().filter(|setter| setter.op.result() == Some(register));
     // A truth value, or a small number that is moved in with no type, suits any type.
     let telling = setters.filter(|setter| match setter.op {
-        Op::Compute { alu: Alu::Compare(_), .. } => false,
+        Op::Compute { alu: Alu::Compare(_), .. } | Op::Wait { .. } => false,
         Op::Compute { alu: Alu::Convert(_), operands: [Operand::Constant(number), _], .. } => {
             setter.ty != Type::Untyped || !fits_32_bits(number)
         }

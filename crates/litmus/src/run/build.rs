@@ -37,7 +37,8 @@ impl Harness {
         let (plan, mut rebuilt) = (Plan::new(test, arch)?, Vec::new());
         for (guarded, options) in BUILDS {
             let source = kernel::source(test, &plan, guarded);
-            let options = [options, &["--generate-line-info", "--disable-warnings"]].concat();
+            let mut options = [options, &["--generate-line-info", "--disable-warnings"]].concat();
+            options.extend((!plan.needs.products.is_empty()).then_some(gpu::SPECIFIC_FEATURES));
             let cubin = gpu::compile(&source, arch, &options)?;
             let listing = sass::disassemble(&cubin)?;
             match optcheck::verify(test, &plan, &sass::parse(&listing)) {
@@ -47,8 +48,9 @@ impl Harness {
                 Err(change) => rebuilt.push(change),
             }
         }
+        rebuilt.dedup();
         let message =
-            format!("{}: {}, however the test was built", test.file(), rebuilt[rebuilt.len() - 1]);
+            format!("{}: however the test was built, {}", test.file(), rebuilt.join(", or "));
         Err(Refusal::Unsupported(
             Diagnostic::error(message).note("it was not run, since that would be another test"),
         ))

@@ -27,6 +27,8 @@ pub struct Journal {
     file: File,
     results: HashMap<String, Value>,
     settings: String,
+    /// Settings that give the same results for a test that PTX 7.5 covers.
+    equivalent: Option<String>,
 }
 
 impl Journal {
@@ -49,25 +51,39 @@ impl Journal {
             file,
             results: usable.map(|entry| (entry.key, entry.result)).collect(),
             settings,
+            equivalent: None,
         })
     }
 
-    fn key(&self, test: &Test) -> String {
-        let identity = [&self.settings, &test.name, test.text(), &test.condition_text()].join("\0");
+    /// Also takes the results that were got under PTX 7.5 with these settings, for the tests that it
+    /// covers. PTX 9 judges those alike.
+    pub fn with_results_of_ptx75(self, settings: String) -> Journal {
+        Journal { equivalent: Some(settings), ..self }
+    }
+
+    fn key(settings: &str, test: &Test) -> String {
+        let identity = [settings, &test.name, test.text(), &test.condition_text()].join("\0");
         blake3::hash(identity.as_bytes()).to_hex()[..32].to_owned()
     }
 
     /// The result of an earlier run of this very test.
     pub fn earlier(&self, test: &Test) -> Option<Value> {
+        let equivalent = self.equivalent.iter().filter(|_| !test.is_modern());
+        let mut keys =
+            [&self.settings].into_iter().chain(equivalent).map(|it| Journal::key(it, test));
         let mut result =
-            self.results.get(&self.key(test)).filter(|result| result.is_object())?.clone();
+            keys.find_map(|key| self.results.get(&key).filter(|it| it.is_object()))?.clone();
         result["file"] = test.file().into();
         Some(result)
     }
 
     /// Appends a result.
     pub fn record(&self, test: &Test, result: &Value) -> io::Result<()> {
-        let entry = Entry { version: VERSION, key: self.key(test), result: result.clone() };
+        let entry = Entry {
+            version: VERSION,
+            key: Journal::key(&self.settings, test),
+            result: result.clone(),
+        };
         (&self.file).write_all((serde_json::to_string(&entry)? + "\n").as_bytes())
     }
 }

@@ -2,22 +2,23 @@
 
 use std::time::{Duration, Instant};
 
-use gpu::{Buffer, Device, Kernel, Launch, Pod, Zeroable};
+use gpu::{Buffer, Device, Image, Kernel, Launch, Pod, Zeroable};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
 use super::Harness;
 use super::configuration::Configuration;
-use super::launch::{BUFFER_BYTES, COUNTER_BYTES, Shape};
-use super::plan::{Column, Home};
+use super::homes::Home;
+use super::launch::{BUFFER_BYTES, COUNTER_BYTES, COUNTERS, Shape};
+use super::plan::Column;
 use crate::{Item, Space};
 
 /// The source of the kernels that all tests share.
 pub(super) const TALLY_SOURCE: &str = concat!(include_str!("launch.cuh"), include_str!("tally.cu"));
 /// Enough for the most lines that stress is aimed at.
 const SCRATCH_BYTES: usize = 16384 * 128;
-/// More than any card has warps.
-const COUNTERS: usize = 1 << 16;
+/// See `launch.cuh`.
+const SURFACE_WIDTH: usize = 8192;
 const NO_REGION: u32 = u32::MAX;
 
 /// See `tally.cu`.
@@ -25,13 +26,19 @@ const NO_REGION: u32 = u32::MAX;
 #[repr(C)]
 struct Field {
     region: u32,
+    stride: u32,
+    offset: u32,
     bytes: u32,
+    in_surface: u64,
     initial: i64,
 }
 
 impl Field {
-    fn global(home: &Home) -> Field {
-        Field { region: home.region, bytes: home.ty.bits() / 8, initial: home.initial }
+    fn global(home: &Home) -> Vec<Field> {
+        let (region, stride, in_surface) = (home.region, home.stride, home.in_surface.into());
+        let field =
+            |(offset, bytes, initial)| Field { region, stride, offset, bytes, in_surface, initial };
+        home.words().into_iter().map(field).collect()
     }
 }
 
@@ -50,6 +57,10 @@ pub(super) struct Loaded<'a> {
     card: &'a Card,
     harness: &'a Harness,
     kernel: Kernel,
+    /// The address of the global locations.
+    memory: u64,
+    texture: Option<Image>,
+    surface: Option<Image>,
     locations: Buffer,
     columns: Buffer,
     table: Buffer,
@@ -69,7 +80,7 @@ impl Card {
     /// Takes the memory for runs on a card.
     pub fn new(device: Device) -> gpu::Result<Card> {
         let module = device.build(TALLY_SOURCE, &[])?;
-        let sizes = [BUFFER_BYTES, BUFFER_BYTES, COUNTERS * COUNTER_BYTES, SCRATCH_BYTES];
+        let sizes = [BUFFER_BYTES, BUFFER_BYTES, COUNTERS as usize * COUNTER_BYTES, SCRATCH_BYTES];
         let buffers =
             sizes.into_iter().map(|bytes| device.zeroed(bytes)).collect::<Result<_, _>>()?;
         Ok(Card { reset: module.kernel("reset")?, tally: module.kernel("tally")?, buffers, device })
@@ -82,19 +93,30 @@ impl Card {
         outcomes: usize,
     ) -> gpu::Result<Loaded<'a>> {
         let plan = &harness.plan;
-        let locations: Vec<Field> = plan.homes_in(Space::Global).map(Field::global).collect();
+        let locations: Vec<Field> = plan.homes_in(Space::Global).flat_map(Field::global).collect();
         let column = |&(column, _): &(Column, _)| match column {
             Column::Item(Item::Location(at)) if plan.homes[at].space == Space::Global => {
-                Field::global(&plan.homes[at])
+                Field::global(&plan.homes[at])[0]
             }
-            _ => Field { region: NO_REGION, bytes: plan.result_bytes, initial: 0 },
+            _ => Field { region: NO_REGION, bytes: plan.result_bytes, ..Field::zeroed() },
         };
         let columns: Vec<Field> = plan.columns.iter().map(column).collect();
         let slots = outcomes.saturating_mul(4).clamp(256, 1 << 18).next_power_of_two();
+        let (device, module) = (&self.device, self.device.load(&harness.cubin)?);
+        let has_surface = plan.homes.iter().any(|home| home.in_surface);
         Ok(Loaded {
             card: self,
             harness,
-            kernel: self.device.load(&harness.cubin)?.kernel("litmus")?,
+            kernel: module.kernel("litmus")?,
+            memory: if plan.needs.constants {
+                module.address_of("bank")?
+            } else {
+                self.buffers[0].address()
+            },
+            texture: plan.needs.textures.then(|| device.texture(&self.buffers[0])).transpose()?,
+            surface: has_surface
+                .then(|| device.surface(SURFACE_WIDTH, BUFFER_BYTES / 4 / SURFACE_WIDTH))
+                .transpose()?,
             locations: self.device.upload(&locations)?,
             columns: self.device.upload(&columns)?,
             table: self.device.allocate(8 * (1 + slots * (2 + columns.len())))?,
@@ -117,6 +139,11 @@ impl Loaded<'_> {
         let resident = |threads, shared_bytes| self.kernel.resident_blocks(threads, shared_bytes);
         let mut shape = Shape::new(plan, configuration, device.multiprocessors(), resident)?;
         shape.parameters.buffers = std::array::from_fn(|index| self.card.buffers[index].address());
+        shape.parameters.buffers[0] = self.memory;
+        let (texture, surface) = (self.texture.as_ref(), self.surface.as_ref());
+        shape.parameters.images =
+            [texture.map(Image::texture), surface.map(Image::surface), surface.map(Image::texture)]
+                .map(Option::unwrap_or_default);
         self.table.fill(0, self.table.bytes(), 0)?;
         let (mut left, mut done, mut burst) = (most, 0u32, 1);
         while burst > 0 && left > 0 {

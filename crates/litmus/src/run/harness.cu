@@ -5,7 +5,35 @@
 // played by different blocks of the grid. Each round uses fresh memory, and nothing here orders the
 // test's accesses across blocks, so the waits may time out without harm.
 
-extern __shared__ u64 shared_memory[];
+extern __shared__ __align__(128) u64 shared_memory[];
+
+#if CONSTANT_BYTES
+// Stands in for `p.memory`, which the host points here, so that stores reach what `ld.const` reads.
+__constant__ __align__(128) u32 bank[CONSTANT_BYTES / 4];
+#endif
+
+#if PRODUCTS
+// A warpgroup's 128 instances of a location, 16 bytes each, are the 64 by 32 bytes of an operand A. The
+// operand B picks bytes out of it, so that each thread's accumulators get the four of its own word.
+__shared__ __align__(128) unsigned char selector[16 * 32];
+
+__device__ __forceinline__ void fill_selector() {
+    for (u32 at = threadIdx.x; at < sizeof selector; at += blockDim.x) {
+        const u32 column = at / 256 * 8 + at / 16 % 8, depth = at / 128 % 2 * 16 + at % 16;
+        selector[at] = depth == column / 2 % 2 * 16 + column % 2 + column / 8 * 2;
+    }
+}
+
+// Core matrices lie 128 bytes apart along K and 256 along M or N, with no swizzling.
+__device__ __forceinline__ u64 descriptor(u32 address) {
+    return (__shfl_sync(~0u, address, 0) & 0x3ffff) >> 4 | 8 << 16 | 16ull << 32;
+}
+
+__device__ __forceinline__ u32 own_word(u32 (&d)[8]) {
+    asm volatile("" : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3]), "+r"(d[4]), "+r"(d[5]), "+r"(d[6]), "+r"(d[7])::"memory");
+    return threadIdx.x & 2 ? d[2] | d[3] << 8 | d[6] << 16 | d[7] << 24 : d[0] | d[1] << 8 | d[4] << 16 | d[5] << 24;
+}
+#endif
 
 struct Instance {
     const Parameters &p;
@@ -38,6 +66,7 @@ struct Instance {
 __device__ __forceinline__ void prepare(int thread, const Instance &it);
 __device__ __forceinline__ u32 preload(int thread, const Instance &it, u32 which);
 __device__ __forceinline__ void play(int thread, const Instance &it);
+__device__ __forceinline__ void drain(int thread, const Instance &it);
 __device__ __forceinline__ void collect(int thread, const Instance &it);
 
 __device__ __forceinline__ u32 peek(u64 address) {
@@ -90,7 +119,9 @@ extern "C" __global__ void __launch_bounds__(1024)
 #endif
         litmus(const __grid_constant__ Parameters p) {
     const u32 warp = threadIdx.x / 32, lane = threadIdx.x % 32, lanes = 32 / MEMBERS;
-    const u32 role = warp % ROLES, slot = warp / ROLES, clusters = gridDim.x / CLUSTER;
+    // The four warps of a warpgroup must play one role.
+    const u32 role = PRODUCTS ? warp / p.slots : warp % ROLES, slot = PRODUCTS ? warp % p.slots : warp / ROLES;
+    const u32 clusters = gridDim.x / CLUSTER;
     const int thread = THREAD_OF[role][lane % MEMBERS];
     const Manner manner = p.manners[role % MANNERS];
     const u32 team_rank = (blockIdx.x + CLUSTER - BLOCK_OF[role]) % CLUSTER;
@@ -98,6 +129,10 @@ extern "C" __global__ void __launch_bounds__(1024)
     const u32 seats = p.slots * lanes, seat = (slot * lanes + lane / MEMBERS) * manner.shuffle % seats;
     const u32 squad = team * p.slots + slot, each_round = gridDim.x * seats;
     Instance it = {p, team * seats + seat, seat % lanes * p.lane_pitch + seat / lanes * p.slot_pitch, team_rank};
+#if PRODUCTS
+    it.shared_word = seat / 32 * 32 + seat % 4 * 8 + seat % 32 / 4;
+    fill_selector();
+#endif
 
     u32 arrivals = 0, seen = 0;
     bool punctual = p.start_interval != 0;
@@ -105,6 +140,9 @@ extern "C" __global__ void __launch_bounds__(1024)
     for (u32 round = 0; round < p.rounds; round++, it.index += each_round) {
         asm volatile("pmevent 0;");  // tells the check of the machine code where a round begins
         prepare(thread, it);
+#if ASYNC_PROXY
+        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
         gather();
         u32 preloaded = 0;
         if (manner.preload && round + 1 < p.rounds) {
@@ -120,7 +158,13 @@ extern "C" __global__ void __launch_bounds__(1024)
         }
         const u32 stressed = stress(p, manner.stress, random);
         play(thread, it);
+        if (EXITS) break;
         gather();
+#if DRAINS
+        // No copy may land in the next round's memory.
+        drain(thread, it);
+        gather();
+#endif
         collect(thread, it);
         seen |= preloaded | stressed;
     }

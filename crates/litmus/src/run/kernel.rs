@@ -3,19 +3,18 @@
 //! No text of the test goes in: registers and labels are numbered. Each access and fence is one
 //! `asm` statement on a line of its own number, by which its machine code is found again.
 
-use memory_model::{Order, Proxy, Strength};
-
+use super::homes::Home;
+use super::launch::CONSTANT_BYTES;
 use super::meetings::Arrival;
-use super::plan::{Column, Home, Plan};
+use super::plan::{Column, Plan};
 use crate::flow::Point;
-use crate::instruction::{Alu, Instruction, MemoryAccess, Op, Operand, Type, Update};
-use crate::test::address_of;
+use crate::instruction::{Alu, Barrier, ClusterStep, Form, Instruction, Op, Operand, Type};
+use crate::mbarrier::Mbarrier;
+use crate::spelling::spelling;
 use crate::{Item, Space, Test};
 
 /// The file that the lines of a test's instructions claim to be in.
 pub(super) const TAG_FILE: &str = "litmus-instruction";
-/// How often a thread may branch backwards before it gives up, and its instance is not counted.
-pub(super) const SPIN_BOUND: u32 = 1024;
 const INSTRUCTIONS_APART: usize = 10_000;
 /// See `launch.cuh`.
 pub(super) const ZEROS: usize = 17;
@@ -33,11 +32,17 @@ pub(super) fn source(test: &Test, plan: &Plan, guarded: bool) -> String {
     };
     let gathers = plan.homes_in(Space::Shared).next().is_some()
         || plan.meetings.iter().any(|own| !own.is_empty());
+    let needs = &plan.needs;
     let constants = [
         format!("#define ROLES {}", plan.roles.len()),
         format!("#define MEMBERS {}", plan.members()),
         format!("#define CLUSTER {}", plan.cluster_size()),
         format!("#define GATHERS {}", u8::from(gathers)),
+        format!("#define PRODUCTS {}", needs.products.len()),
+        format!("#define ASYNC_PROXY {}", u8::from(needs.async_proxy)),
+        format!("#define DRAINS {}", needs.drains.len()),
+        format!("#define EXITS {}", u8::from(needs.exits)),
+        format!("#define CONSTANT_BYTES {}", if needs.constants { CONSTANT_BYTES } else { 0 }),
         format!("#define SHARED_WORD_BYTES {}", plan.word_bytes(Space::Shared)),
         format!("typedef u{} Result;", plan.result_bytes * 8),
         format!(
@@ -71,72 +76,110 @@ pub(super) fn source(test: &Test, plan: &Plan, guarded: bool) -> String {
             "return 0;\n",
         ),
         &function("void play(int thread, const Instance &it)", &|writer| writer.play(), ""),
+        &function("void drain(int thread, const Instance &it)", &|writer| writer.drain(), ""),
         &function("void collect(int thread, const Instance &it)", &|writer| writer.collect(), ""),
     ]
     .join("\n")
 }
 
 /// Writes one thread's part of each function.
-struct Writer<'a> {
-    test: &'a Test,
-    plan: &'a Plan,
-    thread: usize,
+pub(super) struct Writer<'a> {
+    pub test: &'a Test,
+    pub plan: &'a Plan,
+    pub thread: usize,
     /// Whether to hide from ptxas that two accesses have one address, and to part them by a fence that
     /// never runs.
-    guarded: bool,
+    pub guarded: bool,
 }
 
-fn c_type(ty: Type) -> &'static str {
+pub(super) fn c_type(ty: Type) -> &'static str {
     match ty {
         Type::S32 => "int",
         Type::U32 => "u32",
         Type::Untyped | Type::S64 => "i64",
-        Type::U64 => "u64",
+        Type::U64 | Type::B128 => "u64",
     }
 }
 
-fn operand(operand: Operand) -> String {
+pub(super) fn operand(operand: Operand) -> String {
     match operand {
         Operand::Register(register) => format!("r{register}"),
         Operand::Constant(value) => format!("(i64){:#x}ull", value as u64),
     }
 }
 
+/// The address of some byte of a location's array, as its own block names it.
+pub(super) fn local_address(home: &Home, offset: u32) -> String {
+    format!("it.{}({}, {}) + {offset}", home.space.name(), home.region, home.stride)
+}
+
 impl Writer<'_> {
-    fn points(&self) -> &[Point] {
+    pub fn points(&self) -> &[Point] {
         &self.plan.flow.0[self.thread]
     }
 
-    /// Each shared location that this thread sets up, with its word in C.
-    fn owned(&self) -> impl Iterator<Item = (usize, &Home, String)> {
+    /// Each shared location that this thread sets up.
+    fn owned(&self) -> impl Iterator<Item = (usize, &Home)> {
         let homes = self.plan.homes.iter().enumerate();
-        homes.filter(|(_, home)| home.space == Space::Shared && home.owner == self.thread).map(
-            |(location, home)| {
-                let (ty, region, bytes) = (c_type(home.ty), home.region, home.ty.bits() / 8);
-                (
-                    location,
-                    home,
-                    format!("*({ty} *)__cvta_shared_to_generic(it.shared({region}, {bytes}))"),
-                )
-            },
-        )
+        homes.filter(|(_, home)| home.space == Space::Shared && home.owner == self.thread)
     }
 
     fn prepare(&self) -> Vec<String> {
-        self.owned()
-            .map(|(_, home, word)| {
-                format!("{word} = {};", operand(Operand::Constant(home.initial)))
-            })
-            .collect()
+        let set_up = |(location, home): (usize, &Home)| -> Vec<String> {
+            if self.test.locations[location].is_mbarrier {
+                let init = |state: Mbarrier| {
+                    format!(
+                        "asm volatile(\"mbarrier.init.shared.b64 [%0], {};\" :: \"r\"({}) : \"memory\");",
+                        state.expected,
+                        local_address(home, home.offset)
+                    )
+                };
+                return Mbarrier::of(home.initial).map(init).into_iter().collect();
+            }
+            let store = |(offset, bytes, value)| {
+                format!(
+                    "*(u{} *)__cvta_shared_to_generic({}) = {};",
+                    bytes * 8,
+                    local_address(home, offset),
+                    operand(Operand::Constant(value))
+                )
+            };
+            home.words().into_iter().map(store).collect()
+        };
+        self.owned().flat_map(set_up).collect()
+    }
+
+    /// Waits, within a bound, for the last phase of each `mbarrier` that copies report to.
+    fn drain(&self) -> Vec<String> {
+        let wait = |(location, home): (usize, &Home)| {
+            let &(_, parity) = self.plan.needs.drains.iter().find(|it| it.0 == location)?;
+            Some(format!(
+                "#pragma unroll 1\nfor (u32 tries = 0, over = 0; !over && tries < {}; tries++) \
+                 asm volatile(\"{{.reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], {}; selp.u32 %0, 1, 0, p;}}\" \
+                 : \"=r\"(over) : \"r\"({}) : \"memory\");",
+                self.plan.needs.spin_bound,
+                u8::from(parity),
+                local_address(home, home.offset)
+            ))
+        };
+        self.owned().filter_map(wait).collect()
     }
 
     fn collect(&self) -> Vec<String> {
-        let column = |location| self.plan.column(Column::Item(Item::Location(location)));
-        self.owned()
-            .filter_map(|(location, _, word)| {
-                Some(format!("it.report({}, {word});", column(location)?))
-            })
-            .collect()
+        let finish = |(location, home): (usize, &Home)| {
+            let address = local_address(home, home.offset);
+            if self.test.locations[location].is_mbarrier {
+                return Some(format!(
+                    "asm volatile(\"mbarrier.inval.shared.b64 [%0];\" :: \"r\"({address}) : \"memory\");"
+                ));
+            }
+            let column = self.plan.column(Column::Item(Item::Location(location)))?;
+            Some(format!(
+                "it.report({column}, *({} *)__cvta_shared_to_generic({address}));",
+                c_type(home.ty)
+            ))
+        };
+        self.owned().filter_map(finish).collect()
     }
 
     /// Brings the thread's first or last global location into the caches near it.
@@ -152,13 +195,13 @@ impl Writer<'_> {
     }
 
     fn address(&self, location: usize) -> String {
-        let Home { space, region, ty, owner, distributed, .. } = self.plan.homes[location];
-        let bytes = ty.bits() / 8;
-        match self.plan.roles.iter().find(|role| role.threads.contains(&owner)) {
-            Some(role) if distributed => {
-                format!("it.distributed({region}, {bytes}, {})", role.block)
+        let home = &self.plan.homes[location];
+        let Home { region, stride, offset, .. } = home;
+        match self.plan.roles.iter().find(|role| role.threads.contains(&home.owner)) {
+            Some(role) if home.distributed => {
+                format!("it.distributed({region}, {stride}, {}) + {offset}", role.block)
             }
-            _ => format!("it.{}({region}, {bytes})", space.name()),
+            _ => local_address(home, *offset),
         }
     }
 
@@ -178,9 +221,13 @@ impl Writer<'_> {
             used.iter()
                 .map(|location| format!("const auto a{location} = {};", self.address(location))),
         );
+        lines.extend(self.products().map(|(at, _)| format!("u32 product{at}[8];")));
         for (at, (instruction, point)) in
             thread.code.iter().zip(self.points()).enumerate().filter(|(_, (_, p))| p.reached)
         {
+            if instruction.continues && instruction.form != Form::Plain {
+                continue;
+            }
             let zero = format!("it.p.zeros[{}]", at % ZEROS);
             let guard = instruction.guard.map(|guard| {
                 format!(
@@ -194,13 +241,18 @@ impl Writer<'_> {
                 guard.unwrap_or_default(),
                 self.statement(at, instruction, point, &zero)
             ));
-            if self.guarded && instruction.op.strength().is_some() {
+            if self.guarded
+                && (instruction.op.strength().is_some() || matches!(instruction.op, Op::Order(_)))
+            {
                 lines.push(format!("if ({zero}) asm volatile(\"fence.sc.cta;\" ::: \"memory\");"));
             }
         }
         lines.push(format!("L{index}_{}:;", thread.code.len()));
         if let Some(column) = self.plan.column(Column::GaveUp(index)) {
-            lines.push(format!("END{index}: it.report({column}, spins > {SPIN_BOUND});"));
+            lines.push(format!(
+                "END{index}: it.report({column}, spins > {});",
+                self.plan.needs.spin_bound
+            ));
             // The other threads must not be left waiting.
             let owed = self.plan.meetings[index].iter().enumerate();
             lines.extend(owed.map(|(n, arrival)| {
@@ -210,6 +262,15 @@ impl Writer<'_> {
                 )
             }));
         }
+        if let phases @ 1.. = self.plan.cluster_phases {
+            lines.push(format!(
+                "#pragma unroll 1\nfor (barriers += it.p.zeros[1]; barriers < {}; barriers++) \
+                 if (barriers % 2) asm volatile(\"barrier.cluster.wait;\" ::: \"memory\"); \
+                 else asm volatile(\"barrier.cluster.arrive.relaxed;\" ::: \"memory\");",
+                2 * phases
+            ));
+        }
+        lines.extend(self.finish_groups());
         for (column, (item, _)) in self.plan.columns.iter().enumerate() {
             if let Column::Item(Item::Register { thread, register }) = *item
                 && thread == index
@@ -222,14 +283,18 @@ impl Writer<'_> {
         lines
     }
 
+    /// Code on the line that stands for an instruction.
+    pub fn tagged(&self, at: usize, code: &str) -> String {
+        format!(
+            "\n#line {} \"{TAG_FILE}\"\n{code}\n#line 1 \"litmus-thread\"\n",
+            tag(self.thread, at)
+        )
+    }
+
     fn statement(&self, at: usize, instruction: &Instruction, point: &Point, zero: &str) -> String {
         let (ty, thread) = (c_type(instruction.ty), self.thread);
-        let tagged = |code: String| {
-            format!(
-                "\n#line {} \"{TAG_FILE}\"\n{code}\n#line 1 \"litmus-thread\"\n",
-                tag(thread, at)
-            )
-        };
+        let bare =
+            |text: String| self.tagged(at, &format!("asm volatile(\"{text};\" ::: \"memory\");"));
         // The model counts every dependency that is written, so none may be optimised away.
         let inputs: Vec<String> =
             instruction.sources().map(|register| format!("(u32)r{register}")).collect();
@@ -249,10 +314,12 @@ impl Writer<'_> {
                     [only] => (only == *target).to_string(),
                     _ => format!("({ty})({a} ^ {zero}) {} ({ty}){b}", comparison.sign()),
                 };
-                let bound = if *target <= at {
-                    format!("if (++spins > {SPIN_BOUND}) goto END{thread}; ")
-                } else {
-                    String::new()
+                let most = self.plan.needs.spin_bound;
+                let bound = match self.products().next() {
+                    _ if *target > at => String::new(),
+                    None => format!("if (++spins > {most}) goto END{thread}; "),
+                    // The rest of its warpgroup waits for it at the next product.
+                    Some(_) => format!("if (++spins <= {most}) "),
                 };
                 match self.points()[*target].reached {
                     true => format!(
@@ -261,107 +328,30 @@ impl Writer<'_> {
                     false => String::new(),
                 }
             }
-            Op::Fence(strength) => {
-                tagged(format!("asm volatile(\"fence.{strength};\" ::: \"memory\");"))
+            Op::Fence(_) if instruction.form == Form::Exit => String::new(),
+            Op::Fence(strength) => bare(format!("fence.{strength}")),
+            Op::Order(action) if super::asynchronous::is_for_warpgroup(instruction) => {
+                format!("__syncwarp();{}", bare(spelling(*action)))
+            }
+            Op::Order(action) => bare(spelling(*action)),
+            Op::Barrier(Barrier { cluster: Some(step), .. }) => {
+                let step = match step {
+                    ClusterStep::Arrive { relaxed: true } => "arrive.relaxed",
+                    ClusterStep::Arrive { relaxed: false } => "arrive.release",
+                    ClusterStep::Wait => "wait.acquire",
+                };
+                bare(format!("barrier.cluster.{step}")) + "barriers++;"
             }
             Op::Barrier(_) => {
                 let arrival =
                     self.plan.meetings[thread].iter().find(|arrival| arrival.instruction == at);
-                tagged(arrival.map(|arrival| barrier(arrival, "0")).unwrap_or_default())
+                self.tagged(at, &arrival.map(|arrival| barrier(arrival, "0")).unwrap_or_default())
                     + "barriers++;"
             }
-            Op::Load { access, .. } | Op::Store { access, .. } | Op::Atomic { access, .. } => {
-                let (setup, code, after) = self.access(instruction, access, point, zero);
-                setup + &tagged(code) + &after
+            Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::Wait { .. } => {
+                self.access(at, zero)
             }
-            Op::ProxyFence(_) | Op::AliasFence => String::new(),
         }
-    }
-
-    /// What comes before the access, the access, and what comes after it.
-    fn access(
-        &self,
-        instruction: &Instruction,
-        access: &MemoryAccess,
-        point: &Point,
-        zero: &str,
-    ) -> (String, String, String) {
-        let symbols: Vec<usize> = point.symbols.iter().collect();
-        let home = self.plan.homes[self.test.symbols[symbols[0]].location];
-        let (pointer, base) = (operand(access.address), |symbol: usize| {
-            format!("a{}", self.test.symbols[symbol].location)
-        });
-        let choose = |rest, &symbol: &usize| {
-            format!("({pointer} == {} ? {} : {rest})", address_of(symbol), base(symbol))
-        };
-        let mut address = symbols[1..].iter().fold(base(symbols[0]), choose);
-        if !point.depends_on.is_empty() && matches!(access.address, Operand::Register(_)) {
-            address += &format!(" + ((u32){pointer} & {zero})");
-        }
-        if self.guarded {
-            address += &format!(" + {zero}");
-        }
-        let (bits, word) = (home.ty.bits(), if home.ty.bits() == 64 { "l" } else { "r" });
-        let (space, reach) = match home.space {
-            Space::Global => ("global", "l"),
-            Space::Shared if home.distributed => ("shared::cluster", "r"),
-            Space::Shared => ("shared", "r"),
-        };
-        let qualifiers = match access.cache_operator.filter(|_| home.space == Space::Global) {
-            Some(operator) => format!("global.{operator}"),
-            None if access.proxy == Proxy::Texture => "global.nc".to_owned(),
-            None => format!("{}.{space}", on_card(&instruction.op)),
-        };
-        let ty = if instruction.ty == Type::Untyped { home.ty } else { instruction.ty };
-        let (template, values) = match instruction.op {
-            Op::Store { value, .. } => {
-                (format!("st.{qualifiers}.b{bits} [%1], %2;"), [operand(value), "0".to_owned()])
-            }
-            Op::Atomic { to, update, operands, .. } => {
-                let [a, b] = operands.map(operand);
-                let (name, kind, a) = match update {
-                    Update::Alu(Alu::Add) => ("add", "u", a),
-                    Update::Alu(Alu::Sub) => ("add", "u", format!("0 - (u64){a}")),
-                    Update::Alu(alu @ (Alu::Min | Alu::Max)) => {
-                        (alu.name(), if ty.is_signed() { "s" } else { "u" }, a)
-                    }
-                    Update::Alu(alu) => (alu.name(), "b", a),
-                    Update::Increment => ("inc", "u", a),
-                    Update::Decrement => ("dec", "u", a),
-                    Update::Exchange => ("exch", "b", a),
-                    Update::CompareAndSwap => ("cas", "b", a),
-                };
-                let tail = format!("{qualifiers}.{name}.{kind}{bits}");
-                let template = match (update, to) {
-                    (Update::CompareAndSwap, _) => format!("atom.{tail} %0, [%1], %2, %3;"),
-                    (Update::Exchange, _) | (_, Some(_)) => format!("atom.{tail} %0, [%1], %2;"),
-                    _ => format!("red.{tail} [%1], %2;"),
-                };
-                (template, [a, b])
-            }
-            _ => (format!("ld.{qualifiers}.b{bits} %0, [%1];"), ["0".to_owned(), "0".to_owned()]),
-        };
-        let [a, b] = values;
-        let setup = format!("const auto address = {address}; u{bits} old, a = {a}, b = {b};");
-        let code = format!(
-            "asm volatile(\"{template}\" : \"={word}\"(old) : \"{reach}\"(address), \"{word}\"(a), \"{word}\"(b) : \"memory\");"
-        );
-        let after =
-            instruction.op.result().map(|to| format!("loaded |= r{to} = ({})old;", c_type(ty)));
-        (setup, code, after.unwrap_or_default())
-    }
-}
-
-/// The order and scope that an instruction is given on the card. PTX has no `red` that acquires,
-/// and the model lets none do so.
-pub(super) fn on_card(op: &Op) -> Strength {
-    let strength = op.strength().unwrap_or(Strength::WEAK);
-    match op {
-        Op::Atomic { to: None, .. } if strength.order.releases() => {
-            Strength { order: Order::Release, ..strength }
-        }
-        Op::Atomic { to: None, .. } => Strength { order: Order::Relaxed, ..strength },
-        _ => strength,
     }
 }
 
@@ -396,6 +386,7 @@ fn compute(alu: Alu, ty: Type, operands: [Operand; 2]) -> String {
             format!("(u32){raw_b} < {bits} ? {a} >> (u32){raw_b} : {a} >> {} >> 1", bits - 1)
         }
         Alu::Min | Alu::Max => format!("{}({a}, {b})", alu.name()),
+        Alu::Pack => format!("(u32){raw_a} | (u64){raw_b} << 32"),
         Alu::Compare(comparison) => format!("{a} {} {b}", comparison.sign()),
     }
 }

@@ -16,6 +16,7 @@ struct Manner {
 };
 
 enum { LAYOUTS = 3, MANNERS = 4, ZEROS = 17 };
+enum { SURFACE_WIDTH = 8192 };
 enum { STRESS_STORES, STRESS_LOADS, STRESS_ATOMICS };
 
 struct Parameters {
@@ -23,6 +24,7 @@ struct Parameters {
     char *results;   // each column has one word for each instance here
     u32 *counters;   // one start barrier for each team of warps
     u32 *scratch;    // for memory stress
+    u64 texture, surface, surface_texture;
     u64 region_bytes;
     u32 instances, rounds, slots, salt;
     u32 shift;       // from the cluster that plays one of an instance's clusters to the next
@@ -43,3 +45,8 @@ __device__ __forceinline__ char *locate(const Parameters &p, u32 region, u32 byt
     u32 word = piece << layout.pitch | (instance & ((1 << layout.run) - 1));
     return p.memory + region * p.region_bytes + (u64)word * bytes;
 }
+
+// A surface stands in for `memory`, word for word. These take the address that the word would have there.
+__device__ __forceinline__ u32 texel(const Parameters &p, u64 address) { return (address - (u64)p.memory) / 4; }
+__device__ __forceinline__ u32 surface_x(const Parameters &p, u64 address) { return texel(p, address) % SURFACE_WIDTH; }
+__device__ __forceinline__ u32 surface_y(const Parameters &p, u64 address) { return texel(p, address) / SURFACE_WIDTH; }

@@ -5,16 +5,21 @@ use rand::Rng;
 
 use super::configuration::{Configuration, Knob, LAYOUTS, MANNERS};
 use super::kernel::ZEROS;
-use super::plan::{Column, Plan};
+use super::plan::{Column, Plan, SHARED_BYTES};
 use crate::Space;
 
 /// The bytes that a run takes for global locations, and again for results.
 pub(super) const BUFFER_BYTES: usize = 256 << 20;
+/// The same for the locations of a test that reads constant memory, which has 64 KiB.
+pub(super) const CONSTANT_BYTES: usize = 60 << 10;
+/// More start barriers than any card has warps.
+pub(super) const COUNTERS: u32 = 1 << 16;
 /// Each start barrier has a sector to itself.
 pub(super) const COUNTER_BYTES: usize = 32;
 /// Keeps a launch short even if every thread spins until it gives up.
 const ROUNDS_WITH_LOOPS: u32 = 4;
-const SHARED_BYTES: u32 = 48 << 10;
+/// A test about `exit` has so many times the blocks that the card holds, so that others take over their memory.
+const WAVES: u32 = 8;
 
 /// See `launch.cuh` for these three.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -40,6 +45,8 @@ struct Manner {
 pub(super) struct Parameters {
     /// The addresses of the memory, the results, the counters and the scratch memory.
     pub buffers: [u64; 4],
+    /// The handles of the texture over the memory, of the surface, and of the texture over that.
+    pub images: [u64; 3],
     region_bytes: u64,
     pub instances: u32,
     rounds: u32,
@@ -99,14 +106,17 @@ impl Shape {
     ) -> gpu::Result<Shape> {
         let get = |knob| configuration.get(knob);
         let (roles, lanes) = (plan.roles.len() as u32, 32 / plan.members());
-        let shared_slot_bytes =
-            32 * plan.homes_in(Space::Shared).count() as u32 * plan.word_bytes(Space::Shared);
+        let (needs, shared_slot_bytes) = (&plan.needs, plan.shared_slot_bytes());
         let room =
             SHARED_BYTES.checked_div(shared_slot_bytes).map_or(32, |slots| 1 << slots.ilog2());
-        let slots = (get(Knob::WarpsInBlock) / roles).clamp(1, room);
+        let fewest = needs.fewest_slots();
+        let slots = (get(Knob::WarpsInBlock) / roles).clamp(fewest, room) / fewest * fewest;
         let (threads, pitch) = (slots * roles * 32, slots.next_power_of_two());
         let shared_bytes = shared_slot_bytes * pitch;
-        let layouts = std::array::from_fn(|n| LAYOUT_TABLE[get(Knob::Layout(n)) as usize]);
+        // Constant memory has no room for whole tiles.
+        let layouts = std::array::from_fn(|n| {
+            LAYOUT_TABLE[if needs.constants { 0 } else { get(Knob::Layout(n)) as usize }]
+        });
         let region_bytes = |instances: u32| {
             let words = layouts
                 .iter()
@@ -119,8 +129,9 @@ impl Shape {
         let fits = |instances: u32| {
             let results =
                 u64::from(instances) * plan.columns.len() as u64 * u64::from(plan.result_bytes);
-            results.max(region_bytes(instances) * plan.homes_in(Space::Global).count() as u64)
-                <= BUFFER_BYTES as u64
+            let memory = region_bytes(instances) * u64::from(plan.regions(Space::Global));
+            results <= BUFFER_BYTES as u64
+                && memory <= if needs.constants { CONSTANT_BYTES } else { BUFFER_BYTES } as u64
         };
         let wanted = multiprocessors * (get(Knob::ThreadsInMultiprocessor) / threads).max(1);
         let size = plan.cluster_size();
@@ -128,6 +139,9 @@ impl Shape {
             (wanted.min(resident(threads, shared_bytes)?) / size).max(plan.clusters());
         let spins = plan.columns.iter().any(|(column, _)| matches!(column, Column::GaveUp(_)));
         let mut rounds = get(Knob::Rounds).min(if spins { ROUNDS_WITH_LOOPS } else { u32::MAX });
+        if needs.exits {
+            (clusters, rounds) = ((clusters * WAVES).min(COUNTERS / slots), 1);
+        }
         while !fits(rounds * clusters * size * slots * lanes) {
             match rounds {
                 1 if clusters == plan.clusters() => return Err(gpu::Error::OutOfMemory),
@@ -155,7 +169,12 @@ impl Shape {
             manners: std::array::from_fn(|n| Manner {
                 delay: get(Knob::Delay(n)),
                 preload: get(Knob::Preload(n)),
-                shuffle: get(Knob::Shuffle(n)),
+                // A warpgroup's lanes must play its instances in order.
+                shuffle: if needs.products.iter().any(|role| role % MANNERS == n) {
+                    1
+                } else {
+                    get(Knob::Shuffle(n))
+                },
                 stress: get(Knob::Stress(n)),
             }),
             ..Parameters::default()

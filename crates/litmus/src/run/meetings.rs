@@ -5,8 +5,8 @@ use memory_model::Set;
 use super::Refusal;
 use super::plan::{Role, unsupported};
 use crate::Test;
-use crate::flow::Flow;
-use crate::instruction::{Instruction, Op};
+use crate::flow::{Flow, Point};
+use crate::instruction::{Barrier, ClusterStep, Instruction, Op};
 
 /// The card has 16, and the harness takes number 0.
 const NAMED_BARRIERS: usize = 15;
@@ -33,7 +33,9 @@ pub(super) fn plan(test: &Test, flow: &Flow, roles: &[Role]) -> Result<Meetings,
             .iter()
             .enumerate()
             .filter_map(|(at, instruction)| match instruction.op {
-                Op::Barrier(barrier) => Some((at, instruction, barrier)),
+                Op::Barrier(barrier) if barrier.cluster.is_none() => {
+                    Some((at, instruction, barrier))
+                }
                 _ => None,
             })
             .collect();
@@ -41,10 +43,7 @@ pub(super) fn plan(test: &Test, flow: &Flow, roles: &[Role]) -> Result<Meetings,
         let (mut arrivals, mut met) = (Vec::new(), Vec::new());
         for (at, instruction, barrier) in barriers {
             let refuse = |what| Err(unsupported(test, instruction, what));
-            if !points[at].reached
-                || points[at + 1].ahead.contains(at)
-                || can_skip(&thread.code, at)
-            {
+            if !runs_once(&thread.code, points, at) {
                 return refuse("a barrier in a loop or under a branch, which could hang the card");
             } else if barrier.id.is_some() && points[at].fixed_id.is_none() {
                 return refuse("a barrier whose id varies, which could hang the card");
@@ -104,6 +103,46 @@ pub(super) fn plan(test: &Test, flow: &Flow, roles: &[Role]) -> Result<Meetings,
             (None, None) => return Ok(meetings),
         }
     }
+}
+
+/// The most phases of the cluster's barrier that a thread takes part in. On the card all threads must, so
+/// each makes up at its end for those that it has missed.
+pub(super) fn cluster_phases(test: &Test, flow: &Flow, roles: &[Role]) -> Result<usize, Refusal> {
+    let has_named =
+        test.instructions().any(|it| matches!(it.op, Op::Barrier(Barrier { cluster: None, .. })));
+    let mut phases = 0;
+    for (thread, points) in test.threads.iter().zip(&flow.0) {
+        let step = |(at, instruction): (usize, &Instruction)| match instruction.op {
+            Op::Barrier(Barrier { cluster: Some(step), .. }) => Some((at, step)),
+            _ => None,
+        };
+        let mut steps: Vec<_> = thread.code.iter().enumerate().filter_map(step).collect();
+        steps.sort_by_key(|&(at, _)| std::cmp::Reverse(points[at].ahead.iter().count()));
+        for (index, &(at, step)) in steps.iter().enumerate() {
+            let refuse = |what| Err(unsupported(test, &thread.code[at], what));
+            if !runs_once(&thread.code, points, at)
+                || (step == ClusterStep::Wait) != (index % 2 == 1)
+            {
+                return refuse(
+                    "a cluster's barrier in a loop, under a branch or out of turn, which could hang the card",
+                );
+            } else if has_named || roles.iter().any(|role| role.threads.len() > 1) {
+                return refuse(
+                    "a cluster's barrier together with a block's, or with threads that share a warp",
+                );
+            }
+        }
+        phases = phases.max(steps.len().div_ceil(2));
+    }
+    Ok(phases)
+}
+
+/// Whether every path through a thread runs an instruction exactly once.
+pub(super) fn runs_once(code: &[Instruction], points: &[Point], at: usize) -> bool {
+    points[at].reached
+        && code[at].guard.is_none()
+        && !points[at + 1].ahead.contains(at)
+        && !can_skip(code, at)
 }
 
 /// Whether the thread can end without passing instruction `avoided`.

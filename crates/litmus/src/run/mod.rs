@@ -3,10 +3,13 @@
 //! [`Harness::build`] compiles a test and checks its machine code, [`Card::sample`] runs and tunes it,
 //! and [`Observation::judge`] sets the outcomes against the model.
 
+mod asynchronous;
 mod build;
 pub mod campaign;
 mod card;
 mod configuration;
+mod homes;
+mod instructions;
 mod kernel;
 mod launch;
 mod meetings;

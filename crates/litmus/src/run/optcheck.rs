@@ -1,17 +1,20 @@
 //! Checks that the machine code does what the test says: every access and fence is there, of the
 //! right kind and scope, and on every path they come in an order that the test's code allows.
 
-use memory_model::{Order, Scope, Set};
+use memory_model::{Action, Mechanism, Order, Proxy, Queue, Restriction, Scope, Set};
 use rustc_hash::FxHashSet;
 
-use super::kernel::{on_card, tag};
+use super::instructions::on_card;
+use super::kernel::tag;
 use super::plan::Plan;
 use super::sass::Machine;
-use crate::instruction::{Instruction, Op};
+use crate::instruction::{Barrier, ClusterStep, Form, Instruction, Op};
 use crate::{Space, Test};
 
 /// The opcode that `harness.cu` puts at the start of each round.
 const ROUND_MARK: &str = "PMTRIG";
+/// That of a test's `wgmma`, which multiplies integers.
+const PRODUCT: &str = "IGMMA";
 
 /// For each thread, the machine instructions of its accesses and fences; or what was changed.
 pub(super) fn verify(
@@ -19,8 +22,28 @@ pub(super) fn verify(
     plan: &Plan,
     code: &[Machine],
 ) -> Result<Vec<Vec<String>>, String> {
+    let code = &with_products_tagged(test, code);
     let check = |thread| Thread { test, plan, thread, code }.verify();
     (0..test.threads.len()).map(check).collect()
+}
+
+/// ptxas joins a product with its commit, and gives the result the line of neither. The harness has no
+/// products of its own, so it is the first one from the last tagged instruction on.
+fn with_products_tagged(test: &Test, code: &[Machine]) -> Vec<Machine> {
+    let threads = test.threads.iter().enumerate();
+    let products = threads.flat_map(|(number, thread)| {
+        let own = thread.code.iter().enumerate().filter(|(_, it)| opcodes(it) == [PRODUCT]);
+        own.map(move |(at, _)| (tag(number, 0), tag(number, at)))
+    });
+    let (mut code, mut last) = (code.to_vec(), None);
+    for machine in &mut code {
+        last = machine.tag.or(last);
+        if let Some(last) = last.filter(|_| machine.words[0] == PRODUCT) {
+            let next = products.clone().find(|&(start, own)| (start..=own).contains(&last));
+            machine.tag = next.map(|(_, own)| own);
+        }
+    }
+    code
 }
 
 struct Thread<'a> {
@@ -31,8 +54,30 @@ struct Thread<'a> {
 }
 
 /// The opcodes that can carry out an instruction; none if it needs no memory operation.
-fn opcodes(op: &Op) -> &'static [&'static str] {
+fn opcodes(instruction: &Instruction) -> &'static [&'static str] {
+    let (op, proxy) = (&instruction.op, instruction.op.access().map(|access| access.proxy));
     match op {
+        _ if instruction.continues && instruction.form != Form::Plain => &[],
+        _ if instruction.form == Form::Exit => &[],
+        _ if instruction.form == Form::CopyArrival => &["ARRIVES"],
+        _ if instruction.form == Form::RemoteStore => &["STAS", "REDAS"],
+        _ if op.mechanism() == Some(Mechanism::Group(Queue::Copy)) => &["LDGSTS"],
+        _ if op.mechanism() == Some(Mechanism::Group(Queue::Matrix)) => &[PRODUCT],
+        _ if op.mechanism().is_some() => &["UBLKCP", "UBLKRED"],
+        _ if op.access().is_some_and(|access| access.is_mbarrier) => &["SYNCS"],
+        _ if proxy == Some(Proxy::Surface) => &["SULD", "SUST", "SURED"],
+        _ if proxy == Some(Proxy::Texture) => &["TLD", "LDG"],
+        _ if proxy == Some(Proxy::Constant) => &["LDC"],
+        Op::Order(Action::AsyncFence(_) | Action::RestrictedFence(Restriction::ProxyRelease)) => {
+            &["FENCE"]
+        }
+        Op::Order(Action::RestrictedFence(Restriction::Release)) => &["MEMBAR"],
+        Op::Order(Action::Commit(Queue::Copy)) => &["LDGDEPBAR"],
+        Op::Order(Action::Commit(Queue::Bulk)) => &["UTMACMDFLUSH"],
+        Op::Order(Action::Wait { queue: Queue::Matrix, .. }) => &["WARPGROUP"],
+        Op::Order(Action::Wait { .. }) => &["DEPBAR"],
+        Op::Barrier(Barrier { cluster: Some(ClusterStep::Wait), .. }) => &["UCGABAR_WAIT"],
+        Op::Barrier(Barrier { cluster: Some(_), .. }) => &["UCGABAR_ARV"],
         Op::Load { .. } => &["LDG", "LDS", "LD"],
         Op::Store { .. } => &["STG", "STS", "ST"],
         Op::Atomic { .. } => &["ATOMG", "ATOMS", "ATOM", "REDG", "REDS", "RED"],
@@ -56,8 +101,10 @@ impl Thread<'_> {
     /// The instruction of this thread that `machine` carries out.
     fn origin(&self, machine: &Machine) -> Option<usize> {
         let at = machine.tag?.checked_sub(tag(self.thread, 0))?;
-        let real = !machine.text.starts_with("@!PT");
-        (real && opcodes(&self.instructions().get(at)?.op).contains(&machine.words[0].as_str()))
+        // Parameters are constants too, but in another bank.
+        let is_parameter = machine.words[0] == "LDC" && machine.text.contains("c[0x0]");
+        let real = !machine.text.starts_with("@!PT") && !is_parameter;
+        (real && opcodes(self.instructions().get(at)?).contains(&machine.words[0].as_str()))
             .then_some(at)
     }
 
@@ -70,7 +117,7 @@ impl Thread<'_> {
     fn verify(&self) -> Result<Vec<String>, String> {
         let points = &self.plan.flow.0[self.thread];
         for (at, instruction) in self.instructions().iter().enumerate() {
-            if !points[at].reached || opcodes(&instruction.op).is_empty() {
+            if !points[at].reached || opcodes(instruction).is_empty() {
                 continue;
             }
             let found: Vec<&Machine> =
@@ -112,8 +159,7 @@ impl Thread<'_> {
                 continue;
             }
             seen.insert(at);
-            let checked =
-                code.get(at).is_none_or(|instruction| !opcodes(&instruction.op).is_empty());
+            let checked = code.get(at).is_none_or(|instruction| !opcodes(instruction).is_empty());
             if checked {
                 found.insert(at);
             }
@@ -154,14 +200,20 @@ impl Thread<'_> {
                 }
                 (allowed, last, fenced) = (fresh.clone(), None, None);
             } else if let Some(origin) = self.origin(machine) {
-                // Some atomics and barriers are compiled to a loop, or to a choice of instructions.
+                // Some instructions are compiled to a loop, over tries or over lanes, or to a choice.
+                let op = &self.instructions()[origin].op;
+                let is_mbarrier = op.access().is_some_and(|access| access.is_mbarrier);
+                let may_loop =
+                    is_mbarrier || op.access().is_some_and(|it| it.proxy == Proxy::Async);
                 let repeats = last == Some(origin)
-                    && matches!(self.instructions()[origin].op, Op::Atomic { .. } | Op::Barrier(_));
+                    && (may_loop || matches!(op, Op::Atomic { .. } | Op::Barrier(_)));
                 if !allowed.contains(origin) && !repeats {
                     return Err(self.changed(origin, "reordered or repeated"));
                 }
-                let op = &self.instructions()[origin].op;
-                if on_card(op).order.releases() && fenced < Some(on_card(op).scope) && !repeats {
+                // A block's `mbarrier`s are in order with its other accesses, and need no fence.
+                let needs_fence = on_card(op).order.releases()
+                    && !(is_mbarrier && on_card(op).scope == Scope::Cta);
+                if needs_fence && fenced < Some(on_card(op).scope) && !repeats {
                     return Err(self.changed(origin, "weakened"));
                 }
                 fenced = fenced.filter(|_| op.access().is_none());

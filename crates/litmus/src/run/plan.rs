@@ -1,19 +1,21 @@
 //! How a test is laid out on a card, or why it cannot be.
 
 use gpu::Arch;
-use memory_model::{Order, Place, Proxy, Scope, Strength};
-use report::Diagnostic;
+use memory_model::{Action, Order, Place, Proxy, Scope, Strength};
 
 use super::Refusal;
+use super::asynchronous::{self, Needs};
+use super::homes::{Home, homes, stays_small};
 use super::meetings::{self, Meetings};
 use crate::flow::Flow;
-use crate::instruction::{Alu, Instruction, Op, Operand, Type, Update};
+use crate::instruction::{Alu, Form, Instruction, Op, Type, Update};
 use crate::{Item, Space, Test, validate};
 
 /// A block holds a warp for each warp of the test.
 pub(super) const MAX_ROLES: usize = 32;
+/// What a block has for the test's locations, beside a little for the harness.
+pub(super) const SHARED_BYTES: u32 = 47 << 10;
 const MAX_CLUSTER: usize = 8;
-const MAX_SHARED_LOCATIONS: u32 = 16;
 const FIRST_WITH_CLUSTERS: Arch = Arch(90);
 /// For an earlier card ptxas takes them too, and emits an illegal instruction.
 const FIRST_WITH_ONE_SIDED_FENCES: Arch = Arch(90);
@@ -25,20 +27,6 @@ pub(super) struct Role {
     /// Its cluster's number in the test, and its block's in that cluster.
     pub cluster: usize,
     pub block: usize,
-}
-
-/// Where a location lies.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Home {
-    pub space: Space,
-    /// Its number among the locations of its space.
-    pub region: u32,
-    pub ty: Type,
-    pub initial: i64,
-    /// The first thread that uses it.
-    pub owner: usize,
-    /// Whether several blocks share it through their cluster.
-    pub distributed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +47,9 @@ pub(super) struct Plan {
     /// The size of a reported value.
     pub result_bytes: u32,
     pub meetings: Meetings,
+    /// How often every thread meets at the cluster's barrier.
+    pub cluster_phases: usize,
+    pub needs: Needs,
 }
 
 impl Plan {
@@ -79,8 +70,11 @@ impl Plan {
                 .any(|s| s.address != test.locations[s.location].symbol);
             let wide = point.locations.iter().any(|location| homes[location].ty.bits() == 64);
             let alike = |a: usize, b: usize| {
-                (homes[a].space, homes[a].ty.bits(), homes[a].distributed)
-                    == (homes[b].space, homes[b].ty.bits(), homes[b].distributed)
+                let kind = |at: usize| {
+                    let Home { space, ty, distributed, in_surface, .. } = homes[at];
+                    (space, ty.bits(), distributed, in_surface)
+                };
+                kind(a) == kind(b)
             };
             let mixed = point
                 .locations
@@ -88,7 +82,29 @@ impl Plan {
                 .zip(point.locations.iter().skip(1))
                 .any(|(a, b)| !alike(a, b));
             check_instruction(test, instruction, &spaces, arch)?;
+            let proxy = instruction.op.access().map_or(Proxy::Generic, |access| access.proxy);
+            let is_image = matches!(proxy, Proxy::Surface | Proxy::Texture)
+                && !is_noncoherent(test, instruction);
             let lack = match instruction.op {
+                _ if !is_image
+                    && point.locations.iter().any(|location| homes[location].in_surface) =>
+                {
+                    "this on a location that is in a surface, since a surface has no address"
+                }
+                _ if (is_image || proxy == Proxy::Constant)
+                    && (instruction.form == Form::Vector
+                        || point.locations.iter().any(|it| {
+                            (homes[it].space, homes[it].ty.bits()) != (Space::Global, 32)
+                        })) =>
+                {
+                    "a surface, texture or constant access to anything but one global word of 32 bits"
+                }
+                Op::Atomic { update, .. }
+                    if instruction.ty == Type::B128
+                        && !matches!(update, Update::Exchange | Update::CompareAndSwap) =>
+                {
+                    "this atomic operation on 128 bits, which PTX lacks"
+                }
                 _ if aliased => "aliases of one location",
                 _ if mixed => "an address that may lie in different spaces or have different sizes",
                 Op::Atomic { update: Update::Increment | Update::Decrement, .. } if wide => {
@@ -99,13 +115,21 @@ impl Plan {
             return Err(unsupported(test, instruction, lack));
         }
         let meetings = meetings::plan(test, &flow, &roles)?;
+        let cluster_phases = meetings::cluster_phases(test, &flow, &roles)?;
+        let needs = asynchronous::needs(test, &flow, &roles, &homes, arch)?;
         let typed = |item: Item| (Column::Item(item), item_type(test, &flow, &homes, narrow, item));
         let loops = |&thread: &usize| test.threads[thread].has_loop();
         let gave_up =
             (0..test.threads.len()).filter(loops).map(|thread| (Column::GaveUp(thread), Type::U32));
         let columns: Vec<_> = test.final_items().into_iter().map(typed).chain(gave_up).collect();
         let result_bytes = columns.iter().map(|(_, ty)| ty.bits() / 8).max().unwrap_or(4);
-        Ok(Plan { flow, roles, homes, columns, result_bytes, meetings })
+        let plan =
+            Plan { flow, roles, homes, columns, result_bytes, meetings, cluster_phases, needs };
+        if plan.shared_slot_bytes() * plan.needs.fewest_slots() > SHARED_BYTES {
+            let message = format!("{}: the shared locations are too large for a run", test.file());
+            return Err(Refusal::Bad(report::Diagnostic::error(message)));
+        }
+        Ok(plan)
     }
 
     /// The blocks in a cluster.
@@ -132,9 +156,19 @@ impl Plan {
         self.homes.iter().filter(move |home| home.space == space)
     }
 
-    /// The size of the largest location in a space.
+    /// How many arrays an instance has in a space.
+    pub fn regions(&self, space: Space) -> u32 {
+        self.homes_in(space).map(|home| home.region + 1).max().unwrap_or(0)
+    }
+
+    /// The size of the largest of them.
     pub fn word_bytes(&self, space: Space) -> u32 {
-        self.homes_in(space).map(|home| home.ty.bits() / 8).max().unwrap_or(4)
+        self.homes_in(space).map(|home| home.stride).max().unwrap_or(4)
+    }
+
+    /// The shared memory of a warp's instances.
+    pub fn shared_slot_bytes(&self) -> u32 {
+        32 * self.regions(Space::Shared) * self.word_bytes(Space::Shared)
     }
 
     pub fn column(&self, wanted: Column) -> Option<usize> {
@@ -190,67 +224,6 @@ fn position_or_push<T>(items: &mut Vec<T>, wanted: impl Fn(&T) -> bool, new: T) 
     })
 }
 
-/// Whether the test's untyped values, which have 64 bits, are sure to fit in 32.
-fn stays_small(test: &Test) -> bool {
-    let small = |value: i64| (-1 << 12..1 << 12).contains(&value);
-    let is_small =
-        |operand: &Operand| !matches!(operand, Operand::Constant(value) if !small(*value));
-    let loops = test.threads.iter().any(|thread| thread.has_loop());
-    let mut sums = 0;
-    let mut tame = |alu: Alu, operands: &[Operand]| match alu {
-        // A bounded loop can add a small number only so often, but could double without end.
-        Alu::Add | Alu::Sub => {
-            sums += 1;
-            !loops || operands.iter().any(|operand| matches!(operand, Operand::Constant(_)))
-        }
-        Alu::Mul | Alu::Shl => false,
-        _ => true,
-    };
-    let code = test.instructions().all(|instruction| match &instruction.op {
-        Op::Compute { alu, operands, .. } => operands.iter().all(is_small) && tame(*alu, operands),
-        Op::Atomic { update: Update::Alu(alu), operands, .. } => {
-            is_small(&operands[0]) && tame(*alu, &operands[..1])
-        }
-        Op::Atomic { operands, .. } => operands.iter().all(is_small),
-        Op::Store { value, .. } => is_small(value),
-        _ => true,
-    });
-    let registers =
-        test.threads.iter().flat_map(|thread| &thread.registers).map(|register| register.initial);
-    code && sums <= 16
-        && registers.chain(test.locations.iter().map(|location| location.initial)).all(small)
-}
-
-fn homes(test: &Test, flow: &Flow, narrow: bool) -> Result<Vec<Home>, Refusal> {
-    let (mut regions, mut homes) = ([0; 2], Vec::new());
-    for ((location, accesses), ty) in
-        test.locations.iter().zip(flow.accesses(test)).zip(flow.location_types(test))
-    {
-        let owner = accesses.first().map_or(0, |access| access.0);
-        let distributed = location.space == Space::Shared
-            && accesses.iter().any(|a| test.threads[a.0].place != test.threads[owner].place);
-        let ty = if ty == Type::Untyped && narrow { Type::S32 } else { ty };
-        let region = regions[location.space as usize];
-        regions[location.space as usize] += 1;
-        homes.push(Home {
-            space: location.space,
-            region,
-            ty,
-            initial: location.initial,
-            owner,
-            distributed,
-        });
-    }
-    if regions[Space::Shared as usize] > MAX_SHARED_LOCATIONS {
-        let message = format!(
-            "{}: a run can have at most {MAX_SHARED_LOCATIONS} shared locations",
-            test.file()
-        );
-        return Err(Refusal::Bad(Diagnostic::error(message)));
-    }
-    Ok(homes)
-}
-
 fn check_instruction(
     test: &Test,
     instruction: &Instruction,
@@ -278,12 +251,25 @@ fn check_instruction(
             actual.name()
         ));
     }
-    let noncoherent = spaces == [Space::Global]
-        && test.source.text()[instruction.mnemonic.clone()].starts_with("ld.");
     let lack = match &instruction.op {
-        Op::ProxyFence(_) | Op::AliasFence => "proxy fences",
-        op if op.access().is_some_and(|access| access.proxy != Proxy::Generic) && !noncoherent => {
-            "surface, texture or constant accesses"
+        Op::Order(Action::AliasFence) => "aliases of one location",
+        Op::Order(Action::ProxyFence(_)) => {
+            "a fence for surfaces, textures or constants, which PTX lacks"
+        }
+        Op::Atomic { to, access, update, .. } if access.proxy == Proxy::Surface => {
+            match (to, update) {
+                (None, Update::Alu(Alu::Add | Alu::Min | Alu::Max | Alu::And | Alu::Or))
+                    if access.strength.order == Order::Relaxed =>
+                {
+                    return Ok(());
+                }
+                _ => "this atomic operation on a surface, which PTX lacks",
+            }
+        }
+        Op::Load { access, .. } | Op::Store { access, .. }
+            if access.proxy != Proxy::Generic && access.strength.is_strong() =>
+        {
+            "a strong access through a proxy, which PTX lacks"
         }
         Op::Atomic {
             update: Update::Alu(Alu::Mul | Alu::Div | Alu::Rem | Alu::Shl | Alu::Shr),
@@ -292,6 +278,12 @@ fn check_instruction(
         _ => return Ok(()),
     };
     Err(unsupported(test, instruction, lack))
+}
+
+/// Whether it is `ld.global.nc`, which reads through the texture cache by an address.
+pub(super) fn is_noncoherent(test: &Test, instruction: &Instruction) -> bool {
+    instruction.op.access().is_some_and(|access| access.proxy == Proxy::Texture)
+        && test.source.text()[instruction.mnemonic.clone()].starts_with("ld")
 }
 
 /// A type that holds every value that the item may end with.

@@ -3,7 +3,8 @@
 // A global location, or a column of the outcome.
 struct Field {
     u32 region;  // NO_REGION for a column that the test's kernel reports
-    u32 bytes;
+    u32 stride, offset, bytes;
+    u64 in_surface;
     u64 initial;
 };
 
@@ -12,12 +13,26 @@ enum : u32 { NO_REGION = ~0u, BLOCK_SLOTS = 512, BLOCK_PROBES = 8 };
 extern "C" __global__ void reset(const __grid_constant__ Parameters p, const Field *locations, u32 count) {
     const u32 first = blockIdx.x * blockDim.x + threadIdx.x, step = gridDim.x * blockDim.x;
     for (u32 at = first; at < p.counter_count; at += step) p.counters[at * 8] = 0;
-    for (u32 region = 0; region < count; region++) {
-        const Field location = locations[region];
-        const Layout &layout = p.layouts[region % LAYOUTS];
+    for (u32 index = 0; index < count; index++) {
+        const Field location = locations[index];
+        const Layout &layout = p.layouts[location.region % LAYOUTS];
         const u64 pieces = (((p.instances - 1) >> layout.run) | layout.tile_mask) + 1;
+        if (location.stride != location.bytes || location.in_surface) {
+            for (u32 at = first; at < pieces << layout.pitch; at += step) {
+                char *word = p.memory + location.region * p.region_bytes + (u64)at * location.stride + location.offset;
+                if (location.in_surface) {
+                    asm volatile("sust.b.2d.b32.trap [%0, {%1, %2}], {%3};" ::"l"(p.surface), "r"(4 * surface_x(p, (u64)word)),
+                                 "r"(surface_y(p, (u64)word)), "r"((u32)location.initial));
+                } else if (location.bytes == 8) {
+                    *(u64 *)word = location.initial;
+                } else {
+                    *(u32 *)word = location.initial;
+                }
+            }
+            continue;
+        }
         const u64 pair = location.bytes == 8 ? location.initial : (u32)location.initial * 0x100000001ull;
-        ulonglong2 *words = (ulonglong2 *)(p.memory + region * p.region_bytes);
+        ulonglong2 *words = (ulonglong2 *)(p.memory + location.region * p.region_bytes);
         for (u32 at = first; at < (pieces << layout.pitch) * location.bytes / 16; at += step) words[at] = {pair, pair};
     }
 }
@@ -34,7 +49,12 @@ struct Tally {
     __device__ u64 value(u32 column, u32 instance) const {
         const Field field = columns[column];
         const char *word = field.region == NO_REGION ? p.results + ((u64)column * p.instances + instance) * field.bytes
-                                                     : locate(p, field.region, field.bytes, instance);
+                                                     : locate(p, field.region, field.stride, instance) + field.offset;
+        if (field.in_surface) {
+            u32 value;
+            asm("suld.b.2d.b32.trap {%0}, [%1, {%2, %3}];" : "=r"(value) : "l"(p.surface), "r"(4 * surface_x(p, (u64)word)), "r"(surface_y(p, (u64)word)));
+            return value;
+        }
         return field.bytes == 8 ? *(const u64 *)word : *(const u32 *)word;
     }
 

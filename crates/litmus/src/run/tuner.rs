@@ -59,7 +59,7 @@ pub(super) struct Tuner {
 impl Tuner {
     pub fn new(plan: &Plan) -> Tuner {
         let matters = |knob: &Knob| match *knob {
-            Knob::Layout(location) => location < plan.homes_in(Space::Global).count(),
+            Knob::Layout(location) => location < plan.regions(Space::Global) as usize,
             Knob::Delay(warp) | Knob::Preload(warp) | Knob::Shuffle(warp) | Knob::Stress(warp) => {
                 warp < plan.roles.len()
             }

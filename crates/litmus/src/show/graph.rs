@@ -4,6 +4,7 @@ use memory_model::{Action, Edge, Order, Relation, Step};
 
 use crate::Test;
 use crate::check::Candidate;
+use crate::mbarrier::Mbarrier;
 
 pub(super) struct Node {
     pub event: usize,
@@ -28,7 +29,15 @@ impl Graph {
         let nodes = execution.events.iter().zip(&candidate.labels).enumerate().map(
             |(index, (event, label))| {
                 let location = label.symbol.map_or("", |symbol| &test.symbols[symbol].name);
-                let value = label.value.map_or("?".to_owned(), |value| test.value_text(value));
+                let is_mbarrier =
+                    event.access().is_some_and(|it| test.locations[it.location].is_mbarrier);
+                let value = match label.value {
+                    None => "?".to_owned(),
+                    Some(value) if is_mbarrier => {
+                        Mbarrier::of(value).map_or("(invalid)".to_owned(), |it| it.to_string())
+                    }
+                    Some(value) => test.value_text(value),
+                };
                 let mut text = match (event.action, event.thread.zip(label.instruction)) {
                     (Action::Write(_), _) => format!("W {location}={value}"),
                     (Action::Read(_) | Action::ReductionRead(_), _) => {
@@ -47,6 +56,11 @@ impl Graph {
                             .then(|| format!(" {}", access.proxy.name())),
                     );
                 }
+                let is_asynchronous = execution
+                    .operations
+                    .iter()
+                    .any(|it| it.accesses.contains(index) || it.signal.contains(index));
+                text.extend(is_asynchronous.then_some(", out of program order"));
                 let name =
                     index.checked_sub(initial).map_or_else(|| format!("init {location}"), letters);
                 Node { event: index, name, thread: event.thread, text }

@@ -15,8 +15,19 @@ use serde_json::json;
 use crate::{named, read, test, under};
 
 const HOPPER: Arch = Arch(90);
+/// Between them, these have each kind of instruction that PTX 7.5's tests cannot run.
+const MODERN: [&str; 8] = [
+    "RAW-shared+cp.asyncW+bar+fence+wgmmaR",
+    "ring+fence",
+    "init+red.async",
+    "exit+wait_group.read",
+    "tear+exch.b128+global",
+    "RAW-global+surfW+po+texR",
+    "RAW-global+st+po+constR",
+    "RAW-shared0+st+remote.restricted+ld",
+];
 
-/// Every placement and state space, then loops, barriers, atomics and guards.
+/// Every placement and state space, then loops, barriers, atomics and guards, then copies and proxies.
 fn assortment() -> Vec<Test> {
     let sweep = Sweep {
         placements: Placement::ALL.to_vec(),
@@ -46,6 +57,7 @@ fn assortment() -> Vec<Test> {
         ],
         "locations [0:r1; 1:r0; x; y]",
     ));
+    tests.extend(MODERN.map(crate::asynchronous::generated));
     tests
 }
 
@@ -110,7 +122,7 @@ fn what_cannot_run_is_named() {
 fn a_forbidden_outcome_in_a_sample_is_a_violation() {
     let test = named("CoRR");
     for max_outcomes in [100, 1] {
-        let options = litmus::check::Options { max_outcomes, ..under(Model::Ptx75) };
+        let options = litmus::check::Options { max_outcomes, ..under(Model::Ptx9) };
         let judge = |seen: &[[i64; 2]]| {
             let sample = Sample {
                 histogram: seen.iter().map(|outcome| (outcome.to_vec(), 5)).collect(),
@@ -136,7 +148,7 @@ fn a_forbidden_outcome_in_a_sample_is_a_violation() {
 #[test]
 fn outcomes_that_there_is_no_time_to_judge_are_undecided() {
     let (test, options) =
-        (named("24.SB"), litmus::check::Options { timeout: Duration::ZERO, ..under(Model::Ptx75) });
+        (named("24.SB"), litmus::check::Options { timeout: Duration::ZERO, ..under(Model::Ptx9) });
     let outcome = |bits: i64| ((0..24).map(|bit| bits >> bit & 1).collect(), 1);
     let sample = Sample { histogram: (0..1 << 16).map(outcome).collect(), ..Sample::default() };
     let observation =
@@ -171,14 +183,15 @@ fn a_journal_of_version_1_still_opens() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let line = r#"{"version":1,"key":"ad69dea2402cd9184ad99a735096ba6f","result":{"verdict":"not-observed","runs":9}}"#;
     std::fs::write(&file, line).unwrap();
-    let journal = Journal::open(file.path(), "settings".to_owned(), false).unwrap();
+    let journal = Journal::open(file.path(), "settings of PTX 9".to_owned(), false).unwrap();
+    let journal = journal.with_results_of_ptx75("settings".to_owned());
     assert_eq!(journal.earlier(&read("PTX t {} P0; st.weak x, 1; exists x=1")).unwrap()["runs"], 9);
 }
 
 #[test]
 fn the_card_obeys_the_model_and_a_fix_removes_its_weak_outcome() {
     let Some(device) = Device::for_test("the_card_obeys_the_model") else { return };
-    let (card, options) = (Card::new(device).unwrap(), under(Model::Ptx75));
+    let (card, options) = (Card::new(device).unwrap(), under(Model::Ptx9));
     let observe = |test: &Test, budget: &Budget| {
         let (harness, allowed) = (
             Harness::build(test, card.device.arch()).unwrap(),

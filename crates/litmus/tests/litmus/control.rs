@@ -10,7 +10,7 @@ use report::Verdict::{self, *};
 use crate::{checked, outcomes, read, table, test, under};
 
 fn terminates(test: &Test) -> Verdict {
-    check_termination(test, &under(Model::Ptx75)).unwrap().verdict
+    check_termination(test, &under(Model::Ptx9)).unwrap().verdict
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn a_bound_that_may_hide_an_outcome_gives_unknown() {
     assert_eq!(checked(&far).verdict, Unknown);
     assert!(checked(&far).listing.incomplete.unwrap().contains("--unroll"));
     assert_eq!(
-        check(&far, &Options { unroll: Some(50), ..under(Model::Ptx75) }).unwrap().verdict,
+        check(&far, &Options { unroll: Some(50), ..under(Model::Ptx9) }).unwrap().verdict,
         Violated
     );
     let counted = test(&["0: L: add r0, r0, 1; st.weak x, r0; blt r0, 100, L"], "forall x=100");
@@ -70,7 +70,7 @@ fn threads_that_undo_each_other_livelock() {
         "0: L: atom.relaxed.gpu.exch r0, x, 0; beq r0, 1, L",
         "1: L: atom.relaxed.gpu.exch r0, x, 1; beq r0, 0, L",
     ];
-    let result = check_termination(&test(&threads, "exists true"), &under(Model::Ptx75)).unwrap();
+    let result = check_termination(&test(&threads, "exists true"), &under(Model::Ptx9)).unwrap();
     assert!(matches!((result.verdict, result.evidence), (Violated, Evidence::Livelock(..))));
     let busy =
         |scratch| format!("1: L: st.relaxed.gpu {scratch}; ld.relaxed.gpu r0, x; bne r0, 2, L");
@@ -124,10 +124,7 @@ fn barriers_order_their_block_and_can_deadlock() {
 #[test]
 fn a_barrier_id_may_come_from_beyond_the_barrier() {
     let threads = ["0: ld.weak r0, z; bar.cta.sync 0, r0", "0: bar.cta.sync 0, 1; st.weak z, 5"];
-    assert_eq!(
-        Vec::from_iter(outcomes(&test(&threads, "exists 0:r0=5"), Model::Ptx75)),
-        [[0], [5]]
-    );
+    assert_eq!(Vec::from_iter(outcomes(&test(&threads, "exists 0:r0=5"), Model::Ptx9)), [[0], [5]]);
 }
 
 #[test]
@@ -135,7 +132,7 @@ fn pointers_guards_and_types_have_their_meaning() {
     let threads =
         ["0: st.weak x, 1; st.relaxed.gpu p, r1", "1: ld.relaxed.gpu r0, p; ld.weak r2, r0"];
     let chase = read(&table("x=0; y=5; p=y; P0:r1=x", &threads, "exists 1:r2=0"));
-    assert_eq!(Vec::from_iter(outcomes(&chase, Model::Ptx75)), [[0], [1], [5]]);
+    assert_eq!(Vec::from_iter(outcomes(&chase, Model::Ptx9)), [[0], [1], [5]]);
     let code = "0: mov.u32 r0, -1; add.s32 r1, r0, 0; setp.lt.u32 r2, r1, 0; @r2 st.s32 x, 1; @!r2 st.s32 y, r0; shr.s32 r3, r1, 40";
     let typed = test(&[code], "forall 0:r0=4294967295 /\\ 0:r1=-1 /\\ x=0 /\\ y=-1 /\\ 0:r3=-1");
     assert_eq!(checked(&typed).verdict, Holds);
@@ -167,7 +164,7 @@ fn a_chain_of_forwarded_values_is_searched_from_its_end() {
         .into_iter()
         .chain((1..30).map(link))
         .collect();
-    assert_eq!(outcomes(&test(&threads, "exists 29:r0=1 /\\ 29:r1=0"), Model::Ptx75).len(), 3);
+    assert_eq!(outcomes(&test(&threads, "exists 29:r0=1 /\\ 29:r1=0"), Model::Ptx9).len(), 3);
 }
 
 #[test]
@@ -198,7 +195,7 @@ fn a_barrier_of_ptx_does_not_wait_for_a_thread_that_exited() {
 #[test]
 fn inc_and_dec_compare_without_a_sign() {
     let code = ["0: atom.inc.s32 r0, x, -1; atom.inc.s32 r0, x, -1; atom.dec.s32 r0, x, -1"];
-    assert_eq!(outcomes(&test(&code, "locations [x]"), Model::Ptx75), [vec![1]].into());
+    assert_eq!(outcomes(&test(&code, "locations [x]"), Model::Ptx9), [vec![1]].into());
 }
 
 #[test]

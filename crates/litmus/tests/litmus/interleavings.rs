@@ -11,7 +11,7 @@ fn crowd(count: usize, code: impl Fn(usize) -> String, condition: &str) -> Test 
 }
 
 fn verdict(test: &Test) -> Verdict {
-    check(test, &Options { max_outcomes: 0, ..under(Model::Ptx75) }).unwrap().verdict
+    check(test, &Options { max_outcomes: 0, ..under(Model::Ptx9) }).unwrap().verdict
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The crate's tests, in one program.
 
+mod asynchronous;
 mod axioms;
 mod card;
 mod control;
@@ -55,7 +56,7 @@ fn under(model: Model) -> Options<'static> {
 }
 
 fn checked(test: &Test) -> Checked {
-    check(test, &under(Model::Ptx75)).unwrap_or_else(|fault| panic!("{fault}"))
+    check(test, &under(Model::Ptx9)).unwrap_or_else(|fault| panic!("{fault}"))
 }
 
 fn outcomes(test: &Test, model: Model) -> BTreeSet<Outcome> {

@@ -37,7 +37,7 @@ Histogram (1 states)
 
 fn fault(text: &str) -> String {
     let checked =
-        parse(Source::new("test", text)).and_then(|tests| check(&tests[0], &under(Model::Ptx75)));
+        parse(Source::new("test", text)).and_then(|tests| check(&tests[0], &under(Model::Ptx9)));
     checked.unwrap_err().to_string()
 }
 
@@ -59,7 +59,7 @@ fn the_dialects_say_the_same() {
         ] {
             let test = read(&text);
             assert_eq!(
-                (outcomes(&test, Model::Ptx75).len(), checked(&test).verdict),
+                (outcomes(&test, Model::Ptx9).len(), checked(&test).verdict),
                 (4, Verdict::Holds),
                 "{text}"
             );
@@ -72,7 +72,7 @@ fn a_template_has_a_test_for_each_row() {
     let tests = parse(Source::new("proxies.test", TEMPLATE)).unwrap();
     let results: Vec<_> = tests
         .iter()
-        .map(|test| (test.name.as_str(), checked(test).verdict, outcomes(test, Model::Ptx75).len()))
+        .map(|test| (test.name.as_str(), checked(test).verdict, outcomes(test, Model::Ptx9).len()))
         .collect();
     let holds = Verdict::Holds;
     assert_eq!(
@@ -135,7 +135,7 @@ fn faults_are_named_and_pointed_at() {
             "6:27",
         ),
         (DAT3M, "ld.relaxed.gpu r1", "ld.acquire r1", "`.acquire` needs a scope", "6:27"),
-        (DAT3M, "ld.relaxed.gpu r1", "ld.v2 r1", "`ld` cannot take `.v2`", "6:27"),
+        (DAT3M, "ld.relaxed.gpu r1", "ld.v2 r1", "expected `{`", "6:33"),
         (DAT3M, "ld.relaxed.gpu r1, data", "goto LC9", "no label `LC9`", "6:32"),
         (DAT3M, "| ld.relaxed.gpu r1, data", "", "one cell for each of the 2 threads", "6:2"),
         (
@@ -178,7 +178,7 @@ fn damaged_files_never_panic() {
             if random.random_bool(0.1) { "é" } else { &text[from..end(from, &mut random)] };
         let damaged = [&text[..start], patch, &text[end(start, &mut random)..]].concat();
         match parse(Source::new("test", damaged)) {
-            Ok(tests) => accepted += usize::from(check(&tests[0], &under(Model::Ptx75)).is_ok()),
+            Ok(tests) => accepted += usize::from(check(&tests[0], &under(Model::Ptx9)).is_ok()),
             Err(fault) => assert!(!fault.to_string().is_empty()),
         }
     }

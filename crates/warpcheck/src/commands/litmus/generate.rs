@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use litmus::generate::{
-    Accesses, Cycle, MAX_CRITICAL_THREADS, Ordering, Placement, Sweep, generate,
+    Accesses, Cycle, MAX_CRITICAL_THREADS, Ordering, Placement, Sweep, generate, hopper,
 };
 use litmus::{Scope, Space};
 use report::{Diagnostic, Source, Status};
@@ -17,7 +17,7 @@ pub struct Arguments {
     /// One test: a cycle of edges in diy's or litmus7's spelling, or a name such as MP, Z6.0 or 40.SB
     #[arg(value_name = "EDGE", group = "cycles")]
     edges: Vec<String>,
-    /// Whole families: their names or cycles, or `all` for every named one
+    /// Whole families: their names or cycles, `all` for every named cycle, or `hopper` for copies, clusters and proxies
     #[arg(long, value_name = "NAME", value_delimiter = ',', group = "cycles")]
     family: Vec<String>,
     /// The families of every critical cycle of up to this many threads
@@ -55,8 +55,9 @@ fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
 fn cycle(text: &str) -> Result<Cycle, Diagnostic> {
     let families = || {
         format!(
-            "the families are {}, and N.MP, N.SB, N.LB and N.2W for N up to 512",
-            Vec::from_iter(Cycle::family_names()).join(", ")
+            "the families are {}, and N.MP, N.SB, N.LB and N.2W for N up to 512; --family also takes {}",
+            Vec::from_iter(Cycle::family_names()).join(", "),
+            hopper::FAMILIES.join(", ")
         )
     };
     Cycle::named(text).map_or_else(|| Cycle::parse(&Source::new("the cycle", text)), Ok).map_err(
@@ -69,15 +70,16 @@ fn cycle(text: &str) -> Result<Cycle, Diagnostic> {
 impl Arguments {
     pub fn run(self) -> anyhow::Result<Status> {
         let _progress = terminal::working("generating");
+        let (modern, family): (Vec<_>, Vec<_>) =
+            self.family.iter().partition(|name| hopper::FAMILIES.contains(&name.as_str()));
         let (cycles, usual) = match self.threads {
             Some(threads) => (Cycle::critical(threads.into()), Sweep::family()),
-            None if self.family == ["all"] => {
+            None if family == ["all"] => {
                 (Cycle::family_names().filter_map(Cycle::named).collect(), Sweep::family())
             }
-            None if self.edges.is_empty() => (
-                self.family.iter().map(|name| cycle(name)).collect::<Result<_, _>>()?,
-                Sweep::family(),
-            ),
+            None if self.edges.is_empty() => {
+                (family.iter().map(|name| cycle(name)).collect::<Result<_, _>>()?, Sweep::family())
+            }
             None => (vec![cycle(&self.edges.join(" "))?], Sweep::single()),
         };
         fn or<T>(given: Vec<T>, usual: Vec<T>) -> Vec<T> {
@@ -90,7 +92,14 @@ impl Arguments {
             spaces: or(self.spaces, usual.spaces),
             accesses: self.accesses,
         };
-        let tests = generate(&cycles, &sweep)?;
+        let mut tests = if cycles.is_empty() { Vec::new() } else { generate(&cycles, &sweep)? };
+        let mut names = std::collections::HashSet::new();
+        tests.extend(
+            modern
+                .iter()
+                .flat_map(|name| hopper::family(name))
+                .filter(|test| names.insert(test.name.clone())),
+        );
         let folder = self.output.as_ref().filter(|path| {
             path.extension().is_none_or(|ending| !ending.eq_ignore_ascii_case("litmus"))
         });

@@ -51,7 +51,7 @@ impl Command {
 /// How tests are read and judged.
 #[derive(clap::Args)]
 struct Judging {
-    /// The memory model: ptx7.5, ptx6.0 or rmo
+    /// The memory model: ptx9, ptx7.5, ptx6.0 or rmo
     #[arg(long, default_value_t)]
     model: Model,
     /// How to read `.cg` and the other cache operators: as the manual does, or as ptxas does

@@ -12,7 +12,7 @@ use litmus::run::campaign::{self, Journal};
 use litmus::run::{
     Budget, Card, Configuration, Harness, Observation, Refusal, RunVerdict, allowed_outcomes,
 };
-use litmus::{Test, show};
+use litmus::{Model, Test, show};
 use rayon::prelude::*;
 use report::{Diagnostic, Severity, Status};
 use serde_json::{Value, json};
@@ -115,15 +115,22 @@ impl Arguments {
             let Judging { model, cache_operators, .. } = &self.judging;
             let (time, seed) =
                 (self.seconds.map(|time| time.as_micros()), self.seed.map(Configuration::seed));
-            let settings = json!([
-                card.device.name(),
-                model.to_string(),
-                cache_operators,
-                time,
-                instances,
-                seed
-            ]);
-            let journal = Journal::open(&path, settings.to_string(), self.fresh);
+            let settings = |model: Model| {
+                json!([
+                    card.device.name(),
+                    model.to_string(),
+                    cache_operators,
+                    time,
+                    instances,
+                    seed
+                ])
+                .to_string()
+            };
+            let journal =
+                Journal::open(&path, settings(*model), self.fresh).map(|journal| match model {
+                    Model::Ptx9 => journal.with_results_of_ptx75(settings(Model::Ptx75)),
+                    _ => journal,
+                });
             session.journal = Some(journal.with_context(|| {
                 format!("cannot open {}; name another with --journal", path.display())
             })?);
