@@ -96,7 +96,7 @@ impl Signal {
             }
             Warps(TileStep::Arrive | TileStep::Keep) => (Party::Arrivals, true, false),
             Drain(..) => (Party::AsynchronousWork, true, true),
-            Commit(_) | ProxyFence(_) | Product(_) | Lend(_) => {
+            Commit(_) | ProxyFence(_) | ProxyRelease | ProxyAcquire | Product(_) | Lend(_) => {
                 (Party::AsynchronousWork, true, false)
             }
             Consume(_) | Overwrite(_) => (Party::AsynchronousWork, false, false),

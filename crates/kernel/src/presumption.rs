@@ -11,8 +11,6 @@ pub enum Presumption {
     AtomicFirstGuess,
     /// The manual leaves open which lane `elect.sync` picks.
     LowestLaneElected,
-    /// An arrival from another block is acquired by a wait of block scope.
-    BlockScopeOrdersCluster,
     /// Threads count themselves out of an `mbarrier` before one invalidates it.
     LastUserInvalidates,
     /// A loop that retries `mbarrier.try_wait` asserts something of the time that has passed.
@@ -42,9 +40,6 @@ impl fmt::Display for Presumption {
             CooperativeLaunch => "the launch is cooperative",
             AtomicFirstGuess => "the first read of a compare-and-swap loop is atomic",
             LowestLaneElected => "`elect.sync` picks the lowest lane",
-            BlockScopeOrdersCluster => {
-                "an `mbarrier` of block scope also orders a cluster's blocks"
-            }
             LastUserInvalidates => {
                 "the thread that a counter picks to invalidate an `mbarrier` is its last user"
             }

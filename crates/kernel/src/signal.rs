@@ -1,5 +1,7 @@
 //! The instructions of asynchronous copies, `mbarrier`s, named barriers and clusters.
 
+use memory_model::Proxy;
+
 use crate::{Fences, Kernel, Op, RegionId, Space, Value};
 
 /// What tells a thread that an asynchronous access is over.
@@ -77,6 +79,8 @@ pub enum Signal {
     Arrive {
         /// Whether it publishes only what came before the last fence.
         relaxed: bool,
+        /// Whether its scope is the cluster. Otherwise it publishes nothing to another block.
+        cluster: bool,
         /// Whether later phases expect that many arrivals fewer.
         drops: bool,
     },
@@ -90,13 +94,19 @@ pub enum Signal {
     Await {
         /// Whether it sees what the phase published only after its next fence.
         relaxed: bool,
+        /// Whether its scope is the cluster. Otherwise it sees nothing that another block published.
+        cluster: bool,
     },
     /// Closes a group.
     Commit(Queue),
     /// Waits until at most this many of the latest groups are under way.
     Drain(Queue, u8),
-    /// Lets the asynchronous proxy see the writes that the thread can see.
+    /// Orders the accesses that the thread knows of before later ones through the asynchronous proxy.
     ProxyFence(Fences),
+    /// The first half of such a fence for shared memory: `fence.proxy.async::generic.release`.
+    ProxyRelease,
+    /// The second half, which orders only what a first has released.
+    ProxyAcquire,
     /// The `wgmma` of this number starts to write its accumulators.
     Product(u32),
     /// Something other than a `wgmma` uses those accumulators.
@@ -127,6 +137,13 @@ impl Queue {
     /// Whether an `mbarrier` counts its bytes.
     pub fn is_counted(self) -> bool {
         matches!(self, Queue::Barrier | Queue::Store)
+    }
+}
+
+impl Op {
+    /// The proxy that it accesses memory through.
+    pub fn proxy(self) -> Proxy {
+        if self.queue().is_some_and(Queue::is_proxied) { Proxy::Async } else { Proxy::Generic }
     }
 }
 
@@ -169,7 +186,7 @@ impl Kernel {
     pub fn has_relaxed_signals(&self) -> bool {
         self.insts.iter().any(|inst| match inst.op {
             Op::Signal(Signal::Arrive { relaxed, .. } | Signal::ClusterArrive { relaxed })
-            | Op::Signal(Signal::Await { relaxed }) => relaxed,
+            | Op::Signal(Signal::Await { relaxed, .. }) => relaxed,
             _ => false,
         })
     }

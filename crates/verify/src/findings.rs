@@ -144,7 +144,7 @@ pub enum FindingKind {
     MissingFence,
     /// An atomic operation or a fence has a scope that leaves out the other thread.
     NarrowScope,
-    /// The asynchronous proxy may not see an earlier write.
+    /// No proxy fence leads from an ordinary access to an asynchronous one.
     MissingProxyFence,
     /// Asynchronous work is not waited for.
     MissingWait,
@@ -208,7 +208,7 @@ pub struct Finding {
     pub witness: Option<Witness>,
     /// A change that mends the kernel.
     pub fix: Option<Fix>,
-    /// For a missing fence or a narrow scope, a litmus test whose outcome is the fault.
+    /// For a finding about a fence, a scope, a copy or a cluster, a litmus test whose outcome is the fault.
     pub litmus: Option<String>,
     /// Whether more time, or a smaller launch, may settle it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -310,10 +310,10 @@ impl Finding {
             (FindingKind::OutOfBounds, true) => format!("index is outside `{name}`"),
             (FindingKind::OutOfBounds, false) => format!("index may be outside `{name}`"),
             (FindingKind::MissingProxyFence, true) => {
-                format!("a write to `{name}` lacks `fence.proxy.async`")
+                format!("an access to `{name}` lacks `fence.proxy.async`")
             }
             (FindingKind::MissingProxyFence, false) => {
-                format!("a write to `{name}` may lack `fence.proxy.async`")
+                format!("an access to `{name}` may lack `fence.proxy.async`")
             }
             (FindingKind::AbsentLane, false) => "a named lane may be absent".to_owned(),
             (FindingKind::ExitedLane, false) => {

@@ -2,8 +2,6 @@
 //!
 //! Whether it orders the two accesses is for the memory model to say.
 
-use std::fmt::Write;
-
 use kernel::{Distance, Ordering};
 use memory_model::{Access, Action, Completion, Event, Execution, Model, Order, Proxy, Scope};
 
@@ -157,7 +155,7 @@ impl Handover {
         };
         let (mut columns, mut outcome) = (Vec::new(), Vec::new());
         for (thread, (side, steps)) in self.threads().into_iter().enumerate() {
-            let mut column = vec![heading(thread, self.distance, side)];
+            let mut column = Vec::new();
             for step in steps {
                 column.push(match step {
                     Step::Data if writes[side] => {
@@ -183,7 +181,7 @@ impl Handover {
                     Step::Barrier => format!("bar.cta.sync {side}"),
                 });
             }
-            columns.push(column);
+            columns.push((place(self.distance, side), column));
         }
         table(&format!("{word}-handover"), &format!("data=0; {word}={start};"), &columns, &outcome)
     }
@@ -193,24 +191,16 @@ impl Handover {
 pub fn lost_update(orderings: [Ordering; 2], distance: Distance) -> String {
     let columns = [0, 1].map(|side| {
         let relaxed = Ordering { order: Order::Relaxed, ..orderings[side] };
-        vec![heading(side, distance, side), format!("atom.{relaxed}.add r0, word, 1")]
+        (place(distance, side), vec![format!("atom.{relaxed}.add r0, word, 1")])
     });
     table("lost-update", "word=0;", &columns, &["P0:r0 == 0".into(), "P1:r0 == 0".into()])
 }
 
-fn heading(thread: usize, distance: Distance, side: usize) -> String {
-    let cluster = if distance == Distance::Cluster { "cluster 0," } else { "" };
-    format!("P{thread}@cta {},{cluster}gpu 0", distance.places()[side].cta)
+fn place(distance: Distance, side: usize) -> String {
+    let cluster = if distance == Distance::Cluster { ",cluster 0" } else { "" };
+    format!("cta {}{cluster}", distance.places()[side].cta)
 }
 
-fn table(name: &str, start: &str, columns: &[Vec<String>], outcome: &[String]) -> String {
-    let mut text = format!("PTX {name}\n{{ {start} }}\n");
-    for row in 0..columns.iter().map(Vec::len).max().unwrap_or(0) {
-        let cell = |column: &Vec<String>| {
-            let width = column.iter().map(String::len).max().unwrap_or(0);
-            format!("{:width$}", column.get(row).map_or("", String::as_str))
-        };
-        let _ = writeln!(text, " {} ;", columns.iter().map(cell).collect::<Vec<_>>().join(" | "));
-    }
-    text + &format!("exists ({})\n", outcome.join(" /\\ "))
+fn table(name: &str, start: &str, threads: &[(String, Vec<String>)], outcome: &[String]) -> String {
+    litmus::generate::table(name, start, threads, &outcome.join(" /\\ ")).text
 }

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::{Event, Fault, Launch, Observer, ThreadId};
-use crate::order::{Misuse, Order, Relation};
+use crate::order::{Gap, Misuse, Order, Relation};
 use crate::*;
 
 /// Accesses to more words than this are compared with earlier ones, but not remembered.
@@ -21,6 +21,8 @@ pub struct Collision {
     pub same_value: bool,
     /// Whether all that is missing is a fence for the asynchronous proxy.
     pub unfenced: bool,
+    /// Otherwise, what is missing between them.
+    pub gap: Gap,
     /// Whether the second is a load that comes after the first, but need not see what that wrote.
     pub stale: bool,
 }
@@ -94,7 +96,7 @@ impl<'k> Races<'k> {
         let ops = [&earlier.event, later].map(|event| self.kernel[event.inst].op);
         match earlier.run == self.run {
             true => order.relate(
-                (earlier.event.stamp, ops[0]),
+                (earlier.event.stamp, ops[0], earlier.event.tid),
                 later.tid,
                 ops[1],
                 self.kernel[later.region].space,
@@ -174,7 +176,18 @@ impl<'k> Races<'k> {
                 == (second.offset, second.bytes, second.bits);
         let bypasses = ops[1].access().is_some_and(|access| !access.coherent);
         let stale = ordered && bypasses && relation == Relation::Before;
-        (!ordered || stale).then_some(Collision { first, second, same_value, unfenced, stale })
+        let gap = || match earlier.run == self.run {
+            true => order.gap((first.stamp, ops[0], first.tid), second.tid),
+            false => Gap::Signal,
+        };
+        (!ordered || stale).then(|| Collision {
+            first,
+            second,
+            same_value,
+            unfenced,
+            gap: gap(),
+            stale,
+        })
     }
 }
 

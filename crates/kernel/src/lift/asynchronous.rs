@@ -220,7 +220,7 @@ impl<'a> Frame<'_, '_, 'a> {
         let barrier = self.address(&operands[at])?;
         let one = self.b().constant(1, 32);
         let number = operands.get(at + 1).map_or(Some(one), |number| self.read(number, "u32"))?;
-        let relaxed = has("relaxed");
+        let (relaxed, cluster) = (has("relaxed"), has("cluster"));
         let b = self.b();
         match words[1] {
             "init" | "inval" => {
@@ -234,14 +234,7 @@ impl<'a> Frame<'_, '_, 'a> {
                 if has("expect_tx") {
                     b.push(Op::Signal(Signal::Expect), &[barrier, number], 0);
                 }
-                // A generic address may be remote if no token comes back.
-                let generic = !words.iter().any(|word| word.starts_with("shared"))
-                    && matches!(operands[0], Operand::Name("_"));
-                // Even at cluster scope, since the wait that it meets may have block scope.
-                if (has("shared::cluster") || generic) && !relaxed {
-                    b.presume(Presumption::BlockScopeOrdersCluster);
-                }
-                let arrive = Signal::Arrive { relaxed, drops: words[1] == "arrive_drop" };
+                let arrive = Signal::Arrive { relaxed, cluster, drops: words[1] == "arrive_drop" };
                 let token = signal(b, arrive, barrier, if has("expect_tx") { one } else { number });
                 if at == 1 {
                     self.write(&operands[0], token, Sign::Unsigned)?;
@@ -251,7 +244,7 @@ impl<'a> Frame<'_, '_, 'a> {
                 let ready = b.arbitrary_from(Source::BarrierReady, 1);
                 b.when(ready, |b| {
                     let parity = b.with(And, number, 1);
-                    signal(b, Signal::Await { relaxed }, barrier, parity);
+                    signal(b, Signal::Await { relaxed, cluster }, barrier, parity);
                     access_barrier(b, barrier, Transfer::Read);
                 });
                 self.write(&operands[0], ready, Sign::Unsigned)?;

@@ -39,6 +39,10 @@ impl<'a> Frame<'_, '_, 'a> {
                 let outcome = self.barrier(number, count.first(), true, vote)?;
                 self.write(result, outcome, Sign::Unsigned)?;
             }
+            ("fence", []) if has("async::generic") => {
+                let half = if has("acquire") { Signal::ProxyAcquire } else { Signal::ProxyRelease };
+                self.b().push(Op::Signal(half), &[], 0);
+            }
             ("fence" | "membar", [])
                 if has("proxy") && words.iter().any(|word| word.starts_with("async")) =>
             {

@@ -23,6 +23,8 @@ pub enum Key {
 /// A phase that is over.
 pub struct Phase {
     pub known: Knowledge,
+    /// What other blocks have published to an `mbarrier`. Only a wait of cluster scope sees it.
+    pub remote: Option<Knowledge>,
     /// Its arrivals, if it needed nothing else. Whoever knows of them all knows that it is over.
     pub arrivals: Option<Vec<Stamp>>,
     last: Option<Action>,
@@ -54,6 +56,8 @@ pub struct Barrier {
     /// Who initialised it and when, if relaxed arrivals could tell of that without releasing it.
     pub birth: Option<Birth>,
     pub gathering: Gathering,
+    /// The same for [`Phase::remote`].
+    pub remote: Option<Gathering>,
     pub arrivals: Vec<Stamp>,
     pub duties: Vec<Duty>,
     /// The latest phase that is over, and the one before.
@@ -103,16 +107,34 @@ impl Order {
         self.barrier(key).gathering = gathering;
     }
 
-    fn arrive(&mut self, action: Action, key: Key, count: i64, relaxed: bool) {
+    /// `scope` is how far the arrival reaches.
+    fn arrive(&mut self, action: Action, key: Key, count: i64, relaxed: bool, scope: Distance) {
         self.check_phase(action, key);
         let stamp = self.now(action.0, 0);
         let is_near = matches!(key, Key::Memory(block, _) if block == action.0 / self.threads);
         let reach = if is_near || self.cluster == 1 { Distance::Block } else { Distance::Cluster };
-        self.publish_to(action.0, if relaxed { Release::Fenced(reach) } else { Release::All }, key);
+        let release = if relaxed { Release::Fenced(reach) } else { Release::All };
+        if is_near || !matches!(key, Key::Memory(..)) {
+            self.publish_to(action.0, release, key);
+        } else {
+            self.publish_remotely(action.0, Some(release).filter(|_| scope > Distance::Block), key);
+        }
         let barrier = self.barrier(key);
         barrier.arrivals.push(stamp);
         barrier.pending -= count;
         self.settle(Some(action), key);
+    }
+
+    /// Any wait learns that a thread of another block has come. What it releases needs cluster scope
+    /// on both sides, or the two are not morally strong.
+    fn publish_remotely(&mut self, thread: usize, release: Option<Release>, key: Key) {
+        if let Some(release) = release {
+            let mut remote = self.barrier(key).remote.take().unwrap_or_default();
+            self.gather(thread, release, &mut remote);
+            self.barrier(key).remote = Some(remote);
+        }
+        self.has_lost_releases |= release.is_none();
+        self.publish_to(thread, Release::Nothing, key);
     }
 
     /// Ends the phase if nothing is outstanding.
@@ -136,7 +158,8 @@ impl Order {
         (0..layers.min(SEEN + 1)).for_each(|layer| gathering.raise(layer, barrier.current_phase()));
         let arrivals = Some(std::mem::take(&mut barrier.arrivals))
             .filter(|_| !std::mem::take(&mut barrier.transacts));
-        let phase = Phase { known: gathering.finish(), arrivals, last };
+        let remote = barrier.remote.take().map(Gathering::finish);
+        let phase = Phase { known: gathering.finish(), remote, arrivals, last };
         barrier.past = [Some(Rc::new(phase)), barrier.past[0].take()];
         barrier.done += 1;
         barrier.pending = barrier.expected;
@@ -144,10 +167,17 @@ impl Order {
 
     /// Lets a thread pass if a phase is over.
     pub(super) fn pass(&mut self, thread: usize, key: Key, number: u32) -> Progress {
-        self.pass_as(thread, key, number, false)
+        self.pass_as(thread, key, number, false, Distance::Cluster)
     }
 
-    fn pass_as(&mut self, thread: usize, key: Key, number: u32, relaxed: bool) -> Progress {
+    fn pass_as(
+        &mut self,
+        thread: usize,
+        key: Key,
+        number: u32,
+        relaxed: bool,
+        scope: Distance,
+    ) -> Progress {
         let barrier = &self.barriers[&key];
         if barrier.done < number {
             return Progress::Blocked;
@@ -156,6 +186,10 @@ impl Order {
         if let Some(phase) = phase.filter(|_| number > barrier.start).cloned() {
             let learn = if relaxed { Order::observe } else { Order::acquire };
             learn(self, thread, &phase.known);
+            match &phase.remote {
+                Some(remote) if scope > Distance::Block => learn(self, thread, remote),
+                remote => self.has_lost_releases |= remote.is_some(),
+            }
         }
         Progress::Done(0)
     }
@@ -196,7 +230,7 @@ impl Order {
             }
             let phase = barrier.done + 1;
             self.breaches.extend((!fits).then_some((Misuse::Miscount, action, None)));
-            self.arrive(action, key, weight, false);
+            self.arrive(action, key, weight, false, Distance::Block);
             phase
         });
         let progress = if waits { self.pass(thread, key, phase) } else { Progress::Done(0) };
@@ -241,7 +275,7 @@ impl Order {
         match (signal, self.states[thread].arrived[1]) {
             (Signal::ClusterArrive { relaxed }, None) => {
                 self.states[thread].arrived[1] = Some(self.barriers[&key].done + 1);
-                self.arrive(action, key, 1, relaxed);
+                self.arrive(action, key, 1, relaxed, Distance::Cluster);
             }
             (Signal::ClusterWait, Some(phase)) => {
                 if self.pass(thread, key, phase) == Progress::Blocked {
@@ -278,6 +312,7 @@ impl Order {
             self.check_birth(action, key);
         }
         let birth = self.has_relaxed_signals.then_some(Birth { action, stamp: now, fence: None });
+        let scope = |cluster| if cluster { Distance::Cluster } else { Distance::Block };
         let barrier = self.barrier(key);
         let parity = u64::from(barrier.done - barrier.start) % 2;
         match signal {
@@ -301,12 +336,12 @@ impl Order {
             _ if barrier.expected == 0 && barrier.done == barrier.start => {
                 return Progress::Blocked;
             }
-            Signal::Arrive { relaxed, drops } => {
+            Signal::Arrive { relaxed, cluster, drops } => {
                 barrier.expected -= if drops { count } else { 0 };
-                self.arrive(action, key, count, relaxed);
+                self.arrive(action, key, count, relaxed, scope(cluster));
                 return Progress::Done(parity);
             }
-            Signal::Await { relaxed } => {
+            Signal::Await { relaxed, cluster } => {
                 let (start, done, sure) =
                     (barrier.start, barrier.done, self.surely_done(thread, key));
                 let phase = sure + u32::from(u64::from(sure - start) % 2 == number);
@@ -318,7 +353,7 @@ impl Order {
                     duties.retain(|duty| duty.action.0 != thread || !duty.shared);
                     duties.push(Duty { action, stamp: now, shared: true });
                 }
-                return self.pass_as(thread, key, phase, relaxed);
+                return self.pass_as(thread, key, phase, relaxed, scope(cluster));
             }
             Signal::ArriveAfterCopies => {
                 self.check_phase(action, key);

@@ -9,10 +9,12 @@ use crate::Space;
 pub const SLOTS: usize = 5;
 
 /// A thread has a clock for what has been executed, one for what it can see, and for shared and
-/// global memory one for what its asynchronous proxy can see.
-pub const LAYERS: usize = 4;
+/// global memory one for what its asynchronous proxy can see. The last, which few kernels need, is
+/// for what one-sided fences have released to that proxy.
+pub const LAYERS: usize = 5;
 pub const RAN: usize = 0;
 pub const SEEN: usize = 1;
+pub const RELEASED: usize = 4;
 
 pub fn proxy_layer(space: Space) -> usize {
     if space == Space::Shared { 2 } else { 3 }

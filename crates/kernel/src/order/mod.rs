@@ -15,8 +15,9 @@ mod warpgroups;
 use std::collections::BTreeMap;
 
 use barriers::{Barrier, Key};
-use clock::{Clock, Gathering, Joiner, LAYERS, RAN, SEEN, SLOTS};
+use clock::{Clock, Gathering, Joiner, LAYERS, RAN, RELEASED, SEEN, SLOTS};
 pub use fences::Bias;
+use memory_model::Proxy;
 pub use shape::Ranks;
 
 use crate::*;
@@ -38,10 +39,23 @@ pub type Action = (usize, Value);
 pub enum Relation {
     /// It is over when the later one starts.
     Before,
-    /// Likewise, but the asynchronous proxy need not see what it wrote.
+    /// Likewise, but no proxy fence leads from it to the later one.
     Unfenced,
     /// Nothing orders them.
     Unordered,
+}
+
+/// What is missing between two accesses that are [`Relation::Unordered`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gap {
+    /// The earlier one is asynchronous, and its thread has not waited for it.
+    Wait,
+    /// A signal passes between them, but an `mbarrier` of block scope keeps it from ordering memory.
+    Scope,
+    /// A signal passes between them, but a relaxed one.
+    Release,
+    /// No signal passes between them.
+    Signal,
 }
 
 /// A breach of a protocol.
@@ -69,6 +83,8 @@ pub enum Misuse {
     BlockNotStarted,
     /// The same, when that block may have ended.
     BlockEnded,
+    /// A block ends while a bulk copy may still use its shared memory.
+    AbandonedCopy,
     /// A lane that a mask names does not take part.
     AbsentLane,
     /// A lane takes part with a mask that does not name it.
@@ -126,8 +142,6 @@ struct ThreadState {
     products: Vec<(u32, u32, Value)>,
     /// The phases of a named barrier, and of the cluster's, that it has arrived at and not waited for.
     arrived: [Option<u32>; 2],
-    /// The time of its latest bulk copy out of shared memory.
-    exported: u32,
     /// Whether it has passed the cluster's barrier.
     has_met_cluster: bool,
     ended: bool,
@@ -149,10 +163,16 @@ pub struct Order {
     has_block_barriers: bool,
     exits_arrive: bool,
     has_relaxed_signals: bool,
+    /// Whether the kernel writes shared memory, and global memory, through the asynchronous proxy.
+    has_proxied_writes: [bool; 2],
+    /// Whether a block's shared memory may be in use after it has ended.
+    has_visitors: bool,
+    /// Whether the scope of an arrival or a wait has kept something from being seen.
+    has_lost_releases: bool,
     states: Vec<ThreadState>,
     barriers: BTreeMap<Key, Barrier>,
-    /// For a block and a component, the latest access from another block.
-    visits: BTreeMap<(usize, u32), (u32, Action)>,
+    /// For a block and a component, the latest access from another block or by a bulk copy.
+    visits: BTreeMap<(usize, u32), (u32, Action, Misuse)>,
     /// For each block, how many threads have ended, and what they knew.
     farewells: Vec<(usize, Gathering)>,
     warpgroups: BTreeMap<usize, warpgroups::Backlog>,
@@ -166,12 +186,32 @@ fn slot(queue: Queue) -> usize {
     queue as usize + 1
 }
 
+fn needs_proxy_fence(earlier: Op, later: Proxy, crosses_blocks: bool) -> bool {
+    match crosses_blocks {
+        true => earlier.proxy().needs_fence_across_blocks(later),
+        false => earlier.proxy().needs_fence_before(later),
+    }
+}
+
+fn is_shared(op: Op) -> bool {
+    op.access().is_some_and(|access| access.space == Space::Shared)
+}
+
+fn is_bulk_copy_of_shared(op: Op) -> bool {
+    matches!(op.queue(), Some(Queue::BulkRead | Queue::Barrier)) && is_shared(op)
+}
+
 impl Order {
     /// The start of `blocks` blocks, each cluster's in a row.
     pub fn new(kernel: &Kernel, threads: usize, blocks: usize) -> Order {
         let any = |test: &dyn Fn(Op) -> bool| kernel.insts.iter().any(|inst| test(inst.op));
         let has_relaxed_signals = kernel.has_relaxed_signals();
+        let cluster = kernel.cluster_sizes().iter().product::<u32>() as usize;
+        let is_proxied_write = |op: Op, shared: bool| {
+            op.proxy() == Proxy::Async && op.writes() && is_shared(op) == shared
+        };
         let layered = has_relaxed_signals
+            || cluster > 1 && any(&|op| matches!(op, Op::Signal(Signal::Arrive { .. })))
             || any(&|op| {
                 op.queue().is_some_and(Queue::is_proxied)
                     || matches!(op, Op::Signal(Signal::ArriveAfterCopies | Signal::Complete))
@@ -184,14 +224,21 @@ impl Order {
         state.clocks[..=SEEN].iter_mut().for_each(|clock| clock.own[0] = 1);
         Order {
             threads,
-            cluster: kernel.cluster_sizes().iter().product::<u32>() as usize,
-            layers: if layered { LAYERS } else { 1 },
+            cluster,
+            layers: match layered {
+                true if any(&|op| op == Op::Signal(Signal::ProxyRelease)) => LAYERS,
+                true => RELEASED,
+                false => 1,
+            },
             slots: if kernel.protocol().is_some() { SLOTS } else { 1 },
             most_groups: kernel.insts.iter().map(left).max().unwrap_or(0),
             unit: if any(&|op| matches!(op, Op::Tile(_))) { WARPGROUP } else { WARP } as usize,
             has_block_barriers: any(&|op| matches!(op, Op::Barrier(..))),
             exits_arrive: kernel.exits_arrive,
             has_relaxed_signals,
+            has_proxied_writes: [true, false].map(|shared| any(&|op| is_proxied_write(op, shared))),
+            has_visitors: cluster > 1 || any(&is_bulk_copy_of_shared),
+            has_lost_releases: false,
             states: vec![state; threads * blocks],
             barriers: BTreeMap::new(),
             visits: BTreeMap::new(),
@@ -252,41 +299,59 @@ impl Order {
             }
             None => self.now(action.0, op.queue().map_or(0, slot)),
         };
-        if op.queue() == Some(Queue::BulkRead) {
-            self.states[action.0].exported = stamp.time;
+        if action.0 / self.threads != home {
+            self.visit(action, home, stamp);
+        } else if is_bulk_copy_of_shared(op) {
+            self.visits
+                .insert((home, stamp.component), (stamp.time, action, Misuse::AbandonedCopy));
         }
-        self.visit(action, home, stamp);
         stamp
     }
 
-    /// How an earlier access stands to one that a thread makes now.
+    /// How an earlier access, with the thread that issued it, stands to one that a thread makes now.
     #[inline]
-    pub fn relate(&self, earlier: (Stamp, Op), thread: usize, op: Op, space: Space) -> Relation {
+    pub fn relate(
+        &self,
+        earlier: (Stamp, Op, usize),
+        thread: usize,
+        op: Op,
+        space: Space,
+    ) -> Relation {
         let (stamp, strength) = (earlier.0, |op: Op| op.access().map(|access| access.strength));
         let knows = |layer| self.heard(thread, layer, stamp.component) >= stamp.time;
-        let proxied = |op: Op| op.queue().is_some_and(Queue::is_proxied);
         let warp = |thread: usize| (thread / self.threads, thread % self.threads / WARP as usize);
+        let crosses_blocks =
+            space != Space::Shared && earlier.2 / self.threads != thread / self.threads;
         if !knows(if strength(op) == Some(Strength::Barrier) { RAN } else { SEEN }) {
             let together = [earlier.1, op].map(strength) == [Some(Strength::Collective); 2]
                 && warp(stamp.component as usize) == warp(thread);
             if together { Relation::Before } else { Relation::Unordered }
-        } else if proxied(op) && earlier.1.writes() && !proxied(earlier.1) {
+        } else if needs_proxy_fence(earlier.1, op.proxy(), crosses_blocks) {
             if knows(clock::proxy_layer(space)) { Relation::Before } else { Relation::Unfenced }
         } else {
             Relation::Before
         }
     }
 
-    /// Notes an access to the shared memory of a block, which must be running all the while.
+    /// Why an earlier access, by the thread `issuer`, is not ordered before what a thread does now.
+    pub fn gap(&self, (stamp, op, issuer): (Stamp, Op, usize), thread: usize) -> Gap {
+        let knows = |thread| self.heard(thread, RAN, stamp.component) >= stamp.time;
+        match knows(thread) {
+            true if self.has_lost_releases => Gap::Scope,
+            true => Gap::Release,
+            false if op.queue().is_some() && !knows(issuer) => Gap::Wait,
+            false => Gap::Signal,
+        }
+    }
+
+    /// Notes an access to the shared memory of another block, which must be running all the while.
     fn visit(&mut self, action: Action, block: usize, stamp: Stamp) {
-        if action.0 / self.threads == block {
-            return;
-        } else if !self.states[action.0].has_met_cluster {
+        if !self.states[action.0].has_met_cluster {
             self.breaches.push((Misuse::BlockNotStarted, action, None));
         } else if self.farewells[block].0 == self.threads {
             self.breaches.push((Misuse::BlockEnded, action, None));
         }
-        self.visits.insert((block, stamp.component), (stamp.time, action));
+        self.visits.insert((block, stamp.component), (stamp.time, action, Misuse::BlockEnded));
     }
 
     /// Starts a new moment of a thread, after it has published the last.
@@ -296,8 +361,13 @@ impl Order {
         state.clocks[..=SEEN].iter_mut().for_each(|clock| clock.own[0] = state.closed[0] + 1);
     }
 
-    /// Adds what a thread knows to a gathering.
+    /// Adds what a thread knows to a gathering, and starts its next moment.
     fn publish(&mut self, thread: usize, release: Release, gathering: &mut Gathering) {
+        self.gather(thread, release, gathering);
+        self.tick(thread);
+    }
+
+    fn gather(&self, thread: usize, release: Release, gathering: &mut Gathering) {
         let state = &self.states[thread];
         let components: [u32; SLOTS] = std::array::from_fn(|slot| self.component(thread, slot));
         for layer in 0..self.layers {
@@ -310,7 +380,6 @@ impl Order {
                 gathering.add(layer, &clocks[layer], &components[..self.slots]);
             }
         }
-        self.tick(thread);
     }
 
     fn acquire(&mut self, thread: usize, known: &clock::Knowledge) {
@@ -327,29 +396,25 @@ impl Order {
         threads.for_each(|thread| self.acquire(thread, &known));
     }
 
-    /// Whether some thread has returned while a copy of its own may still read shared memory.
-    pub fn has_abandoned_copies(&self) -> bool {
-        let awaited = |state: &ThreadState| state.clocks[RAN].own[slot(Queue::BulkRead)];
-        self.states.iter().any(|state| state.ended && state.exported > awaited(state))
-    }
-
     /// A thread returns.
     pub fn end(&mut self, thread: usize) {
         self.states[thread].ended = true;
         self.leave_warpgroup(thread);
         self.leave_block(thread);
-        if self.cluster == 1 {
+        if self.cluster > 1 {
+            self.leave_cluster(thread);
+        }
+        if !self.has_visitors {
             return;
         }
-        self.leave_cluster(thread);
         let block = thread / self.threads;
         let (count, mut known) = std::mem::take(&mut self.farewells[block]);
         self.publish(thread, Release::All, &mut known);
         if count + 1 == self.threads {
-            let late = self.visits.iter().find(|&(&(home, component), &(time, _))| {
+            let late = self.visits.iter().find(|&(&(home, component), &(time, ..))| {
                 home == block && !known.knows(Stamp { component, time })
             });
-            self.breaches.extend(late.map(|(_, &(_, action))| (Misuse::BlockEnded, action, None)));
+            self.breaches.extend(late.map(|(_, &(_, action, misuse))| (misuse, action, None)));
         }
         self.farewells[block] = (count + 1, known);
     }
@@ -397,6 +462,17 @@ impl Order {
                 }
                 self.tick(thread);
             }
+            Signal::ProxyRelease if self.layers > RELEASED => {
+                state.clocks[RELEASED] = state.clocks[SEEN].clone();
+                self.tick(thread);
+            }
+            Signal::ProxyAcquire if self.layers > RELEASED => {
+                let (released, layer) =
+                    (state.clocks[RELEASED].clone(), clock::proxy_layer(Space::Shared));
+                let clock = &mut state.clocks[layer];
+                self.joiner.join(layer, clock, &released.shared);
+                clock.own = std::array::from_fn(|slot| clock.own[slot].max(released.own[slot]));
+            }
             Signal::Product(number) | Signal::Lend(number) => {
                 state.products.retain(|product| product.0 != number);
                 state.products.push((number, state.closed[slot(Queue::Product)] + 1, action.1));
@@ -411,7 +487,10 @@ impl Order {
                     .extend(unfinished.map(|product| (misuse, action, Some((thread, product.2)))));
             }
             Signal::Warps(step) => return self.tile_barrier(thread, step, first.1, second),
-            Signal::ProxyFence(_) | Signal::AwaitKernels => {}
+            Signal::ProxyFence(_)
+            | Signal::ProxyRelease
+            | Signal::ProxyAcquire
+            | Signal::AwaitKernels => {}
             Signal::Meet { waits } => return self.meet(action, first.1, second, waits),
             Signal::ClusterArrive { .. } | Signal::ClusterWait => {
                 return self.cluster_barrier(action, signal);

@@ -2,13 +2,14 @@
 
 use std::rc::Rc;
 
+use memory_model::Proxy;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::barriers::Key;
 use super::clock::{self, SEEN, Times};
 use super::fences::Birth;
 use super::{Order, Stamp};
-use crate::{Op, Queue, Space};
+use crate::{Op, Space, Strength};
 
 /// For each component, the times that anything still refers to.
 pub struct Ranks(Vec<Vec<u32>>);
@@ -41,8 +42,15 @@ impl Order {
         };
         let floors: [Vec<u32>; clock::LAYERS] =
             std::array::from_fn(|layer| least(layer).unwrap_or_default());
+        let (proxied_writes, has_neighbours) = (self.has_proxied_writes, self.cluster > 1);
         move |stamp, op, space| {
-            let needs_fence = op.writes() && !op.queue().is_some_and(Queue::is_proxied);
+            // A read collides only with a write, and no copy writes over an `mbarrier` in use.
+            let is_data = op.access().is_some_and(|access| access.strength != Strength::Barrier);
+            let may_collide =
+                op.writes() || is_data && proxied_writes[usize::from(space != Space::Shared)];
+            let crosses_blocks = has_neighbours && space != Space::Shared;
+            let needs_fence =
+                may_collide && super::needs_proxy_fence(op, Proxy::Async, crosses_blocks);
             let floor = &floors[if needs_fence { clock::proxy_layer(space) } else { SEEN }];
             floor.get(stamp.component as usize).is_some_and(|&time| time >= stamp.time)
         }
@@ -73,7 +81,9 @@ impl Order {
             barrier.duties.iter().for_each(|duty| add(duty.stamp));
             barrier.birth.iter().flat_map(Birth::stamps).for_each(&mut add);
         }
-        self.visits.iter().for_each(|(&(_, component), &(time, _))| add(Stamp { component, time }));
+        self.visits
+            .iter()
+            .for_each(|(&(_, component), &(time, ..))| add(Stamp { component, time }));
         for own in &mut times {
             own.sort_unstable();
             own.dedup();
@@ -122,7 +132,7 @@ impl Order {
                 shape.push(rank(slot, state.closed[slot] + 1));
                 list(shape, state.groups[slot].iter().map(|&time| rank(slot, time)).collect());
             }
-            let product = super::slot(Queue::Product);
+            let product = super::slot(crate::Queue::Product);
             list(
                 shape,
                 state
@@ -157,22 +167,25 @@ impl Order {
                 let duties = barrier.duties.iter().filter(|duty| duty.shared == shared);
                 list(shape, stamps(&duties.map(|duty| duty.stamp).collect::<Vec<_>>()));
             }
-            let gathered = &barrier.gathering.times[..self.layers];
+            let gathered =
+                [Some(&barrier.gathering), barrier.remote.as_ref()].into_iter().flatten();
             list(
                 shape,
                 gathered
-                    .iter()
+                    .flat_map(|gathering| &gathering.times[..self.layers])
                     .filter(|_| barrier.transacts || !barrier.arrivals.is_empty())
                     .flat_map(|times| ranks.of_all(times))
                     .collect(),
             );
             for phase in barrier.past.iter().flatten() {
                 shape.extend(phase.known[..self.layers].iter().map(&mut number));
+                let remote = phase.remote.iter().flat_map(|known| &known[..self.layers]);
+                list(shape, remote.map(&mut number).collect());
                 list(shape, phase.arrivals.as_deref().map_or(vec![u32::MAX], stamps));
             }
         }
         shape.push(u32::MAX);
-        let visits = self.visits.iter().flat_map(|(&(block, component), &(time, _))| {
+        let visits = self.visits.iter().flat_map(|(&(block, component), &(time, ..))| {
             [block as u32, component, ranks.of(Stamp { component, time })]
         });
         list(shape, visits.collect());
@@ -182,7 +195,7 @@ impl Order {
             list(shape, backlog.actions.iter().map(|action| action.1.0).collect());
         }
         shape.push(u32::MAX);
-        for (ended, known) in self.farewells.iter().filter(|_| self.cluster > 1) {
+        for (ended, known) in self.farewells.iter().filter(|_| self.has_visitors) {
             shape.push(*ended as u32);
             shape.extend(ranks.of_all(&known.times[clock::RAN]));
         }

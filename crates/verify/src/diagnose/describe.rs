@@ -57,6 +57,9 @@ pub fn findings(cx: &Context<'_, '_>, evidence: &[Evidence]) -> Vec<Finding> {
         });
         super::fences::explain(cx, finding, *insts, replayed);
     }
+    for (_, seen, finding) in all.iter_mut().filter(|entry| entry.2.litmus.is_none()) {
+        seen.iter().for_each(|seen| super::hazards::explain(kernel, finding, &seen.incident));
+    }
     all.into_iter().map(|(.., finding)| finding).collect()
 }
 

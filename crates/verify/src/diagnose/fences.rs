@@ -13,7 +13,7 @@ use crate::findings::{FileReport, Finding, FindingKind};
 use crate::handover::lost_update;
 
 impl Finding {
-    fn relabel(&mut self, kind: FindingKind, problem: &str) {
+    pub(super) fn relabel(&mut self, kind: FindingKind, problem: &str) {
         let (array, perhaps) = (
             self.array.as_deref().unwrap_or_default(),
             if self.confirmed { "" } else { "possible " },

@@ -9,5 +9,6 @@ pub mod describe;
 pub mod explanation;
 pub mod fence_fix;
 pub mod fences;
+mod hazards;
 pub mod replay;
 mod tables;

@@ -56,16 +56,13 @@ impl Engine for Simulation {
         let standings = outcome.raise_suspects(cx);
         if let Some((stop, path)) = outcome.stop {
             raise_stop(cx, stop, path);
-        } else if let Some(copy) = outcome.found.abandoned_copy {
-            let detail = "a block ends while a bulk copy may still read its shared memory; wait with `cp.async.bulk.wait_group.read`";
-            cx.raise(Alarm::new(FindingKind::MissingWait, copy, TRUE).with_detail(detail));
         }
         let (kernel, coverage) = (cx.kernel, &*outcome.coverage);
         let suspected: FxHashSet<Value> = standings.keys().flatten().copied().collect();
         for entry in ledger.obligations().all() {
             let standing = match entry.obligation() {
                 _ if !ledger.is_wanted(entry) => continue,
-                Obligation::Protocol(_) => outcome.found.abandoned_copy.map(|_| Standing::Faulty),
+                Obligation::Protocol(_) => None,
                 Obligation::Bounds { access, region }
                     if kernel[region].space == Space::Shared
                         && kernel.allocation(access, region).is_none() =>

@@ -73,6 +73,12 @@ pub fn words(misuse: Misuse) -> Words {
             "accesses it, and nothing keeps that block from returning first",
             "",
         ),
+        Misuse::AbandonedCopy => (
+            MissingWait,
+            "a block ends while a bulk copy may still use its shared memory",
+            "starts the copy, and no thread of its block waits for it",
+            "",
+        ),
         Misuse::AbsentLane => {
             (AbsentLane, "a lane is named but absent", "names it here", "waits here")
         }

@@ -227,7 +227,8 @@ impl Simulator<'_, '_> {
         let (follows, steps) = (&mut self.follows, &mut self.steps);
         let mut meet = |earlier: &Record, placed: bool, coincide: bool| {
             *steps += 1;
-            let relation = order.relate((earlier.stamp, kernel[earlier.inst].op), tid, op, space);
+            let issued = (earlier.stamp, kernel[earlier.inst].op, earlier.tid as usize);
+            let relation = order.relate(issued, tid, op, space);
             if relation == Relation::Before {
                 return true;
             }

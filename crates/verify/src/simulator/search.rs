@@ -90,15 +90,6 @@ impl Simulator<'_, '_> {
                 }
                 Err(stop) => return Err(stop),
                 Ok(Pause::Over) => {
-                    if self.state.order.has_abandoned_copies() {
-                        let kernel = self.plan.kernel;
-                        self.found.abandoned_copy = kernel
-                            .values()
-                            .filter(|&inst| {
-                                kernel[inst].op.queue() == Some(kernel::Queue::BulkRead)
-                            })
-                            .last();
-                    }
                     self.boxes.iter_mut().for_each(|boxes| boxes.finish(&self.state));
                     false
                 }

@@ -35,8 +35,6 @@ pub struct Found {
     pub pairings: FxHashMap<[Value; 2], Pairings>,
     /// Whether threads were taken to store the same value because Triton laid the tensor out so.
     pub trusts_triton: bool,
-    /// A copy that may still read shared memory when its block has ended.
-    pub abandoned_copy: Option<Value>,
 }
 
 /// Whether an access is to the shared memory that Triton's compiler manages. It gives several

@@ -194,7 +194,7 @@ impl Program {
                 barrier(own)
             ),
             Action::Load(to, own) => format!(
-                "mbarrier.arrive.expect_tx.shared.b64 _, {0}, 16; cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes {1}, [%in], 16, {0};",
+                "fence.proxy.async; mbarrier.arrive.expect_tx.shared.b64 _, {0}, 16; cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes {1}, [%in], 16, {0};",
                 barrier(own),
                 cell(to)
             ),

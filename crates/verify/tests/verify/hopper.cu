@@ -28,6 +28,7 @@ __device__ void load(void *to, const void *from, int bytes, long *barrier) {
 // specialised<4>: violated
 // specialised<5>: violated
 // specialised<6>: violated, race
+// specialised<7>: violated, missing-proxy-fence, WAR-shared+ld
 template <int Cut> __global__ void specialised(const int *in, int *a, int n) {
     __shared__ alignas(128) int s[3][128];
     __shared__ long full[3], empty[3];
@@ -45,13 +46,14 @@ template <int Cut> __global__ void specialised(const int *in, int *a, int n) {
             else if (Cut != 2) wait(&full[stage], Cut == 4 ? 0 : parity);
             if (Cut == 6) arrive(&empty[stage]);
             a[G] += s[stage][255 - T];
+            if (Cut != 7) PTX("fence.proxy.async.shared::cta;");
             if (Cut != 6) arrive(&empty[stage]);
             if (++stage == 3) stage = 0, parity ^= 1;
         }
     }
 }
 INSTANCE(specialised, 0) INSTANCE(specialised, 1) INSTANCE(specialised, 2) INSTANCE(specialised, 3)
-INSTANCE(specialised, 4) INSTANCE(specialised, 5) INSTANCE(specialised, 6)
+INSTANCE(specialised, 4) INSTANCE(specialised, 5) INSTANCE(specialised, 6) INSTANCE(specialised, 7)
 
 // persistent<0>: holds
 // persistent<1>: violated
@@ -66,6 +68,7 @@ template <int Cut> __global__ void persistent(const int *in, int *a, int n) {
         for (int i = 0; i < n % 64; i++) {
             if (T == 0) {
                 wait(&empty[stage], parity ^ 1);
+                PTX("fence.proxy.async.shared::cta;");
                 expect(&full[stage], 512);
                 load(s[stage], in, 512, &full[stage]);
             } else if (T >= 128) {
@@ -80,8 +83,8 @@ template <int Cut> __global__ void persistent(const int *in, int *a, int n) {
 INSTANCE(persistent, 0) INSTANCE(persistent, 1)
 
 // bulk_store<0>: holds
-// bulk_store<1>: violated, missing-proxy-fence
-// bulk_store<2>: violated, asynchronously reads
+// bulk_store<1>: violated, missing-proxy-fence, RAW-shared+st
+// bulk_store<2>: violated, asynchronously reads, WAR-shared+bulkR+nowait
 // bulk_store<3>: violated, asynchronously writes
 template <int Cut> __global__ void bulk_store(const int *in, int *a, int) {
     __shared__ alignas(128) int s[256];
@@ -128,7 +131,7 @@ void *instances[] = {(void *)tensors<0>, (void *)tensors<1>, (void *)tensors<2>}
 __device__ unsigned long descriptor(const void *tile) { return (at(tile) & 0x3ffff) >> 4 | 8ul << 16 | 16ul << 32; }
 
 // products<0>: holds
-// products<1>: violated, missing-proxy-fence
+// products<1>: violated, missing-proxy-fence, +wgmmaR
 // products<2>: violated, asynchronously reads
 // products<3>: violated, missing-wait
 // products<4>: violated, race
@@ -155,7 +158,7 @@ INSTANCE(products, 0) INSTANCE(products, 1) INSTANCE(products, 2) INSTANCE(produ
 
 // neighbours<0>: holds, a cluster is
 // neighbours<1>: violated
-// neighbours<2>: violated, block-not-running
+// neighbours<2>: violated, block-not-running, exit+remote-reader
 template <int Cut> __global__ void __cluster_dims__(2, 1, 1) neighbours(const int *in, int *a, int) {
     __shared__ int s[256];
     auto cluster = cg::this_cluster();
@@ -247,7 +250,7 @@ template <int Narrow> __global__ void fenced_spaces(const int *in, int *a, int n
 }
 INSTANCE(fenced_spaces, 0) INSTANCE(fenced_spaces, 1) INSTANCE(fenced_spaces, 2)
 
-// generic_arrival: holds, of block scope also orders
+// generic_arrival: holds
 __global__ void generic_arrival() {
     __shared__ long done;
     if (T != 0) return;
@@ -255,6 +258,55 @@ __global__ void generic_arrival() {
     PTX("mbarrier.arrive.b64 _, [%0];", "l"(&done));
     wait(&done, 0);
 }
+
+// scopes<0>: holds
+// scopes<1>: violated, narrow-scope, +remote.cta+
+// scopes<2>: violated, narrow-scope, +remote.cta+
+template <int Narrow> __global__ void __cluster_dims__(2, 1, 1) scopes(const int *, int *a, int) {
+    __shared__ int s[256];
+    __shared__ long done;
+    auto cluster = cg::this_cluster();
+    if (T == 0) init(&done, 256);
+    cluster.sync();
+    int other = cluster.block_rank() ^ 1;
+    cluster.map_shared_rank(s, other)[T] = T;
+    if (Narrow == 1) PTX("mbarrier.arrive.b64 _, [%0];", "l"(cluster.map_shared_rank(&done, other)));
+    else PTX("mbarrier.arrive.release.cluster.b64 _, [%0];", "l"(cluster.map_shared_rank(&done, other)));
+    if (Narrow == 2) wait(&done, 0);
+    else PTX("{ .reg .pred p; again: mbarrier.try_wait.parity.acquire.cluster.shared.b64 p, [%0], 0; @!p bra again; }", "r"(at(&done)));
+    a[G] = s[255 - T];
+    cluster.sync();
+}
+INSTANCE(scopes, 0) INSTANCE(scopes, 1) INSTANCE(scopes, 2)
+
+// halves<0>: holds
+// halves<1>: violated, missing-proxy-fence
+// halves<2>: violated, missing-proxy-fence
+template <int Cut> __global__ void halves(const int *, int *a, int) {
+    __shared__ alignas(128) int s[256];
+    s[T] = T;
+    if (Cut != 1) asm volatile("fence.proxy.async::generic.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+    __syncthreads();
+    if (Cut != 2) asm volatile("fence.proxy.async::generic.acquire.sync_restrict::shared::cluster.cluster;" ::: "memory");
+    if (T == 0) PTX("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 1024; cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;", "l"(a + G), "r"(at(s)));
+}
+INSTANCE(halves, 0) INSTANCE(halves, 1) INSTANCE(halves, 2)
+
+// handed_on<0>: holds
+// handed_on<1>: violated, missing-proxy-fence, RAW-global+bulkW+cluster+bulkR
+template <int Cut> __global__ void __cluster_dims__(2, 1, 1) handed_on(const int *, int *a, int) {
+    __shared__ alignas(128) int s[4], t[4];
+    __shared__ long full;
+    if (T == 0) {
+        init(&full, 1);
+        PTX("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 16;", "l"(a + 4 * blockIdx.x), "r"(at(s)));
+        PTX("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;");
+    }
+    cg::this_cluster().sync();
+    if (Cut != 1) PTX("fence.proxy.async.global;");
+    if (T == 0) expect(&full, 16), load(t, a + 4 * (blockIdx.x ^ 1), 16, &full), wait(&full, 0);
+}
+INSTANCE(handed_on, 0) INSTANCE(handed_on, 1)
 
 // relaxed_start<0>: holds
 // relaxed_start<1>: violated, fence.mbarrier_init
@@ -413,7 +465,14 @@ template <int Cut> __global__ void library_copy(const int *in, int *a, int) {
 }
 INSTANCE(library_copy, 0) INSTANCE(library_copy, 1)
 
-// unawaited_store: unknown, may still read its shared memory
+// unawaited_load: violated, missing-wait, exit+load
+__global__ void unawaited_load(const int *in) {
+    __shared__ alignas(128) int s[256];
+    __shared__ long full;
+    if (T == 0) init(&full, 1), expect(&full, sizeof(s)), load(s, in, sizeof(s), &full);
+}
+
+// unawaited_store: violated, missing-wait, exit+nowait
 __global__ void unawaited_store(int *a) {
     __shared__ alignas(128) int s[256];
     s[T] = T;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use report::Verdict;
+use report::{Source, Verdict};
 use verify::{Compiler, FileReport, Options};
 
 fn path(file: &str) -> PathBuf {
@@ -15,6 +15,7 @@ fn verify(file: &str, options: &Options) -> Result<FileReport, report::Diagnosti
 }
 
 /// A line `// name: verdict, words` says that the verdict and the words are in the kernel's report.
+/// The memory model must allow the outcome of each finding's litmus test.
 fn check(file: &str, text: &str, options: &Options) {
     let report = verify(file, options).unwrap_or_else(|error| panic!("{error}"));
     let mut wrong = Vec::new();
@@ -28,6 +29,12 @@ fn check(file: &str, text: &str, options: &Options) {
             || !words.all(|words| json.contains(words))
         {
             wrong.push(format!("expected {expected}, got {json}"));
+        }
+        for text in kernel.findings.iter().filter_map(|finding| finding.litmus.as_deref()) {
+            let test = &litmus::parse(Source::new("test", text)).expect(text)[0];
+            if litmus::check::check(test, &Default::default()).unwrap().verdict != Verdict::Holds {
+                wrong.push(format!("the model forbids the fault of {}:\n{text}", kernel.name));
+            }
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
