@@ -71,19 +71,19 @@ pub(crate) fn completion(execution: &Execution, sequence: &Relation) -> Relation
     for operation in &execution.operations {
         for access in operation.accesses.iter() {
             completion.insert_all(access, &operation.signal);
-            let Mechanism::Group(own) = operation.mechanism else { continue };
+            let Mechanism::Group(kind) = operation.mechanism else { continue };
             let mut commits = 0;
             for later in sequence.successors(access) {
                 let follows = match events[later].action {
                     Action::Commit(queue) => {
-                        commits += u32::from(queue == own);
+                        commits += u32::from(queue == kind);
                         false
                     }
                     Action::Wait { queue, pending, reads_only } => {
                         let is_source = matches!(events[access].action, Action::Read(_));
-                        queue == own && commits > pending && (is_source || !reads_only)
+                        queue == kind && commits > pending && (is_source || !reads_only)
                     }
-                    _ => own == Queue::Copy && arrivals.contains(later),
+                    _ => kind == Queue::Copy && arrivals.contains(later),
                 };
                 if follows {
                     completion.insert(access, later);

@@ -182,8 +182,8 @@ fn fenced_arrivals(basics: &Basics, arrivals: &Relation) -> Relation {
     let fences = execution.select(|event| event.is_fence() && event.strength.order.releases());
     let reaches = |&(fence, wait): &(usize, usize)| {
         let places = execution.place(fence).zip(execution.place(wait));
-        places.is_some_and(|(own, other)| {
-            own.shared_scope(other) <= execution.events[fence].strength.scope
+        places.is_some_and(|(from, to)| {
+            from.shared_scope(to) <= execution.events[fence].strength.scope
         })
     };
     let candidates = basics.program_order.between(&fences, &basics.all).then(arrivals);

@@ -35,7 +35,9 @@ impl Harness {
     /// Generates, assembles and checks. This needs no card.
     pub fn build(test: &Test, arch: Arch) -> Result<Harness, Refusal> {
         let (plan, mut rebuilt) = (Plan::new(test, arch)?, Vec::new());
-        for (guarded, options) in BUILDS {
+        // An image instruction is known by the one before it, so they must stay together.
+        let has_images = plan.needs.textures || plan.homes.iter().any(|home| home.in_surface);
+        for &(guarded, options) in &BUILDS[if has_images { BUILDS.len() - 1 } else { 0 }..] {
             let source = kernel::source(test, &plan, guarded);
             let mut options = [options, &["--generate-line-info", "--disable-warnings"]].concat();
             options.extend((!plan.needs.products.is_empty()).then_some(gpu::SPECIFIC_FEATURES));

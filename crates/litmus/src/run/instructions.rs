@@ -392,42 +392,44 @@ fn through_proxy(
     Target { home, address: (_, address), .. }: Target,
 ) -> Assembly {
     let ty = if instruction.ty == Type::Untyped { home.ty } else { instruction.ty };
-    let image = |handle: &str, unit: u32| {
-        vec![
-            (64, format!("it.p.{handle}")),
-            (32, format!("{unit} * surface_x(it.p, {address})")),
-            (32, format!("surface_y(it.p, {address})")),
-        ]
+    let image = |handle: &str| {
+        let [x, y] = ["x", "y"].map(|axis| (32, format!("surface_{axis}(it.p, {address})")));
+        vec![(64, format!("it.p.{handle}")), x, y]
     };
-    let writing = |value| [image("surface", 4), vec![(32, operand(value))]].concat();
-    let (template, inputs) =
-        match (&instruction.op, instruction.op.access().map(|access| access.proxy)) {
-            (Op::Store { value, .. }, _) => {
-                ("sust.b.2d.b32.trap [%0, {%1, %2}], {%3};".to_owned(), writing(*value))
-            }
-            (Op::Atomic { update, operands, .. }, _) => {
-                let operation = operation(*update, ty, 32).replace('.', ".2d.");
-                (format!("sured.b.{operation}.trap [%0, {{%1, %2}}], %3;"), writing(operands[0]))
-            }
-            (_, Some(Proxy::Surface)) => {
-                ("suld.b.2d.b32.trap {%0}, [%1, {%2, %3}];".to_owned(), image("surface", 4))
-            }
-            (_, Some(Proxy::Constant)) => (
-                "ld.const.b32 %0, [%1];".to_owned(),
-                vec![(
-                    64,
-                    format!("__cvta_generic_to_constant(bank) + 4 * texel(it.p, {address})"),
-                )],
-            ),
-            _ if home.in_surface => (
-                "{.reg .b32 g, b, a; tex.2d.v4.u32.s32 {%0, g, b, a}, [%1, {%2, %3}];}".to_owned(),
-                image("surface_texture", 1),
-            ),
-            _ => (
-                "{.reg .b32 g, b, a; tex.1d.v4.u32.s32 {%0, g, b, a}, [%1, {%2}];}".to_owned(),
-                vec![(64, "it.p.texture".to_owned()), (32, format!("texel(it.p, {address})"))],
-            ),
-        };
+    let writing = |value| [image("surface"), vec![(32, operand(value))]].concat();
+    // ptxas gives these instructions no line, but that of the one before. So each works out its own `x`.
+    let on_surface = |x: u32, text: &str| format!("{{.reg .b32 x; shl.b32 x, %{x}, 2; {text};}}");
+    let on_texture = |axes: u32, coordinates: &str| {
+        format!(
+            "{{.reg .b32 x, g, b, a; and.b32 x, %2, 0x7fffffff; \
+             tex.{axes}d.v4.u32.s32 {{%0, g, b, a}}, [%1, {{{coordinates}}}];}}"
+        )
+    };
+    let proxy = instruction.op.access().map(|access| access.proxy);
+    let (template, inputs) = match (&instruction.op, proxy) {
+        (Op::Store { value, .. }, _) => {
+            (on_surface(1, "sust.b.2d.b32.trap [%0, {x, %2}], {%3}"), writing(*value))
+        }
+        (Op::Atomic { update, operands, .. }, _) => {
+            let operation = operation(*update, ty, 32).replace('.', ".2d.");
+            (
+                on_surface(1, &format!("sured.b.{operation}.trap [%0, {{x, %2}}], %3")),
+                writing(operands[0]),
+            )
+        }
+        (_, Some(Proxy::Surface)) => {
+            (on_surface(2, "suld.b.2d.b32.trap {%0}, [%1, {x, %3}]"), image("surface"))
+        }
+        (_, Some(Proxy::Constant)) => (
+            "ld.const.b32 %0, [%1];".to_owned(),
+            vec![(64, format!("__cvta_generic_to_constant(bank) + 4 * texel(it.p, {address})"))],
+        ),
+        _ if home.in_surface => (on_texture(2, "x, %3"), image("surface_texture")),
+        _ => (
+            on_texture(1, "x"),
+            vec![(64, "it.p.texture".to_owned()), (32, format!("texel(it.p, {address})"))],
+        ),
+    };
     let result = instruction.op.result();
     let after =
         result.map(|to| format!("loaded |= r{to} = ({})o0;", c_type(ty))).unwrap_or_default();

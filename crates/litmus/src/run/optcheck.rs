@@ -22,28 +22,40 @@ pub(super) fn verify(
     plan: &Plan,
     code: &[Machine],
 ) -> Result<Vec<Vec<String>>, String> {
-    let code = &with_products_tagged(test, code);
+    let code = &retagged(test, code);
     let check = |thread| Thread { test, plan, thread, code }.verify();
     (0..test.threads.len()).map(check).collect()
 }
 
-/// ptxas joins a product with its commit, and gives the result the line of neither. The harness has no
-/// products of its own, so it is the first one from the last tagged instruction on.
-fn with_products_tagged(test: &Test, code: &[Machine]) -> Vec<Machine> {
-    let threads = test.threads.iter().enumerate();
-    let products = threads.flat_map(|(number, thread)| {
-        let own = thread.code.iter().enumerate().filter(|(_, it)| opcodes(it) == [PRODUCT]);
-        own.map(move |(at, _)| (tag(number, 0), tag(number, at)))
+/// Mends the tags that ptxas's line numbers get wrong.
+fn retagged(test: &Test, code: &[Machine]) -> Vec<Machine> {
+    let tagged = test.threads.iter().enumerate().flat_map(|(number, thread)| {
+        thread
+            .code
+            .iter()
+            .enumerate()
+            .map(move |(at, it)| (tag(number, 0), tag(number, at), opcodes(it)))
     });
-    let (mut code, mut last) = (code.to_vec(), None);
-    for machine in &mut code {
-        last = machine.tag.or(last);
-        if let Some(last) = last.filter(|_| machine.words[0] == PRODUCT) {
-            let next = products.clone().find(|&(start, own)| (start..=own).contains(&last));
-            machine.tag = next.map(|(_, own)| own);
+    let (mut mended, mut earliest) = (code.to_vec(), None);
+    for (machine, next) in mended.iter_mut().zip(code.iter().skip(1)) {
+        let opcode = machine.words[0].as_str();
+        if opcode == PRODUCT || opcode == "WARPGROUP" && machine.words[1] == "DEPBAR" {
+            // Products and their waits often take a neighbour's line. Each is the first of its kind
+            // from the warpgroup's last instruction on; the harness's own wait follows them all.
+            let found = tagged.clone().find(|&(start, at, opcodes)| {
+                opcodes == [opcode]
+                    && earliest.is_some_and(|earliest| (start..=at).contains(&earliest))
+            });
+            machine.tag = found.map(|(_, at, _)| at);
+            earliest = machine.tag.map(|at| at + 1).or(earliest);
+        } else if opcode.starts_with("WARP") {
+            earliest = machine.tag.or(earliest);
+        } else if opcode == "MEMBAR" && next.words[0] == "MEMBAR" && next.tag == machine.tag {
+            // A wide fence may start with one for the block.
+            machine.tag = None;
         }
     }
-    code
+    mended
 }
 
 struct Thread<'a> {

@@ -16,13 +16,15 @@ use crate::{named, read, test, under};
 
 const HOPPER: Arch = Arch(90);
 /// Between them, these have each kind of instruction that PTX 7.5's tests cannot run.
-const MODERN: [&str; 8] = [
+const MODERN: [&str; 10] = [
     "RAW-shared+cp.asyncW+bar+fence+wgmmaR",
     "ring+fence",
     "init+red.async",
     "exit+wait_group.read",
     "tear+exch.b128+global",
     "RAW-global+surfW+po+texR",
+    "WAR-global+surfR+po+surfW",
+    "WAR-shared0+wgmmaR+cluster.fenced+bulkW",
     "RAW-global+st+po+constR",
     "RAW-shared0+st+remote.restricted+ld",
 ];
