@@ -35,6 +35,11 @@ pub const JOBS: &[Job] = &[
     job("`explore`: an SLCO machine of n states", 500, "explore m.slco --device cpu -d", machine),
     job("`explore`: a network of n LTSs", 30, "explore m.exp --device cpu -d", network),
     job("`explore`: an `.aut` of n thousand steps", 100, "explore m.aut --device cpu", lts),
+    job("`explore`: TLA+, n thousand states", 200, "explore M.tla --device cpu", |n| tla_grid(n, "")),
+    job("`explore`: TLA+, the same with liveness", 200, "explore M.tla --device cpu", |n| tla_grid(n, "PROPERTY Returns")),
+    job("`explore`: TLA+, a ring of n processes", 100, "explore M.tla --device cpu", tla_ring),
+    job("`explore`: Promela, a ring of n processes", 20, "explore m.pml --device cpu", promela_ring),
+    job("`explore`: a Petri net, a ring of n places", 500, "explore m.pnml --device cpu", net_ring),
     job("`litmus generate`: a chain of n threads", 50, "litmus generate #.SB", |_| Vec::new()),
     violated(job("`litmus check`: a chain of n threads", 10, "litmus check t.litmus", |n| chain(n, "release", "acquire"))),
     job("`litmus check`: n threads on a counter", 6, "litmus check t.litmus", counter),
@@ -65,6 +70,57 @@ fn grid(thousands: usize) -> Files {
         "m.dve",
         format!("int a, b;\n{}\n{}\nsystem async;", process("a", 1000), process("b", thousands)),
     )]
+}
+
+fn tla(units: &str, config: &str) -> Files {
+    vec![
+        ("M.tla", format!("---- MODULE M ----\nEXTENDS Naturals\n{units}\n====")),
+        ("M.cfg", format!("SPECIFICATION Spec {config}")),
+    ]
+}
+
+fn tla_grid(thousands: usize, property: &str) -> Files {
+    let units = format!(
+        r"VARIABLES a, b
+A == a' = (a + 1) % 1000 /\ UNCHANGED b
+B == b' = (b + 1) % {thousands} /\ UNCHANGED a
+Spec == a = 0 /\ b = 0 /\ [][A \/ B]_<<a, b>> /\ WF_a(A)
+Returns == []<>(a = 0)"
+    );
+    tla(&units, property)
+}
+
+fn tla_ring(count: usize) -> Files {
+    let units = format!(
+        r"VARIABLE has
+Pass(p) == has[p] /\ has' = [has EXCEPT ![p] = FALSE, ![1 + (p % {count})] = TRUE]
+Spec == has = [p \in 1..{count} |-> p = 1] /\ [][\E p \in 1..{count} : Pass(p)]_has"
+    );
+    tla(&units, "")
+}
+
+fn promela_ring(count: usize) -> Files {
+    let text = format!(
+        "chan link[{count}] = [1] of {{ bit }};
+active [{count}] proctype P() {{ do :: link[_pid]?1 -> link[(_pid + 1) % {count}]!1 od }}
+init {{ link[0]!1 }}"
+    );
+    vec![("m.pml", text)]
+}
+
+fn net_ring(count: usize) -> Files {
+    let stage = |at: usize| {
+        format!(
+            r#"<place id="p{at}"><initialMarking><text>{}</text></initialMarking></place>
+<transition id="t{at}"/><arc id="a{at}" source="p{at}" target="t{at}"/>
+<arc id="b{at}" source="t{at}" target="p{}"/>"#,
+            u8::from(at == 0),
+            (at + 1) % count
+        )
+    };
+    let page: String = (0..count).map(stage).collect();
+    let net = r#"<net id="ring" type="http://www.pnml.org/version-2009/grammar/ptnet">"#;
+    vec![("m.pnml", format!(r#"<pnml>{net}<page id="page">{page}</page></net></pnml>"#))]
 }
 
 fn line(steps: usize) -> Files {
