@@ -74,7 +74,7 @@ def pan(folder: str, flags: list[str], limit: float) -> tuple[str, Run]:
     return "unknown", search
 
 
-def spin(model: Path, limit: float) -> Iterator[Result]:
+def spin(model: Path, limit: float, optimise: str) -> Iterator[Result]:
     """Safety, then without end states if one is invalid, then all the model's properties."""
     with tempfile.TemporaryDirectory() as folder:
         generated = run(["spin", "-a", str(model)], folder, limit)
@@ -87,8 +87,8 @@ def spin(model: Path, limit: float) -> Iterator[Result]:
         def build(*defines: str) -> float:
             Path(folder, "pan").unlink(missing_ok=True)
             sizes = ["-DVECTORSZ=4096", "-DMEMLIM=7000"]
-            command = ["gcc", "-O2", "-w", *sizes, *defines, "-o", "pan", "pan.c"]
-            return run(command, folder, limit).seconds
+            command = ["gcc", f"-O{optimise}", "-w", *sizes, *defines, "-o", "pan", "pan.c"]
+            return run(command, folder, max(limit, 20)).seconds
 
         def check(built: float, flags: list[str], options: list[str]) -> tuple[Result, str]:
             if not Path(folder, "pan").exists():
@@ -100,6 +100,10 @@ def spin(model: Path, limit: float) -> Iterator[Result]:
 
         built = build("-DSAFETY", "-DNOCLAIM")
         safety, output = check(built, [], ["--claim", "none"])
+        if "partial order reduction invalid" in output:
+            # That refutes an `xr` or `xs` hint, and says nothing of the model's checks.
+            built = build("-DSAFETY", "-DNOCLAIM", "-DNOREDUCE")
+            safety, output = check(built, [], ["--claim", "none"])
         yield safety
         if "invalid end state (at" in output:
             yield check(built, ["-E"], ["--claim", "none", "--no-deadlock"])[0]
@@ -118,14 +122,18 @@ def spin(model: Path, limit: float) -> Iterator[Result]:
 
 def tlc(arguments: argparse.Namespace, module: Path, config: Path) -> Iterator[Result]:
     java = ["java", "-XX:+UseParallelGC", "-XX:ParallelGCThreads=2", "-Xmx4g"]
-    java += [f"-DTLA-Library={arguments.library}", "-cp", str(arguments.jar), "tlc2.TLC"]
+    java += [f"-Dtlc2.TLC.stopAfter={int(arguments.limit)}", f"-DTLA-Library={arguments.library}"]
+    java += ["-cp", str(arguments.jar), "tlc2.TLC"]
     with tempfile.TemporaryDirectory() as folder:
         command = [*java, "-workers", "1", "-metadir", folder, "-config", str(config), module.name]
-        search = run(command, str(module.parent), arguments.limit)
+        search = run(command, str(module.parent), arguments.limit + 15)
     verdict = "holds" if "No error has been found" in search.output else "unknown"
     if re.search("is violated|were violated|Deadlock reached", search.output):
         verdict = "violated"
     states = last_number(r"(\d+) distinct states found", search.output.replace(",", ""))
+    waiting = last_number(r"(\d+) states left on queue", search.output.replace(",", ""))
+    if verdict == "holds" and waiting > 0:
+        verdict, states = "stopped", states - waiting
     options = ["--config", str(config)]
     yield Result(options, verdict, states, search.seconds, search.megabytes)
 
@@ -146,7 +154,10 @@ def cases(arguments: argparse.Namespace) -> Iterator[tuple[str, Case]]:
             continue
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
             if file.suffix in PROMELA:
-                yield os.path.relpath(file), (file, partial(spin, file, arguments.limit))
+                yield (
+                    os.path.relpath(file),
+                    (file, partial(spin, file, arguments.limit, arguments.optimise)),
+                )
 
 
 def warpcheck(arguments: argparse.Namespace, model: Path, options: list[str]) -> Result:
@@ -174,6 +185,7 @@ def main() -> None:
     add("--jar", type=resolved, help="tla2tools.jar")
     add("--library", type=resolved, default=".", help="the community modules, for TLC")
     add("--limit", type=float, default=60, help="seconds for each search")
+    add("--optimise", default="2", help="gcc's level for SPIN; 0 is quicker for verdicts alone")
     add("--jobs", type=int, default=1, help="models at a time")
     add("--saved", type=Path, help="keeps the peer's results, so that it need not run again")
     arguments = parser.parse_args()
@@ -190,6 +202,10 @@ def main() -> None:
                     file.write(json.dumps([name, saved[name]]) + "\n")
         ended = [Result(**it) for it in saved[name] if it["verdict"] != "unknown"]
         pairs = [(it, warpcheck(arguments, model, it.options)) for it in ended]
+        for theirs, ours in pairs:
+            if theirs.verdict == "stopped" and ours.verdict == "holds":
+                # An estimate: the rest of the states at the rate of those that TLC expanded.
+                theirs.seconds *= ours.states / theirs.states
         for pair in pairs:
             sides = [
                 f"{it.verdict}\t{it.states}\t{it.seconds:.2f}\t{it.megabytes:.0f}" for it in pair
@@ -201,7 +217,9 @@ def main() -> None:
     print("model\toptions\tpeer\tstates\ts\tMB\twarpcheck\tstates\ts\tMB")
     with ThreadPoolExecutor(arguments.jobs) as pool:
         pairs = [it for some in pool.map(lambda it: compare(*it), cases(arguments)) for it in some]
-    agreed = [(a, b) for a, b in pairs if a.verdict == b.verdict]
+    agreed = [
+        (a, b) for a, b in pairs if a.verdict in (b.verdict, "stopped") and b.verdict != "unknown"
+    ]
     wrong = sum({a.verdict, b.verdict} == {"holds", "violated"} for a, b in pairs)
     print(f"{len(pairs)} checks: {len(agreed)} agree, {wrong} differ")
     for least in (0, 100_000, 1_000_000):
