@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use model::Model;
 
-use crate::code::{Effort, Native, Scratch};
+use crate::code::{Effort, Native, Scratch, least_image};
 use crate::plan::Plan;
 use crate::{Deadlock, Error};
 
@@ -17,6 +17,7 @@ pub struct Stepper {
 pub struct Walker<'a> {
     code: &'a Native,
     scratch: Scratch,
+    fired: Vec<u64>,
 }
 
 impl Stepper {
@@ -37,6 +38,17 @@ impl Stepper {
         self.code.program().layout.unpack(state)
     }
 
+    /// The packed state that stands for the one with these cells.
+    pub fn pack(&self, model: &Model, cells: &[i32]) -> Vec<u64> {
+        let symmetries = model.rules.as_ref().map_or(&[][..], |rules| &rules.symmetries);
+        least_image(&self.code.program().layout, symmetries, cells)
+    }
+
+    /// Fills `key` with what tells a state from others. The model must have a [`model::View`].
+    pub fn view(&self, state: &[u64], key: &mut Vec<u64>) {
+        self.code.view(state, key);
+    }
+
     /// Fills `bits` with those of the model's observations of states, or of steps if there is a `next`.
     pub fn observe<'a>(
         &self,
@@ -49,20 +61,26 @@ impl Stepper {
 
     /// Room for one thread to take steps in.
     pub fn walker(&self) -> Walker<'_> {
-        Walker { code: &self.code, scratch: self.code.scratch() }
+        let scratch = self.code.scratch();
+        Walker { code: &self.code, fired: scratch.fired.clone(), scratch }
     }
 }
 
 impl Walker<'_> {
     /// Visits each successor. False if the state or one of its steps is a violation.
     pub fn successors(&mut self, state: &[u64], mut visit: impl FnMut(&[u64])) -> bool {
-        self.code.successors(state, 0, &mut self.scratch, |next| visit(next.words)).flags == 0
+        let expansion = self.code.successors(state, 0, &mut self.scratch, |next| visit(next.words));
+        let is_sound = expansion.flags == 0;
+        for (all, new) in self.fired.iter_mut().zip(&mut self.scratch.fired) {
+            *all |= std::mem::take(new) * u64::from(is_sound);
+        }
+        is_sound
     }
 
-    /// The rules that were enabled in some state, since this was last asked.
+    /// The rules that were enabled in some state with no violation, since this was last asked.
     pub fn take_fired(&mut self) -> Vec<usize> {
-        let fired = self.code.program().members(&self.scratch.fired);
-        self.scratch.fired.fill(0);
+        let fired = self.code.program().members(&self.fired);
+        self.fired.fill(0);
         fired
     }
 }

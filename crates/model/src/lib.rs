@@ -27,7 +27,7 @@ pub use ltl::Temporal;
 use network::Network;
 pub use observer::{Edge, Observer};
 pub use output::{Output, Piece};
-pub use rules::{Image, Rule, Rules};
+pub use rules::{Image, Rule, Rules, View};
 pub use system::*;
 
 /// The result of reading something that a user wrote.

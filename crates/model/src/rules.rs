@@ -25,6 +25,15 @@ pub struct Image {
     pub values: Option<Vec<i32>>,
 }
 
+/// Which states count as one, for a caller that searches by itself. The engines ignore it.
+#[derive(Clone, Debug)]
+pub struct View {
+    /// The cells that do not tell states apart.
+    pub hidden: Vec<usize>,
+    /// As [`Rules::symmetries`]. They leave the hidden cells alone.
+    pub symmetries: Vec<Vec<Image>>,
+}
+
 /// What such a model has besides its expressions, tables and assertions. No expression can fault.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
@@ -42,6 +51,8 @@ pub struct Rules {
     pub symmetries: Vec<Vec<Image>>,
     /// Conditions on states, and conditions on steps, that a caller can ask about.
     pub observations: [Vec<ExprId>; 2],
+    /// A view that a caller can ask for.
+    pub view: Option<View>,
 }
 
 impl Model {

@@ -22,6 +22,15 @@ pub enum Condition {
 }
 
 impl Condition {
+    /// Adds the marks that no accepted cycle has.
+    pub fn add_forbidden(&self, marks: &mut FixedBitSet) {
+        match self {
+            Condition::Ends(mark) => marks.insert(*mark),
+            Condition::And(parts) => parts.iter().for_each(|part| part.add_forbidden(marks)),
+            Condition::Recurs(_) | Condition::Or(_) => {}
+        }
+    }
+
     /// `seen` are the marks that recur, and `ends` says which others may be taken not to.
     pub fn holds(&self, seen: &FixedBitSet, ends: &impl Fn(usize) -> bool) -> bool {
         match self {
@@ -39,6 +48,8 @@ pub struct Automaton {
     pub moves: Vec<Vec<Vec<u32>>>,
     pub letter_marks: Vec<FixedBitSet>,
     pub state_marks: Vec<FixedBitSet>,
+    /// By state: whether it owes an eventuality that cannot arise again, and so is on no accepted cycle.
+    pub is_transient: Vec<bool>,
     pub condition: Condition,
     /// The marks that the condition would have end.
     pub unwanted: FixedBitSet,
@@ -93,7 +104,11 @@ impl Automaton {
         let of_state = |owed: &Owed| {
             set(&mut promises.iter().positions(|it| !owed.contains(it)).map(|at| tests.len() + at))
         };
+        let arises_once = |owed: &&Formula| {
+            matches!(owed, Formula::Eventually(_)) && !has_under_always(formula, owed, false)
+        };
         Some(Automaton {
+            is_transient: states.iter().map(|owed| owed.iter().any(arises_once)).collect(),
             moves,
             letter_marks: graph.letters.iter().map(|letter| of_letter(letter)).collect(),
             state_marks: states.iter().map(of_state).collect(),
@@ -102,6 +117,18 @@ impl Automaton {
             marks,
         })
     }
+}
+
+fn has_under_always(formula: &Formula, part: &Formula, is_under: bool) -> bool {
+    is_under && formula == part
+        || match formula {
+            Formula::Atom(..) => false,
+            Formula::And(parts) | Formula::Or(parts) => {
+                parts.iter().any(|it| has_under_always(it, part, is_under))
+            }
+            Formula::Always(inner) => has_under_always(inner, part, true),
+            Formula::Eventually(inner) => has_under_always(inner, part, is_under),
+        }
 }
 
 /// The condition for a combination of `[]<>p` and `<>[]p`. Each gets a test on letters as its mark.

@@ -3,16 +3,17 @@
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use explore::{Deadlock, Device, Error, Options, Outcome, Stepper, Walker, Watcher};
+use explore::{Deadlock, Device, Error, Options, Outcome, Stepper, Watcher};
 use report::Verdict;
 
 use crate::automaton::Automaton;
 use crate::compile::{Compiled, MAX_WORK, Purpose, TOO_LONG, compile};
 use crate::cycles;
 use crate::examine::{Examiner, Finding};
+use crate::expand::CompiledExpander;
 use crate::expr::Tool;
 use crate::guess::Guess;
-use crate::search::{Batch, End, Expander, Limits, Search};
+use crate::search::{End, Limits, Search};
 use crate::spec::{Check, Spec};
 use crate::trace::{Behaviour, State, Witness};
 use crate::value::decode_all;
@@ -27,6 +28,8 @@ const FREE_TIME: Duration = Duration::from_millis(150);
 const TERM_TIME: Duration = Duration::from_micros(8);
 /// The most times that a specification is compiled.
 const MAX_GUESSES: usize = 12;
+/// Compiled code that leaves a larger share of the states to the evaluator gains nothing.
+const MAX_EVALUATED_SHARE: f64 = 0.6;
 
 /// What searches a specification.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -180,6 +183,11 @@ impl<'a> Checker<'a> {
                     "liveness is checked without SYMMETRY, under which its answer could be wrong",
                 );
             }
+            if !spec.constraints.is_empty() || !spec.action_constraints.is_empty() {
+                self.watcher.note(
+                    "liveness is checked only on the behaviours that stay within the constraints",
+                );
+            }
             self.search(Purpose { is_symmetric: false, is_labelling: true })?;
             first.into_iter().for_each(|first| {
                 self.report.outcome = Outcome { seconds: self.report.outcome.seconds, ..first }
@@ -287,9 +295,7 @@ impl<'a> Checker<'a> {
         self.report.is_compiled = false;
         let (spec, clock) = (self.spec, Instant::now());
         let make = || Examiner { is_symmetric, is_labelling, ..Examiner::new(spec) };
-        let mut own = std::mem::replace(&mut self.examiner, make());
-        let (end, threads) = (search.run(&mut own, &make, limits), limits.threads);
-        self.examiner = own;
+        let (end, threads) = (search.run(&mut self.examiner, &make, limits), limits.threads);
         self.finish(search, end, (clock, threads), &decode_all)
     }
 
@@ -348,11 +354,14 @@ impl<'a> Checker<'a> {
     /// Compiles for a guess at the shapes, and again with wider ones for as long as states do not fit.
     fn search_compiled(&mut self, begun: &mut Search, count: usize, purpose: Purpose) -> Checked {
         let spec = self.spec;
-        if spec.view.is_some() {
-            return Err(Stop::Uncompiled(
-                "which states a VIEW merges depends on the order of the search".into(),
-            ));
+        if spec.view.is_some() && spec.viewed_variables().is_none() {
+            return Err(Stop::Uncompiled("the VIEW is more than a list of variables".into()));
         }
+        if spec.uses(&[Tool::Set]) {
+            return Err(Stop::Uncompiled("TLCSet changes a register during the search".into()));
+        }
+        // The engines keep no edges and no order, and cannot call the evaluator.
+        let mut is_numbered = purpose.is_labelling || spec.view.is_some();
         let (mut clock, mut work) =
             (Instant::now(), if self.method == Method::Auto { MAX_WORK / 16 } else { MAX_WORK });
         self.watcher.progress("compiling", self.report.outcome.counts);
@@ -389,35 +398,49 @@ impl<'a> Checker<'a> {
             };
             let stepper = Stepper::new(&compiled.model, self.options.deadlock, false)
                 .map_err(|it| Stop::Uncompiled(it.to_string()))?;
-            starts = self.guess.probe(&compiled, &stepper);
-            starts.retain(|state| outgrows(&mut self.examiner, &compiled, state));
+            let (faulty, share) = self.guess.probe(&compiled, &stepper);
+            let others: Vec<State>;
+            (starts, others) = faulty
+                .into_iter()
+                .partition(|state| outgrows(&mut self.examiner, &compiled, state));
+            if starts.is_empty() && !others.is_empty() && others.iter().all(|it| self.is_sound(it))
+            {
+                if share > MAX_EVALUATED_SHARE {
+                    return Err(Stop::Uncompiled(compiled.omission().into()));
+                }
+                is_numbered = true;
+            }
             self.report.outcome.seconds.compile += clock.elapsed().as_secs_f64();
-            if starts.is_empty() {
+            while starts.is_empty() {
                 self.report.is_compiled = true;
-                let searched = if purpose.is_labelling {
-                    self.search_labelled(&compiled)
+                let searched = if is_numbered {
+                    self.search_numbered(&compiled, purpose)
                 } else {
                     self.search_plain(&compiled, &stepper)
                 };
                 let Err(Stop::Found(path, None)) = &searched else { return searched };
                 let last = path.last().expect("a path has a state").clone();
-                if self
-                    .examiner
-                    .judge(&mut Behaviour { states: vec![last.clone()], cycle_start: None })
-                    .is_err()
-                {
+                if !self.is_sound(&last) {
                     return searched;
                 }
-                if !outgrows(&mut self.examiner, &compiled, &last) {
-                    return Err(Stop::Uncompiled("a state needs an expression that was not compiled, such as a deep recursion".into()));
+                if outgrows(&mut self.examiner, &compiled, &last) {
+                    starts.push(last);
+                } else if std::mem::replace(&mut is_numbered, true) {
+                    return Err(Stop::Uncompiled(compiled.omission().into()));
                 }
-                starts.push(last);
             }
             clock = Instant::now();
         }
         Err(Stop::Uncompiled(format!(
             "the states still outgrow their layout after {MAX_GUESSES} guesses"
         )))
+    }
+
+    /// Whether the evaluator finds nothing wrong with a state or its steps.
+    fn is_sound(&mut self, state: &State) -> bool {
+        self.examiner
+            .judge(&mut Behaviour { states: vec![state.clone()], cycle_start: None })
+            .is_ok()
     }
 
     /// Lets the evaluator search for as long as compiling is about to take, which bounds the loss
@@ -445,7 +468,10 @@ impl<'a> Checker<'a> {
         let is_real = |cells: &[i32]| {
             examiner
                 .borrow_mut()
-                .judge(&mut Behaviour { states: vec![compiled.decode(cells)], cycle_start: None })
+                .judge(&mut Behaviour {
+                    states: vec![compiled.codec.decode(cells)],
+                    cycle_start: None,
+                })
                 .is_err()
         };
         let mut outcome =
@@ -465,7 +491,7 @@ impl<'a> Checker<'a> {
             ),
             Verdict::Violated => {
                 return Err(Stop::Found(
-                    outcome.path.iter().map(|it| compiled.decode(it)).collect(),
+                    outcome.path.iter().map(|it| compiled.codec.decode(it)).collect(),
                     None,
                 ));
             }
@@ -474,30 +500,17 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    fn search_labelled(&mut self, compiled: &Compiled) -> Checked {
+    fn search_numbered(&mut self, compiled: &Compiled, purpose: Purpose) -> Checked {
         let clock = Instant::now();
         let stepper = &Stepper::new(&compiled.model, self.options.deadlock, true)
             .map_err(|it| Stop::Uncompiled(it.to_string()))?;
         self.report.outcome.seconds.compile += clock.elapsed().as_secs_f64();
-        let (atoms, origins, mut initial) =
-            (self.spec.liveness.atoms.len(), &compiled.origins, Batch::default());
-        stepper.initial().for_each(|state| {
-            initial.push(None, &[], |bytes| bytes.extend_from_slice(bytemuck::cast_slice(state)))
-        });
-        let make = || Labeller {
-            stepper,
-            walker: stepper.walker(),
-            origins,
-            atoms,
-            state: Vec::new(),
-            room: Default::default(),
-        };
-        let (mut search, limits, clock) =
-            (Search::new(initial, true), self.limits(), Instant::now());
-        let (end, threads) = (search.run(&mut make(), &make, limits), limits.threads);
-        let decode =
-            |bytes: &[u8]| compiled.decode(&stepper.unpack(&bytemuck::pod_collect_to_vec(bytes)));
-        self.finish(&search, end, (clock, threads), &decode).map(drop)
+        let make = CompiledExpander::maker(self.spec, compiled, stepper, purpose);
+        let (mut expander, limits, clock) = (make(), self.limits(), Instant::now());
+        let mut search = Search::new(expander.initial(), purpose.is_labelling);
+        let end = search.run(&mut expander, &make, limits);
+        self.finish(&search, end, (clock, limits.threads), &|bytes| expander.decode(bytes))
+            .map(drop)
     }
 }
 
@@ -505,52 +518,7 @@ impl<'a> Checker<'a> {
 fn outgrows(examiner: &mut Examiner, compiled: &Compiled, state: &State) -> bool {
     let mut fits = true;
     examiner.unchecked_steps(state.clone(), |evaluator, _| {
-        fits &= compiled.encode(&Vec::from_iter(evaluator.next().cloned())).is_some();
+        fits &= compiled.codec.encode(&Vec::from_iter(evaluator.next().cloned())).is_some();
     });
     !fits
-}
-
-/// Expands states by compiled code, and gives each step its letter.
-struct Labeller<'a> {
-    stepper: &'a Stepper,
-    walker: Walker<'a>,
-    origins: &'a [Option<usize>],
-    atoms: usize,
-    state: Vec<u64>,
-    room: [Vec<u64>; 3],
-}
-
-impl Expander for Labeller<'_> {
-    fn expand(&mut self, bytes: &[u8], _: u32, batch: &mut Batch) -> bool {
-        let Labeller { stepper, walker, atoms, state, room: [first, second, letter], .. } = self;
-        state.clear();
-        state.extend(bytes.chunks(8).map(bytemuck::pod_read_unaligned::<u64>));
-        let (of_state, mut has_fault) = (stepper.observe(state, None, first), false);
-        let mut add = |next: &[u64], is_stutter: bool| {
-            letter.clear();
-            letter.extend(
-                stepper
-                    .observe(state, Some(next), second)
-                    .iter()
-                    .zip(of_state)
-                    .map(|(a, b)| (a | b).to_le()),
-            );
-            let letter: &[u8] = bytemuck::cast_slice(letter);
-            has_fault |= letter[*atoms / 8] >> (*atoms % 8) & 1 != 0;
-            let letter = &letter[..atoms.div_ceil(8)];
-            if is_stutter {
-                batch.stutter(letter);
-            } else {
-                batch.push(None, letter, |bytes| {
-                    bytes.extend_from_slice(bytemuck::cast_slice(next))
-                });
-            }
-        };
-        add(state, true);
-        walker.successors(state, |next| add(next, false)) && !has_fault
-    }
-
-    fn end_run(&mut self, batch: &mut Batch) {
-        self.walker.take_fired().into_iter().for_each(|rule| batch.fire(self.origins[rule]));
-    }
 }

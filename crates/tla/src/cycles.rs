@@ -23,7 +23,6 @@ type Node = (u32, u32);
 
 /// Part of the product that may hold an accepted cycle.
 struct Region {
-    /// Where to search from. In any but the first region, these are all of its nodes.
     nodes: Vec<Node>,
     banned: FixedBitSet,
     /// The unwanted marks that are taken to recur.
@@ -54,11 +53,12 @@ pub fn find(
     automaton: &Automaton,
     watcher: &dyn Watcher,
 ) -> Result<Option<Lasso>, Interrupted> {
-    let ranks = automaton.moves.iter().map(|_| vec![0; graph.ends.len()]).collect();
+    let ranks = automaton.moves.iter().map(|_| vec![DONE; graph.ends.len()]).collect();
     let mut product = Product { graph, automaton, ranks, watcher };
-    let none = FixedBitSet::with_capacity(automaton.marks);
-    let mut regions =
-        vec![Region { nodes: product.initial(), banned: none.clone(), tolerated: none }];
+    let tolerated = FixedBitSet::with_capacity(automaton.marks);
+    let mut banned = tolerated.clone();
+    automaton.condition.add_forbidden(&mut banned);
+    let mut regions = vec![Region { nodes: product.candidates()?, banned, tolerated }];
     while let Some(region) = regions.pop() {
         if let Some(component) = product.search(&region, &mut regions)? {
             return Ok(Some(product.lasso(&component, &region.banned)));
@@ -70,6 +70,31 @@ pub fn find(
 impl Product<'_> {
     fn initial(&self) -> Vec<Node> {
         (0..self.graph.initial as u32).map(|state| (state, 0)).collect()
+    }
+
+    /// The reachable nodes that may lie on an accepted cycle, the farthest first. Most of a node's
+    /// successors are then finished before it, so that the search reads the graph nearly in order.
+    fn candidates(&self) -> Result<Vec<Node>, Interrupted> {
+        let Product { graph, automaton, .. } = self;
+        let mut reached = vec![FixedBitSet::with_capacity(graph.ends.len()); self.ranks.len()];
+        reached[0].insert_range(..graph.initial);
+        let (mut nodes, mut done) = (self.initial(), 0);
+        while let Some(&(state, owed)) = nodes.get(done) {
+            for &(to, letter) in &graph.edges[graph.edges_of(state as usize)] {
+                for &owed in &automaton.moves[owed as usize][letter as usize] {
+                    if !reached[owed as usize].put(to as usize) {
+                        nodes.push((to, owed));
+                    }
+                }
+            }
+            done += 1;
+            if done.is_multiple_of(1 << 16) && self.watcher.is_interrupted() {
+                return Err(Interrupted);
+            }
+        }
+        nodes.retain(|node| !automaton.is_transient[node.1 as usize]);
+        nodes.reverse();
+        Ok(nodes)
     }
 
     fn rank(&mut self, (state, owed): Node) -> &mut u32 {

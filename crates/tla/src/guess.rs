@@ -14,6 +14,8 @@ const EVALUATED_BEAM: usize = 6;
 /// The same for compiled code, and the most states that it expands.
 const COMPILED_BEAM: usize = 100;
 const COMPILED_STATES: usize = 15_000;
+/// Where the code is long or the steps are many, the most steps times terms.
+const COMPILED_WORK: usize = 200_000_000;
 /// The most faulty states that one probe returns.
 const MAX_FAULTY: usize = 200;
 
@@ -70,17 +72,18 @@ impl Guess {
         }
     }
 
-    /// States from all depths at which the compiled code stops.
-    pub fn probe(&mut self, compiled: &Compiled, stepper: &Stepper) -> Vec<State> {
+    /// States from all depths at which the compiled code stops, and their share of those it tried.
+    pub fn probe(&mut self, compiled: &Compiled, stepper: &Stepper) -> (Vec<State>, f64) {
         let (mut walker, mut faulty, mut expanded) = (stepper.walker(), Vec::new(), 0);
         let mut is_narrowed = true;
-        while std::mem::take(&mut is_narrowed) && expanded < COMPILED_STATES {
+        let (mut steps, most_steps) = (0, COMPILED_WORK / compiled.model.exprs.count());
+        while std::mem::take(&mut is_narrowed) && expanded < COMPILED_STATES && steps < most_steps {
             let mut seen = FxHashSet::<Box<[u64]>>::default();
             let (mut found, width) = (
                 Vec::from_iter(stepper.initial().flatten().copied()),
                 stepper.initial().next().map_or(1, <[u64]>::len),
             );
-            while !found.is_empty() && expanded < COMPILED_STATES {
+            while !found.is_empty() && expanded < COMPILED_STATES && steps < most_steps {
                 let candidates = std::mem::take(&mut found);
                 let mut candidates: Vec<&[u64]> = candidates.chunks(width).collect();
                 candidates.shuffle(&mut self.random);
@@ -92,9 +95,11 @@ impl Guess {
                     }
                 }
                 is_narrowed |= fresh.next().is_some();
+                steps += found.len() / width;
             }
         }
         let chosen = faulty.choose_multiple(&mut self.random, MAX_FAULTY);
-        chosen.map(|state| compiled.decode(&stepper.unpack(state))).collect()
+        let states = chosen.map(|state| compiled.codec.decode(&stepper.unpack(state))).collect();
+        (states, faulty.len() as f64 / expanded.max(1) as f64)
     }
 }

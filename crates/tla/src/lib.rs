@@ -2,7 +2,7 @@
 //!
 //! `read` resolves modules into a program, and `spec` applies the configuration. `evaluate` is the
 //! meaning; `compile` lowers it to a [`model::Model`] for the engines, given a `guess` at the shapes
-//! of the variables. `search` numbers states where edges are needed or nothing can be compiled, and
+//! of the variables. `search` numbers states where the engines cannot, with `expand` or `examine`, and
 //! `automaton` and `cycles` decide liveness. Every violation is replayed by the evaluator, in `trace`.
 
 mod automaton;
@@ -11,6 +11,7 @@ mod compile;
 mod cycles;
 mod evaluate;
 mod examine;
+mod expand;
 mod expr;
 mod guess;
 mod levels;

@@ -10,7 +10,6 @@ use std::thread;
 
 use explore::{Counts, Watcher};
 use fixedbitset::FixedBitSet;
-use hashbrown::HashTable;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
@@ -18,6 +17,8 @@ use crate::STACK_BYTES;
 
 /// The most states that a thread takes at once.
 const MAX_RUN: usize = 256;
+/// A batch starts with room for this many steps from each state.
+const LIKELY_STEPS: usize = 8;
 /// A level with fewer states is not shared out.
 const MIN_SHARED: usize = 32;
 
@@ -58,12 +59,37 @@ impl Batch {
         let [letter, key, state] =
             [letter.len(), key.map_or(0, <[u8]>::len), self.bytes.len() - start]
                 .map(|it| it as u32);
-        self.steps.push(Step { hash: (hash ^ hash >> 32) as u32, letter, key, state });
+        let hash = ((hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32;
+        self.steps.push(Step { hash, letter, key, state });
     }
 
     pub fn stutter(&mut self, letter: &[u8]) {
         self.bytes.extend_from_slice(letter);
         self.steps.push(Step { hash: 0, letter: letter.len() as u32, key: 0, state: 0 });
+    }
+
+    /// How much it holds, for [`Batch::truncate`].
+    pub fn mark(&self) -> (usize, usize) {
+        (self.bytes.len(), self.steps.len())
+    }
+
+    pub fn truncate(&mut self, (bytes, steps): (usize, usize)) {
+        self.bytes.truncate(bytes);
+        self.steps.truncate(steps);
+    }
+
+    /// Each step's letter, and its state unless it is a stutter.
+    pub fn steps(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        let mut rest = &self.bytes[..];
+        self.steps.iter().map(move |step| {
+            let [letter, _, state] = [step.letter, step.key, step.state]
+                .map(|length| rest.split_off(..length as usize).expect("the batch has them"));
+            (letter, (step.state > 0).then_some(state))
+        })
+    }
+
+    pub fn fired(&self) -> impl Iterator<Item = usize> {
+        self.fired.ones()
     }
 
     pub fn fire(&mut self, rule: Option<usize>) {
@@ -108,8 +134,9 @@ pub enum End {
 pub struct Search {
     bytes: Vec<u8>,
     states: Vec<Stored>,
-    /// Each state's hash and number.
-    table: HashTable<(u32, u32)>,
+    /// Each state's hash and one more than its number, by linear probing. A library's table does not
+    /// let a batch's slots be fetched ahead.
+    table: Vec<(u32, u32)>,
     expanded: usize,
     level_end: usize,
     pub counts: Counts,
@@ -132,6 +159,9 @@ type Run = (Vec<u8>, Vec<usize>, u32);
 
 fn expand(expander: &mut dyn Expander, (bytes, ends, depth): Run) -> Batch {
     let (mut batch, mut start) = (Batch::default(), 0);
+    batch.bytes.reserve(LIKELY_STEPS * bytes.len());
+    batch.steps.reserve(LIKELY_STEPS * ends.len());
+    batch.ends.reserve(ends.len());
     for end in ends {
         if !expander.expand(&bytes[start..end], depth, &mut batch) {
             break;
@@ -143,13 +173,15 @@ fn expand(expander: &mut dyn Expander, (bytes, ends, depth): Run) -> Batch {
     batch
 }
 
-fn spread(hash: u32) -> u64 {
-    u64::from(hash).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+/// The first slot to probe. It rises with the hash, so that a table grows in one sweep.
+fn home(hash: u32, slots: usize) -> usize {
+    ((u64::from(hash) * slots as u64) >> 32) as usize
 }
 
 impl Search {
     pub fn new(initial: Batch, keeps_edges: bool) -> Search {
         let (mut search, mut bytes) = (Search::default(), &initial.bytes[..]);
+        search.prepare(&initial.steps);
         initial.steps.iter().for_each(|step| _ = search.store(step, &mut bytes, u32::MAX));
         search.graph = keeps_edges.then(|| Graph { initial: search.len(), ..Graph::default() });
         search.counts.states = search.len() as u64;
@@ -164,7 +196,7 @@ impl Search {
         let edges = self.graph.as_ref().map_or(0, |graph| graph.edges.len() + graph.ends.len());
         (self.bytes.len()
             + size_of_val(&self.states[..])
-            + self.table.allocation_size()
+            + size_of_val(&self.table[..])
             + 8 * edges) as u64
     }
 
@@ -189,18 +221,50 @@ impl Search {
         path
     }
 
-    fn store(&mut self, step: &Step, bytes: &mut &[u8], parent: u32) -> u32 {
-        let own = bytes.split_off(..(step.key + step.state) as usize).expect("the batch has them");
-        let key = if step.key == 0 { own } else { &own[..step.key as usize] };
-        let is_it = |&(hash, number): &(u32, u32)| {
-            hash == step.hash && self.key_and_state(number as usize).0 == key
+    /// The first slot from a hash's home on that is empty or passes the test.
+    #[inline]
+    fn probe(&self, hash: u32, is_wanted: impl Fn(usize) -> bool) -> usize {
+        let mut slot = home(hash, self.table.len());
+        while let (found, number @ 1..) = self.table[slot]
+            && !(found == hash && is_wanted(number as usize - 1))
+        {
+            slot = (slot + 1) & (self.table.len() - 1);
+        }
+        slot
+    }
+
+    /// Makes room for these steps, and reads what storing them will read. Those loads do not wait
+    /// for each other, so their cache misses overlap.
+    fn prepare(&mut self, steps: &[Step]) {
+        let slots = ((self.len() + steps.len() + 1) * 8 / 5).next_power_of_two();
+        if slots > self.table.len() {
+            let old = std::mem::replace(&mut self.table, vec![(0, 0); slots]);
+            for entry in old.into_iter().filter(|entry| entry.1 != 0) {
+                let slot = self.probe(entry.0, |_| false);
+                self.table[slot] = entry;
+            }
+        }
+        let likely = |step: &Step| {
+            let (hash, number) = self.table[home(step.hash, self.table.len())];
+            number.saturating_sub(1) as usize * usize::from(hash == step.hash)
         };
-        if let Some(&(_, number)) = self.table.find(spread(step.hash), is_it) {
+        let mut places = Vec::from_iter(steps.iter().map(likely));
+        places.iter_mut().for_each(|at| *at = self.states.get(*at).map_or(1, |it| it.end) - 1);
+        std::hint::black_box(
+            places.iter().filter_map(|&at| self.bytes.get(at)).fold(0, |a, b| a ^ b),
+        );
+    }
+
+    fn store(&mut self, step: &Step, bytes: &mut &[u8], parent: u32) -> u32 {
+        let both = bytes.split_off(..(step.key + step.state) as usize).expect("the batch has them");
+        let key = if step.key == 0 { both } else { &both[..step.key as usize] };
+        let slot = self.probe(step.hash, |number| self.key_and_state(number).0 == key);
+        if let Some(number) = self.table[slot].1.checked_sub(1) {
             return number;
         }
         let number = self.len() as u32;
-        self.table.insert_unique(spread(step.hash), (step.hash, number), |entry| spread(entry.0));
-        self.bytes.extend_from_slice(own);
+        self.table[slot] = (step.hash, number + 1);
+        self.bytes.extend_from_slice(both);
         self.states.push(Stored { end: self.bytes.len(), key: step.key, parent });
         number
     }
@@ -208,6 +272,7 @@ impl Search {
     fn absorb(&mut self, batch: &Batch) {
         let (mut bytes, mut start) = (&batch.bytes[..], 0);
         self.fired.union_with(&batch.fired);
+        self.prepare(&batch.steps);
         for &end in &batch.ends {
             let source = self.expanded as u32;
             for step in &batch.steps[start..end] {
@@ -237,10 +302,10 @@ impl Search {
         (bytes, ends, self.counts.levels as u32)
     }
 
-    /// `own` serves this thread, and `make` gives each of the others an expander.
+    /// `local` serves this thread, and `make` gives each of the others an expander.
     pub fn run<E: Expander>(
         &mut self,
-        own: &mut E,
+        local: &mut E,
         make: &(dyn Fn() -> E + Sync),
         limits: Limits,
     ) -> End {
@@ -271,8 +336,10 @@ impl Search {
                 }
                 let size = if is_shared {
                     (end - first).div_ceil(4 * limits.threads).min(MAX_RUN)
-                } else {
+                } else if limits.deadline.is_some() {
                     MIN_SHARED
+                } else {
+                    MAX_RUN
                 };
                 let mut runs =
                     (first..end).step_by(size).map(|at| at..end.min(at + size)).enumerate();
@@ -288,7 +355,7 @@ impl Search {
                         true => {
                             helpers[number % limits.threads].1.recv().expect("a helper answers")
                         }
-                        false => expand(own, self.run_of(run.clone())),
+                        false => expand(local, self.run_of(run.clone())),
                     };
                     send(self);
                     self.absorb(&batch);

@@ -8,6 +8,7 @@ use report::{Diagnostic, Severity, Source};
 use crate::evaluate::{Evaluator, Failure};
 use crate::expr::{Expr, Kind, Level, Place, Program, Tool};
 use crate::names::Name;
+use crate::operators::Operator;
 use crate::read::config::{Config, Key, Word, lookup};
 use crate::read::{Reader, Scope};
 use crate::temporal::{Liveness, Unfolder};
@@ -265,6 +266,32 @@ impl Spec {
             .chain(&mut assumptions);
         all.for_each(|expr| *expr = self.program.prepare(expr.clone()));
         self.program.assumptions = assumptions;
+    }
+
+    /// The variables of the `VIEW`, if that is only tuples and records of whole variables.
+    pub(crate) fn viewed_variables(&self) -> Option<Vec<usize>> {
+        let (mut pending, mut variables) = (vec![self.view.as_ref()?], Vec::new());
+        while let Some(expr) = pending.pop() {
+            match expr.kind {
+                _ if expr.level == Level::Constant => {}
+                Kind::Variable(variable) => variables.push(variable),
+                Kind::Call(id)
+                    if expr.args.is_empty() && !self.program.definitions[id].is_recursive =>
+                {
+                    pending.push(self.program.definitions[id].body())
+                }
+                Kind::Strict(Operator::TupleOf) | Kind::Substitute { .. } => {
+                    pending.extend(&expr.args)
+                }
+                Kind::Strict(Operator::MapOf)
+                    if expr.args.iter().step_by(2).all(|key| matches!(key.kind, Kind::Str(_))) =>
+                {
+                    pending.extend(&expr.args)
+                }
+                _ => return None,
+            }
+        }
+        Some(variables)
     }
 
     /// Whether the search may evaluate one of these tools.

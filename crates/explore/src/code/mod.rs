@@ -17,6 +17,7 @@ use fixedbitset::FixedBitSet;
 use model::Model;
 
 pub use native::{Effort, Native, Scratch, Successor};
+pub use symmetry::least_image;
 
 use crate::Deadlock;
 use crate::analysis::Analysis;
@@ -132,8 +133,9 @@ impl Program {
         };
         let accepts = b.convert(accepts, Type::I64);
         let observe = model.rules.as_ref().and_then(|rules| {
-            let most = rules.observations.iter().map(Vec::len).max().filter(|&most| most > 0)?;
-            Some((rules::observe(&context, rules), most.div_ceil(64)))
+            let most = rules.observations.iter().map(Vec::len).max().unwrap_or(0);
+            (most > 0 || rules.view.is_some())
+                .then(|| (rules::observe(&context, rules, &mut tables), most.div_ceil(64)))
         });
         let symmetries = model.rules.as_ref().map_or(&[][..], |rules| &rules.symmetries);
         let initial = model.initial_states().iter();

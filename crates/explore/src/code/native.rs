@@ -130,6 +130,16 @@ impl Native {
         unsafe { (self.accepting)(state.as_ptr(), std::ptr::null_mut(), 0, 0, 0) != 0 }
     }
 
+    /// Fills `key` with what tells a state from others, under the model's view.
+    pub fn view(&self, state: &[u64], key: &mut Vec<u64>) {
+        assert_eq!(state.len(), self.program.layout.words);
+        key.clear();
+        key.extend_from_slice(state);
+        let observe = self.observe.expect("the model has a view");
+        // SAFETY: for this kind, the function reads and writes one whole state.
+        unsafe { observe(state.as_ptr(), key.as_mut_ptr(), super::rules::VIEW, 0, 0) };
+    }
+
     pub fn observe<'a>(
         &self,
         state: &[u64],

@@ -5,8 +5,11 @@ use model::{ExprId, Rules};
 use super::branch::{self, Test, branch, ways};
 use super::frame::{Context, Frame};
 use super::inspect::enable;
-use super::ir::{Builder, Function, Memory, Value, Var};
-use super::{apply, flag};
+use super::ir::{Binary, Builder, Function, Memory, Value, Var};
+use super::{Tables, apply, flag, symmetry};
+
+/// The kind of observation that follows those of states and of steps.
+pub(super) const VIEW: u32 = 2;
 
 /// Adds the enabled rules to the output, and returns whether an assertion is false.
 pub(super) fn inspect(
@@ -49,7 +52,8 @@ pub(super) fn check_step(b: &mut Builder, context: &Context, rules: &Rules, flag
 }
 
 /// `(state, next state and cleared room, kind)`: fills the room with a bit for each observation.
-pub(super) fn observe(context: &Context, rules: &Rules) -> Function {
+/// The kind [`VIEW`] instead turns a copy of the state into its key.
+pub(super) fn observe(context: &Context, rules: &Rules, tables: &mut Tables) -> Function {
     let (exprs, mut b) = (&context.model.exprs, Builder::default());
     let kind = b.argument(0);
     b.switch(kind, (0..).map(|kind| vec![kind]).zip(&rules.observations), |b, conditions| {
@@ -64,6 +68,22 @@ pub(super) fn observe(context: &Context, rules: &Rules) -> Function {
             |b: &mut Builder, word: usize, bits| enable(b, context.layout.words + word, bits);
         branch(b, exprs, &mut frame, &Vec::from_iter(numbered), &emit);
     });
+    if let Some(view) = &rules.view {
+        let is_asked = b.with(Binary::Eq, kind, VIEW.into());
+        b.when(is_asked, |b| {
+            let mut masks = vec![u64::MAX; context.layout.words];
+            for field in view.hidden.iter().map(|&cell| context.layout.fields[cell]) {
+                masks[field.word] &= !(field.mask() << field.shift);
+            }
+            for (word, (value, mask)) in output(b, masks.len()).into_iter().zip(masks).enumerate() {
+                let (index, kept) = (b.int(word), b.with(Binary::And, value, mask));
+                b.store(index, kept);
+            }
+            if !view.symmetries.is_empty() {
+                symmetry::reduce(b, context.layout, &view.symmetries, tables);
+            }
+        });
+    }
     let nothing = b.word(0);
     b.finish(nothing)
 }

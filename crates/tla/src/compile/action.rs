@@ -87,11 +87,11 @@ impl<'s> Compiler<'s> {
         );
         self.epoch += 1;
         let (mut any, enabling) = (self.t.no, std::mem::replace(&mut self.enabling, copy));
-        self.act(action, scope, &mut |this| {
+        let listed = self.act(action, scope, &mut |this| {
             let all = this.t.all(this.path.clone());
             any = this.t.or(any, all);
             Ok(())
-        })?;
+        });
         self.epoch += 1;
         let faulty = std::mem::take(&mut self.ways);
         (self.next, (self.path, self.ways, self.faults), self.enabling) = (next, outer, enabling);
@@ -99,7 +99,46 @@ impl<'s> Compiler<'s> {
             let fault = self.t.all(path);
             self.faults.push(fault);
         }
-        Ok(any)
+        listed.map(|()| any)
+    }
+
+    /// Takes the first action to a state in between, and the second from there.
+    fn compose(&mut self, actions: &[Expr], scope: Scope, then: Then<'_, 's>) -> Result<()> {
+        let (first, blank) = ((self.current.clone(), self.state), vec![None; self.next.len()]);
+        let outer = self.next.clone();
+        self.within(first.clone(), blank, |this| {
+            this.act(&actions[0], scope, &mut |this| {
+                let assigned = this.next[..this.current.len()].to_vec();
+                let between = assigned.into_iter().map(|it| it.unwrap_or_else(|| this.undefined()));
+                let between = (between.collect(), this.epoch + 1);
+                this.settle_faults();
+                this.within(between, outer.clone(), |this| {
+                    this.act(&actions[1], scope, &mut |this| {
+                        this.within(first.clone(), this.next.clone(), &mut *then)
+                    })
+                })
+            })
+        })
+    }
+
+    /// Does some work with another current state and its number, and another next state.
+    fn within(
+        &mut self,
+        (current, number): (Vec<Symbolic>, u64),
+        next: Vec<Option<Symbolic>>,
+        work: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        use std::mem::replace;
+        let outer = (
+            replace(&mut self.current, current),
+            replace(&mut self.state, number),
+            replace(&mut self.next, next),
+        );
+        self.epoch += 1;
+        let result = work(self);
+        (self.current, self.state, self.next) = outer;
+        self.epoch += 1;
+        result
     }
 
     fn act(&mut self, expr: &Expr, scope: Scope, then: Then<'_, 's>) -> Result<()> {
@@ -147,6 +186,7 @@ impl<'s> Compiler<'s> {
                     then,
                 )
             }
+            Kind::Compose => self.compose(args, scope, then),
             Kind::Unchanged => self.stutter(&args[0], scope, then),
             Kind::StepOrStutter => {
                 self.act(&args[0], scope, then).and_then(|()| self.stutter(&args[1], scope, then))

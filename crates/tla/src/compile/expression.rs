@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::symbolic::{Entry, Symbolic};
 use super::terms::Term;
-use super::{Binding, Compiler, Kept, Result, Scope};
+use super::{Binding, Compiler, Kept, Result, Scope, TOO_LONG};
 use crate::evaluate::{Cause, STACK_USE, stack_position};
 use crate::expr::{Expr, Kind, Level, Tool};
 use crate::operators::Operator;
@@ -38,7 +38,21 @@ impl Compiler<'_> {
         Ok(self.as_bool(&value))
     }
 
+    /// An expression that cannot be compiled is a fault wherever it is evaluated.
     pub fn value(&mut self, expr: &Expr, scope: Scope) -> Result<Symbolic> {
+        let (guards, recursions, place) = (self.guards, self.recursions.len(), self.place);
+        match self.attempt(expr, scope) {
+            Err(cause) if !cause.starts_with(TOO_LONG) => {
+                self.omission.get_or_insert(cause);
+                (self.guards, self.place) = (guards, place);
+                self.recursions.truncate(recursions);
+                Ok(self.undefined())
+            }
+            value => value,
+        }
+    }
+
+    fn attempt(&mut self, expr: &Expr, scope: Scope) -> Result<Symbolic> {
         self.spend(1)?;
         if expr.is_closed_constant() {
             return Ok(self.evaluator.value(expr, None).map_or_else(|_| self.undefined(), Known));
@@ -74,8 +88,10 @@ impl Compiler<'_> {
         work: impl FnOnce(&mut Self) -> Result<Symbolic>,
     ) -> Result<Kept> {
         let reads_next = level > Level::State || level == Level::State && self.is_primed;
-        let stamp =
-            (self.is_primed && level > Level::Constant, if reads_next { self.epoch } else { 0 });
+        let stamp = match level {
+            Level::Constant => (false, 0),
+            _ => (self.is_primed, if reads_next { self.epoch } else { self.state }),
+        };
         let kept = match old.filter(|old| old.stamp == stamp) {
             Some(kept) => kept,
             None => {
@@ -287,7 +303,7 @@ impl Compiler<'_> {
             Kind::Range | Kind::PowerSet | Kind::Functions | Kind::Records | Kind::Product => {
                 self.generate(expr, scope)
             }
-            Kind::Compose => Err(self.refuse("actions are composed")),
+            Kind::Compose => Err(self.refuse("a composition of actions is used as a condition")),
             Kind::Tool(Tool::Print) => {
                 self.value(&args[0], scope).and_then(|_| self.value(&args[1], scope))
             }

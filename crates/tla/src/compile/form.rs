@@ -1,7 +1,5 @@
 //! How a variable lies in cells. Whatever is absent is all 0, so that equal values have equal cells.
 
-use std::rc::Rc;
-
 use itertools::Itertools;
 use model::{Expr, Image};
 
@@ -13,22 +11,77 @@ use crate::names::Name;
 use crate::value::Value;
 
 /// Its own cell has a code for each atom, one for a set, one for a function, and one for each integer.
-pub struct Form {
+pub struct Form<V = Value> {
     cell: usize,
     /// 1 where 0 must stand for no atom, since a symmetry would change it.
     first_atom: i64,
-    atoms: Rc<[Value]>,
+    atoms: Vec<V>,
     /// What may be an element. The cells after its own say which are.
-    set: Option<Vec<Value>>,
-    function: Option<FunctionForm>,
+    set: Option<Vec<V>>,
+    function: Option<FunctionForm<V>>,
     ints: Option<(i32, i32)>,
 }
 
-struct FunctionForm {
+struct FunctionForm<V = Value> {
     /// For a sequence: the cell that counts the items beyond those that are always there.
     length: Option<(usize, usize)>,
     /// Each key, the cell that says whether it is there unless that is known, and its value.
-    entries: Vec<(Value, Option<usize>, Form)>,
+    entries: Vec<(V, Option<usize>, Form<V>)>,
+}
+
+/// How a whole state lies in cells.
+pub struct Codec<V = Value> {
+    pub(super) forms: Vec<Form<V>>,
+    pub(super) cells: usize,
+}
+
+impl<V> Form<V> {
+    fn converted<W>(&self, convert: fn(&V) -> W) -> Form<W> {
+        let each = |values: &Vec<V>| values.iter().map(convert).collect();
+        let function = self.function.as_ref().map(|function| FunctionForm {
+            length: function.length,
+            entries: function
+                .entries
+                .iter()
+                .map(|it| (convert(&it.0), it.1, it.2.converted(convert)))
+                .collect(),
+        });
+        let Form { cell, first_atom, ints, .. } = *self;
+        Form {
+            cell,
+            first_atom,
+            ints,
+            atoms: each(&self.atoms),
+            set: self.set.as_ref().map(each),
+            function,
+        }
+    }
+}
+
+impl<V> Codec<V> {
+    /// The same with its values in another representation. Only their bytes can go to another thread.
+    pub fn converted<W>(&self, convert: fn(&V) -> W) -> Codec<W> {
+        Codec {
+            forms: self.forms.iter().map(|form| form.converted(convert)).collect(),
+            cells: self.cells,
+        }
+    }
+}
+
+impl Codec {
+    /// `None` if the state does not fit.
+    pub fn encode(&self, state: &[Value]) -> Option<Vec<i32>> {
+        let mut cells = vec![0; self.cells];
+        self.forms
+            .iter()
+            .zip(state)
+            .try_for_each(|(form, value)| form.encode(value, &mut cells))?;
+        Some(cells)
+    }
+
+    pub fn decode(&self, cells: &[i32]) -> Vec<Value> {
+        self.forms.iter().map(|form| form.decode(cells)).collect()
+    }
 }
 
 fn add_cell(highest: &mut Vec<i32>, most: i64) -> usize {
@@ -226,7 +279,7 @@ impl Compiler<'_> {
             let index = self.t.plus(term, -form.first_atom);
             parts.push((
                 within(self, 0, form.code(Class::Set) - 1),
-                self.atom(index, form.atoms.clone()),
+                self.atom(index, form.atoms[..].into()),
             ));
         }
         if let Some(universe) = &form.set {
@@ -326,8 +379,9 @@ impl Compiler<'_> {
                     (no, self.t.truth(form.function.is_some()))
                 }
             };
-            let (own, misfit) = (self.t.plus(offset, form.code(class)), self.t.and_not(when, fits));
-            code = self.t.select(when, own, code);
+            let (coded, misfit) =
+                (self.t.plus(offset, form.code(class)), self.t.and_not(when, fits));
+            code = self.t.select(when, coded, code);
             self.faults.push(misfit);
         }
         stores.push((form.cell, code));

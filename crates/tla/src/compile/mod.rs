@@ -2,8 +2,8 @@
 //!
 //! The compiler runs the specification on symbolic values, with all constants folded. Whatever it
 //! cannot vouch for is a *fault*: a run-time error, a value that does not fit, a recursion that goes
-//! deeper than it was unrolled. Where a state has no fault, its checks and steps are the
-//! evaluator's. Where it has one, the engine stops, and the evaluator says what that means.
+//! deeper than it was unrolled, an expression that has no symbolic form. Where a state has no fault,
+//! its checks and steps are the evaluator's. Where it has one, the evaluator says what that means.
 
 mod action;
 mod expression;
@@ -16,9 +16,10 @@ mod terms;
 
 use std::rc::Rc;
 
-use model::{Assertion, Expr as Read, Image, Model, Rule, Rules};
+use model::{Assertion, Expr as Read, Image, Model, Rule, Rules, View};
 use rustc_hash::FxHashMap;
 
+pub use form::Codec;
 pub use shape::Shape;
 
 use crate::evaluate::{Evaluator, stack_position};
@@ -51,7 +52,7 @@ type Binding<'a> = scope::Binding<'a, Symbolic, Kept>;
 struct Kept {
     value: Symbolic,
     faults: Rc<[Term]>,
-    /// Whether it was primed, and the epoch if it read the next state.
+    /// Whether it was primed, and the epoch if it read the next state, else the state's number.
     stamp: (bool, u64),
 }
 
@@ -67,6 +68,8 @@ struct Compiler<'s> {
     /// By a form's cell: when it holds a value before a step, and which.
     loaded: FxHashMap<usize, (Term, Symbolic)>,
     current: Vec<Symbolic>,
+    /// Numbers the current state, which changes within a composition of actions.
+    state: u64,
     next: Vec<Option<Symbolic>>,
     is_primed: bool,
     /// The instantiation whose `ENABLED` is being compiled.
@@ -82,6 +85,8 @@ struct Compiler<'s> {
     guards: usize,
     /// The open recursive calls, each with its `guards` and how much deeper it may go.
     recursions: Vec<(usize, usize, usize)>,
+    /// Why the first expression that became a fault could not be compiled.
+    omission: Option<String>,
     work: usize,
     most_work: usize,
     place: Place,
@@ -91,25 +96,17 @@ struct Compiler<'s> {
 /// A specification as a model.
 pub struct Compiled {
     pub model: Model,
-    forms: Vec<Form>,
+    pub codec: Codec,
     /// For each of the model's rules, the specification's.
     pub origins: Vec<Option<usize>>,
+    omission: Option<String>,
 }
 
 impl Compiled {
-    pub fn encode(&self, state: &[Value]) -> Option<Vec<i32>> {
-        encode(&self.forms, state, self.model.initial.len())
+    /// The likely reason why a sound state that fits has a fault.
+    pub fn omission(&self) -> &str {
+        self.omission.as_deref().unwrap_or("a recursion goes deeper than it was unrolled")
     }
-
-    pub fn decode(&self, cells: &[i32]) -> Vec<Value> {
-        self.forms.iter().map(|form| form.decode(cells)).collect()
-    }
-}
-
-fn encode(forms: &[Form], state: &[Value], cells: usize) -> Option<Vec<i32>> {
-    let mut cells = vec![0; cells];
-    forms.iter().zip(state).try_for_each(|(form, value)| form.encode(value, &mut cells))?;
-    Some(cells)
 }
 
 /// What a model is compiled for.
@@ -128,9 +125,10 @@ pub fn compile(
     most_work: usize,
 ) -> Result<Compiled> {
     let symmetries = if purpose.is_symmetric { &spec.symmetries[..] } else { &[] };
-    let (mut highest, mut forms) = (Vec::new(), Vec::new());
-    for (shape, name) in shapes.iter().zip(&spec.program.variables) {
-        let mut shape = shape.clone();
+    let (mut highest, mut forms, mut hidden) = (Vec::new(), Vec::new(), Vec::new());
+    let viewed = spec.viewed_variables();
+    for (variable, name) in spec.program.variables.iter().enumerate() {
+        let (mut shape, first) = (shapes[variable].clone(), highest.len());
         shape.close_under(symmetries);
         shape.generalise();
         forms.push(Form::new(&shape, &mut highest, !symmetries.is_empty(), false));
@@ -140,26 +138,34 @@ pub fn compile(
         {
             return Err(format!("`{name}` takes too many different values"));
         }
+        if viewed.as_ref().is_some_and(|viewed| !viewed.contains(&variable)) {
+            hidden.extend(first..highest.len());
+        }
     }
+    let codec = Codec { forms, cells: highest.len() };
     let mut rules = Rules { highest: highest.clone(), ..Rules::default() };
-    rules.initial = initial
-        .map(|state| encode(&forms, &state, highest.len()).expect("the shapes have seen it"))
-        .collect();
+    rules.initial =
+        initial.map(|state| codec.encode(&state).expect("the shapes have seen it")).collect();
     for symmetry in symmetries {
         let image = |name: u32| symmetry.get(name as usize).copied().unwrap_or(name);
         let mut images: Vec<Image> =
             (0..highest.len()).map(|cell| Image { cell, values: None }).collect();
-        forms
+        codec
+            .forms
             .iter()
             .try_for_each(|form| form.map(form, &image, &highest, &mut images))
             .ok_or("the layout is not symmetric")?;
+        hidden.iter().for_each(|&cell| images[cell] = Image { cell, values: None });
         rules.symmetries.push(images);
     }
+    if spec.view.is_some() {
+        rules.view = Some(View { hidden, symmetries: std::mem::take(&mut rules.symmetries) });
+    }
     let mut compiler = Compiler::new(spec, highest, most_work);
-    let (holds, origins) = compiler.lower(&forms, purpose, &mut rules)?;
+    let (holds, origins) = compiler.lower(&codec.forms, purpose, &mut rules)?;
     let mut model = Model::of_rules(compiler.t.exprs, compiler.t.tables, rules);
     model.assertions.push(Assertion { condition: holds, message: String::new() });
-    Ok(Compiled { model, forms, origins })
+    Ok(Compiled { model, codec, origins, omission: compiler.omission })
 }
 
 impl<'s> Compiler<'s> {
@@ -171,6 +177,8 @@ impl<'s> Compiler<'s> {
             highest,
             loaded: FxHashMap::default(),
             current: Vec::new(),
+            state: 0,
+            omission: None,
             next: vec![None; spec.program.slots()],
             enabling: 0,
             is_primed: false,
@@ -199,6 +207,9 @@ impl<'s> Compiler<'s> {
         self.current =
             forms.iter().map(|form| self.load(form, Read::Cell, yes)).collect::<Result<_>>()?;
         let holds = self.passes(&spec.invariants)?;
+        if let Some(cause) = self.omission.take_if(|_| holds == self.t.no) {
+            return Err(cause);
+        }
         let (_, next) = spec.behaviour.as_ref().expect("there are states");
         self.split(next, None, &mut |this, place| this.add_step(forms, place))?;
         let mut origins = Vec::new();

@@ -129,9 +129,27 @@ impl Compiler<'_> {
         };
         let (low, high) = ends.into_iter().minmax().into_option().expect("there are ends");
         if i32::try_from(low).is_err() || i32::try_from(high).is_err() {
-            return Err(self.refuse("arithmetic may overflow"));
+            // The smaller operand keeps its range if it can, and the other gets what room is left.
+            let (most, sizes) = (i64::from(i32::MAX), [p.abs().max(q.abs()), r.abs().max(s.abs())]);
+            let is_product = operator == Operator::Multiply;
+            let small =
+                sizes[0].min(sizes[1]).min(if is_product { most.isqrt() } else { most / 2 });
+            let large = if is_product { most / small.max(1) } else { most - small };
+            let limits = if sizes[0] <= sizes[1] { [small, large] } else { [large, small] };
+            self.omission.get_or_insert(self.refuse("arithmetic comes close to overflowing"));
+            let (a, b) = (self.limited(a, limits[0]), self.limited(b, limits[1]));
+            return self.arithmetic(operator, &a, &b);
         }
         Ok(self.integer(term, low, high))
+    }
+
+    /// The same number, with a fault where its magnitude is over the limit.
+    fn limited(&mut self, number: &Symbolic, limit: i64) -> Symbolic {
+        let is_inside = self.between(&Symbolic::int(-limit), number, &Symbolic::int(limit));
+        self.require(is_inside);
+        let (term, low, high) = self.as_int(number);
+        let [low, high] = [low, high].map(|end| end.clamp(-limit, limit));
+        if low == high { Symbolic::int(low) } else { self.integer(term, low, high) }
     }
 
     fn on_sets(&mut self, operator: Operator, args: &[Symbolic]) -> Result<Symbolic> {

@@ -43,9 +43,9 @@ impl Compiler<'_> {
                 let range = self.elements(&args[1], scope)?;
                 for (is_it, domain) in self.cases(&domain)? {
                     let Value::Set(keys) = domain else { return Ok(self.undefined()) };
-                    let own = self.functions(&keys, vec![range.clone(); keys.len()])?;
+                    let on_keys = self.functions(&keys, vec![range.clone(); keys.len()])?;
                     functions.extend(
-                        own.into_iter().map(|(is_there, it)| (self.t.and(is_it, is_there), it)),
+                        on_keys.into_iter().map(|(is_there, it)| (self.t.and(is_it, is_there), it)),
                     );
                 }
                 return self.set(functions);
@@ -102,7 +102,7 @@ impl Compiler<'_> {
             .collect())
     }
 
-    fn between(&mut self, low: &Symbolic, value: &Symbolic, high: &Symbolic) -> Term {
+    pub fn between(&mut self, low: &Symbolic, value: &Symbolic, high: &Symbolic) -> Term {
         let (above, below) = (self.at_most(low, value), self.at_most(value, high));
         self.t.and(above, below)
     }
@@ -148,6 +148,11 @@ impl Compiler<'_> {
                 self.open(set, scope, |this, set, scope| this.contains(set, scope, element))
             }
             (Kind::Any, _) => Ok(self.t.yes),
+            (Kind::If, _) => {
+                let condition = self.truth(&args[0], scope)?;
+                let branches = [(condition, &args[1]), (self.t.not(condition), &args[2])];
+                self.junction(false, branches, |this, set| this.contains(set, scope, element))
+            }
             (Kind::Filter, _) => {
                 let has = self.contains(&args[0], scope, element)?;
                 self.junction(false, [(has, ())], |this, ()| {
@@ -180,6 +185,12 @@ impl Compiler<'_> {
     fn any_contains(&mut self, sets: &Expr, scope: Scope, element: &Symbolic) -> Result<Term> {
         let (args, yes) = (&sets.args[..], self.t.yes);
         match sets.kind {
+            Kind::Call(id) if self.spec.program.definitions[id].is_recursive => {
+                self.any_lists(sets, scope, element)
+            }
+            _ if opens(sets, scope) => {
+                self.open(sets, scope, |this, sets, scope| this.any_contains(sets, scope, element))
+            }
             Kind::Image => {
                 let bounds = self.elements(&args[0], scope)?;
                 self.junction(false, bounds, |this, bound| {
@@ -191,13 +202,15 @@ impl Compiler<'_> {
                     this.contains(set, scope, element)
                 })
             }
-            _ => {
-                let sets = self.value(sets, scope)?;
-                let all = self.strict(Operator::BigUnion, &[sets])?;
-                let elements = self.as_set(&all);
-                self.has(&elements, element)
-            }
+            _ => self.any_lists(sets, scope, element),
         }
+    }
+
+    fn any_lists(&mut self, sets: &Expr, scope: Scope, element: &Symbolic) -> Result<Term> {
+        let sets = self.value(sets, scope)?;
+        let all = self.strict(Operator::BigUnion, &[sets])?;
+        let elements = self.as_set(&all);
+        self.has(&elements, element)
     }
 
     fn is_listed(&mut self, set: &Expr, scope: Scope, element: &Symbolic) -> Result<Term> {
@@ -236,12 +249,12 @@ impl Compiler<'_> {
                 let has_domain = if set.kind == Kind::Sequences {
                     self.view_as_sequence(&function).0
                 } else {
-                    let own = self.set(
+                    let present_keys = self.set(
                         function.entries.iter().map(|it| (it.is_there, Known(it.key.clone()))),
                     )?;
                     let domain = self.value(&args[0], scope)?;
                     let domain = self.expect(&domain, Class::Set);
-                    self.equal(&own, &domain)?
+                    self.equal(&present_keys, &domain)?
                 };
                 self.junction(false, [(has_domain, ())], |this, ()| {
                     all_within(this, values(&function.entries), &args[args.len() - 1])
@@ -255,10 +268,10 @@ impl Compiler<'_> {
                     _ => (1..).map(Value::Int).zip(args).collect(),
                 };
                 let function = self.as_function(element);
-                let own = self
+                let present_keys = self
                     .set(function.entries.iter().map(|it| (it.is_there, Known(it.key.clone()))))?;
                 let has_domain = self.equal(
-                    &own,
+                    &present_keys,
                     &Known(Value::Set(fields.iter().map(|it| it.0.clone()).collect())),
                 )?;
                 self.junction(false, [(has_domain, ())], |this, ()| {

@@ -261,11 +261,11 @@ impl Config {
         for Assignment { name, module, replacement } in &self.assignments {
             let in_module = |module: &Word| {
                 let all = program.definitions.iter().enumerate();
-                let own: Vec<usize> = all
+                let matching: Vec<usize> = all
                     .filter(|(_, it)| it.name == name.text && it.module == module.text)
                     .map(|it| it.0)
                     .collect();
-                Some(own).filter(|own| !own.is_empty())
+                Some(matching).filter(|matching| !matching.is_empty())
             };
             let anywhere = || Some(vec![lookup(program, scope, name).ok()?]);
             let targets = module.as_ref().and_then(in_module).or_else(anywhere).or_else(|| {
@@ -293,10 +293,10 @@ impl Config {
                             );
                             return Err(program.error(word.place, message));
                         }
-                        let own = (0..count as u32)
+                        let forwarded = (0..count as u32)
                             .rev()
                             .map(|it| Expr::new(Kind::Local(it), Vec::new(), word.place));
-                        Expr::new(Kind::Call(new), own.collect(), word.place)
+                        Expr::new(Kind::Call(new), forwarded.collect(), word.place)
                     }
                 };
                 program.definitions[id].body = Some(body);

@@ -368,10 +368,11 @@ impl Reader {
             self.definition(c, unit)?;
             return self.let_in(c, rest);
         }
-        let (own, depth, place) = (c.file.parameters(unit), c.locals.len(), c.file.place(unit));
+        let (declared, depth, place) =
+            (c.file.parameters(unit), c.locals.len(), c.file.place(unit));
         let name = c.file.symbol(unit.child_by_field_name("name").expect("it has a name"));
-        let parameters = own.iter().map(|local| local.parameters.len()).collect_vec();
-        c.locals.extend(own);
+        let parameters = declared.iter().map(|local| local.parameters.len()).collect_vec();
+        c.locals.extend(declared);
         let mut value = match unit.kind() {
             "function_definition" => self.function(c, unit),
             _ => self.expression(c, last(unit)),

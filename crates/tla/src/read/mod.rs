@@ -153,8 +153,8 @@ impl Reader {
         }
         let file = self.find(name, place)?;
         let node = file.module(name).expect("the file was listed under this module");
-        let mut own = Instantiation::default();
-        let exports = self.module(&file, node, if file.is_standard { &mut own } else { copy })?.0;
+        let mut fresh = Instantiation::default();
+        let exports = self.module(&file, node, if file.is_standard { &mut fresh } else { copy })?.0;
         let modules = if file.is_standard { &mut self.standard } else { &mut copy.modules };
         Ok(modules.entry(name.to_owned()).or_insert(Rc::new(exports)).clone())
     }
@@ -428,9 +428,9 @@ impl Reader {
             }
             ("module_definition", Some(name)) => {
                 self.check_new(c, name, node)?;
-                let (hidden, own) = (c.locals.len(), file.parameters(node));
-                let parameters = own.iter().map(|local| local.parameters.len()).collect();
-                c.locals.extend(own);
+                let (hidden, declared) = (c.locals.len(), file.parameters(node));
+                let parameters = declared.iter().map(|local| local.parameters.len()).collect();
+                c.locals.extend(declared);
                 let scope = self.instance(c, syntax::last(node))?.definitions.clone();
                 c.locals.truncate(hidden);
                 Entry::Instance(Rc::new(Instance { hidden, parameters, scope }))
@@ -458,8 +458,8 @@ impl Reader {
     }
 
     fn operator(&mut self, c: &mut Context, node: Node, name: &str) -> Result<usize> {
-        let (own, depth) = (c.file.parameters(node), c.locals.len());
-        let parameters: Vec<usize> = own.iter().map(|local| local.parameters.len()).collect();
+        let (declared, depth) = (c.file.parameters(node), c.locals.len());
+        let parameters: Vec<usize> = declared.iter().map(|local| local.parameters.len()).collect();
         let at = node.child_by_field_name("name").expect("a definition has a name");
         let announced = self.announced(c, name);
         // The announcement's locals are the hidden parameters, so any later ones are out of reach.
@@ -472,7 +472,7 @@ impl Reader {
             Some(id) => self.program.definitions[id].parameters = parameters.clone(),
             None => self.check_new(c, name, at)?,
         }
-        c.locals.extend(own);
+        c.locals.extend(declared);
         let (seen, labels) = (c.locals.len(), self.new_labels.len());
         let body = match library::native(&c.file, syntax::last(node), name) {
             Some(kind) => {

@@ -153,8 +153,9 @@ impl Reader {
             }
             let (depth, place) = (c.locals.len(), c.file.place(node));
             c.locals.extend((0..count).map(|_| Local::hidden()));
-            let own = (depth..depth + count).map(|position| c.local(position, place)).collect();
-            let body = self.operator_applied(c, node, own);
+            let operands =
+                (depth..depth + count).map(|position| c.local(position, place)).collect();
+            let body = self.operator_applied(c, node, operands);
             c.locals.truncate(depth);
             Ok(Expr::new(Kind::Lambda(count as u32), vec![body?], place))
         };
@@ -166,14 +167,14 @@ impl Reader {
         &mut self,
         c: &mut Context,
         node: Node,
-        own: Vec<Expr>,
+        operands: Vec<Expr>,
     ) -> Result<Expr> {
         let place = c.file.place(node);
         if node.kind() == "lambda" {
             let mut names = parts(node);
             let body = names.pop().expect("a lambda has a body");
-            self.check_count(place, names.len(), own.len())?;
-            let first = c.locals.len() - own.len();
+            self.check_count(place, names.len(), operands.len())?;
+            let first = c.locals.len() - operands.len();
             for (local, name) in c.locals[first..].iter_mut().zip(names) {
                 local.name = c.file.text(name).to_owned();
             }
@@ -185,7 +186,7 @@ impl Reader {
             return Err(self.error(c, node, "an operator is needed here"));
         }
         let target = self.callee(c, node)?.0;
-        self.apply(c, target, own, place)
+        self.apply(c, target, operands, place)
     }
 
     fn callee<'t>(&mut self, c: &mut Context, node: Node<'t>) -> Result<(Target, Vec<Node<'t>>)> {

@@ -145,3 +145,65 @@ fn fairness_of_a_refined_specification_is_about_its_own_variables() {
         );
     }
 }
+
+/// The number of states, on which compiled code must agree with the evaluator.
+fn compiled_states(units: &str, config: &str) -> u64 {
+    let units = format!("EXTENDS Integers, Sequences, FiniteSets, TLC\n{units}");
+    let (report, is_compiled) = agreed(&read(&[("M", &units)], config).unwrap(), &units);
+    assert_eq!((report.outcome.verdict, is_compiled), (Holds, true), "{units}");
+    report.outcome.counts.states
+}
+
+#[test]
+fn a_view_of_variables_is_compiled_also_under_symmetry() {
+    let units = r"CONSTANT P VARIABLES last, f
+        Init == last \in P /\ f = [p \in P |-> 0]
+        Next == \E p \in P : last' = p /\ f' = [f EXCEPT ![p] = (@ + 1) % 4]
+        Orders == Permutations(P)
+        View == <<[counts |-> f]>>";
+    let config = "CONSTANT P = {a, b, c} INIT Init NEXT Next VIEW View";
+    assert_eq!(compiled_states(units, config), 64);
+    assert_eq!(compiled_states(units, &format!("{config} SYMMETRY Orders")), 20);
+}
+
+#[test]
+fn composed_actions_are_compiled() {
+    let units = r"VARIABLES x, y
+        Sum == x + y
+        A == x' \in {(Sum + 1) % 7, 2} /\ UNCHANGED y
+        B == Sum # 3 /\ y' = Sum % 5 /\ UNCHANGED x
+        Init == x = 0 /\ y = 0
+        Next == (A \cdot B) /\ x' # x /\ Sum < 9
+        Follows == [][y' = (x' + y) % 5]_<<x, y>>";
+    assert!(
+        compiled_states(units, "INIT Init NEXT Next PROPERTY Follows CHECK_DEADLOCK FALSE") > 5
+    );
+}
+
+#[test]
+fn the_evaluator_takes_the_states_that_need_what_was_not_compiled() {
+    let units = r"CONSTANT Most VARIABLES n, s
+        Init == n = 0 /\ s = <<>>
+        Next == \/ n < 40 /\ n' = n + 1 /\ s' = <<n % 3, n % 5, n % 2>>
+                \/ n = 40 /\ n' = 41 /\ s' = SortSeq(s, >)
+                \/ n = 41 /\ n' = 42 /\ s' = Append(s, 2000000000 + n * n)
+                \/ n = 42 /\ UNCHANGED <<n, s>>
+        Spec == Init /\ [][Next]_<<n, s>> /\ WF_<<n, s>>(Next)
+        Bounded == n = 20 => SortSeq(s, >)[1] <= Most
+        Ends == <>(n = 42 /\ s[1] = 4)";
+    let config = "SPECIFICATION Spec INVARIANT Bounded CONSTANT Most =";
+    assert_eq!(compiled_states(units, &format!("{config} 4")), 43);
+    assert_eq!(compiled_states(units, &format!("{config} 4 PROPERTY Ends")), 43);
+    assert_says(&verdict(units, &format!("{config} 3")), Violated, "`Bounded` is false");
+}
+
+#[test]
+fn a_product_overflows_only_where_it_is_evaluated() {
+    let units = r"VARIABLES x, y
+        Init == x = 0 /\ y = 100000
+        Next == x < 100000 /\ x' = x + 50000 /\ y' = y - 50000
+        Safe == x = 50000 \/ x * y = 0";
+    let config = "INIT Init NEXT Next INVARIANT Safe CHECK_DEADLOCK FALSE";
+    assert_eq!(verdict(units, config).outcome.verdict, Holds);
+    assert_says(&verdict(&units.replace("x = 50000", "FALSE"), config), Violated, "overflows");
+}

@@ -235,3 +235,43 @@ fn the_engines_agree_with_the_evaluator() {
         "{compiled} were compiled, and {held} held"
     );
 }
+
+/// The one behaviour of a counter that runs into a loop decides any formula, with no automaton.
+#[test]
+fn liveness_agrees_with_the_truth_on_a_single_behaviour() {
+    const LENGTH: usize = 5;
+    /// The text of a formula, and its truth at each value of the counter.
+    fn formula(random: &mut SmallRng, back: usize, depth: u32) -> (String, Vec<bool>) {
+        if depth == 0 {
+            let truths = Vec::from_iter((0..LENGTH).map(|_| random.random_bool(0.6)));
+            let members = (0..LENGTH).filter(|&at| truths[at]).map(|at| at.to_string());
+            return (format!("(x \\in {{{}}})", Vec::from_iter(members).join(", ")), truths);
+        }
+        let [(a, p), (b, q)] = [depth - 1, depth / 2].map(|depth| formula(random, back, depth));
+        let kind = random.random_range(0..6);
+        let later = |at: usize| at.min(back)..LENGTH;
+        let truth = |at: usize| match kind {
+            0 => later(at).all(|at| p[at]),
+            1 => later(at).any(|at| p[at]),
+            2 => p[at] && q[at],
+            3 => !p[at] || q[at],
+            4 => later(at).all(|at| !p[at] || later(at).any(|at| q[at])),
+            _ => !p[at],
+        };
+        let form = ["([]A)", "(<>A)", "(A /\\ B)", "(A => B)", "(A ~> B)", "(~A)"][kind];
+        (form.replace('A', &a).replace('B', &b), (0..LENGTH).map(truth).collect())
+    }
+    let seeds = std::env::var("WARPCHECK_SEEDS").map_or(300, |seeds| seeds.parse().unwrap());
+    for seed in 0..seeds {
+        let (random, back) = (&mut SmallRng::seed_from_u64(seed), seed as usize % LENGTH);
+        let (text, truths) = formula(random, back, 2 + seed as u32 % 3);
+        let units = format!(
+            "EXTENDS Naturals VARIABLE x\nNext == x' = IF x = {LENGTH} - 1 THEN {back} ELSE x + 1
+Spec == x = 0 /\\ [][Next]_x /\\ WF_x(Next)\nProperty == {text}"
+        );
+        let spec = read(&[("M", &units)], "SPECIFICATION Spec PROPERTY Property").expect(&units);
+        let report = crate::check(&spec, tla::Method::Evaluated, explore::Device::Cpu);
+        let expected = if truths[0] { Verdict::Holds } else { Verdict::Violated };
+        assert_eq!(report.outcome.verdict, expected, "seed {seed}\n{units}");
+    }
+}
