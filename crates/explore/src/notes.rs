@@ -16,9 +16,9 @@ pub struct Notes {
 }
 
 /// An engine keeps a set of transitions, and after it a word for each measure.
-pub(crate) fn merge(all: &mut [u64], own: &[u64], set_words: usize) {
-    for (at, (all, &own)) in all.iter_mut().zip(own).enumerate() {
-        *all = if at < set_words { *all | own } else { own.max(*all) };
+pub(crate) fn merge(all: &mut [u64], new: &[u64], set_words: usize) {
+    for (at, (all, &new)) in all.iter_mut().zip(new).enumerate() {
+        *all = if at < set_words { *all | new } else { new.max(*all) };
     }
 }
 

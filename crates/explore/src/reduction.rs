@@ -236,17 +236,17 @@ impl Relations<'_> {
 
     /// The open transitions that lie on no cycle of a process's open transitions.
     fn off_cycles(&self, process: usize, open: &FixedBitSet) -> Vec<usize> {
-        let own = self.moves[process].iter().filter(|&&(position, _)| open[position]);
-        let own: Option<Vec<_>> =
-            own.map(|&(position, part)| Some((position, part.edges.as_ref()?))).collect();
-        let own = own.unwrap_or_default();
+        let candidates = self.moves[process].iter().filter(|&&(position, _)| open[position]);
+        let candidates: Option<Vec<_>> =
+            candidates.map(|&(position, part)| Some((position, part.edges.as_ref()?))).collect();
+        let candidates = candidates.unwrap_or_default();
         let graph: DiGraphMap<i32, ()> =
-            own.iter().flat_map(|(_, edges)| edges.iter().copied()).collect();
+            candidates.iter().flat_map(|(_, edges)| edges.iter().copied()).collect();
         let mut component = FxHashMap::default();
         for (number, members) in petgraph::algo::kosaraju_scc(&graph).into_iter().enumerate() {
             component.extend(members.into_iter().map(|location| (location, number)));
         }
-        let acyclic = own
+        let acyclic = candidates
             .iter()
             .filter(|(_, edges)| edges.iter().all(|(from, to)| component[from] != component[to]));
         acyclic.map(|&(position, _)| position).collect()
@@ -255,10 +255,10 @@ impl Relations<'_> {
     /// With `alone`, a process that needs any other brings in every transition, and so never wins.
     fn clusters(&self, conflicts: &[FixedBitSet], alone: bool) -> Closure {
         let members = |process: usize, location: Option<i32>| {
-            let own = self.moves[process]
+            let candidates = self.moves[process]
                 .iter()
                 .filter(|(_, part)| location.is_none_or(|at| leaves(part, at)));
-            let mut transitions = self.set(own.map(|&(position, _)| position));
+            let mut transitions = self.set(candidates.map(|&(position, _)| position));
             let mut processes = FixedBitSet::with_capacity(self.moves.len());
             processes.insert(process);
             let mut rivals = self.set([]);
@@ -323,7 +323,9 @@ impl Relations<'_> {
         }
         let needs = written
             .iter()
-            .map(|own| own.iter().filter_map(|expr| numbers.get(expr).copied()).collect())
+            .map(|conjuncts| {
+                conjuncts.iter().filter_map(|expr| numbers.get(expr).copied()).collect()
+            })
             .collect();
         let otherwise =
             self.analysis.live.iter().map(|live| self.dependence.writers_of(&live.reads)).collect();

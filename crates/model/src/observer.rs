@@ -97,16 +97,16 @@ impl Model {
         for (number, transition) in self.transitions.iter().enumerate() {
             transition.moves.iter().for_each(|part| own_transitions[part.process].push(number));
         }
-        own_transitions.retain(|own| !own.is_empty());
+        own_transitions.retain(|its_moves| !its_moves.is_empty());
         let turns = own_transitions.len() + 1;
         let cell = self.initial.len();
         let turn = self.add_cell("fairness turn".into(), Domain::counting(turns), Role::Scalar);
         let waiting = self.exprs.with_constant(BinaryOp::Eq, turn, 0);
         observer.accepting = self.exprs.all(&[waiting, observer.accepting]);
         let mut served = vec![observer.accepting];
-        for (index, own) in own_transitions.iter().enumerate() {
+        for (index, its_moves) in own_transitions.iter().enumerate() {
             let its_turn = self.exprs.with_constant(BinaryOp::Eq, turn, index as i32 + 1);
-            let moves_or_cannot = self.moves_or_cannot(own);
+            let moves_or_cannot = self.moves_or_cannot(its_moves);
             served.push(self.exprs.all(&[its_turn, moves_or_cannot]));
         }
         let served = self.exprs.any(&served);

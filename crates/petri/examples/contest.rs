@@ -168,9 +168,9 @@ fn main() -> anyhow::Result<()> {
                 .is_ok_and(|states| (arguments.min_states..=arguments.max_states).contains(&states))
     };
     let check = |row: &Vec<String>| -> anyhow::Result<[usize; 3]> {
-        let own = answers.iter().filter(|it| it[0] == row[0]).map(|it| (&it[1], &it[2]));
+        let published = answers.iter().filter(|it| it[0] == row[0]).map(|it| (&it[1], &it[2]));
         let (expected, started): (HashMap<_, _>, _) =
-            (counts[0].iter().zip(row).chain(own).collect(), Instant::now());
+            (counts[0].iter().zip(row).chain(published).collect(), Instant::now());
         let ((found, speed), mut tally) = (answer(&arguments, &row[0])?, [0; 3]);
         for (question, answer, expected) in
             found.iter().filter_map(|(name, answer)| Some((name, answer, *expected.get(name)?)))

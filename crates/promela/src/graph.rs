@@ -319,11 +319,11 @@ impl<'a> Builder<'a> {
         for (&option, is_else) in
             others.into_iter().map(|it| (it, false)).chain(last.into_iter().map(|it| (it, true)))
         {
-            let own = edges.len();
+            let before = edges.len();
             let earlier = if is_else {
-                0..own
+                0..before
             } else if grouping == Grouping::DStep {
-                first..own
+                first..before
             } else {
                 0..0
             };
@@ -331,7 +331,7 @@ impl<'a> Builder<'a> {
             let is_special = |label: &&String| {
                 ["end", "accept", "progress"].iter().any(|it| label.starts_with(it))
             };
-            edges[own..].iter_mut().for_each(|edge| {
+            edges[before..].iter_mut().for_each(|edge| {
                 edge.labels.extend(self.points[option].labels.iter().filter(is_special).cloned())
             });
         }

@@ -260,7 +260,7 @@ impl<'a> Preprocessor<'a> {
         let (body, mut output) = (&definition.body, Vec::<Token>::new());
         for (at, token) in body.iter().enumerate().filter(|(_, it)| !it.is("##") && !it.is("#")) {
             let follows = |text| at > 0 && body[at - 1].is(text);
-            let mut own =
+            let mut substituted =
                 match parameters.iter().position(|name| *name == token.text).map(|it| &given[it]) {
                     None => vec![token.clone()],
                     Some(argument) if follows("#") => {
@@ -277,12 +277,17 @@ impl<'a> Preprocessor<'a> {
                     }
                     Some(argument) => self.expand(argument.clone())?,
                 };
-            self.spend(call, own.len())?;
-            if let (true, Some(last), false) = (follows("##"), output.last_mut(), own.is_empty()) {
-                last.text = format!("{}{}", last.text, own.remove(0).text).into();
+            self.spend(call, substituted.len())?;
+            if let (true, Some(last), false) =
+                (follows("##"), output.last_mut(), substituted.is_empty())
+            {
+                last.text = format!("{}{}", last.text, substituted.remove(0).text).into();
             }
-            own.iter_mut().take(1).for_each(|first| first.follows_space = token.follows_space);
-            output.extend(own);
+            substituted
+                .iter_mut()
+                .take(1)
+                .for_each(|first| first.follows_space = token.follows_space);
+            output.extend(substituted);
         }
         self.depth -= 1;
         Ok(output)

@@ -257,10 +257,10 @@ pub(super) fn enable(b: &mut Builder, word: usize, bits: Value) {
 
 /// Roughly how many operations an expression takes.
 fn size(model: &Model, expr: ExprId) -> usize {
-    let own = match model.exprs[expr] {
+    let cost = match model.exprs[expr] {
         Expr::Const(_) => 0,
         Expr::Element(..) => 6,
         _ => 1,
     };
-    own + model.exprs[expr].operands().map(|operand| size(model, operand)).sum::<usize>()
+    cost + model.exprs[expr].operands().map(|operand| size(model, operand)).sum::<usize>()
 }

@@ -59,12 +59,12 @@ impl Enabled<'_> {
         // By bound and word: the transitions that are blocked below it, and those blocked from it on.
         let mut bounds = BTreeMap::<i64, BTreeMap<usize, [u64; 2]>>::new();
         for (position, arc) in &self.net.arcs[cell] {
-            let own = [
+            let limits = [
                 (arc.needs.low > 0).then_some(arc.needs.low),
                 arc.has_ceiling().then_some(arc.needs.high + 1),
             ];
             for (side, bound) in
-                own.into_iter().enumerate().filter_map(|(side, bound)| Some((side, bound?)))
+                limits.into_iter().enumerate().filter_map(|(side, bound)| Some((side, bound?)))
             {
                 bounds.entry(bound).or_default().entry(position / 64).or_default()[side] |=
                     1 << (position % 64);
@@ -129,10 +129,10 @@ pub(super) fn inspect(
         let last = chunk[chunk.len() - 1].0;
         let whole = Field { width: last.shift + last.width - first.shift, ..first };
         let row = |bits: u64| {
-            let own =
+            let content =
                 move |field: &Field| (bits >> (field.shift - first.shift) & field.mask()) as i32;
             enabled.blocked(chunk.iter().flat_map(|(field, cells)| {
-                cells.iter().map(move |&it| (it, layout.codes[it].read(own(field)).into()))
+                cells.iter().map(move |&it| (it, layout.codes[it].read(content(field)).into()))
             }))
         };
         let (rows, index) = (Vec::from_iter((0..=whole.mask()).map(row)), frame.field(b, whole));
@@ -217,12 +217,12 @@ pub(super) fn apply(
         misfit = b.placed(never_fits, 0);
     }
     let all = Vec::from_iter(all.into_iter().map(Option::unwrap_or_default));
-    let own = if layout.words <= MAX_DENSE_WORDS {
+    let carried = if layout.words <= MAX_DENSE_WORDS {
         dense(b, layout, &all, transition, tables)
     } else {
         sparse(b, &all, transition, tables)
     };
-    let misfit = b.any(&[misfit, own]);
+    let misfit = b.any(&[misfit, carried]);
     apply::raise(b, flags, &[(misfit, flag::MISFIT)]);
 }
 
@@ -250,8 +250,8 @@ fn dense(
         let take = column(&|it| if is_checked { it.take } else { 0 });
         let put = column(&|it| if is_checked { it.put } else { it.put.wrapping_sub(it.take) });
         let (empty, tops, index) = (column(&|it| it.empty), b.word(tops), b.int(word));
-        let own = add(b, index, [take, put, tops, empty]);
-        misfit = b.or(misfit, own);
+        let carried = add(b, index, [take, put, tops, empty]);
+        misfit = b.or(misfit, carried);
     }
     misfit
 }
@@ -281,8 +281,9 @@ fn sparse(
         let [take, put, tops, empty, word] =
             [0, 1, 2, 3, 4].map(|column| b.load_at(Memory::Words, column, here));
         let index = b.convert(word, super::ir::Type::I32);
-        let (own, next) = (add(b, index, [take, put, tops, empty]), b.with(Binary::Add, here, 5));
-        b.set_bits(misfit, own);
+        let (carried, next) =
+            (add(b, index, [take, put, tops, empty]), b.with(Binary::Add, here, 5));
+        b.set_bits(misfit, carried);
         b.set(row, next);
     });
     b.get(misfit)

@@ -28,8 +28,8 @@ impl Set {
     }
 
     fn remove(&self, b: &mut Builder, words: &[Value]) {
-        let own = self.get(b);
-        let rest = zip(b, &own, words, Builder::and_not);
+        let present = self.get(b);
+        let rest = zip(b, &present, words, Builder::and_not);
         self.set(b, &rest);
     }
 
@@ -39,7 +39,7 @@ impl Set {
         let both = zip(b, &words, preferred, Builder::and);
         let some = b.any(&both);
         let among: Vec<Value> =
-            both.iter().zip(words).map(|(&own, all)| b.select(some, own, all)).collect();
+            both.iter().zip(words).map(|(&shared, all)| b.select(some, shared, all)).collect();
         let (member, alone) = Set::new(b, &among).pop_or_break(b);
         self.remove(b, &alone);
         member
@@ -212,10 +212,10 @@ pub(super) fn build(
             }
             let starts = needs
                 .iter()
-                .scan(0, |next, own| Some(std::mem::replace(next, *next + own.len() as i32)));
+                .scan(0, |next, needed| Some(std::mem::replace(next, *next + needed.len() as i32)));
             let mut needers = vec![FixedBitSet::with_capacity(needs.len()); conditions.len()];
-            for (transition, own) in needs.iter().enumerate() {
-                own.iter().for_each(|&condition| needers[condition].insert(transition));
+            for (transition, needed) in needs.iter().enumerate() {
+                needed.iter().for_each(|&condition| needers[condition].insert(transition));
             }
             let stubborn = Stubborn {
                 needers: tables.add_sets(&needers, words),
@@ -250,9 +250,9 @@ fn by_process(
 ) {
     let (words, process_words) = (search.enabled.len(), rows.len().div_ceil(64).max(1));
     let mut firsts = Vec::new();
-    for own in rows {
+    for clusters in rows {
         firsts.push(tables.words.len());
-        for Members { transitions, processes } in own {
+        for Members { transitions, processes } in clusters {
             tables.add_set(transitions.ones(), words);
             tables.add_set(processes.ones(), process_words);
         }

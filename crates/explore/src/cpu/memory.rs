@@ -109,13 +109,13 @@ impl Buffer for HostBuffer {
 pub fn available_bytes() -> u64 {
     let mut system = System::new();
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
-    let own = [Pid::from_u32(std::process::id())];
+    let pids = [Pid::from_u32(std::process::id())];
     system.refresh_processes_specifics(
-        ProcessesToUpdate::Some(&own),
+        ProcessesToUpdate::Some(&pids),
         false,
         ProcessRefreshKind::nothing().without_tasks(),
     );
-    let group = system.process(own[0]).and_then(Process::cgroup_limits);
+    let group = system.process(pids[0]).and_then(Process::cgroup_limits);
     let group = group.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
     // Stacks and the allocator's arenas take much address space that they never use.
     let addressable =

@@ -61,9 +61,9 @@ struct Finder<'a> {
 pub fn find(net: &Net, walks: &Walks, claimed: &[Vec<usize>]) -> Vec<Group> {
     let mut marked = vec![None; net.initial.len()];
     for cell in net.places().filter(|&it| walks.most[it] <= 1) {
-        let mut own = FixedBitSet::with_capacity(walks.markings.len());
-        own.extend((0..own.len()).filter(|&it| walks.markings[it][cell] > 0));
-        marked[cell] = Some(own);
+        let mut holding = FixedBitSet::with_capacity(walks.markings.len());
+        holding.extend((0..holding.len()).filter(|&it| walks.markings[it][cell] > 0));
+        marked[cell] = Some(holding);
     }
     let mut finder = Finder {
         net,

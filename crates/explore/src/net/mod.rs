@@ -118,8 +118,8 @@ impl Net {
 
     fn new(transitions: Vec<(usize, Vec<Arc>)>, initial: Vec<i32>) -> Net {
         let mut arcs = vec![Vec::new(); initial.len()];
-        for (position, (_, own)) in transitions.iter().enumerate() {
-            own.iter().for_each(|&arc| arcs[arc.cell].push((position, arc)));
+        for (position, (_, touched)) in transitions.iter().enumerate() {
+            touched.iter().for_each(|&arc| arcs[arc.cell].push((position, arc)));
         }
         Net { transitions, arcs, initial }
     }

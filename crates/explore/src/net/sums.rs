@@ -21,8 +21,8 @@ fn gcd(a: i64, b: i64) -> i64 {
 fn eliminate(row: &Row, pivot: &Row) -> Row {
     let (p, q) = (pivot[0].1, row[0].1);
     let entry = |sides: EitherOrBoth<&(usize, i64)>| {
-        let (own, other) = sides.clone().map_any(|it| it.1, |it| it.1).or(0, 0);
-        (sides.into_left().0, p * own - q * other)
+        let (left, other) = sides.clone().map_any(|it| it.1, |it| it.1).or(0, 0);
+        (sides.into_left().0, p * left - q * other)
     };
     let mut sum: Row = row
         .iter()
@@ -48,14 +48,16 @@ pub fn find(net: &Net, order: &[usize]) -> Vec<(usize, Vec<(usize, i64)>)> {
             let Some(left) = fuel.checked_sub(row.len() + pivot.len()) else { return found };
             (fuel, row) = (left, eliminate(&row, pivot));
         }
-        let own = row.iter().find(|it| it.0 == columns + cell).map_or(0, |it| it.1);
+        let pivot_factor = row.iter().find(|it| it.0 == columns + cell).map_or(0, |it| it.1);
         if row[0].0 < columns && is_small(&row) {
             pivots.insert(row[0].0, row);
-        } else if is_small(&row) && own.abs() == 1 {
+        } else if is_small(&row) && pivot_factor.abs() == 1 {
             let others = row.iter().filter(|it| it.0 != columns + cell);
             found.push((
                 cell,
-                others.map(|&(column, factor)| (column - columns, -own * factor)).collect(),
+                others
+                    .map(|&(column, factor)| (column - columns, -pivot_factor * factor))
+                    .collect(),
             ));
         }
     }

@@ -122,7 +122,7 @@ impl<'a> Search<'a> {
         self.team
             .gather(&all)
             .chunks(all.len())
-            .for_each(|own| crate::notes::merge(&mut all, own, set_words));
+            .for_each(|of_rank| crate::notes::merge(&mut all, of_rank, set_words));
         Ok(all)
     }
 
@@ -142,10 +142,10 @@ impl<'a> Search<'a> {
         }
         let ((rank, ranks), states) =
             (self.store.ranks, self.initial.chunks(self.store.layout().words));
-        let own: Vec<u64> =
+        let local: Vec<u64> =
             states.filter(|it| owner(it, ranks) == rank).flatten().copied().collect();
-        if !own.is_empty() {
-            self.store.admit(&own, false)?;
+        if !local.is_empty() {
+            self.store.admit(&local, false)?;
         }
         self.advance(1)
     }
@@ -260,8 +260,8 @@ impl<'a> Search<'a> {
             Err(_) => status::FAILED,
         };
         let (transitions, earlier_transitions) = (control.transitions, control.earlier_transitions);
-        let own = Report { status, remaining, states, next, transitions, earlier_transitions };
-        let all = self.team.gather(bytemuck::cast_slice(&[own]));
+        let local = Report { status, remaining, states, next, transitions, earlier_transitions };
+        let all = self.team.gather(bytemuck::cast_slice(&[local]));
         let (mut total, mut blamed) = (Report::default(), 0);
         for (rank, report) in bytemuck::cast_slice::<_, Report>(&all).iter().enumerate() {
             if report.status > total.status {

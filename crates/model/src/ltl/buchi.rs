@@ -57,7 +57,10 @@ impl Buchi {
 /// Pairs each state with how many of its component's promises have been kept in turn.
 fn degeneralise(general: &[Vec<GeneralEdge>]) -> Option<Buchi> {
     let all_edges = || {
-        general.iter().enumerate().flat_map(|(from, own)| own.iter().map(move |edge| (from, edge)))
+        general
+            .iter()
+            .enumerate()
+            .flat_map(|(from, outgoing)| outgoing.iter().map(move |edge| (from, edge)))
     };
     let mut graph =
         DiGraph::from_edges(all_edges().map(|(from, edge)| (from as u32, edge.to as u32)));

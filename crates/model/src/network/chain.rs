@@ -45,10 +45,10 @@ impl Chain {
         for label in self.shared_labels(gates) {
             let Some(mut places) = self.places.remove(&label) else { continue };
             let take = |&place: &usize| std::mem::take(&mut self.slots[place]);
-            let own: Vec<Rule> = places.iter().flat_map(take).collect();
-            self.count -= own.len();
+            let taken: Vec<Rule> = places.iter().flat_map(take).collect();
+            self.count -= taken.len();
             if let Some(partners) = partners.get(&label) {
-                self.slots[places[0]] = combine(own, partners, self.count)?;
+                self.slots[places[0]] = combine(taken, partners, self.count)?;
                 self.count += self.slots[places[0]].len();
                 places.truncate(1);
                 self.places.insert(label, places);

@@ -255,8 +255,8 @@ impl<'a> Reader<'a> {
             |component, label: &str| label == EXIT || label != INTERNAL && shares(component, label);
         let by_label: Vec<_> = components.iter().map(|rules| group(rules, |label| label)).collect();
         let (mut rules, mut done) = (Vec::new(), FxHashSet::default());
-        for (component, own) in components.iter().enumerate() {
-            for rule in own {
+        for (component, listed) in components.iter().enumerate() {
+            for rule in listed {
                 let label = rule.label.as_str();
                 if !shares(component, label) {
                     rules.push(rule.clone());
@@ -320,8 +320,8 @@ impl<'a> Reader<'a> {
                 named.extend(matched.into_iter().flatten().map(|rule| (component, &rule.label)));
             }
         }
-        for (component, own) in components.iter().enumerate() {
-            for rule in own {
+        for (component, listed) in components.iter().enumerate() {
+            for rule in listed {
                 let unlisted = !named.contains(&(component, &rule.label));
                 if rule.label == INTERNAL || unlisted && self.unlisted_are_local {
                     rules.push(rule.clone());

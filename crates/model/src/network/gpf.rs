@@ -130,10 +130,10 @@ impl Network {
         let mut network = Network::default();
         let mut labels = Vec::new();
         for process in 0..processes {
-            let own = offsets + starts[process] as usize..offsets + starts[process + 1] as usize;
-            let own = Packed { words: own, width: offset_bits };
+            let span = offsets + starts[process] as usize..offsets + starts[process + 1] as usize;
+            let span = Packed { words: span, width: offset_bits };
             let (lts, numbers) =
-                read_lts(&words, &own, &entries, action_bits, target_bits[process])?;
+                read_lts(&words, &span, &entries, action_bits, target_bits[process])?;
             network.leaves.push((format!("p{process}"), Arc::new(lts)));
             labels.push(numbers);
         }
@@ -144,7 +144,7 @@ impl Network {
         for (action, synchronises) in actions {
             let mut parties: Vec<u64> = (0..processes).map(|process| 1 << process).collect();
             if synchronises {
-                let own = words.owned(&rule_offsets, action as usize, &masks)?;
+                let span = words.owned(&rule_offsets, action as usize, &masks)?;
                 let missing = || {
                     words.error(
                         rule_offsets.words.start - 1,
@@ -155,7 +155,7 @@ impl Network {
                     (0..32 / processes)
                         .map(move |at| u64::from(word) >> (at * processes) & ((1 << processes) - 1))
                 };
-                parties = words.values[own.ok_or_else(missing)?].iter().flat_map(split).collect();
+                parties = words.values[span.ok_or_else(missing)?].iter().flat_map(split).collect();
             }
             for mask in parties.into_iter().filter(|&mask| mask != 0) {
                 let members = (0..processes).filter(|process| mask >> process & 1 == 1);
@@ -184,10 +184,10 @@ fn read_lts(
     let (mut lts, mut numbers) = (Lts { states: 1, ..Lts::default() }, FxHashMap::default());
     let (mut from, mut blamed) = (0, offsets.words.start);
     while from < lts.states {
-        let Some(own) = words.owned(offsets, from, entries)? else {
+        let Some(span) = words.owned(offsets, from, entries)? else {
             return Err(words.error(blamed, format!("state {} has no offset", lts.states - 1)));
         };
-        for index in own {
+        for index in span {
             let entry = words.values[index];
             let action = entry >> 1 & ((1 << action_bits) - 1);
             let label = *numbers.entry((action, entry & 1 == 1)).or_insert_with(|| {

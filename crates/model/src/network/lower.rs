@@ -62,8 +62,8 @@ pub(super) fn lower(network: Network, monitors: &[usize]) -> Result<Model> {
         }
         shared[leaf].sort_unstable();
         shared[leaf].dedup();
-        let own = label_offers(&mut model, leaf, lts, &shared[leaf]);
-        offers.extend(shared[leaf].iter().map(|&label| (leaf, label)).zip(own));
+        let offered = label_offers(&mut model, leaf, lts, &shared[leaf]);
+        offers.extend(shared[leaf].iter().map(|&label| (leaf, label)).zip(offered));
     }
     for rule in joint {
         if rule

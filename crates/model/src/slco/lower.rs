@@ -271,8 +271,8 @@ impl Lowering<'_> {
         let mut outrankings = 0;
         for (mut transition, priorities) in self.candidates.drain(..) {
             let mut preferred = Vec::new();
-            for (part, &own) in transition.moves.iter().zip(&priorities) {
-                let lower = rivals[&part.test].iter().take_while(|&&(priority, _)| priority < own);
+            for (part, &rank) in transition.moves.iter().zip(&priorities) {
+                let lower = rivals[&part.test].iter().take_while(|&&(priority, _)| priority < rank);
                 preferred.extend(lower.map(|&(_, enabling)| enabling));
             }
             outrankings += preferred.len();

@@ -239,8 +239,8 @@ impl Lowering<'_> {
 
     /// Gives the present process's variables, or the globals, their initial values.
     pub fn declare(&mut self, initialisers: &[(Reference, Expr)]) {
-        let own = self.channels.iter().filter(|it| it.owner == self.me);
-        for (declaration, first) in Vec::from_iter(own.map(|it| (it.declaration, it.first))) {
+        let declared = self.channels.iter().filter(|it| it.owner == self.me);
+        for (declaration, first) in Vec::from_iter(declared.map(|it| (it.declaration, it.first))) {
             let Storage::Variable(variable) = self.storage(declaration) else { continue };
             for index in 0..self.model.variables[variable].cells.len() {
                 let (position, number) = (self.number(index), self.number(first as usize + index));

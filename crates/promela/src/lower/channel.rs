@@ -95,7 +95,7 @@ impl Lowering<'_> {
             let capacity = ty.capacity;
             let (index, is_it) = match storage {
                 _ if fields.is_some_and(|fields| fields != ty.fields.len()) => continue,
-                Storage::Channels(own) if own == first => {
+                Storage::Channels(start) if start == first => {
                     (self.position(reference, true), self.yes)
                 }
                 Storage::Channels(_) => continue,
@@ -133,11 +133,11 @@ impl Lowering<'_> {
         let name = &self.program.syntax.variables[reference.variable].name;
         let mut cases = Vec::new();
         for channel in self.candidates(reference, None) {
-            let (mut value, own) =
+            let (mut value, arity) =
                 (answer(self, channel), self.channels[channel.declaration].ty.fields.len());
-            if let Some(fields) = fields.filter(|&it| it != own) {
+            if let Some(fields) = fields.filter(|&it| it != arity) {
                 let wrong = self.failure(
-                    &format!("the messages of `{name}` have {own} fields, not {fields}"),
+                    &format!("the messages of `{name}` have {arity} fields, not {fields}"),
                     reference.place,
                 );
                 value = self.and(value, wrong);
@@ -382,7 +382,7 @@ impl Lowering<'_> {
                 message
                     .iter_mut()
                     .zip(values)
-                    .for_each(|(all, own)| *all = self.select(is_this, own, *all));
+                    .for_each(|(all, candidate)| *all = self.select(is_this, candidate, *all));
                 cases.push(meets);
             }
             self.me = sender;

@@ -129,10 +129,10 @@ impl Lowering<'_> {
                     .iter()
                     .enumerate()
                     .filter(|it| it.1.has_label("accept"));
-                let own = Vec::from_iter(
+                let places = Vec::from_iter(
                     nodes.map(|(node, _)| self.model.is_at(process, node as i32)).chain([accepts]),
                 );
-                self.model.exprs.any(&own)
+                self.model.exprs.any(&places)
             }
             Property::Progress => self.model.is_at(process, 1),
             _ => accepts,

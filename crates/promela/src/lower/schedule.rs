@@ -84,9 +84,11 @@ impl Lowering<'_> {
 
     /// Adds the priorities to the guards, and returns what each placeholder means.
     fn resolve_placeholders(&mut self, drafts: &mut [Draft]) -> FxHashMap<ExprId, ExprId> {
-        let mut own = vec![Vec::new(); self.processes.len()];
-        drafts.iter().for_each(|draft| own[draft.moves[0].process].push(self.is_ready(draft)));
-        let ready = Vec::from_iter(own.iter().map(|all| self.model.exprs.any(all)));
+        let mut by_process = vec![Vec::new(); self.processes.len()];
+        drafts
+            .iter()
+            .for_each(|draft| by_process[draft.moves[0].process].push(self.is_ready(draft)));
+        let ready = Vec::from_iter(by_process.iter().map(|all| self.model.exprs.any(all)));
         // Within what decides `enabled`, it is false.
         let mut unknown =
             FxHashMap::from_iter(self.placeholders.is_enabled.iter().map(|&it| (it, self.no)));

@@ -216,13 +216,13 @@ impl Parser<'_> {
         for (at, token) in body.iter().enumerate().rev() {
             let parameter =
                 parameters.iter().position(|it| *it == token.text && !body[at - 1].is("."));
-            let own = parameter.map_or(std::slice::from_ref(token), |it| &given[it]);
+            let replacement = parameter.map_or(std::slice::from_ref(token), |it| &given[it]);
             let placed = |(at, it): (usize, &Token)| {
                 let it = Token { place: token.place, starts_line: false, ..it.clone() };
                 if at == 0 { it.spaced_as(token) } else { it }
             };
-            self.tokens.extend(own.iter().enumerate().map(placed).rev());
-            self.expanded += own.len();
+            self.tokens.extend(replacement.iter().enumerate().map(placed).rev());
+            self.expanded += replacement.len();
             if self.expanded > MAX_TOKENS {
                 return Err(self.error(
                     name.place,
