@@ -14,7 +14,7 @@ ARCHITECTURES = [80, 90]
 
 
 def arrays(count, element=np.float32):
-    return [np.empty(16, element) for _ in range(count)]
+    return [np.empty(4096 * 4096, element) for _ in range(count)]
 
 
 LAUNCHES = {
@@ -58,7 +58,7 @@ def test_overlapping_stores_are_violated(name, arch, tmp_path):
     source = "import triton\nimport triton.language as tl\n@triton.jit\n" + KERNELS[name].src
     (tmp_path / "faulty.py").write_text(source.replace(*OVERLAPS[name]))
     result = verify(runpy.run_path(str(tmp_path / "faulty.py"))[name], name, arch)
-    assert (result.verdict, result.findings[0].array) == ("violated", "out")
+    assert (result.verdict, result.findings[0].array) == ("violated", "out"), result
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
@@ -68,12 +68,12 @@ def test_overlapping_stores_are_violated(name, arch, tmp_path):
     + [("matrix_product", "cp.async.wait_group"), ("attention", "cp.async.wait_group")],
 )
 def test_a_cut_from_the_ptx_is_violated(name, instruction, arch, monkeypatch):
-    with_names = _triton.with_names
+    renamed = _triton._renamed
 
-    def cut_the_first(ptx, names):
-        return with_names(re.sub(re.escape(instruction) + "[^;]*;", "", ptx, count=1), names)
+    def cut_the_first(ptx, *rest):
+        return renamed(re.sub(re.escape(instruction) + "[^;]*;", "", ptx, count=1), *rest)
 
-    monkeypatch.setattr(_triton, "with_names", cut_the_first)
+    monkeypatch.setattr(_triton, "_renamed", cut_the_first)
     assert verify(KERNELS[name], name, arch).verdict == "violated"
 
 

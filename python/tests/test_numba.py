@@ -28,7 +28,7 @@ def test_a_signature_leaves_shapes_open():
     options = {"signature": "void(float32[:, ::1], int32)", "block": 64, "grid": 8}
     wide = "wait == 1 && rows.shape1 >= 64 && rows.shape1 < 1000000"
     warpcheck.verify(reverse_rows, assume=wide, **options).assert_holds()
-    assert not warpcheck.verify(reverse_rows, assume="wait == 1", **options)
+    assert not warpcheck.verify(reverse_rows, assume="wait == 1", strict=True, **options)
 
 
 def test_device_functions_need_no_card():

@@ -49,7 +49,7 @@ def copy_tiles(source, target, STEP: tl.constexpr):
 
 
 def arrays(*elements):
-    return [np.empty(16, element) for element in elements]
+    return [np.empty(512 * 512, element) for element in elements]
 
 
 def test_replicated_stores_hold_under_a_printed_assumption():
@@ -61,12 +61,12 @@ def test_replicated_stores_hold_under_a_printed_assumption():
 def test_a_product_with_an_operand_in_registers_needs_its_waits(monkeypatch):
     operands = arrays(np.int8, np.float16, np.float16)
     warpcheck.verify(widening_product, *operands, **PRODUCT).assert_holds()
-    with_names = _triton.with_names
+    renamed = _triton._renamed
 
-    def cut_the_first_wait(ptx, names):
-        return with_names(re.sub(r"wgmma\.wait_group[^;]*;", "", ptx, count=1), names)
+    def cut_the_first_wait(ptx, *rest):
+        return renamed(re.sub(r"wgmma\.wait_group[^;]*;", "", ptx, count=1), *rest)
 
-    monkeypatch.setattr(_triton, "with_names", cut_the_first_wait)
+    monkeypatch.setattr(_triton, "_renamed", cut_the_first_wait)
     assert warpcheck.verify(widening_product, *operands, **PRODUCT).verdict == "violated"
 
 

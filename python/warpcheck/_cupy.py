@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import cupy
+from cupy._core import RawKernel, RawModule
 
 from ._arrays import Array
 from ._job import Job, Request
@@ -30,16 +31,16 @@ def jobs(kernel: Any, request: Request) -> Iterator[Job]:
     request.refuse_triton_options()
     if request.signature is not None:
         raise TypeError("a CuPy kernel takes example arguments, and no signature")
-    if isinstance(kernel, cupy.RawKernel | cupy.RawModule):
+    if isinstance(kernel, RawKernel | RawModule):
         job = Job(kernel.code or Path(kernel.file_path), grid=request.grid)
         options = kernel.options
-        if isinstance(kernel, cupy.RawKernel):
-            job.options.append(f"--kernel={kernel.name}")
+        if isinstance(kernel, RawKernel):
+            job.kernel = kernel.name
             instances = [kernel.name]
         else:
             instances = kernel.name_expressions or []
-        job.options += (f"--instantiate={name}" for name in instances if "<" in name)
-        job.bind(request.by_position(), request.exact)
+        job.instances = [name for name in instances if "<" in name]
+        job.arguments = request.by_position()
     elif hasattr(kernel, "_func"):
         job, options = _transpile(kernel, request)
     else:
@@ -70,5 +71,5 @@ def _transpile(kernel: Any, request: Request) -> tuple[Job, tuple[str, ...]]:
     attributes = ['extern "C"', "__global__"]
     made = _compile.transpile(kernel._func, attributes, kernel._mode, types, _cuda_types.void)
     job = Job(f"#include <cupy/carray.cuh>\n{made.code}", grid=request.grid)
-    job.bind(values, request.exact)
+    job.arguments, job.file = values, kernel._func.__code__.co_filename
     return job, made.options

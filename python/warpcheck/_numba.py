@@ -6,6 +6,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from math import prod
 from types import SimpleNamespace
 from typing import Any
@@ -14,6 +15,7 @@ from unittest.mock import patch
 import numba
 import numpy
 from numba import cuda
+from numba.cuda.cudadrv.driver import driver
 
 from ._arrays import Array
 from ._job import Job, Request, with_names
@@ -52,29 +54,35 @@ def _compile(kernel: Any, types: tuple[Any, ...], request: Request) -> Job:
             f"{function.__name__} takes {', '.join(names)}, but got {len(types)} of them"
         )
     options = {key: kernel.targetoptions.get(key) for key in ("fastmath", "launch_bounds")}
+    if isinstance(options["fastmath"], set | dict):
+        options["fastmath"] = True
     capability = divmod(request.capability, 10)
-    with _any_card(capability):
-        ptx, _ = cuda.compile_ptx(
-            function, types, cc=capability, opt=False, lineinfo=True, **options
-        )
-
+    ptx = _ptx(function, types, capability, **options)
     examples = request.arguments or [None] * len(names)
     fields = [
         field for each in zip(names, types, examples, strict=True) for field in _flatten(*each)
     ]
-    ptx, called = with_names(_with_source_names(ptx, function), [name for name, _ in fields])
-    job = Job(ptx, ".ptx", request.grid)
-    values = dict(zip(called, (value for _, value in fields), strict=True))
-    job.bind(values, request.exact)
+    ptx, called = with_names(ptx, [name for name, _ in fields])
+    job = Job(ptx, ".ptx", request.grid, file=function.__code__.co_filename)
+    job.arguments = values = dict(zip(called, (value for _, value in fields), strict=True))
     for name, kind in zip(names, types, strict=True):
         if hasattr(kind, "layout") and name in values and not (request.arguments and request.exact):
-            job.options += (f"--assume={fact}" for fact in _layout(name, kind))
+            job.facts += _layout(name, kind)
     return job
+
+
+@lru_cache
+def _ptx(function: Any, types: Any, capability: tuple[int, int], **options: Any) -> str:
+    with _any_card(capability):
+        ptx, _ = cuda.compile_ptx(
+            function, types, cc=capability, opt=False, lineinfo=True, **options
+        )
+    return _with_source_names(ptx, function)
 
 
 def _any_card(capability: tuple[int, int]) -> AbstractContextManager[object]:
     """Numba asks the card for its architecture whenever a kernel calls a device function."""
-    if cuda.is_available():
+    if driver.is_available:
         return nullcontext()
     card = SimpleNamespace(compute_capability=capability)
     return patch.object(cuda.dispatcher, "get_current_device", lambda: card)
@@ -97,11 +105,9 @@ def _flatten(name: str, kind: Any, value: Any) -> Iterator[tuple[str | None, Any
             yield from _flatten(f"{name}.{index}", part, None if value is None else value[index])
     elif hasattr(kind, "underlying_float"):
         yield from [(f"{name}.real", None), (f"{name}.imag", None)]
-    elif hasattr(kind, "signed") and value is not None:
-        # PTX does not say which parameters are unsigned, so `verify` reads all as signed.
-        yield name, int(numpy.array(value).astype(f"i{kind.bitwidth // 8}"))
     elif str(kind) != "none":
-        yield name, value if str(kind) == "bool" else None
+        is_number = hasattr(kind, "bitwidth") or str(kind) == "bool"
+        yield name, value if is_number else None
 
 
 def _layout(name: str, kind: Any) -> Iterator[str]:
@@ -145,9 +151,14 @@ def _shared_arrays(function: Any) -> list[str]:
         return []
     assignments = (node for node in ast.walk(tree) if isinstance(node, ast.Assign))
     return [
-        node.targets[0].id
+        target.id
         for node in sorted(assignments, key=lambda node: node.lineno)
-        if isinstance(node.targets[0], ast.Name)
-        and isinstance(node.value, ast.Call)
-        and ast.unparse(node.value.func).endswith("shared.array")
+        for target, value in zip(_parts(node.targets[0]), _parts(node.value), strict=False)
+        if isinstance(target, ast.Name)
+        and isinstance(value, ast.Call)
+        and ast.unparse(value.func).endswith("shared.array")
     ]
+
+
+def _parts(node: ast.expr) -> list[ast.expr]:
+    return node.elts if isinstance(node, ast.Tuple) else [node]

@@ -1,8 +1,9 @@
 """Compiles Triton kernels to PTX as a launch would, with no GPU."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import triton
@@ -12,11 +13,15 @@ from triton.runtime import Autotuner, Heuristics, JITFunction
 from triton.runtime.jit import create_function_from_signature
 
 from ._arrays import Array
-from ._job import Job, Request, with_names
+from ._card import Card
+from ._job import Job, Request, Sizes, with_names
 from ._program import Error
 
 # Where a value is: a parameter's number, then its places in any tuples.
 Where = tuple[int, ...]
+
+# The first version that works, and the first that is not expected to.
+_VERSIONS = ((3, 6), (4, 0))
 
 
 class _Parameter(NamedTuple):
@@ -26,8 +31,15 @@ class _Parameter(NamedTuple):
     value: Any
 
 
+def require_support() -> None:
+    """Raises `Error` for a Triton whose compiler is called in another way."""
+    if not _VERSIONS[0] <= tuple(map(int, triton.__version__.split(".")[:2])) < _VERSIONS[1]:
+        raise Error(f"Triton {triton.__version__} is not supported; install 3.6 or a later 3.x")
+
+
 def jobs(kernel: Any, request: Request) -> Iterator[Job]:
     """One job, or one for each configuration of an autotuned kernel."""
+    require_support()
     if isinstance(kernel, JITFunction):
         yield _compile(kernel, request)
     elif isinstance(kernel, Heuristics):
@@ -48,7 +60,9 @@ def jobs(kernel: Any, request: Request) -> Iterator[Job]:
                 configuration.pre_hook(_named(kernel, request) | keywords)
             label = ", ".join(f"{key}={keywords[key]}" for key in configuration.all_kwargs())
             for job in jobs(kernel.fn, replace(request, keywords=keywords)):
-                yield replace(job, configuration=label)
+                # The autotuner passes over a configuration that the card has no room for.
+                if (job.shared or 0) <= Card(request.capability).shared_bytes:
+                    yield replace(job, configuration=label)
     else:
         raise TypeError(f"{kernel!r} cannot be compiled; is TRITON_INTERPRET set?")
 
@@ -76,40 +90,57 @@ def _compile(kernel: Any, request: Request) -> Job:
         backend, keywords, bound, specialisation, {}
     )
     source = _source_type(kernel)(kernel, types, constants, hints)
-    # Triton's cache ignores the file's path, so findings could name another copy of the kernel.
-    key = source.hash() + kernel.fn.__code__.co_filename
-    source.hash = lambda: key
     compiled = triton.compile(source, target, options.__dict__)
-
-    parameters = _parameters(types, bound, compiled.asm["ptx"])
-    ptx, names = with_names(compiled.asm["ptx"], [name for name, *_ in parameters])
     given = _named(kernel, request) | request.keywords
     grid = request.grid(bound | given) if callable(request.grid) else request.grid
-    job = Job(ptx, ".ptx", grid)
-    ctas = compiled.metadata.num_ctas
-    if ctas > 1:
-        job.options.append(f"--cluster={ctas}")
-    if ctas > 1 and grid is not None:
+    examples = (given.get(name, value) for name, value in bound.items())
+    job = job_of(compiled, list(examples), grid)
+    for name, (_, where, kind, value) in _code(compiled, list(bound.values()))[1].items():
+        if kind[0] in "iu" and (value is None or not request.exact):
+            divisors = (by for hint, by in hints.get(where, ()) if hint == "tt.divisibility")
+            job.facts += (f"{name} % {by} == 0" for by in divisors)
+    return job
+
+
+def job_of(compiled: Any, arguments: Sequence[Any], grid: Sizes | None) -> Job:
+    """A launch of a compiled kernel, with an argument for each parameter, constants included."""
+    (ptx, parameters), metadata = _code(compiled, arguments), compiled.metadata
+    job = Job(ptx, ".ptx", grid, shared=metadata.shared, file=_file(compiled))
+    job.arguments = {name: found.value for name, found in parameters.items()}
+    if metadata.num_ctas > 1:
+        job.cluster = metadata.num_ctas
+    if metadata.num_ctas > 1 and grid is not None:
         # Triton's grid counts clusters.
         x, *rest = [grid] if isinstance(grid, int) else grid
-        job.grid = [x and x * ctas, *rest]
-    maps = (name for name, found in zip(names, parameters, strict=True) if found.kind == "map")
-    for name, layout in zip(maps, compiled.metadata.tensordesc_meta or (), strict=False):
+        job.grid = [x and x * metadata.num_ctas, *rest]
+    maps = (name for name, found in parameters.items() if found.kind == "map")
+    for name, layout in zip(maps, getattr(metadata, "tensordesc_meta", None) or (), strict=False):
         # Triton cuts a block into boxes that are no wider than its swizzle.
         if not layout.get("is_im2col") and not layout["fp4_padded"]:
-            extents = "x".join(map(str, reversed(layout["block_size"])))
-            job.options.append(f"--box={name}={extents}:{layout['elem_size']}")
-    known = {}
-    for name, (_, where, kind, value) in zip(names, parameters, strict=True):
-        if kind[0] in "iu":
-            known[name] = None if value is None else _signed(int(value), kind)
-            if value is None or not request.exact:
-                divisors = (by for hint, by in hints.get(where, ()) if hint == "tt.divisibility")
-                job.options += (f"--assume={name} % {by} == 0" for by in divisors)
-        elif kind[0] == "*":
-            known[name] = value
-    job.bind(known, request.exact)
+            job.boxes[name] = (layout["block_size"][::-1], layout["elem_size"])
     return job
+
+
+def _file(compiled: Any) -> str | None:
+    function = getattr(getattr(compiled.src, "fn", None), "fn", None)
+    return str(function.__code__.co_filename) if function else None
+
+
+def _code(compiled: Any, arguments: Sequence[Any]) -> tuple[str, dict[str, _Parameter]]:
+    """The kernel's PTX with Python's names, and its parameters by those."""
+    parameters = _parameters(compiled.src.signature, arguments, compiled.asm["ptx"])
+    names = tuple(name for name, *_ in parameters)
+    ptx, called = _renamed(compiled.asm["ptx"], names, _file(compiled))
+    return ptx, dict(zip(called, parameters, strict=True))
+
+
+@lru_cache
+def _renamed(ptx: str, names: tuple[str, ...], file: str | None) -> tuple[str, list[str]]:
+    # Triton's cache ignores the file's path, so the code may name another copy of the kernel.
+    first = re.search(r"\.loc\s+(\d+)", ptx)
+    if first and file and re.fullmatch(r'[^"\\\n]+', file):
+        ptx = re.sub(rf'(\.file\s+{first[1]}\s+)".*"', lambda found: f'{found[1]}"{file}"', ptx)
+    return with_names(ptx, names)
 
 
 def _source_type(kernel: Any) -> Any:
@@ -158,7 +189,7 @@ def _declared(kernel: Any, request: Request) -> tuple[dict[str, Any], list[tuple
     return {name: constants.get(name) for name in kernel.arg_names}, specialisation
 
 
-def _parameters(types: Mapping[str, Any], values: Mapping[str, Any], ptx: str) -> list[_Parameter]:
+def _parameters(types: Mapping[str, Any], values: Sequence[Any], ptx: str) -> list[_Parameter]:
     """The PTX kernel's parameters in order, without the scratch pointers that Triton adds."""
     header = ptx.partition(".entry")[2].partition(")")[0]
     declared = re.findall(r"\.param\s+\.(\w+)", header)
@@ -171,7 +202,9 @@ def _parameters(types: Mapping[str, Any], values: Mapping[str, Any], ptx: str) -
         elif kind.startswith("tensordesc"):
             add_descriptor(name, kind.partition("]")[0].count(",") + 1, value)
         elif kind != "constexpr":
-            found.append(_Parameter(name, where, kind, value))
+            # Triton's launcher converts a number to its parameter's type.
+            is_real = kind in ("fp32", "fp64") and value is not None
+            found.append(_Parameter(name, where, kind, float(value) if is_real else value))
 
     def add_descriptor(name: str, rank: int, value: Any) -> None:
         def add_layout(prefix: str, shape_type: str) -> None:
@@ -181,7 +214,7 @@ def _parameters(types: Mapping[str, Any], values: Mapping[str, Any], ptx: str) -
 
         # Without Hopper's tensor maps, it is passed as a pointer, its layout and some flags.
         if declared[len(found)] == "align":
-            add(name, (), "map", None)
+            add(name, (), "map", _tensor_of(value))
         else:
             add(name, (), "*", getattr(value, "base", None))
             add_layout(f"{name}.base", "i64")
@@ -189,14 +222,17 @@ def _parameters(types: Mapping[str, Any], values: Mapping[str, Any], ptx: str) -
                 add(f"{name}.flag{len(found)}", (), "flag", None)
         add_layout(name, "i32")
 
-    for index, (name, kind) in enumerate(types.items()):
-        add(name, (index,), kind, values[name])
+    for index, ((name, kind), value) in enumerate(zip(types.items(), values, strict=True)):
+        add(str(name), (index,), kind, value)
     if not 0 <= len(declared) - len(found) <= 2:
         raise Error(f"cannot match the parameters in the PTX of Triton {triton.__version__}")
     return found
 
 
-def _signed(value: int, kind: str) -> int:
-    """PTX does not say which parameters are unsigned, so `verify` reads all as signed."""
-    bits = max(8, int(kind[1:]))
-    return value - (1 << bits) if value >= 1 << (bits - 1) else value
+def _tensor_of(descriptor: Any) -> Array | None:
+    """The tensor behind a descriptor, in the descriptor's own shape."""
+    base = Array.of(getattr(descriptor, "base", None))
+    if base is None:
+        return None
+    strides = tuple(stride * base.item_bytes for stride in descriptor.strides)
+    return replace(base, shape=tuple(descriptor.shape), strides=strides, value=None)

@@ -1,5 +1,6 @@
 """`verify`: from any kind of kernel to runs of the program, and back to one result."""
 
+import json
 import os
 import re
 import tempfile
@@ -46,7 +47,7 @@ def verify(
         signature: The types of a Triton or Numba kernel's parameters, in place of examples.
         constexprs: Triton's constants, for names that this function has too.
         assume: Conditions on the inputs, such as `"n > 0 && distinct(ids)"`.
-        exact: Whether integers and shapes keep their example values, or may be any.
+        exact: Whether numbers, shapes and indices keep their example values, or may be any.
         arch: The architecture; `sm_80` by default.
         name: Only the kernels of this name, in a source with several.
         strict: Whether notes, and faults that need degenerate input, are violations.
@@ -62,13 +63,16 @@ def verify(
     request = Request(arguments, keywords, signature, grid, str(arch or "sm_80"), exact)
     conditions = [assume] if isinstance(assume, str) else assume
     common = [f"--assume={condition}" for condition in conditions] + _words(options)
-    given = {"arch": arch, "block": _sizes(block), "kernel": name, "timeout": timeout}
+    given = {"arch": arch, "kernel": name, "timeout": timeout}
     common += (f"--{key}={value}" for key, value in given.items() if value is not None)
     common += ["--strict"] * strict
 
     jobs = list(_jobs(kernel, request))
+    for job in jobs:
+        job.block = block
+        job.flags += _words(flags)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda job: _run(job, common, _words(flags)), jobs))
+        results = list(pool.map(lambda job: _run(job, exact, common), jobs))
     if not any(results):
         raise _program.Error("there is no kernel to verify")
     source = {_STRING: jobs[0].source} if isinstance(jobs[0].source, str) else {}
@@ -82,7 +86,7 @@ def _jobs(kernel: object, request: Request) -> Iterable[Job]:
             raise TypeError("only Triton and Numba kernels take a signature")
         job = _source(kernel)
         job.grid = request.grid
-        job.bind(request.by_position(), request.exact)
+        job.arguments = request.by_position()
         return [job]
     for kind in type(kernel).__mro__:
         if front_end := _FRONT_ENDS.get(kind.__module__.partition(".")[0]):
@@ -102,32 +106,23 @@ def _words(given: Sequence[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
-def _sizes(sizes: Grid | None) -> str | None:
-    if sizes is None or callable(sizes):
-        return None
-    axes = sizes if isinstance(sizes, Iterable) else [sizes]
-    return ",".join("*" if size is None else str(size) for size in axes)
-
-
-def _run(job: Job, common: list[str], flags: list[str]) -> list[KernelResult]:
-    grid = [f"--grid={sizes}"] if (sizes := _sizes(job.grid)) else []
+def _run(job: Job, exact: bool, options: list[str]) -> list[KernelResult]:
     with tempfile.TemporaryDirectory(prefix="warpcheck") as scratch:
-        path, renamed = job.source, {}
+        launch, renamed = job.save(Path(scratch), exact, lambda _: True), {}
+        Path(scratch, "launch.json").write_text(json.dumps(launch))
         if isinstance(job.source, str):
-            path = Path(scratch, "kernel").with_suffix(job.suffix)
-            path.write_text(job.source, encoding="utf-8")
-            renamed = {str(path.relative_to(path.parent.parent)): _STRING}
-            if not any(word.startswith("--config") for word in common):
+            renamed = {launch["source"]: _STRING}
+            if not any(word.startswith("--config") for word in options):
                 # A `warpcheck.toml` above the working folder is about that project's own files.
                 empty = Path(scratch, "warpcheck.toml")
                 empty.touch()
-                common = [*common, f"--config={empty}"]
-        # An absolute path cannot be taken for an option.
-        words = [os.path.abspath(path), *grid, *job.options, *common, "--", *job.flags, *flags]
+                options = [*options, f"--config={empty}"]
         try:
-            files = _program.verify(words)
+            files = _program.verify([f"--captures={scratch}", "--no-cache", *options])
         except _program.Error as error:
-            message = str(error).replace(str(path), _STRING) if renamed else str(error)
+            message = str(error)
+            for old, new in renamed.items():
+                message = message.replace(os.path.join(scratch, old), new)
             raise _program.Error(message) from None
     kernels = (kernel for file in files for kernel in file.get("kernels", ()))
     return [read_kernel(kernel, job.configuration, renamed) for kernel in kernels]

@@ -2,6 +2,8 @@
 
 use record::TensorBox;
 
+use crate::Array;
+
 /// A parameter's position, and an offset in it.
 pub type Slot = (u16, u32);
 
@@ -62,6 +64,10 @@ pub struct Description {
     pub grid: [Option<u32>; 3],
     /// Those of a block.
     pub block: [Option<u32>; 3],
+    /// Whether nothing was said of the grid, so that it spans only the axes that the kernel reads.
+    pub lacks_grid: bool,
+    /// The same, for a block.
+    pub lacks_block: bool,
     /// The blocks of a cluster.
     pub cluster: Option<[u32; 3]>,
     /// The size of dynamic shared memory.
@@ -70,6 +76,10 @@ pub struct Description {
     pub bytes: Vec<Vec<Option<u8>>>,
     /// The pointers whose allocation is known.
     pub pointers: Vec<Pointer>,
+    /// The arrays behind those, where the launch itself was seen. Those of one allocation overlap.
+    pub arrays: Vec<(Slot, Array)>,
+    /// The names of the arrays whose contents the facts or the kernel's regions describe.
+    pub known_arrays: Vec<String>,
     /// The boxes of the tensor maps in or behind parameters.
     pub boxes: Vec<TensorBox>,
     /// The other integers that the facts name.
@@ -88,6 +98,8 @@ pub struct Description {
     pub is_dead: bool,
     /// Whether it is dead, and another instance of its template is launched.
     pub is_spare: bool,
+    /// Whether its sizes may come from the result of a kernel that did not run.
+    pub is_guess: bool,
     /// Why nothing is known of the launch, if that is so.
     pub unread: Option<String>,
 }

@@ -9,6 +9,7 @@
 
 mod describe;
 mod description;
+mod example;
 mod execute;
 mod launch;
 mod library;
@@ -19,6 +20,7 @@ mod reading;
 mod value;
 
 pub use description::{Amount, Description, Input, Outside, Pointer, Slot};
+pub use example::{Array, Element, Example};
 use launch::Launch;
 pub use module::Module;
 pub use reading::{Launches, Reading, View, read};

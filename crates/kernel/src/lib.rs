@@ -26,6 +26,7 @@ mod query;
 mod signal;
 mod tiles;
 mod unroll;
+mod unused;
 mod validate;
 
 pub use boxes::BoxShape;

@@ -64,7 +64,7 @@ impl<'c> Compilation<'c> {
             .filter(|_| matches!(unit.compiler.language, Some(Language::Cuda | Language::Host)));
         let recipe = unit.compiler.recipe(&unit.file)?;
         // Host code is rewritten by this program on its way to PTX.
-        let rewriter = cache.filter(|_| half == Half::Host).map(|cache| &cache.0.provers);
+        let rewriter = (half == Half::Host).then_some(host::Module::RECIPE);
         let key =
             cache::key(&(cache.map(|cache| &cache.0.compilers), rewriter, recipe.description));
         Ok(Compilation {

@@ -25,6 +25,8 @@ struct Compiled<'c> {
 pub struct Hosts<'h> {
     /// The files that are checked.
     pub units: &'h [&'h Unit],
+    /// The position of the first whose launches may be in host code.
+    pub first: usize,
     /// The C and C++ files that may call into those.
     pub callers: &'h [Unit],
     /// Whether there are no other callers.
@@ -73,7 +75,7 @@ impl Hosts<'_> {
         let mut readings = vec![Reading::default(); self.units.len()];
         // A file that is built for several architectures is part of a program for each.
         let mut programs: BTreeMap<Option<&String>, Vec<usize>> = BTreeMap::new();
-        for (at, unit) in self.units.iter().enumerate() {
+        for (at, unit) in self.units.iter().enumerate().skip(self.first) {
             if unit.compiler.language(&unit.file).is_ok_and(|language| language == Language::Cuda) {
                 let is_repeated =
                     self.units.iter().filter(|other| other.file == unit.file).count() > 1;

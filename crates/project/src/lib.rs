@@ -3,6 +3,7 @@
 
 mod baseline;
 mod cache;
+mod captures;
 mod compiled;
 mod config;
 mod headers;
@@ -16,6 +17,7 @@ mod summary;
 mod variants;
 
 pub use baseline::Baseline;
+pub use captures::Captures;
 pub use config::Config;
 pub use recordings::Recordings;
 pub use run::{Checked, Conclusion, Run};

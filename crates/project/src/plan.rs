@@ -1,6 +1,6 @@
 //! From rules and recordings to the launches that one kernel is verified for.
 
-use host::Description;
+use host::{Description, Example};
 use report::Diagnostic;
 use serde::{Deserialize, Serialize};
 use verify::{Fit, Instance, Options, Sizes};
@@ -12,10 +12,13 @@ use crate::rule::{Extent, Item, Rule, Settings};
 type Result<T> = std::result::Result<T, Diagnostic>;
 
 /// One launch to verify.
+#[derive(Clone)]
 pub struct Launch {
     pub options: Options,
-    /// What a recording says of it.
+    /// What a recording or a capture says of it.
     pub recorded: Option<Description>,
+    /// Whether that is a capture.
+    pub is_captured: bool,
     /// The line that gave it.
     pub place: Option<String>,
     /// What went into its assumptions.
@@ -42,6 +45,32 @@ pub struct Planner<'p> {
 }
 
 impl Planner<'_> {
+    /// The distinct launches among some that Python made, under the rules' assumptions.
+    pub fn captured(&mut self, rules: &[&Rule], examples: &[&Example]) -> Result<Vec<Launch>> {
+        let mut layers = Vec::new();
+        for rule in rules {
+            layers.extend(self.selects(&rule.settings)?.then_some(&rule.settings));
+        }
+        layers.push(self.flags);
+        let (described, plain) = (self.launch(&layers, true)?, self.launch(&layers, false)?);
+        let (mut launches, mut seen) = (Vec::new(), Vec::new());
+        for example in examples {
+            // The line is left out, so that the cache outlives edits above it.
+            let description = Description { place: None, ..self.instance.example(example) };
+            // An example that leaves its grid open takes the rules' sizes and arguments too.
+            let base = if description.lacks_grid { &described } else { &plain };
+            if !seen.contains(&description) {
+                seen.push(description.clone());
+                let (place, recorded) = (example.place.clone(), Some(description));
+                let mut launch = Launch { place, recorded, is_captured: true, ..base.clone() };
+                // Where a program made the launch, how it passes its arrays is known.
+                launch.options.in_place &= launch.place.is_none();
+                launches.push(launch);
+            }
+        }
+        Ok(launches)
+    }
+
     /// The recorded launches and the listed ones; else the one that the rules describe.
     pub fn launches(&mut self, rules: &[&Rule], recorded: &[Recorded<'_>]) -> Result<Vec<Launch>> {
         let (mut layers, mut listed) = (Vec::new(), Vec::new());
@@ -119,8 +148,13 @@ impl Planner<'_> {
     /// Later layers win. Without `sized`, only their assumptions and aliases count.
     fn launch(&mut self, layers: &[&Settings], sized: bool) -> Result<Launch> {
         let place = layers.iter().rev().find_map(|layer| layer.place.clone());
-        let mut launch =
-            Launch { options: self.base.clone(), recorded: None, place, items: Vec::new() };
+        let mut launch = Launch {
+            options: self.base.clone(),
+            recorded: None,
+            is_captured: false,
+            place,
+            items: Vec::new(),
+        };
         // A number that is given for other kernels' parameter may be used in expressions.
         for argument in layers.iter().rev().flat_map(|layer| layer.arguments.iter().rev()) {
             let plain = argument.names.iter().filter(|name| !name.is_glob() && name.span.is_some());

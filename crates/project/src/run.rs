@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
-use host::{Launches, Reading, without_build};
+use host::{Example, Launches, Reading, without_build};
 use kernel::compile::{Compiler, Language, Unit};
 use kernel::{Entry, Program};
 use rayon::prelude::*;
@@ -20,7 +20,7 @@ use crate::hosts::Hosts;
 use crate::plan::{Launch, Planner, Usage};
 use crate::recordings::Recorded;
 use crate::rule::{Argument, Item, Rule, Settings, Spellings};
-use crate::{Config, Recordings, variants};
+use crate::{Captures, Config, Recordings, variants};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
@@ -48,6 +48,8 @@ pub struct Run<'r> {
     pub config: &'r Config,
     /// The recorded launches.
     pub recordings: &'r Recordings,
+    /// The launches from Python, whose units come first.
+    pub captures: &'r Captures,
     /// What reads other languages.
     pub foreign: Foreign<'r>,
 }
@@ -131,6 +133,8 @@ struct Task<'t> {
     entry: Entry,
     rules: Vec<&'t Rule>,
     recorded: Vec<Recorded<'t>>,
+    /// Its launches from Python, which replace all others.
+    captured: Option<Vec<&'t Example>>,
     host: Launches,
     /// Stands for the kernel and for what proves it.
     key: Option<Key>,
@@ -194,6 +198,7 @@ impl Run<'_> {
                 }
             }
         });
+        self.captures.missed().for_each(each);
         session.cache.iter().for_each(Cache::prune);
         session.conclude()
     }
@@ -229,6 +234,7 @@ impl Session<'_> {
             callers: &self.run.callers,
             closed: !self.run.partial,
             interest: self.base.interest_in_host(),
+            first: self.run.captures.count(),
             cache,
         };
         let pool = rayon::ThreadPoolBuilder::new().build().ok();
@@ -253,7 +259,8 @@ impl Session<'_> {
     }
 
     fn check_unit(&self, unit: &Unit, number: usize) -> Checked {
-        let file = if self.run.project { crate::short(&unit.file) } else { &unit.file };
+        let file = self.run.captures.file(number).unwrap_or(&unit.file);
+        let file = if self.run.project { crate::short(file) } else { file };
         let (foreign, mut progress) =
             ((self.run.foreign)(unit), Progress { number, ..Progress::default() });
         self.ledger().partial |= foreign.is_some();
@@ -320,6 +327,11 @@ impl Session<'_> {
             recalled.and_then(|listing| Some((compilation.recall_ptx(&listing)?, listing)));
         let fresh = recalled.is_none();
         let (ptx, mut listing) = recalled.map_or_else(|| compilation.compile(Compiler::ptx), Ok)?;
+        // A capture's folder differs in each run, and must not reach the cache's keys.
+        let ptx = match self.run.captures.file(progress.number) {
+            Some(_) => Source::new(format!("{name} as PTX"), ptx.text()),
+            None => ptx,
+        };
         let program = Program::new(&ptx)?;
         // Beside other files, one with no kernel and no template of one is there for its host code.
         let is_caller = || {
@@ -350,8 +362,9 @@ impl Session<'_> {
     }
 
     fn tasks<'t>(&'t self, unit: &Unit, listing: &'t Listing, number: usize) -> Vec<Task<'t>> {
+        let file = self.run.captures.file(number).unwrap_or(&unit.file);
         let covering: Vec<&Rule> =
-            self.run.config.rules.iter().filter(|rule| rule.covers(&unit.file)).collect();
+            self.run.config.rules.iter().filter(|rule| rule.covers(file)).collect();
         self.ledger().applied.extend(covering.iter().filter_map(|rule| rule.files.clone()));
         let task = |entry: Entry| {
             let (mut rules, mut recorded) =
@@ -373,17 +386,21 @@ impl Session<'_> {
             let sources = self.cache.as_ref().zip(listing.key.as_ref());
             let key = sources
                 .map(|(cache, key)| cache::key(&(&cache.provers, key, &entry.symbol, &host)));
-            Task { entry, rules, recorded, host, key }
+            let captured = self.run.captures.of(number, &entry);
+            Task { entry, rules, recorded, captured, host, key }
         };
         let wanted = self.run.options.kernel.as_deref();
-        let tasks = listing.entries().into_iter().map(task);
+        let is_launched =
+            |task: &Task<'_>| task.captured.as_ref().is_none_or(|all| !all.is_empty());
+        let tasks = listing.entries().into_iter().map(task).filter(is_launched);
         tasks.filter(|task| wanted.is_none_or(|name| task.entry.answers_to(name))).collect()
     }
 
     /// The key for all of a kernel's reports, which can be had without lifting it.
     fn outcome_key(&self, task: &Task<'_>) -> Option<Key> {
         let recorded: Vec<String> = task.recorded.iter().map(Recorded::description).collect();
-        Some(cache::key(&(task.key.as_ref()?, &task.rules, recorded, &self.flags, &self.base)))
+        let launches = (&task.rules, recorded, &task.captured);
+        Some(cache::key(&(task.key.as_ref()?, launches, &self.flags, &self.base)))
     }
 
     fn recall(&self, task: &Task<'_>) -> Option<Outcome> {
@@ -401,7 +418,10 @@ impl Session<'_> {
                 flags: &self.flags,
                 usage,
             };
-            let launches = planner.launches(&task.rules, &task.recorded)?;
+            let launches = match &task.captured {
+                Some(examples) => planner.captured(&task.rules, examples)?,
+                None => planner.launches(&task.rules, &task.recorded)?,
+            };
             let mut outcome = Outcome { usage: planner.usage, ..Outcome::default() };
             let key = self.cache.as_ref().and_then(|cache| {
                 let identity = cache::key_of(|out| instance.describe(out));
@@ -460,6 +480,9 @@ impl Session<'_> {
             entry.as_ref().and_then(|(cache, key)| cache.get::<Vec<KernelReport>>(key));
         if reports.is_none() {
             let proved = match &launch.recorded {
+                Some(captured) if launch.is_captured => {
+                    instance.verify_example(&launch.options, captured).map(|report| vec![report])
+                }
                 Some(recorded) => {
                     instance.verify_launch(&launch.options, recorded).map(|report| vec![report])
                 }
@@ -530,7 +553,7 @@ impl Session<'_> {
             let named =
                 options.kernel.as_ref().map_or(String::new(), |name| format!(" named `{name}`"));
             errors.extend(
-                (ledger.kernels == 0)
+                (ledger.kernels == 0 && !self.run.captures.is_given())
                     .then(|| Diagnostic::error(format!("the project has no kernel{named}"))),
             );
         }

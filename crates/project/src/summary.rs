@@ -70,6 +70,28 @@ impl Summary {
         })
     }
 
+    /// The totals of a run over captured launches. A kernel has the worst verdict of its own.
+    pub fn launches(&self) -> String {
+        let row = |verdicts: Vec<Verdict>, what: &str| {
+            let count = |verdict| verdicts.iter().filter(|&&other| other == verdict).count();
+            let [holds, violated, unknown] =
+                [Verdict::Holds, Verdict::Violated, Verdict::Unknown].map(count);
+            format!("{what}: {holds} hold, {violated} violated, {unknown} unknown")
+        };
+        let verdicts = |checks: &Vec<(Verdict, String)>| {
+            checks.iter().map(|check| check.0).collect::<Vec<_>>()
+        };
+        let kernels =
+            self.templates.values().filter_map(|checks| verdicts(checks).into_iter().max());
+        let launches = self.templates.values().flat_map(verdicts);
+        format!(
+            "{}\n{} ({} from the cache)",
+            row(kernels.collect(), "kernels"),
+            row(launches.collect(), "distinct launches"),
+            self.reused
+        )
+    }
+
     /// Counts one file.
     pub fn add(&mut self, checked: &Checked) {
         self.files += 1;

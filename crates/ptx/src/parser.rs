@@ -16,7 +16,8 @@ const DEEPEST_OPERAND: u32 = 64;
 /// Parses a module. An error points at its line and column.
 pub fn parse(source: &Source) -> Result<Module<'_>> {
     let mut lexer = Lexer::new(source.text());
-    let mut parser = Parser { source, token: lexer.next(), lexer, end: 0, depth: 0 };
+    let mut parser =
+        Parser { source, token: lexer.next(), lexer, end: 0, depth: 0, in_assembly: false };
     if parser.token.text != ".version" {
         return Err(parser.expected("`.version`, which starts every PTX file"));
     }
@@ -34,12 +35,21 @@ struct Parser<'a> {
     /// Where the last token that was taken ends.
     end: usize,
     depth: u32,
+    /// Whether the next token is in inline assembly, by the comments that compilers put around that.
+    in_assembly: bool,
 }
 
 impl<'a> Parser<'a> {
     fn advance(&mut self) -> Token<'a> {
         self.end = self.token.span().end;
-        std::mem::replace(&mut self.token, self.lexer.next())
+        let taken = std::mem::replace(&mut self.token, self.lexer.next());
+        let between = self.source.text().get(self.end..self.token.span().start);
+        if let Some((before, _)) =
+            between.filter(|text| text.len() > 16).and_then(|text| text.rsplit_once(" inline asm"))
+        {
+            self.in_assembly = before.ends_with("// begin");
+        }
+        taken
     }
 
     fn expected(&self, what: &str) -> Diagnostic {
@@ -266,6 +276,11 @@ impl<'a> Parser<'a> {
                 }
                 (_, ".loc_intermediate") => {
                     self.position()?;
+                    continue;
+                }
+                // LLVM counts the lines of inline assembly as if they followed the line that has it.
+                (_, ".loc") if self.in_assembly => {
+                    self.location()?;
                     continue;
                 }
                 (_, ".loc") => Statement::Location(self.location()?),

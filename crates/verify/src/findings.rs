@@ -93,6 +93,11 @@ pub struct InPlace {
 }
 
 impl KernelReport {
+    /// A report for a kernel that could not be checked at all.
+    pub fn unchecked(name: &str, cause: &str) -> KernelReport {
+        KernelReport::undecided(name, name, vec![Finding::limit(&format!("not checked: {cause}"))])
+    }
+
     /// A report that is `unknown` for these reasons.
     pub fn undecided(name: &str, symbol: &str, findings: Vec<Finding>) -> KernelReport {
         KernelReport {

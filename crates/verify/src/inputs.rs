@@ -216,7 +216,11 @@ impl<'k> Inputs<'k> {
     pub fn base(&mut self, region: RegionId, cell: Option<Term>, terms: &mut Terms) -> Term {
         let declared = &self.kernel[region];
         let (top, alignment) = (
-            if declared.space == Space::Shared { 1 << 24 } else { 1 << 60 },
+            if matches!(declared.space, Space::Shared | Space::Private) {
+                1 << 24
+            } else {
+                1 << 60
+            },
             declared.alignment.into(),
         );
         let least = matches!(declared.origin, Origin::Stack(_) | Origin::Parameter(_)).into();

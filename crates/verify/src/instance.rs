@@ -19,6 +19,7 @@ use crate::options::Options;
 use crate::preconditions;
 use crate::specialise::{self, Specialised, specialise};
 use crate::strategy::{self, in_place};
+use crate::triton;
 use logic::{Budget, FALSE, SECOND, TRUE, Term, Terms};
 
 /// Terms nest as deeply as a kernel's longest chain of choices.
@@ -106,6 +107,11 @@ impl Instance {
         self.declaration.has_statements && kernel.values().all(is_idle)
     }
 
+    /// What a launch from Python means for it.
+    pub fn example(&self, example: &host::Example) -> host::Description {
+        example.describe(&self.kernel)
+    }
+
     /// The size of each parameter in bytes.
     pub fn signature(&self) -> Vec<usize> {
         self.kernel.parameters.iter().map(|parameter| parameter.bytes as usize).collect()
@@ -155,9 +161,18 @@ impl Instance {
         }
     }
 
-    /// Verifies a form of the kernel. Its own assertions about its inputs are preconditions, unless
-    /// nothing that it can be given meets them.
+    /// Verifies a form of the kernel.
     pub(crate) fn verify_kernel(
+        &self,
+        kernel: &Kernel,
+        options: &Options,
+    ) -> Result<KernelReport, Error> {
+        triton::verify(kernel, options, |kernel, options| self.with_preconditions(kernel, options))
+    }
+
+    /// A kernel's own assertions about its inputs are preconditions, unless nothing that it can be
+    /// given meets them.
+    fn with_preconditions(
         &self,
         kernel: &Kernel,
         options: &Options,
@@ -237,7 +252,8 @@ impl Instance {
             // Sizes that are open make every question slow, and these are only notes.
             let spent = if options.conventions.is_empty() { budget.spent() } else { 0 };
             let budget = budget.share(SECOND / 2 + spent);
-            let kernel = Kernel { handed_over: Vec::new(), ..refined.into_owned() };
+            let kernel =
+                Kernel { handed_over: Vec::new(), allocations: Vec::new(), ..refined.into_owned() };
             report.in_place = in_place::notes(&kernel, &self.declaration, &options, &budget);
         }
         Ok(report)

@@ -127,7 +127,7 @@ pub fn refusal(launch: &Description, kernel: &Kernel) -> Option<String> {
 
 /// The accesses for which integers in memory decide where, or whether, they happen. What the host put
 /// there is not known, so an array's size cannot be held against them.
-fn steered_by_data(kernel: &Kernel) -> Vec<Value> {
+fn steered_by_data(kernel: &Kernel, known: &[String]) -> Vec<Value> {
     let (homes, deciders) =
         (kernel.homes(), control_dependence(kernel, &Tree::post_dominators(kernel)));
     let is_load = |&value: &Value| {
@@ -135,7 +135,10 @@ fn steered_by_data(kernel: &Kernel) -> Vec<Value> {
             && kernel.targets(value).iter().any(|&region| kernel[region].space != Space::Parameter)
     };
     let (users, mut loaded) = (kernel.users(), vec![false; kernel.insts.len()]);
-    let mut pending: Vec<Value> = kernel.values().filter(is_load).collect();
+    let is_unknown = |&load: &Value| {
+        kernel.targets(load).iter().any(|&region| !known.contains(&kernel[region].name))
+    };
+    let mut pending: Vec<Value> = kernel.values().filter(is_load).filter(is_unknown).collect();
     while let Some(value) = pending.pop() {
         // A test of floating-point data can go either way, whatever the host put there.
         let is_float_test = matches!(kernel[value].op, Op::Pure(_)) && kernel[value].width == 1;
@@ -224,7 +227,8 @@ pub fn apply(
 ) -> Launched {
     let (mut kernel, mut options, mut unchecked) = (kernel.clone(), options.clone(), Vec::new());
     let (first, mut launch) = (kernel.parameters.len(), launch.clone());
-    let (clash, steered) = (separate_tensors(&kernel, &mut launch), steered_by_data(&kernel));
+    let (clash, steered) =
+        (separate_tensors(&kernel, &mut launch), steered_by_data(&kernel, &launch.known_arrays));
     let exempt: Vec<Place> = steered.iter().map(|&access| kernel[access].place).collect();
     for input in &launch.inputs {
         let (bytes, kind) =
@@ -293,16 +297,17 @@ pub fn apply(
         }
     }
     kernel.allocations = allocations;
-    options.block =
-        options.block.or(Some(launch.block)
-            .filter(|_| launch.unread.is_none() || kernel.required_block.is_none()));
-    options.grid = options.grid.or(Some(launch.grid));
+    let has_block =
+        !launch.lacks_block && (launch.unread.is_none() || kernel.required_block.is_none());
+    options.block = options.block.or(has_block.then_some(launch.block));
+    options.grid = options.grid.or((!launch.lacks_grid).then_some(launch.grid));
     options.cluster = options.cluster.or(launch.cluster);
     options.assumptions.extend(launch.facts.iter().cloned());
     options.launch_facts = launch.facts.len();
     options.conventions = launch.conventions.clone();
     // Arrays that are allocated in view are never passed in place of one another.
-    options.in_place &= launch.pointers.iter().all(|pointer| pointer.remaining.is_none());
+    options.in_place &= !launch.arrays.is_empty()
+        || launch.pointers.iter().all(|pointer| pointer.remaining.is_none());
     for pointer in &mut launch.pointers {
         if let Amount::Input(index) = &mut pointer.offset {
             *index += first;
@@ -310,6 +315,18 @@ pub fn apply(
     }
     options.launch = Some(launch);
     Launched { kernel, options, unchecked, clash }
+}
+
+/// The conditions of the branches that decide whether some instructions run.
+fn guards(kernel: &Kernel, insts: &[Value]) -> Vec<Value> {
+    let (homes, deciders) =
+        (kernel.homes(), control_dependence(kernel, &Tree::post_dominators(kernel)));
+    let mut pending: Vec<BlockId> = insts.iter().map(|inst| homes[inst.index()]).collect();
+    let mut found = std::collections::BTreeSet::new();
+    while let Some(block) = pending.pop() {
+        pending.extend(deciders[block.index()].iter().filter(|&&decider| found.insert(decider)));
+    }
+    found.into_iter().filter_map(|block| kernel.branch_condition(block)).collect()
 }
 
 /// The values that a replayed fault depends on, and that the program may never have.
@@ -321,11 +338,14 @@ fn doubts<'l>(finding: &Finding, kernel: &Kernel, launch: &'l Description) -> Ve
                 .iter()
                 .any(|&region| Some(&kernel[region].name) == finding.array.as_ref())
     };
-    let used = match finding.kind.is_collision() {
-        true => kernel.slice(
-            kernel.values().filter(|&value| is_on_array(value)).map(|value| kernel[value].args[0]),
-        ),
-        false => kernel.steering(),
+    let accesses: Vec<Value> = kernel.values().filter(|&value| is_on_array(value)).collect();
+    let addresses = accesses.iter().map(|&access| kernel[access].args[0]);
+    let used = if !launch.arrays.is_empty() && !accesses.is_empty() {
+        kernel.slice(addresses.chain(guards(kernel, &accesses)))
+    } else if finding.kind.is_collision() {
+        kernel.slice(addresses)
+    } else {
+        kernel.steering()
     };
     let used: Vec<Value> = kernel.values().filter(|value| used[value.index()]).collect();
     let blocks =
@@ -368,6 +388,11 @@ pub fn weigh(report: &mut KernelReport, kernel: &Kernel, launch: &Description, s
         let doubts = doubts(finding, kernel, launch);
         finding.caveat = if launch.is_dead {
             Some("the program never makes this launch; the code around it could".to_owned())
+        } else if launch.is_guess {
+            Some("the launch may depend on the result of a kernel that did not run".to_owned())
+        } else if !launch.arrays.is_empty() {
+            let arrays = doubts.join("`, `");
+            (!doubts.is_empty()).then(|| format!("the contents of `{arrays}` are not known"))
         } else {
             (!doubts.is_empty()).then(|| {
                 format!(

@@ -8,6 +8,7 @@ use report::Verdict;
 
 use crate::assumption::Assumption;
 use crate::error::Error;
+use crate::example;
 use crate::findings::{Finding, FindingKind, KernelReport, Site};
 use crate::instance::Instance;
 use crate::launch::{self, Launched};
@@ -69,12 +70,7 @@ impl Instance {
         if let Some(launch) = launches.first()
             && launches.iter().all(|launch| launch.is_spare)
         {
-            let mut report = self.verify_kernel(
-                &without_code(&self.kernel),
-                &Options { timeout: options.timeout, ..Options::default() },
-            )?;
-            report.assumptions = vec![Assumption::NeverLaunched.to_string()];
-            return Ok(vec![KernelReport { launch: launch.place.clone(), ..self.signed(report) }]);
+            return Ok(vec![self.never_run(options, launch, &Assumption::NeverLaunched)?]);
         }
         let (mut reports, mut waiting): (_, Vec<&Description>) =
             (Vec::new(), launches.iter().collect());
@@ -108,6 +104,31 @@ impl Instance {
             reports.push(report.map_or_else(|| self.verify_kernel(&self.kernel, options), Ok)?);
         }
         Ok(reports)
+    }
+
+    /// The report of a launch in which no thread runs.
+    fn never_run(
+        &self,
+        options: &Options,
+        launch: &Description,
+        reason: &Assumption,
+    ) -> Result<KernelReport, Error> {
+        let plain = Options { timeout: options.timeout, ..Options::default() };
+        let report = self.signed(self.verify_kernel(&without_code(&self.kernel), &plain)?);
+        let (assumptions, launch) = (vec![reason.to_string()], launch.place.clone());
+        Ok(KernelReport { assumptions, launch, ..report })
+    }
+
+    /// Verifies it for a launch from Python, whose libraries pass over an empty grid.
+    pub fn verify_example(
+        &self,
+        options: &Options,
+        launch: &Description,
+    ) -> Result<KernelReport, Error> {
+        if options.grid.is_none() && launch.grid.contains(&Some(0)) {
+            return self.never_run(options, launch, &Assumption::Given("the grid is empty".into()));
+        }
+        self.verify_launch(options, launch)
     }
 
     /// The launches of one line. Those that no input leads to have no report.
@@ -167,7 +188,7 @@ impl Instance {
                 self.refused(options, launch, &cause)?
             }
             (_, Some(cause)) => {
-                let mut report = self.verify_described(options, launch)?;
+                let mut report = self.verify_described(&self.kernel, options, launch)?;
                 let message = format!("{cause}, so any launch is checked");
                 report.findings.push(Finding {
                     message,
@@ -175,7 +196,12 @@ impl Instance {
                 });
                 report
             }
-            _ => self.verify_described(options, launch)?,
+            _ if launch.arrays.is_empty() => {
+                self.verify_described(&self.kernel, options, launch)?
+            }
+            _ => example::verify(&self.kernel, options, launch, |kernel, options, launch| {
+                self.verify_described(kernel, options, launch)
+            })?,
         };
         report.launch = launch.place.clone();
         Ok(report)
@@ -206,8 +232,9 @@ impl Instance {
         }
         let mut finding = Finding::new(FindingKind::RefusedLaunch, None, true, site(launch, cause));
         finding.message = "CUDA refuses a launch".to_owned();
-        let is_certain =
-            !launch.is_dead && (launch.facts.is_empty() || launch.uncertain.is_empty());
+        let is_certain = !launch.is_dead
+            && !launch.is_guess
+            && (launch.facts.is_empty() || launch.uncertain.is_empty());
         finding.caveat = (!is_certain)
             .then(|| "the host code in view does not say whether it is made".to_owned());
         let report = KernelReport::undecided(&self.kernel.name, &self.kernel.symbol, vec![finding]);
@@ -228,6 +255,7 @@ impl Instance {
 
     fn verify_described(
         &self,
+        kernel: &Kernel,
         options: &Options,
         launch: &Description,
     ) -> Result<KernelReport, Error> {
@@ -235,7 +263,7 @@ impl Instance {
                        is_held: &dyn Fn(&Pointer) -> bool|
          -> Result<KernelReport, Error> {
             let Launched { kernel, options, unchecked, clash } =
-                launch::apply(&self.kernel, options, launch, is_held);
+                launch::apply(kernel, options, launch, is_held);
             let mut report = self.verify_kernel(&kernel, &options)?;
             if let Some(cause) = clash.filter(|_| report.verdict != Verdict::Violated) {
                 (report.verdict, report.holds_if) = (Verdict::Unknown, None);

@@ -51,7 +51,9 @@ impl Rule {
             Rule::Atomic | Rule::Epochs | Rule::Census | Rule::Signals | Rule::SameValue => {
                 matches!(obligation, Race { .. })
             }
-            Rule::Simulated => matches!(obligation, Race { .. } | Bounds { .. } | Protocol(_)),
+            Rule::Simulated => {
+                matches!(obligation, Race { .. } | Bounds { .. } | Protocol(_) | Lanes(_))
+            }
             Rule::MathLibrary => matches!(obligation, Bounds { .. }),
             Rule::ExitsArrive | Rule::BarrierCount => matches!(obligation, Convergence(_)),
         }

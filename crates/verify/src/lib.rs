@@ -12,6 +12,7 @@ mod definitions;
 mod diagnose;
 mod engines;
 mod error;
+mod example;
 mod findings;
 mod forall;
 mod handover;
@@ -32,6 +33,7 @@ mod simulator;
 mod specialise;
 mod strategy;
 mod summary;
+mod triton;
 
 use std::path::Path;
 

@@ -6,6 +6,7 @@ use kernel::{Location, Sources};
 use report::{Diagnostic, Severity, Verdict};
 
 use crate::assumption::BY_CONVENTION;
+use crate::declaration::split_name;
 use crate::findings::{
     FileReport, Finding, FindingKind, InPlace, KernelReport, ObligationReport, tuple,
 };
@@ -16,11 +17,11 @@ const LONGEST_NAME: usize = 72;
 /// A kernel's name, with as many of its template arguments as fit a line.
 fn short_name(name: &str) -> String {
     let name = host::without_build(name);
-    let (template, arguments) = crate::split_name(&name);
+    let (template, arguments) = split_name(&name);
     if name.len() <= LONGEST_NAME || arguments.is_empty() {
         return name;
     }
-    let cut = |argument: &&str| match crate::split_name(argument) {
+    let cut = |argument: &&str| match split_name(argument) {
         (inner, more) if !more.is_empty() => {
             format!("{}<..>", inner.rsplit("::").next().unwrap_or(inner))
         }

@@ -88,7 +88,7 @@ pub fn specialise(kernel: &Kernel, options: &Options) -> Result<Specialised, Err
     let values = known.record(kernel, &launch);
     options.assumptions.splice(..0, (!values.is_empty()).then(|| values.join(" && ")));
     let has_facts = known.assume(kernel, &mut options)?;
-    known.overlap(kernel, &launch.pointers, has_facts, &mut stated);
+    known.overlap(kernel, &launch, has_facts, &mut stated);
     options.aliases.extend(required_aliases(kernel));
     for (name, other) in &options.aliases {
         if let Some((from, to)) = address(kernel, name).zip(address(kernel, other)) {
@@ -247,7 +247,7 @@ impl Known {
     fn overlap(
         &mut self,
         kernel: &Kernel,
-        pointers: &[Pointer],
+        Description { pointers, arrays, .. }: &Description,
         has_facts: bool,
         stated: &mut Vec<String>,
     ) {
@@ -271,7 +271,8 @@ impl Known {
                 && steering[value.index()]
                 && kernel.targets(value).iter().any(integers)
         };
-        let exact = !placed.is_empty() && !has_facts && !kernel.values().any(loads_index);
+        let exact = !arrays.is_empty()
+            || !placed.is_empty() && !has_facts && !kernel.values().any(loads_index);
         for (index, &(_, region, from, pointer)) in placed.iter().enumerate() {
             let anchor = placed[..index].iter().find(|(written, .., other)| {
                 *written

@@ -74,10 +74,14 @@ pub fn reject(file: &Path, error: impl Into<anyhow::Error>, json: bool) -> Statu
     if json {
         let diagnostic = error.downcast_ref::<Diagnostic>();
         let message = diagnostic.map_or(format!("{error:#}"), |error| error.message().to_owned());
-        let file = file.to_string_lossy();
-        print(serde_json::json!({"file": file, "verdict": "error", "error": message}));
+        print(rejection(file, &message));
     }
     Status::Error
+}
+
+/// The JSON object for a file that could not be used.
+pub fn rejection(file: &Path, message: &str) -> serde_json::Value {
+    serde_json::json!({"file": file.to_string_lossy(), "verdict": "error", "error": message})
 }
 
 /// The line that [`working`] shows, which printing must step round.

@@ -31,7 +31,7 @@ struct Address {
 }
 
 /// The words of the parameters that can change which accesses a kernel makes.
-fn steering(kernel: &Kernel) -> impl Fn(&Field) -> bool {
+pub fn steering(kernel: &Kernel) -> impl Fn(&Field) -> bool {
     let steering = kernel.steering();
     let steers = || kernel.values().filter(|value| steering[value.index()]);
     let word = |value: kernel::Value| match kernel[value].op {

@@ -116,6 +116,15 @@ struct Reader<'t> {
 }
 
 impl Module {
+    /// The code that decides what a file becomes, so that a cache can tell when that changes.
+    pub const RECIPE: &str = concat!(
+        include_str!("mod.rs"),
+        include_str!("address.rs"),
+        include_str!("lower.rs"),
+        include_str!("text.rs"),
+        include_str!("../library.rs"),
+    );
+
     /// Compiles the host code of a CUDA file, or of a C or C++ file.
     pub fn compile(compiler: &Compiler, path: &Path) -> Result<Module, Diagnostic> {
         let HostCode { preprocessed, llvm } = compiler.host_code(path)?;

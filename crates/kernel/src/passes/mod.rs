@@ -11,9 +11,10 @@ mod simplify;
 mod ssa;
 mod waits;
 
-use crate::{Ghost, Kernel, Op, Strength, Value};
+use crate::{Ghost, Kernel, Op, Origin, Strength, Value};
 
 pub(crate) fn run(kernel: &mut Kernel, variables: Vec<u8>) {
+    let regions = kernel.regions.clone();
     crate::products::mark_writes(kernel);
     layout::connect(kernel);
     mark_ghosts(kernel);
@@ -34,6 +35,12 @@ pub(crate) fn run(kernel: &mut Kernel, variables: Vec<u8>) {
     if idioms::mark_consumers(kernel) {
         layout::compact(kernel);
         pointers::infer(kernel);
+    }
+    // The regions behind arguments were found afresh, and keep what a launch has said of them.
+    for old in regions.into_iter().filter(|old| matches!(old.origin, Origin::Argument(..))) {
+        if let Some(new) = kernel.regions.iter_mut().find(|new| new.origin == old.origin) {
+            (new.ty, new.bytes, new.initial) = (old.ty, old.bytes, old.initial);
+        }
     }
 }
 

@@ -18,7 +18,7 @@ struct Inference<'k> {
     users: Vec<Arguments>,
     /// What each value points to.
     points: Vec<Targets>,
-    /// What the pointers stored in each private region point to.
+    /// What the pointers stored in each scratch region point to.
     held: rustc_hash::FxHashMap<RegionId, Targets>,
 }
 
@@ -161,7 +161,7 @@ impl Inference<'_> {
                 Op::Store(_) => {
                     let mut grew = false;
                     for &holder in &self.points[inst.args[0].index()] {
-                        if self.kernel[holder].space == Space::Private {
+                        if self.is_scratch(holder) {
                             let stored = &self.points[inst.args[1].index()];
                             grew |= merge(self.held.entry(holder).or_default(), stored);
                         }
@@ -185,6 +185,15 @@ impl Inference<'_> {
             if merge(&mut self.points[user.index()], &flowing) {
                 pending.extend(&self.users[user.index()]);
             }
+        }
+    }
+
+    /// Whether the pointers in a region are followed. Triton, whose blocks are fixed, moves whole
+    /// tiles of pointers between threads through shared memory.
+    fn is_scratch(&self, region: RegionId) -> bool {
+        match self.kernel[region].space {
+            Space::Shared => self.kernel.required_block.is_some() && !self.kernel.opencl,
+            space => space == Space::Private,
         }
     }
 

@@ -63,6 +63,16 @@ impl Engine for Simulation {
             let standing = match entry.obligation() {
                 _ if !ledger.is_wanted(entry) => continue,
                 Obligation::Protocol(_) => None,
+                // A lane that stayed away would have left the others waiting, unless it had returned.
+                Obligation::Lanes(inst)
+                    if kernel[inst].op == Op::WarpSync
+                        && kernel.constant(kernel[inst].args[0]) == Some(u32::MAX.into())
+                        && kernel.protocol().is_some()
+                        && !cx.subject.options.strict
+                        && outcome.stop.is_none() =>
+                {
+                    outcome.found.skipped.contains(&inst).then_some(Standing::Unclear)
+                }
                 Obligation::Bounds { access, region }
                     if kernel[region].space == Space::Shared
                         && kernel.allocation(access, region).is_none() =>

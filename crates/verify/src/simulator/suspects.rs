@@ -35,6 +35,8 @@ pub struct Found {
     pub pairings: FxHashMap<[Value; 2], Pairings>,
     /// Whether threads were taken to store the same value because Triton laid the tensor out so.
     pub trusts_triton: bool,
+    /// The warp operations at which some thread did not wait, since it may not have come there.
+    pub skipped: FxHashSet<Value>,
 }
 
 /// Whether an access is to the shared memory that Triton's compiler manages. It gives several

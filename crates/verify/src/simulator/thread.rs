@@ -157,6 +157,7 @@ impl Simulator<'_, '_> {
                         || self.read(thread, kernel[value].args[0]).known().is_none() =>
                 {
                     thread.skipped = thread.skipped.saturating_add(1);
+                    self.found.skipped.insert(value);
                     None
                 }
                 Op::Barrier(..) | Op::WarpSync | Op::Shuffle(_) | Op::Vote(_) => {

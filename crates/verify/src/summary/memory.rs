@@ -42,9 +42,10 @@ impl Executor<'_, '_> {
     /// Whether an address that shows no base is too small to hide one.
     fn is_null(&mut self, address: Term, space: Space) -> bool {
         let terms = self.terms();
-        // Shared addresses are small too, so there only one without any unknown is null.
+        // Shared and local addresses are small too, so there only one without any unknown is null.
         let hides = |term: &Term| matches!(terms.role(*term), Some(Role::Base(_) | Role::Unknown));
-        !(space == Space::Shared && terms.subterms(&[address]).iter().any(hides))
+        !(matches!(space, Space::Shared | Space::Private)
+            && terms.subterms(&[address]).iter().any(hides))
             && terms.range(address).magnitude() < 1 << 48
     }
 
@@ -85,12 +86,13 @@ impl Executor<'_, '_> {
             }
             let base = self.inputs.base(region, cell, &mut self.prover.terms);
             let offset = self.terms().sub(address, base);
-            // A shared address that has been through a 32-bit register hides its base.
-            let offset = self.terms().read(
-                offset,
-                if kernel[region].space == Space::Shared && bases.is_empty() { 32 } else { 64 },
-                Sign::Signed,
-            );
+            // A shared or local address that has been through a 32-bit register hides its base.
+            let is_short = match kernel[region].space {
+                Space::Private => self.terms().range(address).magnitude() < 1 << 32,
+                space => space == Space::Shared,
+            };
+            let width = if is_short && bases.is_empty() { 32 } else { 64 };
+            let offset = self.terms().read(offset, width, Sign::Signed);
             targets.push(Target { when, region, cell, offset });
         }
     }

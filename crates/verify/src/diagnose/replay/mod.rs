@@ -21,6 +21,10 @@ const STEPS: [u64; 2] = [60_000, 6_000_000];
 /// follows a long loop needs them.
 const LONG_STEPS: (u64, u64) = (20, 120_000_000);
 
+/// A launch whose tables are known is run whole if it has at most so many blocks, which share so many
+/// instructions.
+const WHOLE_RUN: (i128, u64) = (1 << 14, 40_000_000);
+
 /// No more alarms are replayed once this many have shown nothing.
 const MOST_FAILURES: usize = 6;
 
@@ -101,13 +105,23 @@ impl<'c, 's, 'k> Replayer<'c, 's, 'k> {
         }
         let loads_steer =
             self.cx.kernel.values().any(|value| steers_by_memory(self.cx.kernel, &steering, value));
-        if loads_steer
+        // Only some blocks read the elements that are at fault, and the solver does not know which.
+        let is_known = |region: &Region| {
+            matches!(region.origin, Origin::Argument(..))
+                && region.bytes.is_some()
+                && region.initial.is_some()
+        };
+        let blocks =
+            self.cx.inputs.grid.iter().map(|&size| terms.range(size).high).product::<i128>();
+        let is_whole = blocks <= WHOLE_RUN.0 && self.cx.kernel.regions.iter().any(is_known);
+        if loads_steer && !is_whole
             || !self.cx.inputs.quantified.is_empty()
             || terms.evaluate(self.cx.inputs.assumed, &mut model) != Some(1)
         {
             return Vec::new();
         }
-        self.run_model(&model, Setting::new(Fill::Indices, STEPS[0])).evidence
+        let steps = if is_whole { STEPS[1].min(WHOLE_RUN.1 / blocks as u64) } else { STEPS[0] };
+        self.run_model(&model, Setting { is_whole, ..Setting::new(Fill::Indices, steps) }).evidence
     }
 
     /// Looks for a small solution of an alarm, and runs it.

@@ -60,13 +60,15 @@ pub struct Setting<'w> {
     pub wanted: Option<[Value; 2]>,
     /// The instructions that one block may take.
     pub steps: u64,
+    /// Whether every block runs, and not only the solution's two.
+    pub is_whole: bool,
     /// What replaces the solution's contents of memory.
     pub tables: Option<&'w WellFormed>,
 }
 
 impl Setting<'_> {
     pub fn new(fill: Fill, steps: u64) -> Self {
-        Setting { fill, swapped: false, wanted: None, steps, tables: None }
+        Setting { fill, swapped: false, wanted: None, steps, is_whole: false, tables: None }
     }
 }
 
@@ -83,7 +85,7 @@ pub struct Run {
 
 impl Replayer<'_, '_, '_> {
     pub(super) fn run_model(&self, model: &Model, setting: Setting<'_>) -> Run {
-        let Setting { fill, swapped, wanted, steps, tables } = setting;
+        let Setting { fill, swapped, wanted, steps, is_whole, tables } = setting;
         let (kernel, inputs, options) = (self.cx.kernel, &self.cx.inputs, self.cx.subject.options);
         // Well-formed tables stand in for the conditions that were guessed, but not for the user's.
         let applies = |region: &RegionId| tables.is_none() || self.cx.described.contains(region);
@@ -267,6 +269,9 @@ impl Replayer<'_, '_, '_> {
         }
         let runs: Vec<Vec<[u32; 3]>> = match blocks {
             _ if waits && few => vec![coordinates(launch.grid).collect()],
+            _ if is_whole && !waits && kernel.cluster.is_none() => {
+                coordinates(launch.grid).map(|block| vec![block]).collect()
+            }
             [first, second] if waits || kernel.cluster.is_some() || first == second => {
                 vec![blocks.into()]
             }
@@ -277,7 +282,7 @@ impl Replayer<'_, '_, '_> {
             match machine.run_blocks(&blocks, &mut watcher) {
                 Outcome::Excluded => return Run::default(),
                 Outcome::Trapped => break,
-                _ if watcher.satisfied() => break,
+                _ if watcher.satisfied() || is_whole && watcher.has_fault() => break,
                 Outcome::Unfinished => stuck = true,
                 Outcome::Finished => ended += 1,
             }

@@ -36,10 +36,22 @@ pub struct Watcher<'k> {
     pub budget: &'k logic::Budget,
 }
 
+impl Watcher<'_> {
+    /// Whether it has seen more than a note.
+    pub fn has_fault(&self) -> bool {
+        let is_bounds = |fault: &Fault| matches!(fault, Fault::Bounds(_));
+        self.races.faults.iter().any(is_bounds)
+            || self.races.collisions.iter().any(|collision| !collision.same_value)
+    }
+}
+
 impl Observer for Watcher<'_> {
     fn event(&mut self, event: Event, order: &Order) {
         let (inst, element) = (&self.kernel[event.inst], self.kernel[event.region].element());
-        if matches!(inst.op, Op::Load(_)) {
+        // What is assumed of an array says nothing of the bytes around it.
+        let size = self.kernel[event.region].bytes;
+        let is_inside = size.is_none_or(|size| (0..size as i64).contains(&event.offset));
+        if matches!(inst.op, Op::Load(_)) && is_inside {
             let places = self.distinct.get_mut(&event.region);
             self.excluded |= places.is_some_and(|places| {
                 *places.entry(event.bits).or_insert(event.offset) != event.offset

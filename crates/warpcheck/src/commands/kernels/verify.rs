@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::Context;
 use kernel::compile::{Compiler, Database, Language, Unit};
-use project::{Baseline, Checked, Config, Recordings, Run, Summary};
+use project::{Baseline, Captures, Checked, Config, Recordings, Run, Summary};
 use report::{Diagnostic, Severity, Status, Verdict};
 use verify::{Checks, FileReport, Options};
 
@@ -61,18 +62,33 @@ pub struct Arguments {
     /// Save the litmus test of each missing fence or narrow scope in this folder
     #[arg(long, value_name = "FOLDER")]
     litmus: Option<PathBuf>,
-    /// Print one JSON object for each file
-    #[arg(long)]
-    json: bool,
-    /// Print one SARIF log
-    #[arg(long, conflicts_with = "json")]
-    sarif: bool,
+    #[command(flatten)]
+    output: Output,
     #[command(flatten)]
     whole: Whole,
     #[command(flatten)]
     compiling: Compiling,
     #[command(flatten)]
     gpuverify: gpuverify::Flags,
+}
+
+#[derive(clap::Args)]
+struct Output {
+    /// Leave out the kernels that hold
+    #[arg(long)]
+    quiet: bool,
+    /// Print one JSON object for each file
+    #[arg(long)]
+    json: bool,
+    /// Print one SARIF log
+    #[arg(long, conflicts_with = "json")]
+    sarif: bool,
+    /// Also write what --json prints to this file
+    #[arg(long, value_name = "FILE")]
+    json_file: Option<PathBuf>,
+    /// Also write what --sarif prints to this file
+    #[arg(long, value_name = "FILE")]
+    sarif_file: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -87,6 +103,9 @@ struct Whole {
     /// Check the launches that `warpcheck record` wrote to this file
     #[arg(long, value_name = "FILE")]
     launches: Vec<PathBuf>,
+    /// Check the launches that `pytest --warpcheck-keep` left in this folder
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["files", "project", "launches"])]
+    captures: Option<PathBuf>,
     /// Add each proved "holds if" condition to the configuration
     #[arg(long)]
     suggest: bool,
@@ -177,18 +196,25 @@ impl Arguments {
 
         let Whole { ref launches, no_cache, .. } = self.whole;
         let config = self.whole.config.as_deref().map_or_else(Config::find, Config::read)?;
-        let recordings =
-            Recordings::read(if launches.is_empty() { &config.launches } else { launches })?;
+        let captures =
+            self.whole.captures.as_deref().map(Captures::read).transpose()?.unwrap_or_default();
+        let is_captured = captures.is_given();
+        let recordings = Recordings::read(if launches.is_empty() && !is_captured {
+            &config.launches
+        } else {
+            launches
+        })?;
         compiler.usual_architecture = recordings.architecture();
         // Files that are named with their own flags are not compiled as the project's.
         let database = self
             .whole
             .project
             .as_ref()
-            .or(config.project.as_ref().filter(|_| self.files.is_empty()));
+            .or(config.project.as_ref().filter(|_| self.files.is_empty() && !is_captured));
         let database = database.map(|path| Database::read(path)).transpose()?;
         let mut units = match &database {
             Some(database) => project_units(database, &self.files, &compiler)?,
+            None if is_captured => captures.units(&compiler),
             None => self
                 .files
                 .iter()
@@ -207,7 +233,8 @@ impl Arguments {
         let plain =
             Compiler { usual_architecture: recordings.architecture(), ..Compiler::default() };
         units.extend(modules.map(|file| Unit { file, compiler: plain.clone() }));
-        if units.is_empty() && database.is_none() {
+        let project = database.is_some() || is_captured;
+        if units.is_empty() && !project {
             let error = Diagnostic::error("there is nothing to verify");
             return Err(error
                 .help("name a file, or pass `--project compile_commands.json`")
@@ -217,16 +244,18 @@ impl Arguments {
         let run = Run {
             units,
             callers,
-            project: database.is_some(),
-            partial: !self.files.is_empty() && (database.is_some() || config.project.is_some()),
-            cached: database.is_some() && !no_cache,
+            project,
+            partial: is_captured
+                || !self.files.is_empty() && (database.is_some() || config.project.is_some()),
+            cached: project && !no_cache,
             options: options.clone(),
             arguments: self.arg.clone(),
             config: &config,
             recordings: &recordings,
+            captures: &captures,
             foreign: &foreign,
         };
-        self.whole.report(&run, Summary::new(others), self.json, self.sarif, self.litmus.as_deref())
+        self.whole.report(&run, Summary::new(others), &self.output, self.litmus.as_deref())
     }
 }
 
@@ -277,13 +306,34 @@ fn print_note(text: String) {
     terminal::print_diagnostic(&Diagnostic::new(Severity::Note, text));
 }
 
-fn print_file(checked: &Checked, json: bool, sarif: bool) {
-    match &checked.result {
-        Ok(report) if sarif || report.kernels.is_empty() => {}
-        Ok(report) if json => terminal::print(serde_json::json!(report)),
-        Ok(report) => terminal::print(report.text()),
-        Err(error) => _ = terminal::reject(&checked.file, error.clone(), json),
+impl Output {
+    fn print(&self, checked: &Checked) {
+        match &checked.result {
+            Ok(report) if self.sarif || report.kernels.is_empty() => {}
+            Ok(report) if self.json => terminal::print(serde_json::json!(report)),
+            Ok(report) if self.quiet => {
+                let mut rest = report.clone();
+                rest.kernels.retain(|kernel| kernel.verdict != Verdict::Holds);
+                (!rest.kernels.is_empty()).then(|| terminal::print(rest.text()));
+            }
+            Ok(report) => terminal::print(report.text()),
+            Err(error) => _ = terminal::reject(&checked.file, error.clone(), self.json),
+        }
     }
+}
+
+/// A file's line of what `--json` prints, if it has one.
+fn json_line(checked: &Checked) -> Option<String> {
+    let object = match &checked.result {
+        Ok(report) if report.kernels.is_empty() => return None,
+        Ok(report) => serde_json::json!(report),
+        Err(error) => terminal::rejection(&checked.file, error.message()),
+    };
+    Some(format!("{object}\n"))
+}
+
+fn write(path: &Path, text: &str) -> anyhow::Result<()> {
+    std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
 }
 
 impl Whole {
@@ -291,10 +341,10 @@ impl Whole {
         &self,
         run: &Run<'_>,
         mut summary: Summary,
-        json: bool,
-        sarif: bool,
+        output: &Output,
         litmus: Option<&Path>,
     ) -> anyhow::Result<Status> {
+        let (&Output { json, sarif, .. }, mut lines) = (output, String::new());
         let implied = self.baseline.is_some() || self.write_baseline;
         let fail_on = self.fail_on.unwrap_or(if implied { FailOn::New } else { FailOn::Unknown });
         let named = self.baseline.clone().or(run.config.baseline.clone());
@@ -323,7 +373,8 @@ impl Whole {
                     (_, verdict) => verdict,
                 });
             }
-            progress.suspend(|| print_file(&checked, json, sarif));
+            progress.suspend(|| output.print(&checked));
+            lines.extend(output.json_file.as_ref().and_then(|_| json_line(&checked)));
             progress.set_message(names.next().unwrap_or_default());
             summary.add(&checked);
             match checked.result {
@@ -359,7 +410,15 @@ impl Whole {
         if sarif {
             terminal::print_json(&verify::sarif(&reports, &errors))?;
         }
-        if run.project && (json || sarif) {
+        if let Some(path) = &output.json_file {
+            write(path, &lines)?;
+        }
+        if let Some(path) = &output.sarif_file {
+            write(path, &serde_json::to_string(&verify::sarif(&reports, &errors))?)?;
+        }
+        if run.captures.is_given() {
+            (!json && !sarif).then(|| terminal::print(format_args!("\n{}", summary.launches())));
+        } else if run.project && (json || sarif) {
             anstream::eprintln!("{summary}");
         } else if run.project {
             terminal::print(format_args!("\n{summary}"));
