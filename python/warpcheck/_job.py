@@ -75,6 +75,8 @@ class Job:
     boxes: dict[str, tuple[list[int], int]] = field(default_factory=dict)
     """For each tensor map, its box's extents and the bytes of an element."""
     facts: list[str] = field(default_factory=list)
+    is_exact: bool = True
+    """Whether the arguments are all that the kernel is given, so that their sizes fit it."""
 
     def save(self, folder: Path, exact: bool, is_known: Callable[[Array], bool]) -> dict[str, Any]:
         """The launch as `verify --captures` reads it. The files that it names go into `folder`.
@@ -84,6 +86,7 @@ class Job:
         arrays = {
             name: array for name, value in self.arguments.items() if (array := Array.of(value))
         }
+        exact &= self.is_exact
         arguments: dict[str, Any] = {
             name: number
             for name, value in self.arguments.items()
@@ -164,12 +167,14 @@ def _sizes(sizes: Grid | None) -> list[int | None] | None:
     return [None if size is None else int(size) for size in words] + [1] * (3 - len(axes))
 
 
-def with_names(ptx: str, names: Sequence[str | None]) -> tuple[str, list[str]]:
+def with_names(
+    ptx: str, names: Sequence[str | None], symbol: str = r"[\w$]+"
+) -> tuple[str, list[str]]:
     """PTX whose kernel's parameters have these names, and what `verify` then calls each.
 
     A compiler's own parameters come last, and have no name.
     """
-    entry = re.search(r"\.entry\s+([\w$]+)", ptx)
+    entry = re.search(rf"\.entry\s+({symbol})\s*\(", ptx)
     plain = [name if name and name.isascii() else None for name in names]
 
     def rename(found: re.Match[str]) -> str:

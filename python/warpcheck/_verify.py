@@ -69,7 +69,7 @@ def verify(
 
     jobs = list(_jobs(kernel, request))
     for job in jobs:
-        job.block = block
+        job.block = block or job.block
         job.flags += _words(flags)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(lambda job: _run(job, exact, common), jobs))
@@ -88,11 +88,19 @@ def _jobs(kernel: object, request: Request) -> Iterable[Job]:
         job.grid = request.grid
         job.arguments = request.by_position()
         return [job]
+    if (
+        hasattr(kernel, "_dsl_cls")
+        or (callable(kernel)
+        and hasattr(type(kernel).__call__, "_dsl_cls"))
+    ):
+        from . import _cute
+
+        return _cute.jobs(kernel, request)
     for kind in type(kernel).__mro__:
         if front_end := _FRONT_ENDS.get(kind.__module__.partition(".")[0]):
             jobs: Iterable[Job] = import_module(front_end, __package__).jobs(kernel, request)
             return jobs
-    kinds = "a Triton, Numba or CuPy kernel, CUDA or PTX as a string, or a path"
+    kinds = "a Triton, Numba or CuPy kernel, a `cute.jit` function, CUDA or PTX, or a path"
     raise TypeError(f"verify() takes {kinds}, not {type(kernel).__name__}")
 
 
