@@ -31,13 +31,22 @@ pub struct Unknown {
     pub tensor_box: Option<(u32, Vec<u32>)>,
     /// Whether they have at most one bit set.
     pub is_power: bool,
+    /// Whether they count a loop's iterations, so that the loop's own test is all that bounds them.
+    pub is_count: bool,
     /// Whether they were parsed from text that the user gave.
     pub is_parsed: bool,
 }
 
 impl Unknown {
     pub fn new(provenance: Provenance, range: Option<(i64, i64)>) -> Unknown {
-        Unknown { provenance, range, tensor_box: None, is_power: false, is_parsed: false }
+        Unknown {
+            provenance,
+            range,
+            tensor_box: None,
+            is_power: false,
+            is_count: false,
+            is_parsed: false,
+        }
     }
 
     pub fn parsed() -> Unknown {

@@ -337,7 +337,9 @@ impl Describer<'_> {
         let (values, names) = (&*self.values, self.launch.names.iter().cloned().collect());
         let unseen = |roots: &[Value]| -> FxHashSet<Value> {
             let all = roots.iter().flat_map(|&root| inputs(values, root));
-            all.filter(|&input| provenance(values, input) != Provenance::Free).collect()
+            let is_count = |input| values.origin(input).is_some_and(|origin| origin.is_count);
+            all.filter(|&input| provenance(values, input) != Provenance::Free && !is_count(input))
+                .collect()
         };
         let given: Vec<Value> =
             self.definitions.iter().map(|definition| definition.value).collect();

@@ -282,19 +282,18 @@ impl Machine<'_, '_> {
                     self.overwrite(path, pointer, provenance);
                 }
             }
-            if writes && !is_library || self.is_function(pointer) {
+            let is_code = matches!(self.values[pointer], Node::Symbol(module, index) if self.program.symbol((module, index)).is_function);
+            if (writes || is_code) && !is_library || self.is_function(pointer) {
                 self.escape(pointer);
             }
         }
         if !is_library && (writes || in_view || given == 0) {
             let caller = self.stack.last().map_or(0, |frame| frame.0.0);
-            for &name in callee
-                .map(|callee| self.program.variables_of(callee, caller))
-                .iter()
-                .flat_map(|names| names.iter())
-            {
-                let variable = self.symbol(name);
-                self.clobber(path, variable, provenance);
+            for function in callee.into_iter().chain(self.objects.callbacks.clone()) {
+                for &name in self.program.variables_of(function, caller).iter() {
+                    let variable = self.symbol(name);
+                    self.clobber(path, variable, provenance);
+                }
             }
             self.clobber_escaped(path, provenance);
             self.run_kernel(path);

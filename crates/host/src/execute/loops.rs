@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use kernel::{Binary, BlockId, Loop, Sign};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Edge, Frame, Machine};
 use crate::memory::Contents;
@@ -56,6 +56,24 @@ fn is_chosen(values: &Values, value: Value, mark: Value, depth: u32) -> bool {
     }
 }
 
+/// What an iteration has added to a word, if that is older than a mark.
+fn increment(values: &mut Values, before: Value, after: Value, mark: Value) -> Option<Value> {
+    let split = |value: Value| match values[value] {
+        Node::Constant(bits) => (None, bits),
+        Node::Binary(Binary::Add, rest, last) if let Some(bits) = values.bits(last) => {
+            (Some(rest), bits)
+        }
+        _ => (Some(value), 0),
+    };
+    match (split(before), split(after), &values[after]) {
+        (from, to, _) if from.0 == to.0 => {
+            Some(values.constant(to.1.wrapping_sub(from.1), values.width(before)))
+        }
+        (.., &Node::Binary(Binary::Add, from, step)) if from == before && step < mark => Some(step),
+        _ => None,
+    }
+}
+
 /// The values that stand for whatever a loop leaves in a variable.
 #[derive(Default)]
 struct Widening {
@@ -65,11 +83,44 @@ struct Widening {
     changed: bool,
     /// The values from this one on were made in the loop.
     start: Value,
+    /// The number of iterations so far, while variables may still be guessed to follow it.
+    count: Option<Value>,
+    /// Those guesses, each with what the next iteration must make of it.
+    counters: FxHashMap<Value, Value>,
 }
 
 impl Widening {
+    /// Guesses that every iteration adds as much to a variable as the first has.
+    fn counter(&mut self, values: &mut Values, before: Value, after: Value) -> Option<Value> {
+        let (count, width) = (self.count?, values.width(before));
+        ([32, 64].contains(&width) && values.width(after) == width).then_some(())?;
+        (!is_step(values, before, after)).then_some(())?;
+        let step = increment(values, before, after, self.start)?;
+        let (counter, next) = if width == 64 {
+            let count = values.extend(Sign::Signed, count, 64);
+            let all = values.binary(Binary::Mul, count, step);
+            let counter = values.binary(Binary::Add, before, all);
+            (counter, values.binary(Binary::Add, counter, step))
+        } else {
+            // An `int` that rises from zero or more does not overflow, and so neither does its rise.
+            let is_natural = |value| values.bits(value).is_some_and(|bits| bits < 1 << 31);
+            (is_natural(before) && is_natural(step)).then_some(())?;
+            let all = values.exact(Binary::Mul, count, step);
+            let counter = values.exact(Binary::Add, all, before);
+            (counter, values.exact(Binary::Add, counter, step))
+        };
+        self.counters.insert(counter, next);
+        self.changed = true;
+        Some(counter)
+    }
+
     /// A value that stands for one before an iteration and for one after it.
     fn widen(&mut self, values: &mut Values, before: Value, after: Value) -> Value {
+        if self.counters.get(&before) == Some(&after) {
+            return before;
+        } else if let Some(counter) = self.counter(values, before, after) {
+            return counter;
+        }
         let base = values.base(before).filter(|&base| values.is_object(base));
         let same_object = base.filter(|&base| values.base(after) == Some(base));
         self.dropped.extend([before, after].into_iter().filter(|_| same_object.is_none()));
@@ -112,7 +163,7 @@ impl Machine<'_, '_> {
                 && procedure.code[block].exit.successors().iter().any(|&next| !cycle.contains(next))
         };
         let (mut launches, mut progress) = (self.launches.len(), (0, self.steps));
-        let mut ended = false;
+        let (mut ended, earlier) = (false, launches);
         for iteration in 1..=MOST_ITERATIONS {
             let decided = frame.decided.len();
             match self.iterate(frame, cycle, edge.clone()) {
@@ -132,7 +183,7 @@ impl Machine<'_, '_> {
             }
         }
         if !ended && !self.try_to_end(frame, cycle, edge.clone()) {
-            self.summarise(frame, cycle, edge);
+            self.summarise(frame, cycle, edge, self.launches.len() > earlier);
         }
         // What follows may come from any iteration.
         for inst in cycle.blocks().flat_map(|block| &procedure.code[block].insts) {
@@ -180,9 +231,16 @@ impl Machine<'_, '_> {
         self.join(std::mem::take(&mut frame.waiting[cycle.header.index()]))
     }
 
-    /// Forgets what iterations change, until one changes nothing else. Only that one counts.
-    fn summarise(&mut self, frame: &mut Frame, cycle: &Loop, mut edge: Edge) {
-        let mut widening = Widening { start: self.values.mark(), ..Widening::default() };
+    /// Forgets what iterations change, until one changes nothing else. Only that one counts. In a
+    /// loop that launches, a variable that grows evenly is kept as a multiple of the iterations.
+    fn summarise(&mut self, frame: &mut Frame, cycle: &Loop, mut edge: Edge, launches: bool) {
+        let iterations = Unknown {
+            is_count: true,
+            ..Unknown::new(Provenance::Lost, Some((0, i32::MAX.into())))
+        };
+        let count = launches.then(|| self.values.fresh(iterations, 32));
+        self.names.extend(count.map(|count| (count, "iterations".to_owned())));
+        let mut widening = Widening { start: self.values.mark(), count, ..Widening::default() };
         for round in 0.. {
             let checkpoint = self.checkpoint(frame);
             let (mark, escapes) = (self.values.mark(), self.objects.escapes());
@@ -207,6 +265,7 @@ impl Machine<'_, '_> {
             {
                 *phi = widening.widen(&mut self.values, *phi, after);
             }
+            widening.count = None;
             widening.dropped.drain(..).for_each(|value| self.escape(value));
             if !widening.changed && !self.objects.has_escaped_since(escapes, mark) {
                 return;

@@ -23,6 +23,8 @@ pub struct Objects {
     initial: FxHashMap<Value, Rc<Contents>>,
     /// Those that a pointer which was not followed may point into.
     escaped: Vec<Value>,
+    /// The functions, and the tables of them, that code which is not followed may call.
+    pub callbacks: Vec<crate::program::Name>,
     /// The values that have been searched for such pointers.
     searched: FxHashSet<Value>,
     /// The size of each allocation that a kernel can use.
@@ -385,6 +387,10 @@ impl Machine<'_, '_> {
                 Node::Symbol(module, index) => {
                     let symbol = self.program.symbol((module, index));
                     if symbol.is_function || symbol.constant {
+                        let may_write = symbol.linkage != Linkage::Declared
+                            && symbol.device.is_none()
+                            && !symbol.references.is_empty();
+                        self.objects.callbacks.extend(may_write.then_some((module, index)));
                         let launches = self.program.leads_to_launch((module, index));
                         self.escaped
                             .extend(launches.then_some(((module, index), Provenance::Opaque)));

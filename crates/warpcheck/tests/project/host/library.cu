@@ -208,3 +208,22 @@ void maps(float *a) {
     holds_in_boxes_apart<<<8, 1>>>(map);
     open_in_boxes_that_overlap<<<8, 1>>>(map);
 }
+
+__global__ void open_last_iterations(float *a) { a[threadIdx.x] = 1; }
+__global__ void holds_every_chunk(float *a) { a[threadIdx.x] = 1; }
+void chunks() {
+    float *a;
+    cudaMalloc(&a, 32000 * sizeof(float));
+    for (int i = 0, at = 0; i <= 1000; i++, at += 32) open_last_iterations<<<1, 32>>>(a + at);
+    for (int i = 0, at = 0; i < 1000; i++, at += 32) holds_every_chunk<<<1, 32>>>(a + at);
+}
+
+__global__ void open_callback(float *a) { a[threadIdx.x % 64] += 1; }
+void visit(void (*)());
+static int callback_threads;
+static void widen() { callback_threads = 128; }
+void callback(float *a) {
+    callback_threads = 64;
+    visit(widen);
+    open_callback<<<1, callback_threads>>>(a);
+}
