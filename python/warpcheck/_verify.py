@@ -88,10 +88,8 @@ def _jobs(kernel: object, request: Request) -> Iterable[Job]:
         job.grid = request.grid
         job.arguments = request.by_position()
         return [job]
-    if (
-        hasattr(kernel, "_dsl_cls")
-        or (callable(kernel)
-        and hasattr(type(kernel).__call__, "_dsl_cls"))
+    if hasattr(kernel, "_dsl_cls") or (
+        callable(kernel) and hasattr(type(kernel).__call__, "_dsl_cls")
     ):
         from . import _cute
 
