@@ -80,6 +80,8 @@ pub struct Kernel {
     pub asked: Vec<Special>,
     /// The allocations that arrays from outside are known to lie in.
     pub allocations: Vec<Allocation>,
+    /// The member arrays that the source line of each addition subscripts.
+    pub subscripted: Vec<(Place, String)>,
     /// All instructions.
     pub insts: Vec<Inst>,
     /// All blocks.

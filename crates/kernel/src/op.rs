@@ -149,6 +149,8 @@ pub struct Access {
     pub lane: u8,
     /// How many lanes that access has.
     pub lanes: u8,
+    /// The multiple that its first lane must start at.
+    pub alignment: u8,
     /// How it is ordered.
     pub strength: Strength,
     /// Its order and scope, if it is atomic or volatile.
@@ -372,7 +374,7 @@ impl Access {
     /// A plain scalar access.
     pub fn plain(space: Space, bytes: u8) -> Access {
         let (strength, ordering) = (Strength::Plain, Ordering::WEAK);
-        Access { space, bytes, lane: 0, lanes: 1, strength, ordering, coherent: true }
+        Access { space, bytes, lane: 0, lanes: 1, alignment: 1, strength, ordering, coherent: true }
     }
 
     /// Whether it is atomic at some scope.

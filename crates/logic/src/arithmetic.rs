@@ -138,7 +138,7 @@ impl Terms {
 
     /// Writes a term as `quotient * divisor + rest`, taking the monomials that the divisor divides.
     /// The divisor is a constant, or a monomial times one.
-    pub(super) fn split(&mut self, term: Term, divisor: Term) -> Option<(Term, Term)> {
+    pub fn split(&mut self, term: Term, divisor: Term) -> Option<(Term, Term)> {
         let (needed, by) = match self.parts(divisor) {
             (parts, constant) if parts.is_empty() => (Vec::new(), constant),
             (parts, 0) if parts.len() == 1 => (self.factors(parts[0].0), parts[0].1),

@@ -41,6 +41,40 @@ impl Terms {
         if range.low >= 0 || range.high < 0 || *budget == 0 || self.parts(term).0.len() > 20 {
             return range.low >= 0;
         }
+        self.replacements(term, gone).into_iter().take(2).any(|(atom, next)| {
+            *budget = budget.saturating_sub(1);
+            gone.push(atom);
+            let natural = self.stays_natural(next, budget, gone);
+            gone.pop();
+            natural
+        })
+    }
+
+    /// A polynomial over inputs alone that a term is at most in the current scope, if one is found.
+    pub fn greatest(&mut self, term: Term) -> Option<Term> {
+        let (mut pending, mut found) = (vec![(self.scale(term, -1), Vec::new())], Vec::new());
+        for _ in 0..BUDGET {
+            let Some((negated, gone)) = pending.pop() else { break };
+            if !self.atoms(negated).into_iter().any(|atom| self.is_index(atom)) {
+                found.push(self.scale(negated, -1));
+                continue;
+            }
+            let mut steps = self.replacements(negated, &gone);
+            steps.retain(|step| self.is_index(step.0));
+            let onward = steps.into_iter().take(3).rev();
+            pending.extend(onward.map(|(atom, next)| (next, [&gone[..], &[atom]].concat())));
+        }
+        // A large number comes from the range of a type, and says less than a size does.
+        found.into_iter().min_by_key(|&bound| {
+            let (parts, constant) = self.parts(bound);
+            let largest = parts.iter().map(|part| part.1.abs()).fold(constant.abs(), i128::max);
+            let is_plain = !parts.is_empty() && largest < 1 << 20;
+            (!is_plain, if is_plain { 0 } else { self.range(bound).high })
+        })
+    }
+
+    /// Atoms of a term, each with what the term is at least without it. The most promising is first.
+    fn replacements(&mut self, term: Term, gone: &[Term]) -> Vec<(Term, Term)> {
         // Indices go first, the later ones before those that they were computed from.
         let mut atoms = self.atoms(term);
         atoms.sort_by_key(|&atom| (self.is_index(atom), atom));
@@ -67,13 +101,7 @@ impl Terms {
                 self.parts(next).0.len(),
             )
         });
-        steps.into_iter().take(2).any(|(atom, next, _)| {
-            *budget = budget.saturating_sub(1);
-            gone.push(atom);
-            let natural = self.stays_natural(next, budget, gone);
-            gone.pop();
-            natural
-        })
+        steps.into_iter().map(|(atom, next, _)| (atom, next)).collect()
     }
 
     /// Terms that a sum is at most, or else at least, by what is in scope or by its form.

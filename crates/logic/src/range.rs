@@ -435,10 +435,7 @@ impl Terms {
     }
 
     /// Tries something that a proof can do without, so that an overflow in it spoils nothing else.
-    pub(super) fn tentatively<T>(
-        &mut self,
-        attempt: impl FnOnce(&mut Terms) -> Option<T>,
-    ) -> Option<T> {
+    pub fn tentatively<T>(&mut self, attempt: impl FnOnce(&mut Terms) -> Option<T>) -> Option<T> {
         let before = std::mem::take(&mut self.overflowed);
         let outcome = attempt(self);
         if std::mem::replace(&mut self.overflowed, before) {

@@ -10,7 +10,7 @@ use crate::rule::{Argument, Extent, Item, Rule, Settings};
 type Result<T> = std::result::Result<T, Diagnostic>;
 
 const TOP_KEYS: &str = "kernels, project, launches, baseline";
-const LAUNCH_KEYS: &str = "block, grid, cluster, shared, boxes, args, assume, alias, when";
+const LAUNCH_KEYS: &str = "block, grid, cluster, shared, boxes, args, assume, alias, sizes, when";
 
 /// A project's description of its kernels' inputs.
 #[derive(Clone, Debug)]
@@ -245,6 +245,17 @@ impl Reader<'_> {
                 settings.aliases = self.texts(entry)?;
                 if settings.aliases.iter().any(|alias| !alias.text.contains('=')) {
                     return Err(self.expected(entry, "written like \"src=dst\""));
+                }
+            }
+            "sizes" => {
+                for entry in entries(self.table(entry)?) {
+                    let number = entry.value.as_integer().map(|bytes| bytes.to_string());
+                    let bytes = entry.value.as_str().or(number.as_deref());
+                    let bytes = bytes.ok_or_else(|| {
+                        self.expected(&entry, "a number of bytes or an expression")
+                    })?;
+                    let text = format!("{}={bytes}", entry.key.get());
+                    settings.sizes.push(Item { text, span: Some(entry.span()) });
                 }
             }
             "args" => self.arguments(self.table(entry)?, "", &mut settings.arguments)?,

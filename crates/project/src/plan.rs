@@ -179,6 +179,18 @@ impl Planner<'_> {
             self.note(item, lacking.map(|name| format!("unknown pointer `{name}`")));
             launch.options.aliases.extend(lacking.is_none().then(|| names.clone().into()));
         }
+        for item in layers.iter().rev().flat_map(|layer| &layer.sizes) {
+            let (array, bytes) = item.text.split_once('=').unwrap_or_default();
+            if !self.instance.has_pointer(array) || array.contains(['+', '-']) {
+                self.note(item, Some(format!("unknown pointer `{array}`")));
+            } else if self.fit(item, bytes, &launch.options)?.is_some() {
+                self.note(item, None);
+                if launch.options.sizes.iter().all(|given| given.0 != array) {
+                    launch.options.sizes.push((array.to_owned(), bytes.to_owned()));
+                    launch.items.push(item.clone());
+                }
+            }
+        }
         for (item, shape) in layers.iter().rev().flat_map(|layer| &layer.boxes) {
             let known = self.instance.has_array(&item.text);
             self.note(item, (!known).then(|| format!("unknown tensor map `{}`", item.text)));
@@ -187,10 +199,9 @@ impl Planner<'_> {
             }
         }
         // Only the numbers that are used are kept, so that the cache outlives edits of the others.
-        let Options { names, assumptions, .. } = &mut launch.options;
-        names
-            .constants
-            .retain(|constant| assumptions.iter().any(|text| text.contains(&constant.0)));
+        let Options { names, assumptions, sizes, .. } = &mut launch.options;
+        let texts = assumptions.iter().chain(sizes.iter().map(|size| &size.1));
+        names.constants.retain(|constant| texts.clone().any(|text| text.contains(&constant.0)));
         Ok(launch)
     }
 

@@ -42,6 +42,8 @@ pub struct Settings {
     pub assumptions: Vec<Item>,
     /// Each is written `name=other`.
     pub aliases: Vec<Item>,
+    /// Each is written `array=bytes`.
+    pub sizes: Vec<Item>,
     /// Where it stands, as `file:line`.
     pub place: Option<String>,
 }
@@ -116,7 +118,13 @@ impl Settings {
         let sizes = self.block.iter().chain(&self.grid).flat_map(|extent| &extent.0);
         let names = self.arguments.iter().flat_map(|argument| &argument.names);
         let names = names.chain(self.boxes.iter().map(|named| &named.0));
-        self.when.iter().chain(sizes).chain(names).chain(&self.assumptions).chain(&self.aliases)
+        self.when
+            .iter()
+            .chain(sizes)
+            .chain(names)
+            .chain(&self.assumptions)
+            .chain(&self.aliases)
+            .chain(&self.sizes)
     }
 }
 

@@ -156,6 +156,11 @@ impl Run<'_> {
                 .drain(..)
                 .map(|(name, other)| Item::flag(&format!("{name}={other}")))
                 .collect(),
+            sizes: base
+                .sizes
+                .drain(..)
+                .map(|(array, bytes)| Item::flag(&format!("{array}={bytes}")))
+                .collect(),
             ..Settings::default()
         };
         base.kernel = None;

@@ -57,6 +57,8 @@ pub enum Assumption {
     TritonReplicas,
     /// See [`Kernel::argument_reductions`].
     MathLibrary,
+    /// A kind of fault that was not ruled out, and that the verdict does not speak of.
+    NotChecked(String),
     /// What the lifter relied on.
     Lifted(Presumption),
 }
@@ -117,7 +119,7 @@ impl fmt::Display for Assumption {
             ClusterSize([x, y, z]) => write!(f, "a cluster is ({x}, {y}, {z})"),
             MostThreads(most) => write!(f, "a block has at most {most} threads"),
             AxisFits(axis) => write!(f, "there are fewer than 2^31 threads along {axis}"),
-            Given(text) | Guessed(text) => f.write_str(text),
+            Given(text) | Guessed(text) | NotChecked(text) => f.write_str(text),
             Convention(text) => write!(f, "{text}{BY_CONVENTION}"),
             NeverLaunched => {
                 f.write_str("the program never launches this instance, as its host code shows")

@@ -78,6 +78,8 @@ pub struct Hints {
     pub unfenced: FxHashSet<[Location; 2]>,
     /// The arrays whose census was put off, each with the least steps that it would take.
     pub postponed: FxHashMap<RegionId, u64>,
+    /// Faults that a verdict does not speak of, and that a replay may still show.
+    pub leads: Vec<Alarm>,
 }
 
 /// How hard a proof tries.

@@ -113,6 +113,14 @@ fn is_outside(cx: &Context<'_, '_>, input: Term, test: fn(&host::Outside) -> boo
     cx.subject.options.launch.as_ref().is_none_or(|launch| launch.outside.iter().any(passes))
 }
 
+/// Whether an input has several values, and nothing in view chooses among them.
+pub fn is_free(cx: &mut Context<'_, '_>, input: Term) -> bool {
+    let terms = &mut cx.prover.terms;
+    terms.role(input) == Some(Role::Input)
+        && terms.range(input).single().is_none()
+        && (cx.name_of(input).is_none() || is_outside(cx, input, |_| true))
+}
+
 /// Whether one of the user's assumptions names an input.
 fn is_described(cx: &Context<'_, '_>, input: Term) -> bool {
     let (options, name) = (cx.subject.options, cx.name_of(input).unwrap_or_default());

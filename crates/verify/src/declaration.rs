@@ -83,7 +83,8 @@ fn number(argument: &str) -> Option<i128> {
     }
 }
 
-fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
+/// The names and numbers in a text, each with its position.
+pub fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|w| !w.is_empty());
     words.map(move |word| (word.as_ptr().addr() - text.as_ptr().addr(), word))
 }

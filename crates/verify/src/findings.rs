@@ -159,6 +159,14 @@ pub enum FindingKind {
     ExitedThread,
     /// A load through the read-only cache, or of a surface, follows the kernel's own write.
     StaleRead,
+    /// An access does not start at a multiple of its size.
+    Misaligned,
+    /// An integer is divided by zero.
+    DivisionByZero,
+    /// Arithmetic in 32 bits wraps, and its result reaches a global address.
+    IndexOverflow,
+    /// Shared or local memory that was never written is read, and decides what the kernel does.
+    UnwrittenRead,
     /// CUDA refuses a launch of these sizes.
     RefusedLaunch,
     /// Host code could not be read. A note.
@@ -331,6 +339,18 @@ impl Finding {
             (FindingKind::StaleRead, false) => {
                 format!("a cached read of `{name}` may follow the kernel's own write")
             }
+            (FindingKind::Misaligned, true) => format!("misaligned access to `{name}`"),
+            (FindingKind::Misaligned, false) => format!("an access to `{name}` may be misaligned"),
+            (FindingKind::DivisionByZero, true) => "division by zero".to_owned(),
+            (FindingKind::DivisionByZero, false) => "possible division by zero".to_owned(),
+            (FindingKind::IndexOverflow, true) => {
+                format!("an index into `{name}` wraps in 32 bits")
+            }
+            (FindingKind::IndexOverflow, false) => "an index may wrap in 32 bits".to_owned(),
+            (FindingKind::UnwrittenRead, _) if array.is_none() => {
+                "a variable is used before it is set".to_owned()
+            }
+            (FindingKind::UnwrittenRead, _) => format!("`{name}` is read before it is written"),
             // Their messages come from their details.
             _ => String::new(),
         };

@@ -9,6 +9,7 @@ use host::Launches;
 use kernel::{Entry, Kernel, Op, Origin, Presumption, Program, Space};
 use report::{Diagnostic, Verdict};
 
+use crate::accesses;
 use crate::condition;
 use crate::declaration::Declaration;
 use crate::error::Error;
@@ -17,6 +18,7 @@ use crate::inputs::{Inputs, is_integer};
 use crate::magic::{self, Divider};
 use crate::options::Options;
 use crate::preconditions;
+use crate::sizes;
 use crate::specialise::{self, Specialised, specialise};
 use crate::strategy::{self, in_place};
 use crate::triton;
@@ -56,6 +58,7 @@ impl Instance {
     ) -> Result<T, Box<KernelReport>> {
         let lifted = || {
             let (started, mut kernel) = (Instant::now(), program.lift(entry));
+            accesses::annotate(&mut kernel);
             let changed = forget_initialisers(&mut kernel, program, host);
             let (declaration, dividers) = (Declaration::of(&kernel), magic::dividers(&kernel));
             let is_child = program.may_launch(entry);
@@ -183,6 +186,9 @@ impl Instance {
         let margin = (options.timeout / 40).min(Duration::from_secs(2));
         let timeout = options.timeout.saturating_sub(self.lifting + margin);
         let (started, budget) = (Instant::now(), Budget::new(solver, timeout, options.audit));
+        let sized = sizes::apply(kernel, options);
+        let (kernel, options) =
+            sized.as_ref().map_or((kernel, options), |sized| (&sized.0, &sized.1));
         let options = &self.named(options);
         let trusting = preconditions::assumed(kernel, options)
             .map(|kernel| self.with_magic(&kernel, options, &budget));

@@ -128,40 +128,18 @@ pub fn refusal(launch: &Description, kernel: &Kernel) -> Option<String> {
 /// The accesses for which integers in memory decide where, or whether, they happen. What the host put
 /// there is not known, so an array's size cannot be held against them.
 fn steered_by_data(kernel: &Kernel, known: &[String]) -> Vec<Value> {
-    let (homes, deciders) =
-        (kernel.homes(), control_dependence(kernel, &Tree::post_dominators(kernel)));
-    let is_load = |&value: &Value| {
+    let is_access = |value: Value| {
         kernel[value].op.access().is_some()
             && kernel.targets(value).iter().any(|&region| kernel[region].space != Space::Parameter)
     };
-    let (users, mut loaded) = (kernel.users(), vec![false; kernel.insts.len()]);
-    let is_unknown = |&load: &Value| {
-        kernel.targets(load).iter().any(|&region| !known.contains(&kernel[region].name))
+    // A test of floating-point data can go either way, whatever the host put there.
+    let passes = |value: Value| !matches!(kernel[value].op, Op::Pure(_)) || kernel[value].width > 1;
+    let is_unknown = |load: Value| {
+        is_access(load)
+            && kernel.targets(load).iter().any(|&region| !known.contains(&kernel[region].name))
     };
-    let mut pending: Vec<Value> = kernel.values().filter(is_load).filter(is_unknown).collect();
-    while let Some(value) = pending.pop() {
-        // A test of floating-point data can go either way, whatever the host put there.
-        let is_float_test = matches!(kernel[value].op, Op::Pure(_)) && kernel[value].width == 1;
-        if !is_float_test && !std::mem::replace(&mut loaded[value.index()], true) {
-            pending.extend(&users[value.index()]);
-        }
-    }
-    let (mut guarded, mut changed) = (vec![false; kernel.blocks.len()], true);
-    while std::mem::take(&mut changed) {
-        for (block, deciders) in deciders.iter().enumerate() {
-            let steers = |&decider: &BlockId| {
-                guarded[decider.index()]
-                    || kernel.branch_condition(decider).is_some_and(|test| loaded[test.index()])
-            };
-            if !guarded[block] && deciders.iter().any(steers) {
-                (guarded[block], changed) = (true, true);
-            }
-        }
-    }
-    let is_steered = |access: &Value| {
-        loaded[kernel[*access].args[0].index()] || guarded[homes[access.index()].index()]
-    };
-    kernel.values().filter(is_load).filter(is_steered).collect()
+    let data = Influence::new(kernel, is_unknown, passes);
+    kernel.values().filter(|&value| is_access(value) && data.steers(kernel, value)).collect()
 }
 
 /// Takes the tensors behind maps out of a launch's pointers, since a proof gives them cells and not
@@ -369,7 +347,7 @@ fn doubts<'l>(finding: &Finding, kernel: &Kernel, launch: &'l Description) -> Ve
         .flat_map(|&value| kernel.targets(value));
     names.extend(loaded.map(|&region| kernel[region].name.clone()));
     let is_placement = |name: &str| match finding.kind {
-        FindingKind::OutOfBounds => name.starts_with("host."),
+        FindingKind::OutOfBounds | FindingKind::Misaligned => name.starts_with("host."),
         kind => kind.is_collision() && name.ends_with(".offset"),
     };
     launch

@@ -13,11 +13,15 @@ use crate::findings::{Finding, FindingKind, KernelReport, Site};
 use crate::instance::Instance;
 use crate::launch::{self, Launched};
 use crate::options::{Checks, Options};
+use crate::sizes;
 
 /// If one line makes more launches than this, they are first tried all at once.
 const FEW: usize = 8;
 /// At most so many of one line's launches are tried one by one.
 const MOST: usize = 40;
+
+/// How the verdict names the arrays whose allocation some index is not held to.
+const SOME_INDICES: &str = "some indices into";
 
 /// A line of the host code, as a finding shows it.
 fn site(launch: &Description, label: &str) -> Vec<Site> {
@@ -72,6 +76,7 @@ impl Instance {
         {
             return Ok(vec![self.never_run(options, launch, &Assumption::NeverLaunched)?]);
         }
+        launches.iter().try_for_each(|launch| self.check_sizes(options, launch))?;
         let (mut reports, mut waiting): (_, Vec<&Description>) =
             (Vec::new(), launches.iter().collect());
         while let Some(&first) = waiting.first() {
@@ -207,29 +212,54 @@ impl Instance {
         Ok(report)
     }
 
+    /// Fails if no input leads to a launch and meets a condition. With no instructions, that is all
+    /// that a proof asks.
+    fn can_be_made(
+        &self,
+        options: &Options,
+        launch: &Description,
+        condition: Option<String>,
+    ) -> Result<(), Error> {
+        let Launched { kernel, options, .. } =
+            launch::apply(&self.kernel, options, launch, &|_| false);
+        let assumptions = condition.into_iter().chain(launch.facts.iter().cloned()).collect();
+        let (aliases, sizes) = Default::default();
+        let options = Options { assumptions, aliases, sizes, ..options };
+        match self.verify_kernel(&without_code(&kernel), &options) {
+            Err(contradiction @ Error::Contradiction(_)) => Err(contradiction),
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails if the user gives an array a size that a launch's allocation never has.
+    fn check_sizes(&self, options: &Options, launch: &Description) -> Result<(), Error> {
+        for (array, bytes) in &options.sizes {
+            let Some(condition) = sizes::agreement(&self.kernel, launch, array, bytes) else {
+                continue;
+            };
+            if self.can_be_made(options, launch, Some(condition)).is_err()
+                && self.can_be_made(options, launch, None).is_ok()
+            {
+                let place = launch.place.as_deref().unwrap_or_default();
+                let message =
+                    format!("the launch at {place} does not give `{array}` `{bytes}` bytes");
+                return Err(Error::Contradiction(report::Diagnostic::error(message)));
+            }
+        }
+        Ok(())
+    }
+
     fn refused(
         &self,
         options: &Options,
         launch: &Description,
         cause: &str,
     ) -> Result<KernelReport, Error> {
-        // With no instructions and any sizes, a proof only asks whether some input leads here.
-        let open =
-            Description { grid: [None; 3], block: [None; 3], cluster: None, ..launch.clone() };
-        let Launched { kernel, options, .. } =
-            launch::apply(&self.kernel, options, &open, &|_| false);
-
-        let options = Options {
-            assumptions: launch.facts.clone(),
-            aliases: Vec::new(),
-            launch: None,
-            ..options
-        };
-        if let Err(contradiction @ Error::Contradiction(_)) =
-            self.verify_kernel(&without_code(&kernel), &options)
-        {
-            return Err(contradiction);
-        }
+        self.can_be_made(
+            options,
+            &Description { grid: [None; 3], block: [None; 3], cluster: None, ..launch.clone() },
+            None,
+        )?;
         let mut finding = Finding::new(FindingKind::RefusedLaunch, None, true, site(launch, cause));
         finding.message = "CUDA refuses a launch".to_owned();
         let is_certain = !launch.is_dead
@@ -272,7 +302,7 @@ impl Instance {
             launch::weigh(&mut report, &kernel, launch, options.strict);
             report.not_checked.extend(
                 (!unchecked.is_empty())
-                    .then(|| format!("some indices into `{}`", unchecked.join("`, `"))),
+                    .then(|| format!("{SOME_INDICES} `{}`", unchecked.join("`, `"))),
             );
             Ok(report)
         };
@@ -289,7 +319,12 @@ impl Instance {
             return Ok(first);
         }
         // Sizes that are open make hard questions, so those have a proof of their own.
-        let checks = Checks { shared: false, global: false, assertions: false, ..options.checks };
+        let checks = Checks {
+            shared: false,
+            global: false,
+            assertions: false,
+            ..options.checks.without_safety()
+        };
         let timeout = options
             .timeout
             .saturating_sub(Duration::from_secs_f64(first.seconds))
@@ -315,10 +350,12 @@ impl Instance {
                 && (finding.confirmed || finding.has_solution)
                 && !is_loose(finding)
         };
-        let (seconds, mut skipped) = (first.seconds + ends.seconds, checks.skipped());
-        skipped.retain(|name| !options.checks.skipped().contains(name));
+        let seconds = first.seconds + ends.seconds;
+        // The first proof had no ends to hold indices to, and the second made no other checks.
+        let is_about_ends = |text: &&String| text.starts_with(SOME_INDICES);
+        let others = first.not_checked.iter().filter(|text| !is_about_ends(text));
         let not_checked =
-            ends.not_checked.iter().filter(|name| !skipped.contains(name)).cloned().collect();
+            others.chain(ends.not_checked.iter().filter(is_about_ends)).cloned().collect();
         Ok(match ends.verdict {
             Verdict::Holds => {
                 let more =

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
-use kernel::{Kernel, Value};
+use kernel::{Kernel, Safety, Value};
 use report::Verdict;
 
 use crate::assumption::Assumption;
@@ -27,6 +27,9 @@ pub enum Rule {
     Census,
     Signals,
     MathLibrary,
+    Written,
+    /// No proof: its coverage says what was not checked, and that is printed with the verdict.
+    NotChecked,
     // These leave a note, and `--strict` refuses them.
     SameValue,
     ExitedLanes,
@@ -54,6 +57,8 @@ impl Rule {
             Rule::Simulated => {
                 matches!(obligation, Race { .. } | Bounds { .. } | Protocol(_) | Lanes(_))
             }
+            Rule::Written => matches!(obligation, Safe(Safety::Initialisation, _)),
+            Rule::NotChecked => matches!(obligation, Safe(..)),
             Rule::MathLibrary => matches!(obligation, Bounds { .. }),
             Rule::ExitsArrive | Rule::BarrierCount => matches!(obligation, Convergence(_)),
         }
@@ -195,6 +200,10 @@ impl Ledger {
     /// What the discharges so far rest on.
     pub fn assumptions(&self) -> &[Assumption] {
         &self.assumptions
+    }
+
+    pub fn open_count(&self) -> usize {
+        self.discharged.count_zeroes(..)
     }
 
     pub fn is_closed(&self) -> bool {

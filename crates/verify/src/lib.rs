@@ -2,6 +2,7 @@
 //!
 //! [`verify_file`] takes CUDA, OpenCL or PTX, and [`verify_ptx`] takes PTX text.
 
+mod accesses;
 mod assumption;
 mod cases;
 mod condition;
@@ -30,6 +31,7 @@ mod render;
 mod sample;
 mod sarif;
 mod simulator;
+mod sizes;
 mod specialise;
 mod strategy;
 mod summary;

@@ -27,6 +27,8 @@ pub enum Obligation {
     Assertion(Value),
     /// An access stays within an array.
     Bounds { access: Value, region: RegionId },
+    /// Each execution of an instruction meets a condition.
+    Safe(Safety, Value),
     /// A load through the read-only cache never follows a write to its bytes.
     Freshness { write: Value, read: Value, region: RegionId },
     /// Two threads that are so far apart never make these accesses to one byte at once.
@@ -45,6 +47,7 @@ impl Obligation {
             | SourceLane(inst)
             | Protocol(inst)
             | Assertion(inst)
+            | Safe(_, inst)
             | Bounds { access: inst, .. } => smallvec![inst],
             Freshness { write, read, .. } => smallvec![write, read],
             Race { accesses, .. } => accesses.into(),
@@ -114,6 +117,10 @@ impl Obligations {
     pub fn of(kernel: &Kernel, checks: Checks) -> Obligations {
         let mut singles = vec![Obligation::Premises];
         kernel.values().for_each(|inst| list_instruction(kernel, inst, checks, &mut singles));
+        if checks.overflow {
+            let indices = kernel.indices(&Flow::new(kernel)).into_keys();
+            singles.extend(indices.map(|inst| Obligation::Safe(Safety::Overflow, inst)));
+        }
         let regions = (0..kernel.regions.len() as u32).map(RegionId);
         let mut arrays: Vec<Array> =
             regions.filter_map(|id| list_array(kernel, id, checks)).collect();
@@ -175,6 +182,15 @@ fn list_instruction(kernel: &Kernel, inst: Value, checks: Checks, list: &mut Vec
         });
         list.extend(bounded.map(|&region| Obligation::Bounds { access: inst, region }));
     }
+    let reads_scratch = || kernel.is_unset_variable(inst) || !kernel.scratch_read(inst).is_empty();
+    let conditions = [
+        (Safety::Alignment, checks.alignment && kernel.alignment(inst).is_some()),
+        (Safety::Division, checks.division && kernel.divisor(inst).is_some()),
+        (Safety::Member, checks.bounds && kernel.member(inst).is_some()),
+        (Safety::Initialisation, checks.unwritten && reads_scratch()),
+    ];
+    let conditions = conditions.into_iter().filter(|condition| condition.1);
+    list.extend(conditions.map(|condition| Obligation::Safe(condition.0, inst)));
 }
 
 fn list_array(kernel: &Kernel, region: RegionId, checks: Checks) -> Option<Array> {

@@ -27,6 +27,14 @@ pub struct Checks {
     pub assertions: bool,
     /// Indices past arrays of known size.
     pub bounds: bool,
+    /// Accesses that do not start at a multiple of their size.
+    pub alignment: bool,
+    /// Integer division by zero.
+    pub division: bool,
+    /// Indices that wrap in 32 bits.
+    pub overflow: bool,
+    /// Uses of shared or local memory that was never written.
+    pub unwritten: bool,
 }
 
 impl Default for Checks {
@@ -38,11 +46,20 @@ impl Default for Checks {
             barriers: true,
             assertions: true,
             bounds: true,
+            alignment: true,
+            division: true,
+            overflow: true,
+            unwritten: true,
         }
     }
 }
 
 impl Checks {
+    /// The same without alignment, division, overflow and unwritten memory.
+    pub fn without_safety(self) -> Checks {
+        Checks { alignment: false, division: false, overflow: false, unwritten: false, ..self }
+    }
+
     /// The names of the checks that are off.
     pub fn skipped(&self) -> Vec<String> {
         let all = [
@@ -52,6 +69,10 @@ impl Checks {
             (self.barriers, "barriers"),
             (self.assertions, "assertions"),
             (self.bounds, "bounds"),
+            (self.alignment, "alignment"),
+            (self.division, "division"),
+            (self.overflow, "overflow"),
+            (self.unwritten, "unwritten"),
         ];
         all.into_iter().filter(|check| !check.0).map(|check| check.1.to_owned()).collect()
     }
@@ -112,6 +133,8 @@ pub struct Options {
     pub arguments: Vec<(String, Vec<Option<u64>>)>,
     /// For named kernels, the size in bytes of each pointer parameter's array, in order.
     pub array_sizes: Vec<(String, Vec<Option<u64>>)>,
+    /// For pointer parameters by name, the bytes that they point to, such as `n * 4`.
+    pub sizes: Vec<(String, String)>,
     /// Pairs of pointer parameters that are equal. Either may have bytes added, as in `src+4`.
     pub aliases: Vec<(String, String)>,
     /// The launch that is in view, whose inputs the kernel has as more parameters.
@@ -157,6 +180,11 @@ impl Options {
         }
     }
 
+    /// The same for a trial, which only asks about races and barriers.
+    pub(crate) fn without_safety(&self) -> Options {
+        Options { checks: self.checks.without_safety(), ..self.clone() }
+    }
+
     /// The steps that optional attempts take their shares of. A shorter timeout asks for fewer,
     /// whatever the machine's speed.
     pub(crate) fn steps(&self) -> u64 {
@@ -177,6 +205,7 @@ impl Default for Options {
             assumptions: Vec::new(),
             arguments: Vec::new(),
             array_sizes: Vec::new(),
+            sizes: Vec::new(),
             aliases: Vec::new(),
             launch: None,
             launch_facts: 0,

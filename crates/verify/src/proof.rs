@@ -32,9 +32,11 @@ impl<'s, 'k> Proof<'s, 'k> {
         Ok(Proof { cx, ledger, engines, closed, pending, cut_short, is_finished })
     }
 
-    /// Whether a proof succeeds at this effort, giving up at the first fault.
+    /// Whether a proof without the conditions of [`kernel::Safety`] succeeds at this effort, giving
+    /// up at the first fault.
     pub fn succeeds(subject: Subject<'s, 'k>, guesses: &[Assumption], effort: Effort) -> bool {
-        Proof::new(subject, guesses).is_ok_and(|mut proof| {
+        let options = &subject.options.without_safety();
+        Proof::new(Subject { options, ..subject }, guesses).is_ok_and(|mut proof| {
             (proof.cx.effort, proof.cx.hasty) = (effort, true);
             proof.run()
         })

@@ -66,6 +66,12 @@ impl Machine<'_> {
         Some((spot.region, owner, spot.offset))
     }
 
+    /// What follows the unwritten bytes of a region, if they are followed.
+    fn garbage_in(&mut self, region: RegionId) -> Option<&mut Garbage> {
+        let is_scratch = matches!(self.kernel[region].space, Space::Shared | Space::Private);
+        self.memory.garbage.as_mut().filter(|_| is_scratch)
+    }
+
     pub(super) fn access(
         &mut self,
         thread: &mut Thread,
@@ -89,7 +95,15 @@ impl Machine<'_> {
             }
             None => operands.get(1).copied().unwrap_or(old),
         };
-        let old = self.memory.exchange(kernel, cell, access.bytes, change);
+        let mut old = self.memory.exchange(kernel, cell, access.bytes, change);
+        if let Some(garbage) = self.garbage_in(spot.region) {
+            match kernel[inst].op {
+                Op::Load(_) => old = garbage.read((thread.id, inst), Some(cell), access.bytes, old),
+                // What is added to garbage is garbage.
+                Op::Atomic(_, update) if update.operation != Rmw::Exchange => {}
+                _ => garbage.write(cell, access.bytes.into()),
+            }
+        }
         let changed = change(old) & mask(access.bytes * 8) != old;
         if access.strength != Strength::Ghost {
             self.report(thread, (inst, spot), (access.bytes.into(), change(old)), observer)?;
@@ -149,6 +163,9 @@ impl Machine<'_> {
             Transfer::Copy => operands.get(3).copied().unwrap_or(0),
             _ => mix(thread.tid as u64),
         };
+        if let Some(garbage) = self.garbage_in(spot.region).filter(|_| transfer != Transfer::Read) {
+            garbage.write(cell, bytes);
+        }
         // Data that steers nothing need not be moved.
         if transfer != Transfer::Read && self.steering[inst.index()] {
             (transfer == Transfer::Copy).then_some(())?;

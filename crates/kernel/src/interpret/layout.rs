@@ -52,6 +52,11 @@ impl<'k> Layout<'k> {
         Layout { kernel, bases, packed }
     }
 
+    /// Moves a region as far as matters to alignment.
+    pub(super) fn displace(&mut self, region: RegionId, bytes: i64) {
+        self.bases[region.index()] += bytes as u64 % Self::ALIGNMENT;
+    }
+
     /// The address of a region.
     pub fn base(&self, region: RegionId) -> u64 {
         self.bases[region.index()]

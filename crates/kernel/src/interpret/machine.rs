@@ -93,7 +93,8 @@ impl<'k> Machine<'k> {
         for (bytes, declared) in parameters.iter_mut().zip(&kernel.parameters) {
             bytes.resize(declared.bytes.min(1 << 16) as usize, 0);
         }
-        let layout = Layout::new(kernel);
+        let mut layout = Layout::new(kernel);
+        memory.displaced.iter().for_each(|&(region, bytes)| layout.displace(region, bytes));
         let regions = || (0..).map(RegionId).zip(&kernel.regions);
         for (id, region) in regions() {
             if let Origin::Argument(index, at) = region.origin

@@ -72,6 +72,10 @@ pub struct Memory {
     /// Regions whose other bytes are [`fractions`].
     fractions: Vec<RegionId>,
     words: FxHashMap<Cell, u64>,
+    /// The regions that start some bytes past an aligned address.
+    pub displaced: Vec<(RegionId, i64)>,
+    /// What reads of unwritten shared and local memory find, if not the pattern.
+    pub garbage: Option<super::Garbage>,
 }
 
 impl Memory {

@@ -4,7 +4,7 @@
 //! [`Observer`] sees is a prefix of a real execution.
 
 mod access;
-
+mod garbage;
 mod layout;
 mod machine;
 mod memory;
@@ -12,6 +12,7 @@ mod races;
 mod rendezvous;
 mod step;
 
+pub use garbage::{Garbage, UnwrittenRead};
 pub use layout::{Layout, Spot};
 pub use machine::Machine;
 pub use memory::{Fill, Memory, Series};
@@ -128,6 +129,9 @@ pub enum Fault {
 /// Watches a run.
 #[allow(unused_variables)]
 pub trait Observer {
+    /// A thread is about to execute an instruction, with a register for each value.
+    #[inline]
+    fn step(&mut self, thread: ThreadId, inst: Value, registers: &[u64]) {}
     /// A thread computed a value, in these iterations of the loops around it.
     #[inline]
     fn value(&mut self, thread: ThreadId, inst: Value, iterations: &[u64], bits: u64) {}

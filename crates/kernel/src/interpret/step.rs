@@ -46,6 +46,7 @@ impl Machine<'_> {
             return None;
         };
         thread.position += 1;
+        observer.step(thread.id, value, &thread.registers);
         let inst = &kernel[value];
         let arg = |position: usize| thread.registers[inst.args[position].index()];
         let operands = || (0..inst.args.len()).map(arg).collect::<SmallVec<[u64; 4]>>();
@@ -62,6 +63,9 @@ impl Machine<'_> {
         };
         let bits = match inst.op {
             Op::Const(bits) => Some(bits),
+            Op::Undefined if let Some(garbage) = &mut self.memory.garbage => {
+                Some(garbage.read((thread.id, value), None, 8, 0))
+            }
             Op::Undefined | Op::Print => Some(0),
             Op::Address(region) => Some(self.layout.base(region)),
             Op::Special(special) => Some(self.special(special, thread.id).into()),

@@ -23,8 +23,24 @@ pub fn span(
     [address, bytes]: [Value; 2],
     more: &[Value],
 ) -> Value {
-    let op = Op::Span(Access { strength, ..Access::plain(space, 1) }, transfer);
+    let alignment = match strength {
+        Strength::Barrier => 8,
+        Strength::Deferred(Queue::BulkRead | Queue::BulkWrite | Queue::Barrier)
+            if space != Space::Image =>
+        {
+            16
+        }
+        _ => 1,
+    };
+    let op = Op::Span(Access { strength, alignment, ..Access::plain(space, 1) }, transfer);
     b.push(op, &[&[address, bytes], more].concat(), if transfer == Transfer::Read { 64 } else { 0 })
+}
+
+/// Sets the multiple that an access to a run of bytes must start at.
+pub fn align(b: &mut Builder, span: Value, alignment: u8) {
+    if let Op::Span(access, _) = &mut b.kernel.insts[span.index()].op {
+        access.alignment = alignment;
+    }
 }
 
 fn access_barrier(b: &mut Builder, barrier: Value, transfer: Transfer) {
@@ -104,7 +120,9 @@ impl<'a> Frame<'_, '_, 'a> {
         };
         let strength = Strength::Deferred(Queue::Copy);
         let data = span(b, (Space::Global, strength), Transfer::Read, [from, wanted], &[]);
-        span(b, (Space::Shared, strength), Transfer::Copy, [to, size], &[none, data]);
+        let copy = span(b, (Space::Shared, strength), Transfer::Copy, [to, size], &[none, data]);
+        let alignment = b.kernel.constant(size).and_then(|size| size.try_into().ok())?;
+        [data, copy].into_iter().for_each(|end| align(b, end, alignment));
         Some(())
     }
 

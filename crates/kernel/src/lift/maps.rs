@@ -134,7 +134,8 @@ fn access_box(b: &mut Builder, kernel: &Kernel, copy: Value, map: &Built, read: 
         (address, inside) = (b.binary(Add, address, offset), b.binary(And, inside, within));
     }
     let element = [address, b.constant(map.element, 32)];
-    b.when(inside, |b| span(b, way, transfer, element, &more));
+    let access = b.when(inside, |b| span(b, way, transfer, element, &more));
+    super::asynchronous::align(b, access, 1);
     b.presume(Presumption::PublishedTensorMaps);
 }
 

@@ -149,7 +149,10 @@ impl<'a> Frame<'_, '_, 'a> {
         address: &Operand<'a>,
         lanes: &[Operand<'a>],
     ) -> Option<()> {
-        let access = Access { lanes: u8::try_from(lanes.len()).ok()?, ..self.access(words, ty)? };
+        let (access, count) = (self.access(words, ty)?, u8::try_from(lanes.len()).ok()?);
+        let is_cell = access.space == Space::Image;
+        let alignment = if is_cell { 1 } else { access.bytes.checked_mul(count)? };
+        let access = Access { lanes: count, alignment, ..access };
         let base = match address {
             Operand::Address(parts) if words[0].starts_with("su") => {
                 let [handle, at] = &parts[..] else { return None };
@@ -202,6 +205,8 @@ impl<'a> Frame<'_, '_, 'a> {
             for source in sources {
                 args.push(self.read(lanes(source).get(lane)?, ty)?);
             }
+            let together = if lane == 0 { u8::try_from(count).ok()? } else { 1 };
+            let access = Access { alignment: access.bytes.checked_mul(together)?, ..access };
             olds.push(self.b().push(Op::Atomic(access, update), &args, access.bytes * 8));
         }
         let mut results = lanes(result).iter().zip(olds);

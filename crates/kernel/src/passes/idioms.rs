@@ -83,7 +83,11 @@ fn excuse_first_guesses(kernel: &mut Kernel) {
         let Inst { op: Op::Phi, ref args, .. } = kernel[expected] else { continue };
         if let [first, again] = args[..]
             && again == swap
-            && kernel[first].op == Op::Load(Access::plain(access.space, access.bytes))
+            && kernel[first].op
+                == Op::Load(Access {
+                    alignment: access.alignment,
+                    ..Access::plain(access.space, access.bytes)
+                })
             && kernel[first].args[0] == address
             && users[first.index()][..] == [expected]
         {

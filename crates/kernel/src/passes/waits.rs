@@ -100,7 +100,7 @@ pub fn block_on_barriers(kernel: &mut Kernel) -> bool {
             // Nothing is known of how many tries it took.
             let mut replacements = Replacements(Vec::new());
             for phi in kernel.phis(natural.header).collect::<Vec<_>>() {
-                let any = create(kernel, Op::Undefined, &[], kernel[phi].width, Place::default());
+                let any = create(kernel, Op::Undefined, &[], kernel[phi].width, kernel.place);
                 kernel.blocks[0].insts.push(any);
                 replacements.set(phi, any);
             }

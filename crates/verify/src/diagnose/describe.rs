@@ -1,9 +1,9 @@
 //! Findings, from alarms and from what replays showed.
 
 use kernel::interpret::{Event, Fault, ThreadId};
-use kernel::{Kernel, Op, Transfer, Value};
+use kernel::{Kernel, Op, Safety, Transfer, Value};
 
-use super::replay::{Evidence, Incident};
+use super::replay::{Breach, Evidence, Incident};
 use crate::context::{Alarm, Context};
 use crate::findings::{Finding, FindingKind, Site, misuse, tuple};
 
@@ -43,7 +43,11 @@ pub fn findings(cx: &Context<'_, '_>, evidence: &[Evidence]) -> Vec<Finding> {
         .any(|(.., finding)| finding.confirmed && finding.kind == FindingKind::BarrierDivergence);
     let mut listed = std::collections::HashSet::new();
     all.retain(|(insts, _, finding)| {
-        let key = |kind| (kind, cx.lines(*insts), finding.array.clone());
+        // Only a replay knows which array a wrapped index reaches, or which member an index leaves.
+        let array = finding.array.as_deref().filter(|_| finding.kind != FindingKind::IndexOverflow);
+        let is_member =
+            finding.kind == FindingKind::OutOfBounds && kernel.member(insts[0]).is_some();
+        let key = |kind| (kind, cx.lines(*insts), array.filter(|_| !is_member).map(str::to_owned));
         match finding.kind {
             FindingKind::SameValueWrites if listed.contains(&key(FindingKind::Race)) => false,
             FindingKind::BarrierDivergence if diverges && !finding.confirmed => false,
@@ -53,7 +57,7 @@ pub fn findings(cx: &Context<'_, '_>, evidence: &[Evidence]) -> Vec<Finding> {
     for (insts, seen, finding) in all.iter_mut().filter(|entry| entry.2.kind == FindingKind::Race) {
         let replayed = seen.and_then(|seen| match &seen.incident {
             Incident::Collision(collision) => Some((collision, seen.chain.as_ref())),
-            Incident::Fault(_) => None,
+            Incident::Fault(_) | Incident::Breach(_) => None,
         });
         super::fences::explain(cx, finding, *insts, replayed);
     }
@@ -94,6 +98,39 @@ fn verb(kernel: &Kernel, inst: Value) -> &'static str {
         op if op.writes() => "writes",
         _ => "reads",
     }
+}
+
+fn breach_sites(kernel: &Kernel, breach: Breach) -> Vec<Site> {
+    let Breach { check, thread, inst, at, user, exact } = breach;
+    let element = at.map_or("it".to_owned(), |(region, offset)| {
+        format!("`{}`", kernel[region].describe(offset))
+    });
+    let (what, then) = match check {
+        Safety::Alignment => {
+            let alignment = kernel.alignment(inst).unwrap_or_default();
+            (
+                format!(
+                    "{} {element}, which must start at a multiple of {alignment} bytes",
+                    verb(kernel, inst)
+                ),
+                String::new(),
+            )
+        }
+        Safety::Overflow => {
+            let access = user.map_or("", |user| verb(kernel, user.1));
+            (format!("computes {exact} in 32 bits"), format!("then {access} {element}"))
+        }
+        Safety::Initialisation => {
+            (format!("reads {element}, which nothing has written"), "depends on it here".to_owned())
+        }
+        Safety::Division | Safety::Member => ("divides by zero".to_owned(), String::new()),
+    };
+    // An unset variable has no line of its own.
+    let first = (!kernel.is_unset_variable(inst)).then(|| site(kernel, inst, Some(thread), &what));
+    first
+        .into_iter()
+        .chain(user.map(|(thread, inst)| site(kernel, inst, Some(thread), &then)))
+        .collect()
 }
 
 impl Finding {
@@ -140,6 +177,27 @@ impl Finding {
                 vec![describe(collision.first), describe(collision.second)],
             ),
             Incident::Fault(Fault::Bounds(event)) => (Some(event.region), vec![describe(event)]),
+            Incident::Breach(breach)
+                if let Some(member) =
+                    kernel.member(breach.inst).filter(|_| breach.check == Safety::Member) =>
+            {
+                let (region, offset) = breach.at.unwrap_or_default();
+                let name = format!("{}.{}", kernel[region].name, member.name);
+                let byte = offset.rem_euclid(member.period as i64) - member.bytes.start as i64;
+                let size = member.bytes.end - member.bytes.start;
+                let what = format!("{} byte {byte} of its {size}", verb(kernel, breach.inst));
+                let sites = vec![site(kernel, breach.inst, Some(breach.thread), &what)];
+                let finding = Finding::new(FindingKind::OutOfBounds, Some(name), true, sites);
+                return Finding { witness: Some(evidence.witness.clone()), ..finding };
+            }
+            Incident::Breach(breach) => {
+                let only = kernel.targets(breach.inst).first().copied();
+                let region = evidence
+                    .incident
+                    .region()
+                    .or(only.filter(|_| breach.check == Safety::Alignment));
+                (region, breach_sites(kernel, breach))
+            }
             Incident::Fault(Fault::Assertion(thread, inst)) => {
                 (None, vec![site(kernel, inst, Some(thread), "finds this false")])
             }

@@ -25,6 +25,8 @@ fn name(rule: Rule) -> &'static str {
         Rule::Census => "census",
         Rule::Signals => "signals",
         Rule::MathLibrary => "math-library",
+        Rule::Written => "written",
+        Rule::NotChecked => "not-checked",
         Rule::SameValue => "same-value",
         Rule::ExitedLanes => "exited-lanes",
         Rule::ExitsArrive => "exits-arrive",
@@ -54,6 +56,11 @@ fn claim(obligation: Obligation) -> (u8, &'static str, Option<RegionId>) {
         Freshness { region, .. } => (9, "no stale read", Some(region)),
         Bounds { region, .. } => (10, "no index out of bounds", Some(region)),
         Assertion(_) => (11, "the assertion is true", None),
+        Safe(Safety::Member, _) => (12, "no index leaves its member array", None),
+        Safe(Safety::Alignment, _) => (13, "the access is aligned", None),
+        Safe(Safety::Division, _) => (14, "the divisor is not zero", None),
+        Safe(Safety::Overflow, _) => (15, "the index does not wrap", None),
+        Safe(Safety::Initialisation, _) => (16, "what is read has been written", None),
     }
 }
 

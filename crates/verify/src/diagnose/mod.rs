@@ -7,6 +7,7 @@ mod chain;
 pub mod conditions;
 pub mod describe;
 pub mod explanation;
+pub mod extents;
 pub mod fence_fix;
 pub mod fences;
 mod hazards;

@@ -1,6 +1,7 @@
 //! The engines that discharge obligations. None knows another: they meet only through [`Engine`].
 
 mod census;
+mod safety;
 mod signals;
 mod simulation;
 mod two_threads;
@@ -47,11 +48,12 @@ pub struct Lemma {
 /// The engines that the options allow, in the order in which they run.
 pub fn all(options: &Options) -> Vec<Box<dyn Engine>> {
     let allowed = options.engines;
-    let engines: [(bool, Box<dyn Engine>); 4] = [
+    let engines: [(bool, Box<dyn Engine>); 5] = [
         (allowed.simulation, Box::<simulation::Simulation>::default()),
         (allowed.two_threads, Box::<two_threads::TwoThreads>::default()),
         (allowed.census, Box::<census::Census>::default()),
         (allowed.signals, Box::<signals::Signals>::default()),
+        (allowed.two_threads, Box::new(safety::OneThread)),
     ];
     engines.into_iter().filter_map(|(is_allowed, engine)| is_allowed.then_some(engine)).collect()
 }

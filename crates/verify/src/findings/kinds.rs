@@ -96,6 +96,26 @@ pub fn describe(kind: FindingKind) -> Description {
             "A load through the read-only cache, or from a surface, follows the kernel's own write to those bytes, and need not see it.",
             "Use an ordinary load for memory that the kernel writes.",
         ),
+        Misaligned => (
+            "Misaligned access",
+            "A load, a store, an atomic operation or a copy does not start at a multiple of its size. The card ends the launch.",
+            "Pad rows to a multiple of the vector's size, or use narrower accesses.",
+        ),
+        DivisionByZero => (
+            "Division by zero",
+            "An integer is divided by zero, which gives any result.",
+            "Guard the division.",
+        ),
+        IndexOverflow => (
+            "Index overflow",
+            "A sum or a product wraps in 32 bits, and its result is part of an address in global memory.",
+            "Convert one operand to a signed type of 64 bits before the arithmetic.",
+        ),
+        UnwrittenRead => (
+            "Read of unwritten memory",
+            "Shared or local memory is read before anything writes it, and what it held reaches a store, an address or a branch.",
+            "Write every element that is read, such as zeros for the tail of a tile.",
+        ),
         RefusedLaunch => (
             "Refused launch",
             "The host code launches the kernel with sizes that CUDA refuses.",

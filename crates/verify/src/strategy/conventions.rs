@@ -32,7 +32,8 @@ impl Rounds {
         {
             return Ok(None);
         }
-        let checks = Checks { shared: false, assertions: false, bounds: false, ..checks };
+        let checks =
+            Checks { shared: false, assertions: false, bounds: false, ..checks.without_safety() };
         let engines = Engines { simulation: false, census: false, signals: false, ..engines };
         let options = &Options { checks, engines, explain: false, ..subject.options.clone() };
         let mut proof = Proof::new(Subject { options, ..subject }, &[])?;

@@ -41,7 +41,7 @@ pub fn notes(
             pointers: Vec::new(),
             ..launch
         });
-        let options = Options { aliases, launch, explain: false, ..options.clone() };
+        let options = Options { aliases, launch, explain: false, ..options.without_safety() };
         let special = budget.exhaustion().is_none().then(|| specialise(kernel, &options).ok());
         let verdict = special.flatten().and_then(|special| verdict(&special, budget));
         InPlace { input, output, verdict: verdict.unwrap_or(Verdict::Unknown) }

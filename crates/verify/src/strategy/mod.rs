@@ -19,6 +19,7 @@ use self::conditions::Restriction;
 use self::conventions::Rounds;
 
 use crate::context::{Alarm, Context, Subject};
+use crate::diagnose::extents::needed_extents;
 use crate::diagnose::replay::{Evidence, Replayer};
 use crate::error::Error;
 use crate::findings::{FindingKind, KernelReport};
@@ -63,7 +64,10 @@ pub fn judge<'k>(
             options.conventions = conventions;
         } else {
             search.complete();
-            let report = search.report();
+            let extents =
+                if search.is_proved() { needed_extents(search.narrowest()) } else { Vec::new() };
+            let mut report = search.report();
+            report.not_checked.extend(extents);
             drop(search);
             return Ok((report, kernel));
         }
@@ -98,6 +102,8 @@ impl<'s, 'k> Search<'s, 'k> {
         } else {
             Vec::new()
         };
+        // Alarms beyond the first are only of use to a replay.
+        proof.cx.hasty = !subject.options.engines.replay;
         proof.run();
         try_harder(&mut proof, Effort::Moderate);
         Ok(Search { proof, restricted: None, evidence })
@@ -147,6 +153,7 @@ impl<'s, 'k> Search<'s, 'k> {
         }
         if options.engines.replay {
             self.replay_at_last();
+            self.follow_leads();
         }
         // A barrier's count is written for one size of block, so a fault at another shows nothing.
         if self.proof.cx.kernel.has_partial_barriers() && self.proof.cx.block_size().is_none() {
@@ -161,6 +168,14 @@ impl<'s, 'k> Search<'s, 'k> {
         }
         if self.proof.cx.subject.options.strict || self.restricted.is_none() {
             Replayer::new(&mut self.proof.cx).replay_all(&mut self.evidence);
+        }
+    }
+
+    /// Looks for the faults that a proof has left out.
+    fn follow_leads(&mut self) {
+        if self.is_proved() && !self.has_fault() {
+            let seen = Replayer::new(self.narrowest()).follow_leads();
+            self.evidence.extend(seen);
         }
     }
 

@@ -53,14 +53,17 @@ impl Search<'_, '_> {
         let assumptions = certificate
             .as_ref()
             .map_or(self.proof.ledger.assumptions(), |proved| proved.assumptions());
-        let assumptions =
-            assumptions.iter().filter(|assumption| !matches!(assumption, Assumption::Guessed(_)));
+        let (omitted, assumptions): (Vec<_>, Vec<_>) = (assumptions.iter())
+            .filter(|assumption| !matches!(assumption, Assumption::Guessed(_)))
+            .partition(|assumption| matches!(assumption, Assumption::NotChecked(_)));
+        let [omitted, assumptions] = [omitted, assumptions]
+            .map(|list| list.into_iter().map(Assumption::to_string).collect::<Vec<_>>());
         let is_listed = options.explain || verdict == Verdict::Unknown;
         KernelReport {
             location: kernel.places.locate(kernel.place),
             verdict,
-            assumptions: assumptions.map(Assumption::to_string).collect(),
-            not_checked: options.checks.skipped(),
+            assumptions,
+            not_checked: [options.checks.skipped(), omitted].concat(),
             holds_if,
             is_stub: kernel.always_traps(),
             obligations: if is_listed {

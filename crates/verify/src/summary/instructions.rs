@@ -13,6 +13,7 @@ const LARGEST_TABLE: usize = 40;
 impl Executor<'_, '_> {
     pub(super) fn execute(&mut self, value: Value) {
         self.executed += 1;
+        self.note_operands(value);
         if let Some(term) = self.meaning(value) {
             let deep = self.prover.terms.depth(term)
                 > if self.shape.steering[value.index()] { DEEPEST[1] } else { 3 * DEEPEST[0] };

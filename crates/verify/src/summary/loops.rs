@@ -3,6 +3,7 @@
 use kernel::*;
 
 use super::blocks::Ends;
+use super::safety::Round;
 use super::trial::Trial;
 use super::{Channel, Edge, Epoch, Executor, Finish, Intervals, Level};
 use logic::{FALSE, Range, Role, Symbol, Term};
@@ -91,6 +92,10 @@ impl Executor<'_, '_> {
         if let Some(latch) = &ends.latch {
             self.summary.repeats[number] = self.terms().and(&latch.path[position + 1..]);
             ends.contents = before.into_iter().zip(self.contents_claimed(id, latch)).collect();
+        }
+        if !self.probing {
+            let (entered, repeats) = (self.terms().and(&entry.path), self.summary.repeats[number]);
+            self.summary.rounds.insert(counter, Round { entered, reached, repeats });
         }
         self.levels.pop();
         self.enter(&entry.path);

@@ -18,16 +18,20 @@ mod laps;
 mod loops;
 mod masks;
 mod memory;
+mod safety;
 mod tickets;
 mod transfers;
 mod trial;
 mod trips;
 mod warp;
 
+use std::collections::BTreeMap;
+
 pub use contents::solve_for_thread;
 pub use epoch::{Channel, Epoch, EpochStart};
 pub use ghosts::{Taken, Tracked};
 use kernel::*;
+pub use safety::Execution;
 use uniformity::{Uniformity, Variance};
 
 use crate::assumption::Assumption;
@@ -155,6 +159,11 @@ pub struct Summary {
     pub exits: Vec<(Point, [Epoch; 4])>,
     /// Whether the block makes asynchronous copies together.
     pub has_copies: bool,
+    /// For the conditions of [`Safety`]: the executions of each instruction that has one, the
+    /// arithmetic behind addresses, and each summarised loop by its counter.
+    pub executions: rustc_hash::FxHashMap<Value, Vec<Execution>>,
+    pub indices: BTreeMap<Value, Index>,
+    pub rounds: rustc_hash::FxHashMap<Term, safety::Round>,
     pub assumptions: Vec<Assumption>,
     /// Whether execution came to the kernel's end, and the instructions that it executed.
     pub is_complete: bool,
@@ -290,6 +299,7 @@ pub struct Executor<'e, 'k> {
     prover: &'e mut Prover,
     shape: blocks::Shape,
     claims: claims::Claims,
+    indices: BTreeMap<Value, Index>,
     intervals: Intervals,
     /// Whether values may rest on race freedom, because races are checked and nothing else orders threads.
     race_free: bool,
@@ -366,6 +376,7 @@ impl<'e, 'k> Executor<'e, 'k> {
             inputs,
             shape: blocks::Shape::new(uniformity),
             claims: claims::Claims::new(uniformity),
+            indices: BTreeMap::new(),
             intervals,
             race_free: checked
                 && !kernel.has_partial_barriers()
@@ -417,6 +428,7 @@ impl<'e, 'k> Executor<'e, 'k> {
 
     /// Executes the kernel. The summary is partial if the prover is then exhausted.
     pub fn run(mut self) -> Summary {
+        self.indices = self.indices();
         let start = self.here.clone();
         self.run_blocks(None, start);
         self.enter(&[]);
@@ -427,6 +439,7 @@ impl<'e, 'k> Executor<'e, 'k> {
             assumptions: self.assumptions,
             is_complete: self.prover.exhaustion().is_none(),
             executed: self.reached,
+            indices: self.indices,
             ..self.summary
         }
     }

@@ -29,6 +29,10 @@ __device__ int table[8] = {0, 1, 2, 3, 4, 5, 6, 7};
     { int v; asm volatile("ld.v2.u32 {_, %0}, [%1];" : "=r"(v) : "l"((int2 *)array + (index))); to = v; }
 #define ATOMIC_ADD(to, array, index, value) to = atomicAdd(&array[index], (int)(value))
 
+#define LOAD_AT_BYTE(to, byte) LOAD(to, int, ((char *)in + (byte)), 0)
+#define DIVIDE(to, divisor) to = 1000u / (divisor)
+#define LOAD_SCALED(to, row, pitch) LOAD(to, int, in, (row) * (pitch))
+
 #define COPY(bytes, index)                                                                        \
     asm volatile("cp.async.ca.shared.global [%0], [%1], " #bytes ";" ::"r"(                       \
         (unsigned)__cvta_generic_to_shared((char *)s + (long long)(index) * bytes)), "l"(in))

@@ -55,6 +55,9 @@ pub fn kernel(name: &str, seed: u64, threads: u32, first_pin: usize) -> Generate
         has_spare: true,
     };
     let phases = generator.random.random_range(1..=3);
+    if generator.below(4) == 0 {
+        generator.clear();
+    }
     generator.phases(phases, true);
     let Generator { lines, slot_bytes, target, next_pin, .. } = generator;
     let words = threads * slot_bytes / 4;
@@ -211,6 +214,28 @@ impl Generator {
         self.say(line);
     }
 
+    /// Writes all of `s`, or with a slip all but a part.
+    fn clear(&mut self) {
+        let words = self.threads * self.slot_bytes / 4;
+        let (start, end) = (u32::from(self.slips()), words - u32::from(self.slips()));
+        if self.below(2) == 0 {
+            self.say(format!(
+                "for (l = tid + {start}; l < {end}; l += size) {{\nSTORE(int, s, l, 0);\n}}"
+            ));
+        } else {
+            let (slot, ratio) = (self.permutation(), self.slot_bytes / 4);
+            let arm = |value| {
+                format!(
+                    "for (l = {start}; l < {ratio}; l++) {{\nSTORE(int, s, {slot} * {ratio} + l, {value});\n}}"
+                )
+            };
+            let (condition, otherwise) =
+                (self.condition(1), if self.slips() { String::new() } else { arm(0) });
+            self.say(format!("if {condition} {{\n{}\n}} else {{\n{otherwise}\n}}", arm(1)));
+        }
+        self.say("SYNC;");
+    }
+
     fn phases(&mut self, count: u32, may_loop: bool) {
         for phase in 0..count {
             if phase > 0 {
@@ -284,7 +309,10 @@ impl Generator {
         self.say(format!("WHEN_PINNED({}, {variable}, {miss}, {also}) {{", self.next_pin));
         self.next_pin += 1;
         let ratio = self.slot_bytes / 4;
-        match self.below(4) {
+        match self.below(7) {
+            4 => self.say("LOAD_AT_BYTE(l, tid * 4 + 2);"),
+            5 => self.say(format!("DIVIDE(l, gid - {thread});\nSTORE(int, s, tid * {ratio}, l);")),
+            6 => self.say("LOAD_SCALED(l, tid + 3, 1000000000);"),
             0 => self.say("ATOMIC_ADD(l, table, 8, 1);"),
             1 => self.say(format!("LOAD(l, int, s, size * {ratio});")),
             _ => {

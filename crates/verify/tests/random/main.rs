@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use generator::{EDGES, Generated};
 use kernel::Program;
-use oracle::{Body, Fault, Run};
+use oracle::{Body, CHECKS, Fault, Run, WRITTEN};
 use rand::prelude::*;
 use report::Verdict;
 use rustc_hash::FxHashMap;
@@ -33,7 +33,8 @@ const ALONE: [Engines; 4] = [
     Engines { two_threads: true, signals: true, ..NONE },
 ];
 
-/// The first fault on any of some inputs. The first run only settles the pinned values.
+/// A fault on any of some inputs, and another than an unwritten read if there is one.
+/// The first run only settles the pinned values.
 fn find_fault(
     kernel: &Generated,
     body: Body,
@@ -46,17 +47,21 @@ fn find_fault(
     let mut random = StdRng::seed_from_u64(0);
     let others = EDGES[2..].iter().map(|&n| [n, *EDGES.choose(&mut random).unwrap()]);
     let fills = [1, 0, 0x5bd1_e995].into_iter().cycle();
-    [target].into_iter().chain(others).zip(fills).find_map(|(inputs, fill)| {
+    let faults = [target].into_iter().chain(others).zip(fills).filter_map(|(inputs, fill)| {
         Some((inputs, Run::new(kernel, pins, size, inputs, fill).finish(body).err()?))
-    })
+    });
+    faults.min_by_key(|fault| fault.1.claim == WRITTEN)
 }
 
-/// Whether the obligation that a fault breaks is open, or one that its discharge rests on.
+/// Whether the obligation that a fault breaks is not proved, or one that its proof rests on is open.
 fn admits(report: &KernelReport, engines: Engines, fault: &Fault) -> bool {
-    let mut open = report.obligations.iter().filter(|row| row.discharged_by.is_empty());
+    let is_safety = |claim: &str| claim == WRITTEN || CHECKS.contains(&claim);
+    let mut open = (report.obligations.iter())
+        .filter(|row| row.discharged_by.iter().all(|rule| rule.starts_with("not-checked")));
     open.any(|row| {
         let lines: Vec<u32> = row.locations.iter().map(|location| location.line).collect();
-        let is_premise = row.array.is_none() && engines.two_threads;
+        let is_premise = !is_safety(&row.claim)
+            && (row.array.is_none() && engines.two_threads || is_safety(fault.claim));
         is_premise
             || (row.claim == fault.claim && row.array.as_deref() == fault.array)
                 && fault.lines.iter().all(|line| lines.contains(line))
@@ -106,12 +111,14 @@ fn check_batch(seed: u64) -> (usize, usize, Vec<String>) {
     for entry in program.entries("kernels", None).unwrap() {
         let number: usize = entry.name[1..].parse().unwrap();
         let (kernel, fault, timeout) = (&kernels[number], &faults[number], Duration::from_secs(1));
-        // Only a fault can show that an engine is wrong.
+        // Only a fault that an engine speaks of can show that it is wrong.
         let may_poll = ["VOLATILE", "AWAIT"].iter().any(|word| kernel.text.contains(word));
-        let alone =
-            ALONE.into_iter().filter(|engines| fault.is_some() && (may_poll || !engines.signals));
+        let is_shared =
+            fault.as_ref().is_some_and(|fault| fault.1.array.is_some() || fault.1.lines.is_empty());
+        let alone = ALONE.into_iter().filter(|engines| is_shared && (may_poll || !engines.signals));
         let verify = |instance: &Instance, engines| {
-            let options = Options { block, grid, engines, timeout, ..Options::default() };
+            let options =
+                Options { block, grid, engines, timeout, explain: true, ..Options::default() };
             (engines, instance.verify(&options, &[]).unwrap().remove(0))
         };
         let reports = Instance::with(&program, &entry, &Default::default(), |instance| {

@@ -1,7 +1,8 @@
 // Makes a generated kernel a C function that runs one thread up to its next request to the oracle.
 // The layout of `Thread` and the order of the constants are those of oracle.rs.
 
-enum { Load, VolatileLoad, Store, VolatileStore, Add, Copy, Commit, Wait, Barrier, WarpBarrier, Fence, Signal, Await, Pin, Tick, Exit };
+enum { Load, VolatileLoad, Store, VolatileStore, Add, Copy, Commit, Wait, Barrier, WarpBarrier, Fence, Signal, Await, Pin, Tick, Exit, Check };
+enum { Alignment, Division, Overflow };
 enum { array_s, array_a, array_b, array_in, array_table };
 
 struct Thread {
@@ -39,6 +40,11 @@ struct Thread {
 #define STORE4(array, index, value) ASK(Store, array_##array, index, 16, (unsigned)(value) * 0x100000001ull)
 #define LOAD_SECOND(to, array, index) LOAD(to, int, array, 2 * (long long)(index) + 1)
 #define ATOMIC_ADD(to, array, index, amount) { ASK(Add, array_##array, index, 4, (int)(amount)) to = (int)self->value; }
+
+#define LOAD_AT_BYTE(to, byte) { ASK(Check, Alignment, 0, 0, (byte) % 4 == 0) to = 0; }
+#define DIVIDE(to, divisor) { ASK(Check, Division, 0, 0, (divisor) != 0) to = 1000u / (divisor); }
+#define LOAD_SCALED(to, row, pitch)                                                               \
+    { ASK(Check, Overflow, 0, 0, (long long)(row) * (pitch) == (row) * (pitch)) to = 0; }
 
 #define COPY(bytes, index) ASK(Copy, array_s, index, bytes, 0)
 #define COMMIT DO(Commit)

@@ -39,7 +39,13 @@ enum Request {
     #[default]
     Tick,
     Exit,
+    Check,
 }
+
+/// The claims that a kernel's own `Check`s are about.
+pub const CHECKS: [&str; 3] =
+    ["the access is aligned", "the divisor is not zero", "the index does not wrap"];
+pub const WRITTEN: &str = "what is read has been written";
 
 /// native.h's `Thread`.
 #[derive(Default)]
@@ -93,6 +99,7 @@ struct Access {
 /// Sixteen aligned bytes, which no access straddles, and the accesses to them.
 struct Granule {
     contents: [u8; 16],
+    written: [bool; 16],
     accesses: Vec<usize>,
 }
 
@@ -108,6 +115,8 @@ pub struct Run<'r> {
     log: Vec<Access>,
     /// What the signals so far release, once there is one.
     flag: Option<Vec<u32>>,
+    /// The first read of unwritten shared memory. It counts only in a run with no other fault.
+    unwritten: Option<Fault>,
 }
 
 fn join(clock: &mut [u32], other: &[u32]) {
@@ -129,9 +138,9 @@ impl<'r> Run<'r> {
             let frame = Frame { coordinates, inputs, ..Frame::default() };
             Thread { frame, clock, ..Thread::default() }
         };
-        let (memory, log, flag) = Default::default();
+        let (memory, log, flag, unwritten) = Default::default();
         let threads = (0..BLOCKS * size).map(thread).collect();
-        Run { kernel, pins, threads, size, fill, memory, log, flag }
+        Run { kernel, pins, threads, size, fill, memory, log, flag, unwritten }
     }
 
     /// Runs each thread as far as it can go, from the target on, until none can.
@@ -151,7 +160,7 @@ impl<'r> Run<'r> {
                 }
             }
             if !moved {
-                return Ok(());
+                return self.unwritten.map_or(Ok(()), Err);
             }
         }
     }
@@ -215,7 +224,15 @@ impl<'r> Run<'r> {
                 }
                 thread.frame.value = self.pins.get(&index).copied().unwrap_or(!value);
             }
-            (Request::Tick, _) => {}
+            (Request::Check, _) if value == 0 => {
+                let Frame { array, line, .. } = thread.frame;
+                return Err(Fault {
+                    claim: CHECKS[array as usize],
+                    array: None,
+                    lines: vec![line],
+                });
+            }
+            (Request::Tick | Request::Check, _) => {}
             (
                 Request::Load
                 | Request::VolatileLoad
@@ -248,11 +265,17 @@ impl<'r> Run<'r> {
         let filled =
             |granule: i64| std::array::from_fn(|at| word(granule * 4 + at as i64 / 4)[at % 4]);
         let (owner, granule) = (if name == "s" { id / self.size } else { 0 }, offset >> 4);
-        let fresh = || Granule { contents: filled(granule), accesses: Vec::new() };
-        let Granule { contents, accesses } =
+        let fresh =
+            || Granule { contents: filled(granule), written: [false; 16], accesses: Vec::new() };
+        let Granule { contents, written, accesses } =
             self.memory.entry((array, owner, granule)).or_insert_with(fresh);
         let start = (offset & 15) as usize;
         let (range, mut old) = (start..start + bytes as usize, [0; 16]);
+        if matches!(kind, Store | VolatileStore | Copy) {
+            written[range.clone()].fill(true);
+        } else if name == "s" && written[range.clone()].contains(&false) {
+            self.unwritten.get_or_insert(Fault { claim: WRITTEN, array: None, lines: vec![line] });
+        }
         old[..range.len()].copy_from_slice(&contents[range.clone()]);
         let old = u128::from_le_bytes(old);
         thread.frame.value = (old ^ old >> 64) as i64;

@@ -14,7 +14,8 @@ fn verify(file: &str, options: &Options) -> Result<FileReport, report::Diagnosti
     verify::verify_file(&path(file), &Compiler { architecture, ..Compiler::default() }, options)
 }
 
-/// A line `// name: verdict, words` says that the verdict and the words are in the kernel's report.
+/// A line `// name: verdict, words, !others` says that the verdict and the words are in the kernel's
+/// report, and the others are not.
 /// The memory model must allow the outcome of each finding's litmus test.
 fn check(file: &str, text: &str, options: &Options) {
     let report = verify(file, options).unwrap_or_else(|error| panic!("{error}"));
@@ -26,7 +27,8 @@ fn check(file: &str, text: &str, options: &Options) {
             .expect(&kernel.name);
         let (mut words, json) = (expected.split(", "), serde_json::to_string(kernel).unwrap());
         if words.next() != Some(&kernel.verdict.to_string())
-            || !words.all(|words| json.contains(words))
+            || !words
+                .all(|words| json.contains(words.trim_start_matches('!')) != words.starts_with('!'))
         {
             wrong.push(format!("expected {expected}, got {json}"));
         }
@@ -51,6 +53,11 @@ fn four_blocks(threads: u32) -> Options {
 #[test]
 fn warps_and_named_barriers() {
     check("warps.cu", include_str!("warps.cu"), &four_blocks(128));
+}
+
+#[test]
+fn faults_of_one_thread() {
+    check("safety.cu", include_str!("safety.cu"), &four_blocks(64));
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn cross_check(
     let ptx = support::compile(extension, text);
     let sizes =
         |sizes: [u32; 3]| Some(sizes.map(|size| Some(size).filter(|_| !symbolic || size == 1)));
-    let checks = Checks { bounds: false, ..Checks::default() };
+    let checks = Checks { bounds: false, ..Checks::default().without_safety() };
     let options = Options {
         block: sizes(launch.block),
         grid: sizes(launch.grid),

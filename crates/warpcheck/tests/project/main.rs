@@ -10,6 +10,7 @@ mod database;
 mod faults;
 mod host;
 mod recordings;
+mod sizes;
 mod tensors;
 
 use std::process::Command;

@@ -25,7 +25,11 @@ fn strides_that_clear_their_rows_are_proved_and_shorter_ones_are_not() {
     let folder = Folder::compiled(KERNELS);
     let check = |kernel: &str, assumption: &str, status| {
         let flags = format!("--kernel {kernel} --assume {}", assumption.replace(' ', ""));
-        folder.expect(&format!("k.ptx --block 64 --strict {flags}"), status, &[]);
+        folder.expect(
+            &format!("k.ptx --block 64 --strict --check shared,global,barriers {flags}"),
+            status,
+            &[],
+        );
     };
     let sizes = "a > 0 && b > 0 && a * b < 1 << 30 && sc < 1 << 30";
     check("unravel", &format!("{sizes} && sa >= 4 && sb >= a * sa && sc >= b * sb"), 0);

@@ -3,6 +3,7 @@
 use kernel::interpret::{Collision, Event, Fault};
 use kernel::*;
 
+use super::Breach;
 use crate::diagnose::chain::Chain;
 use crate::findings::{FindingKind, Witness};
 
@@ -11,6 +12,7 @@ use crate::findings::{FindingKind, Witness};
 pub enum Incident {
     Collision(Collision),
     Fault(Fault),
+    Breach(Breach),
 }
 
 /// An event, and the inputs that led to it.
@@ -47,6 +49,13 @@ impl Incident {
                 FindingKind::SplitBarrier
             }
             Incident::Fault(Fault::Divergence { .. }) => FindingKind::BarrierDivergence,
+            Incident::Breach(breach) => match breach.check {
+                Safety::Alignment => FindingKind::Misaligned,
+                Safety::Division => FindingKind::DivisionByZero,
+                Safety::Overflow => FindingKind::IndexOverflow,
+                Safety::Member => FindingKind::OutOfBounds,
+                Safety::Initialisation => FindingKind::UnwrittenRead,
+            },
         }
     }
 
@@ -55,6 +64,7 @@ impl Incident {
         match *self {
             Incident::Collision(Collision { first: event, .. })
             | Incident::Fault(Fault::Bounds(event)) => Some(event.region),
+            Incident::Breach(breach) => breach.at.map(|at| at.0),
             Incident::Fault(_) => None,
         }
     }
@@ -67,7 +77,8 @@ impl Incident {
                 | Fault::Bounds(Event { inst, .. })
                 | Fault::Misuse(_, (_, inst), _)
                 | Fault::Divergence { waiting: (_, inst), .. },
-            ) => [inst; 2],
+            )
+            | Incident::Breach(Breach { inst, .. }) => [inst; 2],
         }
     }
 }

@@ -3,6 +3,8 @@
 mod blame;
 mod evidence;
 mod run;
+mod sanitizer;
+mod unwritten;
 mod watcher;
 
 pub use blame::Made;
@@ -10,6 +12,7 @@ pub use evidence::{Evidence, Incident};
 use kernel::interpret::Fill;
 use kernel::*;
 use run::Setting;
+pub use sanitizer::Breach;
 
 use crate::context::{Alarm, Context};
 use crate::findings::FindingKind;
@@ -28,6 +31,9 @@ const WHOLE_RUN: (i128, u64) = (1 << 14, 40_000_000);
 /// No more alarms are replayed once this many have shown nothing.
 const MOST_FAILURES: usize = 6;
 
+/// At most this many of the faults that a proof left out are looked for.
+const MOST_LEADS: usize = 6;
+
 /// The limits on inputs, and on blocks and iterations, within which a solution is sought in turn.
 const SMALL: [(i128, i128); 3] = [(64, 4), (2048, 64), (1 << 20, 4096)];
 
@@ -42,6 +48,18 @@ fn wanted(alarm: &Alarm) -> [Value; 2] {
         FindingKind::Race | FindingKind::MissingProxyFence | FindingKind::StaleRead
     );
     if pair { alarm.insts } else { [alarm.insts[0], Value(u32::MAX)] }
+}
+
+/// The condition that an alarm is about, if it is one of those that a run must watch for.
+fn condition(kernel: &Kernel, alarm: &Alarm) -> Option<(Safety, Value)> {
+    let check = match alarm.kind {
+        FindingKind::Misaligned => Safety::Alignment,
+        FindingKind::DivisionByZero => Safety::Division,
+        FindingKind::IndexOverflow => Safety::Overflow,
+        FindingKind::OutOfBounds if kernel.member(alarm.insts[0]).is_some() => Safety::Member,
+        _ => return None,
+    };
+    Some((check, alarm.insts[0]))
 }
 
 /// Runs the interpreter on solutions of one proof's formulas.
@@ -65,6 +83,36 @@ impl<'c, 's, 'k> Replayer<'c, 's, 'k> {
                 failures += usize::from(!self.is_shown(&alarm, evidence));
             }
         }
+    }
+
+    /// Runs the first few of the faults that a proof left out, until one shows.
+    pub fn follow_leads(&mut self) -> Option<Evidence> {
+        let mut leads = std::mem::take(&mut self.cx.hints.leads);
+        let mut seen = rustc_hash::FxHashSet::default();
+        leads.retain(|lead| {
+            let is_whole = lead.kind == FindingKind::UnwrittenRead;
+            seen.insert((lead.kind, lead.region, (!is_whole).then(|| self.cx.lines(lead.insts))))
+        });
+        leads.iter().take(MOST_LEADS).find_map(|lead| {
+            if lead.kind == FindingKind::UnwrittenRead {
+                return self.replay_unwritten(lead);
+            }
+            let (model, condition) = (self.brief_solution(lead)?, condition(self.cx.kernel, lead));
+            let run = self
+                .run_model(&model, Setting { condition, ..Setting::new(Fill::Indices, STEPS[1]) });
+            run.evidence.into_iter().find(|seen| matches!(seen.incident, Incident::Breach(_)))
+        })
+    }
+
+    /// A solution that costs little to find, and a small one if there is any.
+    fn brief_solution(&mut self, alarm: &Alarm) -> Option<Model> {
+        let small = self.small(alarm.formula, SMALL[1].0, SMALL[0].1);
+        [small, alarm.formula].into_iter().find_map(|formula| {
+            match self.cx.prover.solve(formula, Effort::Moderate) {
+                Answer::Possible(model) => Some(model),
+                _ => None,
+            }
+        })
     }
 
     fn is_shown(&self, alarm: &Alarm, evidence: &[Evidence]) -> bool {
@@ -176,7 +224,13 @@ impl<'c, 's, 'k> Replayer<'c, 's, 'k> {
             if self.cx.prover.exhaustion().is_some() {
                 break;
             }
-            let setting = Setting { swapped, wanted: Some(wanted), ..Setting::new(fill, STEPS[1]) };
+            let condition = condition(self.cx.kernel, alarm);
+            let setting = Setting {
+                swapped,
+                wanted: Some(wanted),
+                condition,
+                ..Setting::new(fill, STEPS[1])
+            };
             let run = self.run_model(model, setting);
             seen.extend(run.evidence);
             let lines = self.cx.lines(alarm.insts);

@@ -3,19 +3,22 @@
 use std::collections::BTreeMap;
 
 use kernel::interpret::{
-    Event, Fault, Fill, Launch, Machine, Memory, Observer, Outcome, Races, Schedule, ThreadId,
-    coordinates,
+    Event, Fault, Fill, Garbage, Launch, Machine, Memory, Observer, Outcome, Races, Schedule,
+    ThreadId, UnwrittenRead, coordinates,
 };
 use kernel::*;
 use rustc_hash::FxHashMap;
 
 use super::Replayer;
 use super::blame::WellFormed;
+use super::sanitizer::{Breach, Sanitizer};
+use super::unwritten::Behaviour;
 use super::watcher::Watcher;
 use super::{Evidence, Incident, Made, steers_by_memory};
 use crate::diagnose::chain::Log;
 use crate::diagnose::tables::{Tables, Use};
 use crate::findings::Witness;
+use crate::options::Options;
 use logic::{Model, Node, Range, Role, Term};
 
 /// A grid whose blocks wait for each other is run whole if it has at most this many blocks.
@@ -50,6 +53,29 @@ fn data_regions(kernel: &Kernel) -> Vec<RegionId> {
     regions
 }
 
+/// How far into its allocation each pointer of a launch points.
+fn displacements(
+    kernel: &Kernel,
+    options: &Options,
+    parameters: &[Vec<u8>],
+) -> Vec<(RegionId, i64)> {
+    let pointers = options.launch.iter().flat_map(|launch| &launch.pointers);
+    let placed = pointers.filter_map(|&host::Pointer { slot, offset, .. }| {
+        let region = kernel
+            .regions
+            .iter()
+            .position(|region| region.origin == Origin::Argument(slot.0, slot.1))?;
+        let bytes = match offset {
+            host::Amount::Constant(bytes) => bytes,
+            host::Amount::Input(parameter) => {
+                i64::from_le_bytes(*parameters.get(parameter)?.first_chunk()?)
+            }
+        };
+        Some((RegionId(region as u32), bytes))
+    });
+    placed.collect()
+}
+
 /// How to run a solution.
 #[derive(Clone, Copy)]
 pub struct Setting<'w> {
@@ -64,11 +90,24 @@ pub struct Setting<'w> {
     pub is_whole: bool,
     /// What replaces the solution's contents of memory.
     pub tables: Option<&'w WellFormed>,
+    /// An instruction to watch for a breach of its condition.
+    pub condition: Option<(Safety, Value)>,
+    /// The byte that each of some reads finds in what is unwritten.
+    pub garbage: Option<&'w FxHashMap<Value, u8>>,
 }
 
 impl Setting<'_> {
     pub fn new(fill: Fill, steps: u64) -> Self {
-        Setting { fill, swapped: false, wanted: None, steps, is_whole: false, tables: None }
+        Setting {
+            fill,
+            swapped: false,
+            wanted: None,
+            steps,
+            is_whole: false,
+            tables: None,
+            condition: None,
+            garbage: None,
+        }
     }
 }
 
@@ -81,11 +120,17 @@ pub struct Run {
     /// Whether it stopped at the step limit, or at something with no exact meaning.
     pub stuck: bool,
     pub made: Made,
+    /// Its launch and its arguments, unless the assumptions exclude those.
+    pub witness: Option<Witness>,
+    /// With garbage: what it did, and the reads that found some.
+    pub behaviour: Behaviour,
+    pub unwritten: Vec<UnwrittenRead>,
 }
 
 impl Replayer<'_, '_, '_> {
     pub(super) fn run_model(&self, model: &Model, setting: Setting<'_>) -> Run {
-        let Setting { fill, swapped, wanted, steps, is_whole, tables } = setting;
+        let Setting { fill, swapped, wanted, steps, is_whole, tables, condition, garbage } =
+            setting;
         let (kernel, inputs, options) = (self.cx.kernel, &self.cx.inputs, self.cx.subject.options);
         // Well-formed tables stand in for the conditions that were guessed, but not for the user's.
         let applies = |region: &RegionId| tables.is_none() || self.cx.described.contains(region);
@@ -187,6 +232,8 @@ impl Replayer<'_, '_, '_> {
                 });
             }
         }
+        memory.garbage = garbage.cloned().map(Garbage::new);
+        memory.displaced = displacements(kernel, options, &parameters);
         let mut number = |term| terms.evaluate(term, &mut model).unwrap_or(0);
         let launch = Launch {
             block: inputs.block.map(|size| number(size) as u32),
@@ -198,6 +245,10 @@ impl Replayer<'_, '_, '_> {
             thread: [0, 1, 2].map(|axis| number(who[axis]) as u32),
             block: [3, 4, 5].map(|axis| number(who[axis]) as u32),
         });
+        // One thread breaks a condition by itself.
+        if condition.is_some() || garbage.is_some() {
+            pair[1] = pair[0];
+        }
         pair.rotate_left(swapped.into());
         let bounded = inputs
             .bounded
@@ -218,6 +269,9 @@ impl Replayer<'_, '_, '_> {
             kernel,
             watched: tables.map(|tables| &tables.watched),
             made: Made::default(),
+            sanitizer: condition
+                .map(|(check, inst)| Sanitizer::new(kernel, check, inst, &self.cx.summary.indices)),
+            behaviour: garbage.map(|_| Behaviour::default()),
             distinct,
             sorted: inputs
                 .sorted
@@ -293,7 +347,8 @@ impl Replayer<'_, '_, '_> {
             .iter()
             .copied()
             .map(Incident::Collision)
-            .chain(watcher.races.faults.iter().copied().map(Incident::Fault));
+            .chain(watcher.races.faults.iter().copied().map(Incident::Fault))
+            .chain(watcher.sanitizer.iter().filter_map(|found| found.breach).map(Incident::Breach));
         let written = kernel.written();
         let sources = std::cell::LazyCell::new(|| Tables::new(self.cx.subject.uniformity));
         let evidence = |incident: Incident| {
@@ -301,7 +356,8 @@ impl Replayer<'_, '_, '_> {
                 Incident::Collision(collision) => [collision.first.thread, collision.second.thread],
                 Incident::Fault(
                     Fault::Assertion(thread, _) | Fault::Bounds(Event { thread, .. }),
-                ) => [thread; 2],
+                )
+                | Incident::Breach(Breach { thread, .. }) => [thread; 2],
                 Incident::Fault(Fault::Misuse(_, own, other)) => {
                     [own.0, other.map_or(own.0, |other| other.0)]
                 }
@@ -357,7 +413,17 @@ impl Replayer<'_, '_, '_> {
         };
         let incidents = incidents.filter(|incident| !watcher.excluded && self.is_checked(incident));
         let evidence = incidents.map(evidence).collect();
-        Run { evidence, finished: ended == count, stuck, made: watcher.made }
+        let Launch { block, grid, .. } = launch;
+        let witness = Witness { block, grid, inputs: arguments, tables: Vec::new() };
+        Run {
+            evidence,
+            finished: ended == count,
+            stuck,
+            witness: (!watcher.excluded).then_some(witness),
+            made: watcher.made,
+            behaviour: watcher.behaviour.unwrap_or_default(),
+            unwritten: machine.memory.garbage.unwrap_or_default().reads,
+        }
     }
 
     fn is_checked(&self, incident: &Incident) -> bool {
@@ -369,6 +435,7 @@ impl Replayer<'_, '_, '_> {
                 checks.shared
             }
             Incident::Collision(_) => checks.global,
+            Incident::Breach(_) => true,
             Incident::Fault(Fault::Assertion(..)) => checks.assertions,
             Incident::Fault(Fault::Bounds(_)) => checks.bounds,
             Incident::Fault(Fault::Divergence { .. } | Fault::Misuse(..)) => checks.barriers,

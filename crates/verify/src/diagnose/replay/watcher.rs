@@ -9,6 +9,8 @@ use kernel::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Made;
+use super::sanitizer::Sanitizer;
+use super::unwritten::Behaviour;
 use crate::diagnose::chain::Log;
 use logic::Range;
 
@@ -32,6 +34,9 @@ pub struct Watcher<'k> {
     /// The accesses whose threads are noted, and those threads.
     pub watched: Option<&'k FxHashSet<Value>>,
     pub made: Made,
+    pub sanitizer: Option<Sanitizer<'k>>,
+    /// What the run does, where it is to be compared with another instead of searched for races.
+    pub behaviour: Option<Behaviour>,
     /// Its deadline stops the run, whatever steps are left.
     pub budget: &'k logic::Budget,
 }
@@ -46,6 +51,16 @@ impl Watcher<'_> {
 }
 
 impl Observer for Watcher<'_> {
+    #[inline]
+    fn step(&mut self, thread: ThreadId, inst: Value, registers: &[u64]) {
+        self.sanitizer.iter_mut().for_each(|sanitizer| sanitizer.step(thread, inst, registers));
+    }
+
+    #[inline]
+    fn value(&mut self, thread: ThreadId, inst: Value, _: &[u64], bits: u64) {
+        self.sanitizer.iter_mut().for_each(|sanitizer| sanitizer.value(thread, inst, bits));
+    }
+
     fn event(&mut self, event: Event, order: &Order) {
         let (inst, element) = (&self.kernel[event.inst], self.kernel[event.region].element());
         // What is assumed of an array says nothing of the bytes around it.
@@ -76,7 +91,11 @@ impl Observer for Watcher<'_> {
             self.made.insert((event.inst, event.thread));
         }
         self.log.iter_mut().for_each(|log| log.event(event));
-        self.races.event(event, order);
+        self.sanitizer.iter_mut().for_each(|sanitizer| sanitizer.event(event));
+        match &mut self.behaviour {
+            Some(behaviour) => behaviour.event(self.kernel, event),
+            None => self.races.event(event, order),
+        }
     }
 
     fn copy(&mut self, thread: ThreadId, waited: bool) {
@@ -104,6 +123,7 @@ impl Observer for Watcher<'_> {
         let faulty = || self.races.collisions.iter().any(|collision| !collision.same_value);
         self.watched.is_some() && faulty()
             || self.excluded
+            || self.sanitizer.as_ref().is_some_and(|sanitizer| sanitizer.breach.is_some())
             || self.races.satisfied()
             || self.budget.is_late(GRACE)
     }

@@ -173,6 +173,9 @@ impl Flags {
         options.harmless_externals = compiler.gpuverify;
         options.strict |= self.no_benign_tolerance;
         options.checks.bounds = self.check_array_bounds || !compiler.gpuverify;
+        if compiler.gpuverify {
+            options.checks = options.checks.without_safety();
+        }
         options.checks.between_blocks = !self.only_intra_group;
         (options.checks.shared, options.checks.global) =
             (!self.only_divergence, !self.only_divergence);

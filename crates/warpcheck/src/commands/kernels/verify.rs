@@ -38,6 +38,9 @@ pub struct Arguments {
     /// Two pointer parameters that are equal, as when a kernel works in place
     #[arg(long, value_name = "SRC=DST", value_parser = equation)]
     alias: Vec<(String, String)>,
+    /// The bytes that a pointer parameter points to, such as 'out=n*4'
+    #[arg(long, value_name = "ARRAY=BYTES", value_parser = equation)]
+    size: Vec<(String, String)>,
     /// What to look for [default: all]
     #[arg(long, value_delimiter = ',')]
     check: Vec<Check>,
@@ -140,6 +143,10 @@ enum Check {
     Barriers,
     Assertions,
     Bounds,
+    Alignment,
+    Division,
+    Overflow,
+    Unwritten,
 }
 
 fn cluster(text: &str) -> Result<[u32; 3], String> {
@@ -174,6 +181,7 @@ impl Arguments {
             grid: self.grid.map(|extent| extent.0),
             assumptions: self.assume,
             aliases: self.alias,
+            sizes: self.size,
             cluster: self.cluster,
             boxes: self.boxes,
             strict: self.strict,
@@ -185,12 +193,19 @@ impl Arguments {
         };
         self.gpuverify.apply(&mut options, &mut compiler)?;
         if !self.check.is_empty() {
-            let wanted =
-                [Check::Shared, Check::Global, Check::Barriers, Check::Assertions, Check::Bounds];
-            let [shared, global, barriers, assertions, bounds] =
-                wanted.map(|check| self.check.contains(&check));
-            options.checks =
-                Checks { shared, global, barriers, assertions, bounds, ..options.checks };
+            let has = |check| self.check.contains(&check);
+            options.checks = Checks {
+                shared: has(Check::Shared),
+                global: has(Check::Global),
+                between_blocks: options.checks.between_blocks,
+                barriers: has(Check::Barriers),
+                assertions: has(Check::Assertions),
+                bounds: has(Check::Bounds),
+                alignment: has(Check::Alignment),
+                division: has(Check::Division),
+                overflow: has(Check::Overflow),
+                unwritten: has(Check::Unwritten),
+            };
         }
         options.in_place = !compiler.gpuverify;
 
