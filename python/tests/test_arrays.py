@@ -103,3 +103,14 @@ def noise(out):
 def test_library_functions_and_reductions_leave_no_finding():
     result = warpcheck.verify(noise, floats(1), grid=1)
     assert result and not result.findings
+
+
+@triton.jit
+def negate(x, out):
+    tl.store(out + tl.arange(0, 8), -tl.load(x + tl.arange(0, 8)))
+
+
+def test_spare_threads_raise_no_alarm_where_an_output_is_an_input():
+    x = floats(9)
+    warpcheck.verify(negate, x, x, grid=1).assert_holds()
+    assert warpcheck.verify(negate, x[1:], x, grid=1).verdict == "violated"

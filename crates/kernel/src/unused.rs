@@ -156,12 +156,13 @@ fn users(kernel: &Kernel, words: &[Words], visitors: &[Threads]) -> Vec<Threads>
 
 impl Kernel {
     /// The kernel in which a thread skips each load from a written global array whose value it never
-    /// uses, if there is any such load.
-    pub fn without_unused_loads(&self) -> Option<Kernel> {
+    /// uses, if there is any such load. Where arrays `overlap`, any of them may be written.
+    pub fn without_unused_loads(&self, overlap: bool) -> Option<Kernel> {
         let [size @ ..=1024, 1, 1] = self.required_block? else { return None };
         let written = self.written();
-        let is_contested =
-            |&region: &RegionId| self[region].space == Space::Global && written[region.index()];
+        let is_contested = |&region: &RegionId| {
+            self[region].space == Space::Global && (overlap || written[region.index()])
+        };
         let is_candidate = |&value: &Value| {
             matches!(self[value].op, Op::Load(access) if access.strength == Strength::Plain)
                 && self.targets(value).iter().any(is_contested)

@@ -1,5 +1,7 @@
 //! What Triton's compiler adds to a kernel, and its author never wrote.
 
+use std::collections::BTreeSet;
+
 use kernel::Kernel;
 use report::Verdict;
 
@@ -20,7 +22,10 @@ pub fn verify(
     if options.strict || kernel.opencl || kernel.required_block.is_none() {
         return attempt(kernel, options);
     }
-    let thinned = kernel.without_unused_loads();
+    let pointers = options.launch.as_ref().map_or(&[][..], |launch| &launch.pointers);
+    let allocations: BTreeSet<usize> = pointers.iter().map(|pointer| pointer.allocation).collect();
+    let overlap = allocations.len() < pointers.len() || !options.aliases.is_empty();
+    let thinned = kernel.without_unused_loads(overlap);
     let mut report = attempt(thinned.as_ref().unwrap_or(kernel), options)?;
     if thinned.is_some() && report.verdict == Verdict::Holds && options.checks.bounds {
         let checks = Checks { shared: false, global: false, assertions: false, ..options.checks };
