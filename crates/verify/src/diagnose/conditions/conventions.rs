@@ -186,7 +186,11 @@ impl Guesser<'_, '_, '_> {
             let (sizes, indices): (Vec<Term>, Vec<Term>) = terms
                 .factors(part)
                 .into_iter()
-                .partition(|&factor| terms.role(factor) == Some(Role::Input));
+                // In `blockIdx.x * blockDim.x + threadIdx.x`, the block's size is part of one index.
+                .partition(|factor| {
+                    terms.role(*factor) == Some(Role::Input)
+                        && !self.cx.inputs.block.contains(factor)
+                });
             let [size, index] = [sizes, indices]
                 .map(|all| all.into_iter().fold(one, |product, factor| terms.mul(product, factor)));
             match rows.iter_mut().find(|row| row.0 == size) {
