@@ -1,5 +1,6 @@
 //! What is known of one launch, whether from host code, a recording or the user.
 
+use kernel::Origin;
 use record::TensorBox;
 
 use crate::Array;
@@ -94,6 +95,8 @@ pub struct Description {
     pub outside: Vec<Outside>,
     /// The names of the values for which the facts may allow more than the program does.
     pub uncertain: Vec<String>,
+    /// The parameters that stand for a thread's coordinates, which no condition on inputs may narrow.
+    pub coordinates: Vec<String>,
     /// Whether the program never makes it, and only the code around its line could.
     pub is_dead: bool,
     /// Whether it is dead, and another instance of its template is launched.
@@ -110,6 +113,13 @@ impl Description {
         let axes = |stem: &'static str| kernel::AXES.map(|axis| format!("{stem}.{axis}"));
         let uncertain = [axes("gridDim"), axes("blockDim")].concat();
         Description { place, uncertain, unread: Some(cause), ..Description::default() }
+    }
+
+    /// The pointer that a region of the kernel starts at.
+    pub fn pointer(&self, origin: &Origin) -> Option<&Pointer> {
+        self.pointers
+            .iter()
+            .find(|pointer| *origin == Origin::Argument(pointer.slot.0, pointer.slot.1))
     }
 
     /// A recorded launch.

@@ -22,6 +22,21 @@ pub struct Shape {
 /// An allocation's address and size, and the box of the tensor map that it starts with.
 pub type Allocation = (Value, Value, Option<(u32, Vec<u32>)>);
 
+/// A launch that may not have ended when a later one starts.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Earlier {
+    /// It has the later launch's values.
+    pub launch: Launch,
+    /// Whether it has not ended.
+    pub guard: Value,
+    /// Whether the later launch is its programmatic dependent, and not on another stream.
+    pub is_dependent: bool,
+    /// Whether all that could order the two is in view.
+    pub is_certain: bool,
+    /// The position of its module, if that is not the later launch's.
+    pub elsewhere: Option<usize>,
+}
+
 /// The launches that one path through the host code makes at one call.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Launch {
@@ -41,6 +56,10 @@ pub struct Launch {
     pub allocations: Vec<Allocation>,
     /// What is true on the way here.
     pub conditions: Vec<Value>,
+    /// Whether it may start before the kernel before it on its stream has ended.
+    pub is_dependent: bool,
+    /// If this stands for two launches that may overlap in time, the first of them.
+    pub earlier: Option<Box<Earlier>>,
     /// All values of the other fields.
     pub nodes: Vec<(Node, u8)>,
     pub names: Vec<(Value, String)>,
@@ -146,6 +165,14 @@ impl Launch {
 
     /// Replaces each value that it holds.
     pub fn map(&mut self, mut f: impl FnMut(Value) -> Value) {
+        if let Some(earlier) = &mut self.earlier {
+            earlier.guard = f(earlier.guard);
+            earlier.launch.map_own(&mut f);
+        }
+        self.map_own(&mut f);
+    }
+
+    fn map_own(&mut self, f: &mut impl FnMut(Value) -> Value) {
         let mut replace = |value: &mut Value| *value = f(*value);
         if let Some(Shape { grid, block, shared, cluster }) = &mut self.shape {
             grid.iter_mut()

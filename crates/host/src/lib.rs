@@ -15,6 +15,8 @@ mod launch;
 mod library;
 mod memory;
 mod module;
+mod overlap;
+mod pending;
 mod program;
 mod reading;
 mod value;
@@ -23,6 +25,7 @@ pub use description::{Amount, Description, Input, Outside, Pointer, Slot};
 pub use example::{Array, Element, Example};
 use launch::Launch;
 pub use module::Module;
+pub use overlap::Overlap;
 pub use reading::{Launches, Reading, View, read};
 
 /// A kernel's name without the namespaces that differ in each build.

@@ -15,6 +15,34 @@ pub fn launches(name: &str) -> bool {
     .any(|start| name.starts_with(start))
 }
 
+/// A CUDA function's name without its variant, and whether that gives each host thread a default stream.
+pub fn plain_name(name: &str) -> (&str, bool) {
+    let plain = name.trim_end_matches("_ptsz").trim_end_matches("_ptds");
+    (plain.trim_end_matches("_v2"), plain != name)
+}
+
+/// Whether a function of a library may put work on a stream, or wait for some.
+pub fn may_order(name: &str) -> bool {
+    const IDLE: [&str; 15] = [
+        "cudaGetLastError",
+        "cudaPeekAtLastError",
+        "cudaGetError",
+        "cudaGetDevice",
+        "cudaGetDriverEntryPoint",
+        "cudaGetSymbol",
+        "cudaDeviceGet",
+        "cudaFunc",
+        "cudaOccupancy",
+        "cudaEventElapsedTime",
+        "cudaEventDestroy",
+        "cudaStreamDestroy",
+        "cudaStreamSetAttribute",
+        "cuGetError",
+        "cuTensorMap",
+    ];
+    name.starts_with("cu") && !launches(name) && !IDLE.iter().any(|start| name.starts_with(start))
+}
+
 /// Whether a function is of the C++ library.
 pub fn is_standard(symbol: &str) -> bool {
     let rest = symbol.strip_prefix("_Z").unwrap_or_default().trim_start_matches(['N', 'K']);

@@ -6,6 +6,7 @@ use kernel::Binary;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::pending::{self, Pending};
 use crate::value::{Node, Value, Values};
 
 /// Some bytes that hold one word, or the start of one run.
@@ -121,6 +122,8 @@ pub struct Path {
     pub memory: FxHashMap<Value, Rc<Contents>>,
     /// The pointers from outside that they have all followed, and that are therefore not null.
     pub followed: Vec<Value>,
+    /// The launches that may not have ended.
+    pub pending: Rc<Vec<Pending>>,
 }
 
 /// One of two values. A byte that one path never wrote is not read on that path.
@@ -133,6 +136,15 @@ pub fn choose(values: &mut Values, test: Value, yes: Value, no: Value) -> Value 
 }
 
 impl Path {
+    /// Notes that something which is not followed may have waited for the launches so far.
+    pub fn doubt_order(&mut self) {
+        if self.pending.iter().any(|pending| pending.is_certain) {
+            Rc::make_mut(&mut self.pending)
+                .iter_mut()
+                .for_each(|pending| pending.is_certain = false);
+        }
+    }
+
     pub fn shared_conditions(&self, other: &Path) -> usize {
         self.conditions.iter().zip(&other.conditions).take_while(|pair| pair.0 == pair.1).count()
     }
@@ -154,6 +166,9 @@ impl Path {
             false => (a, values.binary(Binary::Or, a, b)),
         };
         self.conditions.extend(values.bits(either).is_none().then_some(either));
+        if !Rc::ptr_eq(&self.pending, &other.pending) {
+            self.pending = pending::join(test, &self.pending, &other.pending, values).into();
+        }
         let differs = |(base, ours): (&Value, &Rc<Contents>), path: &Path| {
             (!path.memory.get(base).is_some_and(|theirs| Rc::ptr_eq(ours, theirs))).then_some(*base)
         };

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::module::Symbol;
 use crate::program::Program;
-use crate::{Description, Launch, Module, bare_name, stable_name};
+use crate::{Description, Launch, Module, Overlap, bare_name, stable_name};
 
 /// Calls and choices nest as deeply as the program's.
 const STACK_BYTES: usize = 512 << 20;
@@ -32,6 +32,7 @@ pub struct Reading {
 #[derive(Clone, Debug, Default)]
 pub struct Launches {
     launches: Vec<Launch>,
+    overlaps: Vec<Launch>,
     is_spare: bool,
     variables: Vec<String>,
     failure: Option<Failure>,
@@ -117,11 +118,19 @@ impl Reading {
         self.suspects.extend(named.map(|name| (name.clone(), failure.clone())));
     }
 
+    /// Gives the other files that it speaks of new positions.
+    pub fn renumber(&mut self, position: impl Fn(usize) -> usize) {
+        for earlier in self.launches.iter_mut().filter_map(|launch| launch.earlier.as_mut()) {
+            earlier.elsewhere = earlier.elsewhere.map(&position);
+        }
+    }
+
     /// What it says of one kernel.
     pub fn of(&self, entry: &Entry) -> Launches {
         let name = stable_name(&entry.symbol);
-        let launches: Vec<Launch> =
-            self.launches.iter().filter(|launch| launch.kernel == name).cloned().collect();
+        let own = self.launches.iter().filter(|launch| launch.kernel == name).cloned();
+        let (launches, overlaps): (Vec<Launch>, _) =
+            own.partition(|launch| launch.earlier.is_none());
         let is_sibling =
             |launch: &Launch| !launch.is_dead && template(&launch.kernel) == template(&name);
         let is_spare = name.contains('<')
@@ -134,6 +143,7 @@ impl Reading {
             .then(|| (None, "the host code has this kernel under another name".to_owned()));
         Launches {
             launches,
+            overlaps,
             is_spare,
             variables: self.variables.clone(),
             failure: self
@@ -154,6 +164,16 @@ impl Launches {
     /// Whether the host may write a variable of the device.
     pub fn may_write(&self, symbol: &str) -> bool {
         self.failure.is_some() || self.variables.contains(&stable_name(symbol))
+    }
+
+    /// Each launch of the kernel that may start before an earlier launch has ended.
+    pub fn overlaps(&self) -> impl Iterator<Item = Overlap<'_>> {
+        self.overlaps.iter().filter(|launch| !launch.is_dead).filter_map(Overlap::of)
+    }
+
+    /// The lines of its programmatic dependent launches.
+    pub fn dependent(&self) -> impl Iterator<Item = String> {
+        self.launches.iter().filter(|launch| launch.is_dependent).filter_map(Launch::place)
     }
 
     /// Each distinct launch of the kernel. With `conventions`, sizes from outside are taken to be

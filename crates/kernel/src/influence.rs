@@ -54,7 +54,12 @@ impl Influence {
 
     /// Whether they decide that an instruction is executed.
     pub fn guards(&self, inst: Value) -> bool {
-        self.blocks[self.homes[inst.index()].index()]
+        self.decides(self.homes[inst.index()])
+    }
+
+    /// Whether they decide that a block runs.
+    pub fn decides(&self, block: BlockId) -> bool {
+        self.blocks[block.index()]
     }
 
     /// Whether they decide where an access goes, or that it happens.

@@ -74,6 +74,8 @@ pub struct Kernel {
     pub presumptions: Vec<Presumption>,
     /// Whether a thread that has returned counts as arrived at its block's barriers.
     pub exits_arrive: bool,
+    /// Whether it may let a dependent launch start before its own blocks have ended.
+    pub triggers_dependents: bool,
     /// The regions that threads may hand to one another by signals, and not just by barriers.
     pub handed_over: Vec<RegionId>,
     /// The thread and block coordinates that the code reads.

@@ -17,6 +17,7 @@ mod libdevice;
 mod lift;
 mod op;
 pub mod order;
+pub mod pair;
 mod passes;
 mod place;
 mod polling;

@@ -91,6 +91,25 @@ impl Places {
         })
     }
 
+    /// A place that is newer than all so far.
+    pub(crate) fn next(&self) -> Place {
+        Place(self.frames.len() as u32)
+    }
+
+    /// Takes in another kernel's positions. Returns the new number of each.
+    pub(crate) fn append(&mut self, other: &Places) -> impl Fn(Place) -> Place + use<> {
+        let (files, frames) = (self.files.len() as u32, self.frames.len() as u32);
+        let renumber =
+            move |place: Place| if place.0 == 0 { place } else { Place(place.0 + frames) };
+        self.files = self.files.iter().chain(&*other.files).cloned().collect();
+        self.frames.extend(other.frames.iter().map(|frame| Frame {
+            file: frame.file + files,
+            caller: renumber(frame.caller),
+            ..*frame
+        }));
+        renumber
+    }
+
     /// Whether a place is in a compiler's, a toolkit's or Warpcheck's own headers.
     pub fn in_library(&self, place: Place) -> bool {
         self.files[self.frames[place.index()].file as usize].library

@@ -196,11 +196,16 @@ impl Kernel {
         self.insts.iter().any(|inst| inst.op.is_partial_barrier() || inst.op == Op::Remote)
     }
 
+    /// Whether it waits for the kernels that it depends on.
+    pub fn awaits_kernels(&self) -> bool {
+        self.insts.iter().any(|inst| inst.op == Op::Signal(Signal::AwaitKernels))
+    }
+
     /// If it waits for the kernels that it depends on, the global arrays that it may use before that.
     pub fn used_before_dependencies(&self) -> Vec<RegionId> {
         let waits = |value: &Value| self[*value].op == Op::Signal(Signal::AwaitKernels);
         let (mut early, mut regions) = (vec![false; self.blocks.len()], Vec::new());
-        early[0] = self.values().any(|value| waits(&value));
+        early[0] = self.awaits_kernels();
         for block in self.block_ids() {
             if !early[block.index()] {
                 continue;

@@ -142,6 +142,17 @@ impl Kernel {
 /// Copies each loop's first passes in front of it. Folding then removes the loop itself.
 fn peel(kernel: &Kernel, loops: &[(&Loop, usize)], rewrite: Rewrite<'_>) -> Kernel {
     let mut b = Builder::new(kernel.clone());
+    append(&mut b, kernel, loops, rewrite);
+    b.finish()
+}
+
+/// Goes on in a builder with a kernel's code, and with so many passes of some loops peeled.
+pub(crate) fn append(
+    b: &mut Builder,
+    kernel: &Kernel,
+    loops: &[(&Loop, usize)],
+    rewrite: Rewrite<'_>,
+) {
     let variables: Vec<u32> = kernel.insts.iter().map(|inst| b.variable(inst.width)).collect();
     let around = |block: BlockId| loops.iter().find(|(natural, _)| natural.contains(block));
     let copies: Vec<Vec<BlockId>> = kernel
@@ -161,16 +172,16 @@ fn peel(kernel: &Kernel, loops: &[(&Loop, usize)], rewrite: Rewrite<'_>) -> Kern
             b.block = copy;
             for &value in &kernel[block].insts[kernel.phis(block).count()..] {
                 let inst = &kernel[value];
-                let args: Vec<Value> = inst.args.iter().map(|&arg| read(&mut b, arg)).collect();
+                let args: Vec<Value> = inst.args.iter().map(|&arg| read(b, arg)).collect();
                 b.place = inst.place;
-                let result = rewrite(&mut b, value, &read);
+                let result = rewrite(b, value, &read);
                 let result = result.unwrap_or_else(|| b.push(inst.op, &args, inst.width));
                 b.set(variables[value.index()], result);
             }
             let edges = kernel[block].exit.map(|_| b.new_block());
             b.place = kernel[block].place;
             let exit = if let Exit::Branch(condition, yes, no) = edges {
-                Exit::Branch(read(&mut b, condition), yes, no)
+                Exit::Branch(read(b, condition), yes, no)
             } else {
                 edges
             };
@@ -179,7 +190,7 @@ fn peel(kernel: &Kernel, loops: &[(&Loop, usize)], rewrite: Rewrite<'_>) -> Kern
                 b.block = edge;
                 let moves: Vec<_> = kernel
                     .phis(to)
-                    .map(|phi| (phi, read(&mut b, kernel[phi].args[kernel.edge_index(block, to)])))
+                    .map(|phi| (phi, read(b, kernel[phi].args[kernel.edge_index(block, to)])))
                     .collect();
                 moves.into_iter().for_each(|(phi, value)| b.set(variables[phi.index()], value));
                 let within = around(block).filter(|(natural, _)| natural.contains(to));
@@ -190,5 +201,4 @@ fn peel(kernel: &Kernel, loops: &[(&Loop, usize)], rewrite: Rewrite<'_>) -> Kern
             }
         }
     }
-    b.finish()
 }

@@ -88,10 +88,10 @@ impl Hosts<'_> {
         let closed = self.closed && programs.len() == 1;
         for members in programs.values() {
             let units: Vec<&Unit> = members.iter().map(|&at| self.units[at]).collect();
-            members
-                .iter()
-                .zip(self.program(&units, closed))
-                .for_each(|(&at, reading)| readings[at] = reading);
+            for (&at, mut reading) in members.iter().zip(self.program(&units, closed)) {
+                reading.renumber(|other| members[other]);
+                readings[at] = reading;
+            }
         }
         readings
     }
@@ -141,7 +141,10 @@ impl Hosts<'_> {
                 Err(error) => vec![Reading::failed(&error); members.len()],
             }
         });
-        members.into_iter().zip(found).for_each(|(at, reading)| readings[at] = reading);
+        for (&at, mut reading) in members.iter().zip(found) {
+            reading.renumber(|other| members[other]);
+            readings[at] = reading;
+        }
         for (unit, failed) in failures {
             let text = unit.compiler.own_text(&unit.file);
             if Interest::Launches.is_in(&text) {

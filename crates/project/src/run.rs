@@ -130,6 +130,8 @@ struct Session<'s> {
 
 /// One kernel of a file, with all that was said about it.
 struct Task<'t> {
+    /// The position of its unit in the run.
+    number: usize,
     entry: Entry,
     rules: Vec<&'t Rule>,
     recorded: Vec<Recorded<'t>>,
@@ -392,7 +394,7 @@ impl Session<'_> {
             let key = sources
                 .map(|(cache, key)| cache::key(&(&cache.provers, key, &entry.symbol, &host)));
             let captured = self.run.captures.of(number, &entry);
-            Task { entry, rules, recorded, captured, host, key }
+            Task { number, entry, rules, recorded, captured, host, key }
         };
         let wanted = self.run.options.kernel.as_deref();
         let is_launched =
@@ -438,6 +440,18 @@ impl Session<'_> {
             for launch in &launches {
                 self.prove_launch(instance, &task.host, key.as_ref(), launch, &mut outcome)?;
             }
+            if let Some(launch) = launches.first() {
+                let lift = |other: Option<usize>, name: &str| match other {
+                    Some(other) => self.lift_from(other, unit, name),
+                    None => Instance::named(program, name, &self.hosts.wait()[task.number]),
+                };
+                // What is said of one of several launches need not be true of another.
+                let options = if launches.len() == 1 { &launch.options } else { &self.base };
+                instance.verify_overlaps(options, &task.host, &lift, &mut outcome.reports);
+                // The key does not stand for other files' device code.
+                outcome.fleeting |= task.host.overlaps().any(|overlap| overlap.file().is_some())
+                    || outcome.reports.iter().any(|report| report.is_fleeting);
+            }
             if instance.is_emptied() && unit.compiler.selects_by_architecture(&unit.file) {
                 outcome.reports.iter_mut().for_each(KernelReport::mark_empty);
             }
@@ -463,6 +477,17 @@ impl Session<'_> {
             cache.put(&key, &outcome);
         }
         Ok(outcome)
+    }
+
+    /// A kernel of one of the run's units, compiled for the same architecture as another unit.
+    fn lift_from(&self, number: usize, beside: &Unit, name: &str) -> Option<Instance> {
+        let mut unit = self.run.units[number].clone();
+        unit.compiler.architecture = beside.compiler.architecture.clone();
+        let cache = self.cache.as_ref().map(|cache| (cache, &self.headers));
+        let compilation = Compilation::new(&unit, Half::Device, cache).ok()?;
+        let recalled = compilation.recall().and_then(|listing| compilation.recall_ptx(&listing));
+        let ptx = recalled.or_else(|| unit.compiler.ptx(&unit.file).ok())?;
+        Instance::named(&Program::new(&ptx).ok()?, name, &self.hosts.wait()[number])
     }
 
     /// Each launch has its own entry too, under a key for the kernel alone. That outlives edits

@@ -307,14 +307,13 @@ impl<'s, 'k> Context<'s, 'k> {
         });
         let integer = |ty: &Type| matches!(ty.kind, Kind::Signed | Kind::Unsigned) && ty.bytes >= 2;
         let mut arguments = self.inputs.arguments.iter();
+        let launch = self.subject.options.launch.as_ref();
+        let is_input =
+            |name: &String| launch.is_none_or(|launch| !launch.coordinates.contains(name));
         size.or_else(|| {
-            Some(
-                arguments
-                    .find(|known| known.term == term && integer(&known.field.ty))?
-                    .field
-                    .name
-                    .clone(),
-            )
+            let argument =
+                arguments.find(|known| known.term == term && integer(&known.field.ty))?;
+            Some(argument.field.name.clone()).filter(is_input)
         })
     }
 

@@ -167,6 +167,8 @@ pub enum FindingKind {
     IndexOverflow,
     /// Shared or local memory that was never written is read, and decides what the kernel does.
     UnwrittenRead,
+    /// Two kernels that may run at the same time access one byte, and one writes.
+    KernelRace,
     /// CUDA refuses a launch of these sizes.
     RefusedLaunch,
     /// Host code could not be read. A note.

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use std::time::{Duration, Instant};
 
-use host::Launches;
+use host::{Launches, Reading};
 use kernel::{Entry, Kernel, Op, Origin, Presumption, Program, Space};
 use report::{Diagnostic, Verdict};
 
@@ -48,6 +48,22 @@ pub enum Fit {
 }
 
 impl Instance {
+    fn new(program: &Program<'_>, entry: &Entry, host: &Launches) -> Instance {
+        let (started, mut kernel) = (Instant::now(), program.lift(entry));
+        accesses::annotate(&mut kernel);
+        let changed = forget_initialisers(&mut kernel, program, host);
+        let (declaration, dividers) = (Declaration::of(&kernel), magic::dividers(&kernel));
+        let is_child = program.may_launch(entry);
+        Instance { kernel, changed, is_child, declaration, dividers, lifting: started.elapsed() }
+    }
+
+    /// Lifts the kernel that host code knows by a name, beside one that is [under way](Instance::with).
+    pub fn named(program: &Program<'_>, name: &str, host: &Reading) -> Option<Instance> {
+        let entries = program.entries("", None).ok()?;
+        let entry = entries.iter().find(|entry| host::stable_name(&entry.symbol) == name)?;
+        Some(Instance::new(program, entry, &host.of(entry)))
+    }
+
     /// Lifts a kernel and works on it, on a thread with a deep stack. `Err` is the report of a
     /// panic there, which costs only this kernel.
     pub fn with<T: Send>(
@@ -56,21 +72,7 @@ impl Instance {
         host: &Launches,
         work: impl FnOnce(&Instance) -> T + Send,
     ) -> Result<T, Box<KernelReport>> {
-        let lifted = || {
-            let (started, mut kernel) = (Instant::now(), program.lift(entry));
-            accesses::annotate(&mut kernel);
-            let changed = forget_initialisers(&mut kernel, program, host);
-            let (declaration, dividers) = (Declaration::of(&kernel), magic::dividers(&kernel));
-            let is_child = program.may_launch(entry);
-            work(&Instance {
-                kernel,
-                changed,
-                is_child,
-                declaration,
-                dividers,
-                lifting: started.elapsed(),
-            })
-        };
+        let lifted = || work(&Instance::new(program, entry, host));
         let outcome = std::thread::scope(|scope| {
             let worker = std::thread::Builder::new().stack_size(STACK_BYTES);
             let worker = worker.spawn_scoped(scope, lifted);
@@ -142,7 +144,7 @@ impl Instance {
         self.kernel.regions.iter().any(|region| region.name == name)
     }
 
-    fn named(&self, options: &Options) -> Options {
+    fn with_names(&self, options: &Options) -> Options {
         let mut options = options.clone();
         let bound = self.kernel.most_threads.map(|most| ("launch_bounds".to_owned(), most.into()));
         options
@@ -156,7 +158,7 @@ impl Instance {
     /// Whether an assumption applies. One that is malformed is an error.
     pub fn fit(&self, text: &str, options: &Options) -> Result<Fit, Diagnostic> {
         let mut terms = Terms::new();
-        let mut inputs = Inputs::new(&self.kernel, &self.named(options), &mut terms);
+        let mut inputs = Inputs::new(&self.kernel, &self.with_names(options), &mut terms);
         let truth = |formula: Term| [FALSE, TRUE].contains(&formula).then_some(formula == TRUE);
         match condition::parse(text, &mut inputs, &mut terms) {
             Err(Error::UnknownName(error)) => Ok(Fit::Foreign(error)),
@@ -189,7 +191,7 @@ impl Instance {
         let sized = sizes::apply(kernel, options);
         let (kernel, options) =
             sized.as_ref().map_or((kernel, options), |sized| (&sized.0, &sized.1));
-        let options = &self.named(options);
+        let options = &self.with_names(options);
         let trusting = preconditions::assumed(kernel, options)
             .map(|kernel| self.with_magic(&kernel, options, &budget));
         let report = match trusting {

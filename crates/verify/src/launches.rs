@@ -24,8 +24,8 @@ const MOST: usize = 40;
 const SOME_INDICES: &str = "some indices into";
 
 /// A line of the host code, as a finding shows it.
-fn site(launch: &Description, label: &str) -> Vec<Site> {
-    let location = launch.place.as_ref().and_then(|place| {
+pub(crate) fn site(place: Option<&str>, label: &str) -> Vec<Site> {
+    let location = place.and_then(|place| {
         let (file, line) = place.rsplit_once(':')?;
         Some(kernel::Location { file: file.into(), line: line.parse().ok()?, column: 0 })
     });
@@ -197,7 +197,12 @@ impl Instance {
                 let message = format!("{cause}, so any launch is checked");
                 report.findings.push(Finding {
                     message,
-                    ..Finding::new(FindingKind::UnreadHost, None, false, site(launch, ""))
+                    ..Finding::new(
+                        FindingKind::UnreadHost,
+                        None,
+                        false,
+                        site(launch.place.as_deref(), ""),
+                    )
                 });
                 report
             }
@@ -260,7 +265,12 @@ impl Instance {
             &Description { grid: [None; 3], block: [None; 3], cluster: None, ..launch.clone() },
             None,
         )?;
-        let mut finding = Finding::new(FindingKind::RefusedLaunch, None, true, site(launch, cause));
+        let mut finding = Finding::new(
+            FindingKind::RefusedLaunch,
+            None,
+            true,
+            site(launch.place.as_deref(), cause),
+        );
         finding.message = "CUDA refuses a launch".to_owned();
         let is_certain = !launch.is_dead
             && !launch.is_guess
@@ -283,7 +293,7 @@ impl Instance {
         }
     }
 
-    fn verify_described(
+    pub(crate) fn verify_described(
         &self,
         kernel: &Kernel,
         options: &Options,

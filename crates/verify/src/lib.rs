@@ -25,6 +25,7 @@ mod ledger;
 mod magic;
 mod obligation;
 mod options;
+mod overlaps;
 mod preconditions;
 mod proof;
 mod render;
@@ -94,7 +95,10 @@ fn verify_module(
     let check = |entry: &Entry| {
         let launches = &host.of(entry);
         Instance::with(&program, entry, launches, |instance| {
-            check_kernel(instance, options, launches)
+            let (mut reports, unused) = check_kernel(instance, options, launches)?;
+            let lift = |_, name: &str| Instance::named(&program, name, host);
+            instance.verify_overlaps(options, launches, &lift, &mut reports);
+            Ok::<_, Diagnostic>((reports, unused))
         })
         .unwrap_or_else(|failure| Ok((vec![*failure], Vec::new())))
     };

@@ -21,6 +21,8 @@ pub struct Checks {
     pub global: bool,
     /// Races between blocks, too.
     pub between_blocks: bool,
+    /// Races with kernels that the host code lets run at the same time.
+    pub kernels: bool,
     /// Barrier divergence.
     pub barriers: bool,
     /// Assertions, contracts and invariants.
@@ -43,6 +45,7 @@ impl Default for Checks {
             shared: true,
             global: true,
             between_blocks: true,
+            kernels: true,
             barriers: true,
             assertions: true,
             bounds: true,
@@ -66,6 +69,7 @@ impl Checks {
             (self.shared, "shared"),
             (self.global, "global"),
             (self.between_blocks || !self.global, "races between blocks"),
+            (self.kernels, "kernels"),
             (self.barriers, "barriers"),
             (self.assertions, "assertions"),
             (self.bounds, "bounds"),
@@ -171,7 +175,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// What host code can add to them. Sizes that are given replace its launches.
+    /// What host code can add to them. Sizes that are given replace its launches, but not their order.
     pub fn interest_in_host(&self) -> Interest {
         if self.block.is_some() && self.grid.is_some() {
             Interest::Variables

@@ -70,7 +70,8 @@ impl Finding {
         match self.kind {
             _ if self.exhausted => Some("fix the launch and the sizes with `--block`, `--grid` and `--arg`, or raise `--timeout`"),
             FindingKind::Limit | FindingKind::Unsupported => None,
-            _ if self.caveat.is_some() => Some("say what the host passes with `--assume`, or record its launches"),
+            _ if self.caveat.is_some() && self.kind != FindingKind::KernelRace => Some("say what the host passes with `--assume`, or record its launches"),
+            FindingKind::KernelRace => Some("order the streams with an event; in a dependent launch, call `cudaGridDependencySynchronize()` first"),
             _ if self.confirmed && !self.is_real() => Some("it does not happen when the offsets ascend and leave room; say what they look like with `--assume`, or count it with `--strict`"),
             _ if self.confirmed || self.kind.is_note() => None,
             _ if !self.depends_on_inputs => Some("this was neither ruled out nor replayed, and depends on no input that an assumption could narrow"),

@@ -145,6 +145,29 @@ fn region_at(kernel: &Kernel, wanted: Slot) -> Option<&Region> {
     kernel.regions.iter().find(|region| slot(region) == Some(wanted))
 }
 
+/// Whether an integer from global memory gives an index, or is compared with one. A mask does neither.
+fn loads_index(kernel: &Kernel) -> bool {
+    let is_read = |value: Value| kernel[value].op.effects().reads;
+    let is_index = |value: Value| match kernel[value].op {
+        Op::Special(_) => true,
+        op => op == Op::Phi && kernel[value].width > 1,
+    };
+    let indices = Influence::new(kernel, is_index, |value| kernel[value].op.access().is_none());
+    let tests = kernel.block_ids().filter_map(|block| kernel.branch_condition(block));
+    let accesses = kernel.values().filter(|&value| kernel[value].op.access().is_some());
+    let operands = accesses.flat_map(|access| {
+        kernel[access].args.iter().copied().take(kernel[access].op.effects().steering_operands)
+    });
+    let used = kernel.slice(operands.chain(tests.filter(|&test| indices.feeds(test))));
+    let has_integers = |&region: &RegionId| {
+        kernel[region].space == Space::Global
+            && !matches!(kernel[region].element().kind, Kind::Float)
+    };
+    kernel.values().any(|value| {
+        used[value.index()] && is_read(value) && kernel.targets(value).iter().any(has_integers)
+    })
+}
+
 impl Known {
     fn set(&mut self, (parameter, offset): Slot, bytes: u64, value: i128) {
         let bytes = (offset..).zip(value.to_le_bytes()).take(bytes as usize);
@@ -205,7 +228,7 @@ impl Known {
         values
     }
 
-    /// Takes what the assumptions fix. Returns whether they speak of what arrays hold.
+    /// Takes what the assumptions fix. Returns whether they speak of what arrays behind pointers hold.
     fn assume(&mut self, kernel: &Kernel, options: &mut Options) -> Result<bool, Error> {
         let mut terms = Terms::new();
         let mut inputs = Inputs::new(kernel, options, &mut terms);
@@ -240,7 +263,7 @@ impl Known {
             self.definitions = Definitions::of(all, &inputs, &mut terms);
         }
         inputs.assumed = all;
-        Ok(!inputs.described(&terms).is_empty())
+        Ok(inputs.described(&terms).iter().any(|&region| slot(&kernel[region]).is_some()))
     }
 
     /// Places each pointer of a launch relative to a written one of its allocation.
@@ -261,18 +284,7 @@ impl Known {
         placed.sort_by_key(|entry| !entry.0);
         // Programs cut many arrays from one allocation. An index that is loaded could reach any of
         // them, so there the arrays are taken to be separate unless they start together.
-        let steering = if placed.is_empty() { Vec::new() } else { kernel.steering() };
-        let loads_index = |value: Value| {
-            let integers = |&region: &RegionId| {
-                kernel[region].space == Space::Global
-                    && !matches!(kernel[region].element().kind, Kind::Float)
-            };
-            matches!(kernel[value].op, Op::Load(_) | Op::Atomic(..))
-                && steering[value.index()]
-                && kernel.targets(value).iter().any(integers)
-        };
-        let exact = !arrays.is_empty()
-            || !placed.is_empty() && !has_facts && !kernel.values().any(loads_index);
+        let exact = !arrays.is_empty() || !placed.is_empty() && !has_facts && !loads_index(kernel);
         for (index, &(_, region, from, pointer)) in placed.iter().enumerate() {
             let anchor = placed[..index].iter().find(|(written, .., other)| {
                 *written

@@ -173,6 +173,9 @@ impl Machine<'_, '_> {
         let symbol = self.program.symbol(name);
         if !symbol.has_code {
             let args = self.words(&arguments);
+            if let Some(result) = self.order(&symbol.name, &args, &mut path) {
+                return Some((path, result));
+            }
             if let Some(result) = self
                 .built_in(&symbol.name, &args, &mut path)
                 .or_else(|| self.cuda(&symbol.name, site, &args, &mut path))
@@ -297,6 +300,9 @@ impl Machine<'_, '_> {
             }
             self.clobber_escaped(path, provenance);
             self.run_kernel(path);
+        }
+        if !is_library {
+            path.doubt_order();
         }
         Contents::new(self.anything(provenance))
     }

@@ -4,6 +4,7 @@ use kernel::{Binary, Location};
 use record::{ELEMENT_BYTES, MAP_BYTES};
 
 use super::Machine;
+use super::streams::Queue;
 use crate::launch::{BOX_AT, Launch, Shape};
 use crate::library;
 use crate::memory::{Contents, Path, Piece};
@@ -14,8 +15,13 @@ use crate::value::{Node, Provenance, Unknown, Value};
 /// A kernel's parameters take at most so many bytes.
 const PARAMETER_BYTES: i64 = 32764;
 const MOST_PARAMETERS: i64 = 4096;
-/// `sizeof(cudaLaunchAttribute)`, and the number of the attribute that gives a cluster's size.
-const ATTRIBUTE: (i64, u64) = (72, 4);
+/// `sizeof(cudaLaunchAttribute)`.
+const ATTRIBUTE_BYTES: i64 = 72;
+/// The numbers of the attributes that give a cluster's size, and that allow a dependent launch.
+const CLUSTER: u64 = 4;
+const DEPENDENT: u64 = 6;
+/// Where a `cudaLaunchConfig_t` has its stream.
+const STREAM_AT: i64 = 32;
 
 impl Machine<'_, '_> {
     /// An object of the runtime's own.
@@ -62,11 +68,12 @@ impl Machine<'_, '_> {
         args: &[Value],
         path: &mut Path,
     ) -> Option<Contents> {
-        let name = name.trim_end_matches("_ptsz").trim_end_matches("_ptds").trim_end_matches("_v2");
+        let (name, is_per_thread) = library::plain_name(name);
         let pushed = self.internal(1);
         match (name, args) {
-            ("__cudaPushCallConfiguration", &[grid, depth, block, height, shared, _]) => {
-                for (at, word) in [(0, grid), (8, depth), (12, block), (20, height), (24, shared)] {
+            ("__cudaPushCallConfiguration", &[grid, depth, block, height, shared, stream]) => {
+                let words = [grid, depth, block, height, shared, stream];
+                for (at, word) in [0, 8, 12, 20, 24, STREAM_AT].into_iter().zip(words) {
                     let address = self.values.add(pushed, at);
                     self.store(path, address, word);
                 }
@@ -82,32 +89,47 @@ impl Machine<'_, '_> {
             {
                 let shape =
                     path.memory.contains_key(&pushed).then(|| self.shape(path, pushed, 24, 8));
+                let stream = self.load_at(path, pushed, STREAM_AT, 8);
+                let queue = self.queue(stream, is_per_thread);
                 path.memory.remove(&pushed);
-                self.launch(site, kernel, shape, arguments, path);
+                let launch = self.record(site, kernel, shape, arguments, queue, path);
+                self.enqueue(vec![(Vec::new(), launch)], queue, path);
+                self.run_kernel(path);
             }
             (
                 "cudaLaunchKernel" | "cudaLaunchCooperativeKernel",
-                &[kernel, grid, depth, block, height, arguments, shared, _],
+                &[kernel, grid, depth, block, height, arguments, shared, stream],
             ) => {
                 let [grid, block] = [(grid, depth), (block, height)].map(|(pair, last)| {
                     [self.values.word(pair, 0, 4), self.values.word(pair, 4, 4), last]
                 });
                 let shape = Shape { grid, block, shared, cluster: None };
-                self.launch_pointer(site, kernel, shape, arguments, path);
+                let queue = self.queue(stream, is_per_thread);
+                self.launch_pointer(site, kernel, shape, arguments, queue, path);
             }
             ("cudaLaunchKernelExC", &[configuration, kernel, arguments]) => {
+                let [zero, one] = [0, 1].map(|bits| self.values.constant(bits, 32));
+                let cluster = self.attribute(path, configuration, CLUSTER, [one; 3]);
                 let shape = Shape {
-                    cluster: self.cluster(path, configuration),
+                    cluster: (cluster != [one; 3]).then_some(cluster),
                     ..self.shape(path, configuration, 24, 8)
                 };
-                self.launch_pointer(site, kernel, shape, arguments, path);
+                let [allowed] = self.attribute(path, configuration, DEPENDENT, [zero]);
+                let is_serial = self.values.compare(kernel::Compare::Equal, allowed, zero);
+                let stream = self.load_at(path, configuration, STREAM_AT, 8);
+                let is_dependent = self.values.not(is_serial);
+                let queue = Queue { is_dependent, ..self.queue(stream, is_per_thread) };
+                self.launch_pointer(site, kernel, shape, arguments, queue, path);
             }
             ("cudaGraphAddKernelNode", &[.., node])
             | ("cudaGraphKernelNodeSetParams" | "cudaGraphExecKernelNodeSetParams", &[.., node]) => {
                 let [kernel, arguments] = [0, 40].map(|at| self.load_at(path, node, at, 8));
                 let sizes = self.values.add(node, 8);
                 let shape = self.shape(path, sizes, 24, 4);
-                self.launch_pointer(site, kernel, shape, arguments, path);
+                // A graph's edges are not followed.
+                let stream = self.values.lost(64);
+                let queue = self.queue(stream, false);
+                self.launch_pointer(site, kernel, shape, arguments, queue, path);
             }
             (
                 "cudaMalloc" | "cudaMallocManaged" | "cudaMallocAsync" | "cudaMallocHost"
@@ -263,27 +285,32 @@ impl Machine<'_, '_> {
         Shape { grid, block, shared: self.load_at(path, sizes, at, bytes), cluster: None }
     }
 
-    /// The cluster that the attributes of a `cudaLaunchConfig_t` give.
-    fn cluster(&mut self, path: &Path, configuration: Value) -> Option<[Value; 3]> {
+    /// The first words of an attribute of a `cudaLaunchConfig_t`, or else their defaults.
+    fn attribute<const N: usize>(
+        &mut self,
+        path: &Path,
+        configuration: Value,
+        number: u64,
+        mut words: [Value; N],
+    ) -> [Value; N] {
         let (list, count) =
             (self.load_at(path, configuration, 40, 8), self.load_at(path, configuration, 48, 4));
-        let (one, wanted) = (self.values.constant(1, 32), self.values.constant(ATTRIBUTE.1, 32));
-        let most = self.values.bits(count).unwrap_or(8).min(64);
-        let mut cluster = [one; 3];
-        for index in 0..most {
-            let (start, position) = (index as i64 * ATTRIBUTE.0, self.values.constant(index, 32));
+        let wanted = self.values.constant(number, 32);
+        for index in 0..self.values.bits(count).unwrap_or(8).min(64) {
+            let (start, position) =
+                (index as i64 * ATTRIBUTE_BYTES, self.values.constant(index, 32));
             let kind = self.load_at(path, list, start, 4);
             let tests = [
                 self.values.compare(kernel::Compare::Less(kernel::Sign::Unsigned), position, count),
                 self.values.compare(kernel::Compare::Equal, kind, wanted),
             ];
             let applies = self.values.all(&tests);
-            for (size, at) in cluster.iter_mut().zip([8, 12, 16]) {
+            for (word, at) in words.iter_mut().zip((8..).step_by(4)) {
                 let given = self.load_at(path, list, start + at, 4);
-                *size = self.values.select(applies, given, *size);
+                *word = self.values.select(applies, given, *word);
             }
         }
-        (cluster != [one; 3]).then_some(cluster)
+        words
     }
 
     fn launch_pointer(
@@ -292,16 +319,19 @@ impl Machine<'_, '_> {
         pointer: Value,
         shape: Shape,
         arguments: Value,
+        queue: Queue,
         path: &mut Path,
     ) {
-        let mut before = path.clone();
+        let (mut before, mut launches) = (path.clone(), Vec::new());
         for (tests, target) in self.alternatives(pointer, &path.conditions) {
             match self.values[target] {
                 Node::Symbol(module, index)
                     if self.program.symbol((module, index)).device.is_some() =>
                 {
                     before.conditions = [&path.conditions[..], &tests].concat();
-                    self.record(site, (module, index), Some(shape), arguments, &before);
+                    let launch =
+                        self.record(site, (module, index), Some(shape), arguments, queue, &before);
+                    launches.push((tests, launch));
                 }
                 _ => {
                     self.escape(target);
@@ -314,18 +344,7 @@ impl Machine<'_, '_> {
                 }
             }
         }
-        self.run_kernel(path);
-    }
-
-    fn launch(
-        &mut self,
-        site: &Site,
-        kernel: Name,
-        shape: Option<Shape>,
-        arguments: Value,
-        path: &mut Path,
-    ) {
-        self.record(site, kernel, shape, arguments, path);
+        self.enqueue(launches, queue, path);
         self.run_kernel(path);
     }
 
@@ -376,14 +395,16 @@ impl Machine<'_, '_> {
         naming.or(frames.first())?.1.cloned()
     }
 
+    /// Notes a launch, and returns it with the machine's own values.
     fn record(
         &mut self,
         site: &Site,
         kernel: Name,
         shape: Option<Shape>,
         list: Value,
+        queue: Queue,
         path: &Path,
-    ) {
+    ) -> Launch {
         let mut arguments = Vec::new();
         for at in 0..MOST_PARAMETERS {
             let slot = self.values.add(list, 8 * at);
@@ -439,8 +460,14 @@ impl Machine<'_, '_> {
             variables,
             allocations,
             conditions,
+            is_dependent: self.values.bits(queue.is_dependent) != Some(0),
             ..Launch::default()
         };
+        self.keep(launch.clone());
+        launch
+    }
+
+    pub(super) fn keep(&mut self, launch: Launch) {
         let launch = launch.detached(&mut self.values, &self.names);
         if self.seen.insert(launch.clone()) {
             self.launches.push(launch);

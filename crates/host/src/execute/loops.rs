@@ -265,6 +265,7 @@ impl Machine<'_, '_> {
             {
                 *phi = widening.widen(&mut self.values, *phi, after);
             }
+            widening.changed |= self.widen_pending(&mut edge.path, &next.path, widening.start);
             widening.count = None;
             widening.dropped.drain(..).for_each(|value| self.escape(value));
             if !widening.changed && !self.objects.has_escaped_since(escapes, mark) {

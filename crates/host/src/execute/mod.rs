@@ -6,6 +6,7 @@ mod cuda;
 mod loops;
 mod objects;
 mod reals;
+mod streams;
 
 use std::rc::Rc;
 
@@ -38,6 +39,8 @@ pub struct Machine<'p, 'm> {
     results: FxHashMap<(String, Vec<Value>), Value>,
     /// The source's name for each input.
     names: FxHashMap<Value, String>,
+    /// For each stream that was made in view, whether it waits for the legacy default stream.
+    streams: FxHashMap<Value, Option<bool>>,
     launches: Vec<Launch>,
     seen: FxHashSet<Launch>,
     /// The functions that were not followed, or that code out of view may call.
@@ -92,6 +95,7 @@ impl<'p, 'm> Machine<'p, 'm> {
             limit,
             results,
             names,
+            streams: FxHashMap::default(),
             launches,
             seen,
             escaped,

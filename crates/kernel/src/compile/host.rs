@@ -60,7 +60,8 @@ impl Interest {
             "thrust::",
         ];
         let has = |marks: &[&str]| marks.iter().any(|mark| text.contains(mark));
-        has(&["Symbol", "__managed__"]) || self == Interest::Launches && has(&launches)
+        has(&["Symbol", "__managed__", "cudaStream", "StreamSerialization"])
+            || self == Interest::Launches && has(&launches)
     }
 }
 

@@ -56,7 +56,7 @@ impl<'a> Frame<'_, '_, 'a> {
             ("griddepcontrol", []) if has("wait") => {
                 self.b().push(Op::Signal(Signal::AwaitKernels), &[], 0);
             }
-            ("griddepcontrol", []) => {}
+            ("griddepcontrol", []) => self.b().kernel.triggers_dependents = true,
             ("membar" | "fence", []) => {
                 let kind = match words {
                     _ if has("mbarrier_init") => FenceKind::BarrierInit,

@@ -111,6 +111,11 @@ pub fn describe(kind: FindingKind) -> Description {
             "A sum or a product wraps in 32 bits, and its result is part of an address in global memory.",
             "Convert one operand to a signed type of 64 bits before the arithmetic.",
         ),
+        KernelRace => (
+            "Race between kernels",
+            "Two kernels that may run at the same time access one byte, and at least one of them writes.",
+            "Order the two streams with an event. In a dependent launch, call `cudaGridDependencySynchronize()` before the access.",
+        ),
         UnwrittenRead => (
             "Read of unwritten memory",
             "Shared or local memory is read before anything writes it, and what it held reaches a store, an address or a branch.",

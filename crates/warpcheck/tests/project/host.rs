@@ -4,9 +4,9 @@ use crate::Folder;
 
 const SMALL: &str = "__global__ void small(float *a) { a[threadIdx.x % 64] += 1; }\n";
 
-#[test]
-fn each_kernel_gets_the_verdict_in_its_name() {
-    let folder = Folder::new(&[("k.cu", include_str!("host/library.cu"))]);
+/// Checks that each kernel's name starts with its worst verdict. Returns the report.
+fn verdicts_are_in_names(source: &str, least: usize) -> verify::FileReport {
+    let folder = Folder::new(&[("k.cu", source)]);
     let output = folder.expect("k.cu --arch sm_90 --json", 1, &[]);
     let report: verify::FileReport = serde_json::from_str(&output.stdout).unwrap();
     let mut worst = std::collections::BTreeMap::new();
@@ -14,12 +14,63 @@ fn each_kernel_gets_the_verdict_in_its_name() {
         let verdict = worst.entry(&*kernel.name).or_insert(kernel.verdict);
         *verdict = kernel.verdict.max(*verdict);
     }
-    assert!(worst.len() > 50);
+    assert!(worst.len() > least);
     worst.retain(|name, verdict| match name.split('_').next().unwrap() {
         "open" => verdict.to_string() == "holds",
+        "unchecked" => verdict.to_string() != "holds",
         wanted => verdict.to_string() != wanted,
     });
     assert!(worst.is_empty(), "{worst:#?}");
+    report
+}
+
+#[test]
+fn each_kernel_gets_the_verdict_in_its_name() {
+    verdicts_are_in_names(include_str!("host/library.cu"), 50);
+}
+
+#[test]
+fn kernels_race_unless_streams_events_or_waits_order_them() {
+    let report = verdicts_are_in_names(include_str!("host/streams.cu"), 35);
+    let is_left = |name: &str| {
+        let own = report.kernels.iter().filter(|kernel| kernel.name == name);
+        own.flat_map(|kernel| &kernel.not_checked).any(|text| text.starts_with("races with"))
+    };
+    for kernel in &report.kernels {
+        assert_eq!(is_left(&kernel.name), kernel.name.starts_with("unchecked"), "{}", kernel.name);
+        let kinds =
+            kernel.findings.iter().filter(|finding| finding.confirmed).map(|finding| finding.kind);
+        assert!(
+            kinds.into_iter().all(|kind| kind == verify::FindingKind::KernelRace),
+            "{kernel:?}"
+        );
+    }
+}
+
+#[test]
+fn kernels_of_two_files_race_and_the_cache_sees_an_edit_of_either() {
+    let first = |index: &str| {
+        format!(
+            "__global__ void fill(float *a) {{ a[{index}] = 1; }}
+            void start(float *a, cudaStream_t s) {{ fill<<<1, 64, 0, s>>>(a); }}"
+        )
+    };
+    let main = format!(
+        "{SMALL}void start(float *, cudaStream_t);
+        int main() {{ float *a; cudaMalloc(&a, 512); cudaStream_t s, t; cudaStreamCreate(&s);
+            cudaStreamCreate(&t); start(a, s); small<<<1, 64, 0, t>>>(a); }}"
+    );
+    let folder = Folder::new(&[("k.cu", &first("threadIdx.x + 64")), ("main.cu", &main)]);
+    folder.expect("k.cu main.cu", 0, &["`fill` at k.cu:2, which may still be running"]);
+    folder.write("k.cu", &first("threadIdx.x + 63"));
+    let words = [
+        "data race between kernels on `a`",
+        "in `fill`, thread 0 of block 0",
+        "in `small`, thread 63",
+    ];
+    folder.expect("k.cu main.cu", 1, &words);
+    folder.expect("k.cu main.cu --block 64 --grid 1", 1, &words);
+    folder.expect("k.cu main.cu --check global", 0, &["not checked: shared, kernels"]);
 }
 
 #[test]

@@ -140,6 +140,7 @@ enum FailOn {
 enum Check {
     Shared,
     Global,
+    Kernels,
     Barriers,
     Assertions,
     Bounds,
@@ -198,6 +199,7 @@ impl Arguments {
                 shared: has(Check::Shared),
                 global: has(Check::Global),
                 between_blocks: options.checks.between_blocks,
+                kernels: has(Check::Kernels),
                 barriers: has(Check::Barriers),
                 assertions: has(Check::Assertions),
                 bounds: has(Check::Bounds),

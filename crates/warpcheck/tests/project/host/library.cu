@@ -227,3 +227,10 @@ void callback(float *a) {
     visit(widen);
     open_callback<<<1, callback_threads>>>(a);
 }
+
+__global__ void violated_shifted_under_mask(float *to, const float *from, const int *mask) {
+    if (mask[threadIdx.x]) to[threadIdx.x] = from[threadIdx.x];
+}
+void shifted_under_mask(float *x, const int *mask) {
+    violated_shifted_under_mask<<<1, 64>>>(x, x + 1, mask);
+}
