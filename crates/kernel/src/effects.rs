@@ -100,6 +100,7 @@ impl Signal {
                 (Party::AsynchronousWork, true, false)
             }
             Consume(_) | Overwrite(_) => (Party::AsynchronousWork, false, false),
+            Registers(_) => (Party::Arrivals, false, true),
             AwaitKernels => (Party::EarlierKernels, false, true),
         };
         meets(party, orders, waits, 3)

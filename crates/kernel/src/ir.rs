@@ -68,6 +68,8 @@ pub struct Kernel {
     pub required_block: Option<[u32; 3]>,
     /// The bound that `.maxntid` puts on the threads of a block.
     pub most_threads: Option<u32>,
+    /// The registers that each thread starts with, if its directives say.
+    pub registers: Option<u32>,
     /// The blocks of a cluster along each axis, if it has clusters.
     pub cluster: Option<[u32; 3]>,
     /// What its lifted form takes for granted.

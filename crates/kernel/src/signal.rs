@@ -118,6 +118,8 @@ pub enum Signal {
     Overwrite(u32),
     /// `[word, bits]`.
     Warps(TileStep),
+    /// `setmaxnreg`: gives registers back to the block, or waits until the thread can have this many.
+    Registers(u16),
     /// `griddepcontrol.wait`: the kernels that this one depends on have ended.
     AwaitKernels,
 }

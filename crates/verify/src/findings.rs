@@ -137,7 +137,7 @@ pub enum FindingKind {
     Assertion,
     /// An index is past an array of known size.
     OutOfBounds,
-    /// A thread waits for ever at a named barrier or an `mbarrier`.
+    /// A thread waits for ever at a named barrier, an `mbarrier` or a `setmaxnreg`.
     Deadlock,
     /// Arrivals may count towards the wrong phase of a barrier, or do not fit its count.
     BarrierMisuse,

@@ -258,8 +258,10 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
                 self.memory(&words, operands)
             }
             "bar" | "barrier" | "shfl" | "vote" | "membar" | "fence" | "activemask" | "match"
-            | "redux" | "elect" | "griddepcontrol" => self.synchronise(&words, instruction),
-            "prefetch" | "prefetchu" | "nanosleep" | "pmevent" | "brkpt" | "setmaxnreg" => Some(()),
+            | "redux" | "elect" | "griddepcontrol" | "setmaxnreg" => {
+                self.synchronise(&words, instruction)
+            }
+            "prefetch" | "prefetchu" | "nanosleep" | "pmevent" | "brkpt" => Some(()),
             "applypriority" if !words.contains(&"async") => Some(()),
             _ => self.arithmetic(&words, instruction),
         };

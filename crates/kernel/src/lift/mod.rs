@@ -239,7 +239,14 @@ impl<'a> Program<'a> {
             Some([(); 3].map(|()| sizes.next().unwrap_or(1)))
         };
         let opencl = self.target_has("texmode_independent");
+        let product = |name| sizes(name).map(|[x, y, z]| x.saturating_mul(y).saturating_mul(z));
+        // A multiprocessor's 65,536 registers are dealt out in eights, among the threads that must fit.
+        let fitting = product(".reqntid").or(product(".maxntid")).map(|threads| {
+            let blocks = product(".minnctapersm").unwrap_or(1);
+            ((1 << 16) / blocks / threads.div_ceil(WARP) / WARP / 8 * 8).min(256)
+        });
         let kernel = Kernel {
+            registers: product(".maxnreg").map(|most| most.next_multiple_of(8)).or(fitting),
             name: entry.name.clone(),
             symbol: entry.symbol.clone(),
             opencl,
@@ -247,7 +254,7 @@ impl<'a> Program<'a> {
             parameters: variables::parameters(self, function),
             required_block: sizes(".reqntid"),
             cluster: sizes(".reqnctapercluster"),
-            most_threads: sizes(".maxntid").map(|[x, y, z]| x.saturating_mul(y).saturating_mul(z)),
+            most_threads: product(".maxntid"),
             places: Places::new(self.files.clone()),
             ..Kernel::default()
         };

@@ -53,6 +53,13 @@ impl<'a> Frame<'_, '_, 'a> {
             ("fence", operands) if has("tensormap::generic") && has("acquire") => {
                 self.tensor_map(words, operands)?;
             }
+            // ptxas drops the instruction from a kernel that does not fix its registers.
+            ("setmaxnreg", [_]) if self.b().kernel.registers.is_none() => {}
+            ("setmaxnreg", [count]) => {
+                let count = self.read(count, "b32")?;
+                let count = self.b().kernel.constant(count).filter(|&count| count <= 256)?;
+                self.b().push(Op::Signal(Signal::Registers(count as u16)), &[], 0);
+            }
             ("griddepcontrol", []) if has("wait") => {
                 self.b().push(Op::Signal(Signal::AwaitKernels), &[], 0);
             }

@@ -144,6 +144,7 @@ struct ThreadState {
     arrived: [Option<u32>; 2],
     /// Whether it has passed the cluster's barrier.
     has_met_cluster: bool,
+    registers: i64,
     ended: bool,
 }
 
@@ -175,6 +176,8 @@ pub struct Order {
     visits: BTreeMap<(usize, u32), (u32, Action, Misuse)>,
     /// For each block, how many threads have ended, and what they knew.
     farewells: Vec<(usize, Gathering)>,
+    /// For each block, the registers that its threads have given back.
+    spare_registers: Vec<i64>,
     warpgroups: BTreeMap<usize, warpgroups::Backlog>,
     joiner: Joiner,
     signals: memory::Signals,
@@ -220,7 +223,8 @@ impl Order {
             Op::Signal(Signal::Drain(_, left)) => usize::from(left),
             _ => 0,
         };
-        let mut state = ThreadState::default();
+        let registers = kernel.registers.unwrap_or_default().into();
+        let mut state = ThreadState { registers, ..ThreadState::default() };
         state.clocks[..=SEEN].iter_mut().for_each(|clock| clock.own[0] = 1);
         Order {
             threads,
@@ -243,6 +247,7 @@ impl Order {
             barriers: BTreeMap::new(),
             visits: BTreeMap::new(),
             farewells: vec![Default::default(); blocks],
+            spare_registers: vec![0; blocks],
             warpgroups: BTreeMap::new(),
             joiner: Joiner::default(),
             signals: Default::default(),
@@ -485,6 +490,14 @@ impl Order {
                 let unfinished = state.products.iter().find(|product| product.0 == number);
                 self.breaches
                     .extend(unfinished.map(|product| (misuse, action, Some((thread, product.2)))));
+            }
+            Signal::Registers(count) => {
+                let spare = &mut self.spare_registers[thread / self.threads];
+                let more = i64::from(count) - state.registers;
+                if more > *spare {
+                    return Progress::Blocked;
+                }
+                (*spare, state.registers) = (*spare - more, count.into());
             }
             Signal::Warps(step) => return self.tile_barrier(thread, step, first.1, second),
             Signal::ProxyFence(_)

@@ -120,6 +120,7 @@ impl Order {
             shape.extend([
                 thread as u32,
                 state.has_met_cluster.into(),
+                state.registers as u32,
                 fences.clone().count() as u32,
                 state.observed.is_some().into(),
             ]);

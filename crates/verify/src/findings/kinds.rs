@@ -43,8 +43,8 @@ pub fn describe(kind: FindingKind) -> Description {
         ),
         Deadlock => (
             "Deadlock",
-            "A thread waits for ever at a named barrier or an `mbarrier`.",
-            "Make the arrivals, and the bytes that copies bring, add up to what the barrier expects.",
+            "A thread waits for ever at a named barrier, an `mbarrier` or a `setmaxnreg`.",
+            "Make the arrivals, and the bytes that copies bring, add up to what the barrier expects. Ask for no more registers than other warps give back.",
         ),
         BarrierMisuse => (
             "Misused barrier",

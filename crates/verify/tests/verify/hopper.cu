@@ -223,6 +223,19 @@ __global__ void dependent(const int *early, const int *late, int *a) {
     PTX("griddepcontrol.launch_dependents;");
 }
 
+// registers<40, 216, 0>: holds
+// registers<56, 216, 0>: violated, deadlock
+// registers<40, 216, 1>: violated, deadlock
+template <int Fewer, int More, int Late> __global__ __launch_bounds__(512, 1) void registers(int *a) {
+    if (T >= 128) PTX("setmaxnreg.inc.sync.aligned.u32 %0;", "n"(More));
+    if (Late) __syncthreads();
+    if (T < 128) PTX("setmaxnreg.dec.sync.aligned.u32 %0;", "n"(Fewer));
+    a[G] = 1;
+}
+template __global__ void registers<40, 216, 0>(int *);
+template __global__ void registers<56, 216, 0>(int *);
+template __global__ void registers<40, 216, 1>(int *);
+
 // vector_atomics<0>: holds
 // vector_atomics<1>: violated, race
 template <int Peeks> __global__ void vector_atomics(float4 *sums, float *out) {
