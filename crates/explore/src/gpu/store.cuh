@@ -36,7 +36,8 @@ INLINE u64 key_of(const Geometry &g, u64 bucket, u64 slot) {
 
 enum Probe { NEW, KNOWN, NO_SLOT };
 
-// With `slot` the key is only looked for, and its place is returned there.
+// With `slot` the key is only looked for, and its place is returned there. Buckets are read with
+// ordinary loads, since streaming loads and a cache of keys in shared memory are both slower.
 template <class Slot> INLINE Probe probe_hashed(const Table &table, u64 key, u64 *slot) {
     constexpr int N = 32 / sizeof(Slot);
     const Geometry &g = table.geometry;

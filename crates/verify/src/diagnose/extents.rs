@@ -102,7 +102,9 @@ fn extent(cx: &mut Context<'_, '_>, region: RegionId) -> Option<String> {
     let counts: Vec<String> = greatest.into_iter().map(spell).collect::<Option<_>>()?;
     let count =
         if let [only] = &counts[..] { only.clone() } else { format!("max({})", counts.join(", ")) };
-    Some(format!("{count} {}", if is_whole { "elements" } else { "bytes" }))
+    let (unit, plural) =
+        (if is_whole { "element" } else { "byte" }, if count == "1" { "" } else { "s" });
+    Some(format!("{count} {unit}{plural}"))
 }
 
 /// Whether an extent is a number because the whole launch is fixed.

@@ -64,7 +64,7 @@ impl Search<'_, '_> {
             verdict,
             assumptions,
             not_checked: [options.checks.skipped(), omitted].concat(),
-            holds_if,
+            holds_if: holds_if.filter(|_| verdict != Verdict::Violated),
             is_stub: kernel.always_traps(),
             obligations: if is_listed {
                 explanation::list(shown, options.explain)

@@ -74,3 +74,20 @@ int main() {
     launched<16><<<4, block>>>(a);
     puts("done");
 }
+
+// far_blocks: holds, sizes beyond
+__global__ void far_blocks(float *sum, const float *in) { atomicAdd(sum, in[blockIdx.x * 65536u]); }
+
+// far_divisor: holds, division by zero for some `gridDim.x`
+__global__ void far_divisor(int *sum) { atomicAdd(sum, 1000 / (100000 - blockIdx.x)); }
+
+// first_divisor: violated, division-by-zero
+__global__ void first_divisor(int *sum) { atomicAdd(sum, 1000 / blockIdx.x); }
+
+// flat_grid: unknown, gridDim.y == 1
+__global__ void flat_grid(int *out) {
+    auto grid = cooperative_groups::this_grid();
+    if (threadIdx.x == 0) out[blockIdx.x] = grid.thread_rank();
+    grid.sync();
+    if (grid.thread_rank() == 0) out[0] = 2;
+}

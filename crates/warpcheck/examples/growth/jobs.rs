@@ -53,6 +53,7 @@ pub const JOBS: &[Job] = &[
     violated(job("`verify`: the same, less a barrier", 20, "verify k.cl --block 256", |n| stages(n, false))),
     job("`verify`: n stores to one array", 20, "verify k.cl --block 256 --grid 64", stores),
     job("`verify`: n CUDA kernels", 20, "verify k.cu", kernels),
+    job("`verify`: launches on n streams", 6, "verify k.cu", streams),
     job("`verify`: n recorded launches", 30, "verify k.cu --launches r.toml", launches),
 ];
 
@@ -254,6 +255,15 @@ fn kernels(count: usize) -> Files {
             n + 1
         )
     });
+    vec![("k.cu", text)]
+}
+
+fn streams(count: usize) -> Files {
+    let text = format!(
+        "__global__ void k(float *a) {{ a[blockIdx.x * 256 + threadIdx.x] += 1; }}
+int main() {{ float *a; cudaMalloc(&a, {count} * 4096); cudaStream_t s[{count}];
+for (int i = 0; i < {count}; i++) {{ cudaStreamCreate(s + i); k<<<4, 256, 0, s[i]>>>(a + 1024 * i); }} }}"
+    );
     vec![("k.cu", text)]
 }
 

@@ -86,7 +86,11 @@ impl<'c, 's, 'k> Guesser<'c, 's, 'k> {
 fn only_flattens(kernel: &Kernel, [place, size]: [Special; 2]) -> bool {
     let mut pending: Vec<Value> =
         kernel.values().filter(|&value| kernel[value].op == Op::Special(place)).collect();
-    let (is_read, users) = (!pending.is_empty(), kernel.users());
+    let (mut flattens, users) = (false, kernel.users());
+    let is_zero_test = |&test: &Value| {
+        kernel[test].op == Op::Compare(Compare::Equal)
+            && kernel.constant(kernel[test].args[1]) == Some(0)
+    };
     while let Some(value) = pending.pop() {
         for &user in &users[value.index()] {
             let reads_size = || {
@@ -97,12 +101,14 @@ fn only_flattens(kernel: &Kernel, [place, size]: [Special; 2]) -> bool {
             };
             match kernel[user].op {
                 Op::ZeroExtend | Op::SignExtend => pending.push(user),
-                Op::Binary(Binary::Mul) if reads_size() => {}
+                Op::Binary(Binary::Mul) if reads_size() => flattens = true,
+                // The first thread is the one whose coordinates add up to zero.
+                Op::Binary(Binary::Add) if users[user.index()].iter().all(is_zero_test) => {}
                 _ => return false,
             }
         }
     }
-    is_read
+    flattens
 }
 
 impl Guesser<'_, '_, '_> {

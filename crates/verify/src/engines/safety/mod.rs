@@ -25,6 +25,9 @@ use crate::summary::{Point, Summary};
 
 const NAME: &str = "one thread";
 
+/// A fault within so many blocks along each axis does not depend on the size of the grid.
+const FEW_BLOCKS: i128 = 4;
+
 pub struct OneThread;
 
 /// What came of one execution of an instruction.
@@ -185,6 +188,10 @@ impl Checker<'_, '_, '_> {
                     .is_some_and(|name| uncertain.clone().any(|known| *known == name))
         };
         let has_data = free.iter().any(is_data);
+        // A block's coordinate is as large as the grid lets it be.
+        for (block, grid) in self.cx.inputs.thread[3..].iter().zip(self.cx.inputs.grid) {
+            free.extend((free.contains(block) && !free.contains(&grid)).then_some(grid));
+        }
         free.retain(|&term| is_free(self.cx, term));
         Causes { free, has_data }
     }
@@ -215,6 +222,10 @@ impl Checker<'_, '_, '_> {
         } else if !self.omitted.contains(&what) && self.cx.refutes(alarm.formula, Effort::Brief) {
             REFUTED
         } else {
+            if !causes.has_data && causes.free.iter().all(|size| self.cx.inputs.grid.contains(size))
+            {
+                self.lead(alarm);
+            }
             Outcome::NotChecked(what)
         }
     }
@@ -225,13 +236,14 @@ impl Checker<'_, '_, '_> {
         for input in self.causes(alarm.formula).free {
             let (inputs, terms) = (&self.cx.inputs, &mut self.cx.prover.terms);
             let usual = match inputs.block.iter().position(|&size| size == input) {
-                _ if inputs.grid.contains(&input) => continue,
+                _ if inputs.grid.contains(&input) => FEW_BLOCKS,
                 Some(0) if terms.constant(inputs.block[1]).is_none() => 16,
                 Some(axis) => [256, 16, 1][axis],
                 None => 256,
             };
-            let value = terms.range(input).nearest(usual);
-            parts.push(terms.inside(input, Range::exactly(value)));
+            let most = terms.range(input).nearest(usual);
+            let least = if inputs.grid.contains(&input) { 1 } else { most };
+            parts.push(terms.inside(input, Range::new(least, most)));
         }
         let formula = self.cx.prover.terms.and(&parts);
         if !self.cx.refutes(formula, Effort::Algebra) {

@@ -115,7 +115,8 @@ impl Checker<'_, '_, '_> {
         }
         // An unsigned `i - 1` wraps whatever the sizes are.
         let Causes { free, has_data } = self.causes(wraps);
-        if !has_data && free.iter().all(|input| self.cx.inputs.block.contains(input)) {
+        let sizes = [self.cx.inputs.block, self.cx.inputs.grid].concat();
+        if !has_data && free.iter().all(|input| sizes.contains(input)) {
             self.lead(alarm);
         }
         let limit = value.and_then(|(value, path)| self.limit(value, path, &causes.free, allowed));
