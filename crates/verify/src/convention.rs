@@ -179,9 +179,13 @@ impl Convention {
                     .then_some(format!("{} <= {most}", cx.spell(product)?))
             }
             Convention::Stride { stride, row } => {
-                // One that also bounds an index is the length of some axis.
+                // One that also bounds an index is the length of some axis, and one that scales no
+                // index is an offset or the number of a row.
+                let scales = uses.scales.iter().filter(|&&factor| !is_index(terms, factor));
+                let scales: Vec<Term> = scales.flat_map(|&factor| inputs(factor)).collect();
                 let is_free = |input: Term| {
                     is_plain(input)
+                        && scales.contains(&input)
                         && !inputs(row).any(|size| size == input)
                         && !uses.bounds.contains(&input)
                         && is_outside(cx, input, |outside| outside.is_independent)

@@ -91,3 +91,9 @@ __global__ void flat_grid(int *out) {
     grid.sync();
     if (grid.thread_rank() == 0) out[0] = 2;
 }
+
+// row_number: unknown, row >= 1
+__global__ void row_number(float *a, int row, int width) {
+    int x = threadIdx.x;
+    if (x < width) a[row * width + x] = a[(x + 1) % width];
+}
