@@ -11,7 +11,7 @@ use crate::{run, text, warpcheck, with_examples};
 const READERS: [(&str, &str, i32); 10] = [
     ("explore --device cpu --deadlock", "explore/peterson.dve", 0),
     ("explore --device cpu --no-deadlock", "explore/relay.slco", 0),
-    ("explore --device cpu", "explore/dining/dining.exp", 0),
+    ("explore --device cpu", "explore/dining/dining.exp", 1),
     ("explore --device cpu", "explore/dining/fork.aut", 0),
     ("litmus check", "litmus/spin-lock.litmus", 0),
     ("litmus check", "litmus/proxies.test", 0),

@@ -31,7 +31,10 @@ fn sessions(page: &str) -> Vec<(&str, Vec<&str>)> {
 #[test]
 fn the_examples_print_what_is_shown() {
     let mut ran = 0;
-    for page in pages() {
+    // The first pages edit their examples as they go, and have tests of their own.
+    let is_first =
+        |page: &PathBuf| page.file_name().unwrap().to_string_lossy().starts_with("start-");
+    for page in pages().into_iter().filter(|page| !is_first(page)) {
         let (folder, page) = (with_examples(), fs::read_to_string(page).unwrap());
         for (line, shown) in sessions(&page) {
             let needs_a_card =
