@@ -78,11 +78,14 @@ impl<'l> Overlap<'l> {
         let both = Launch { earlier: None, nodes: values.nodes, ..both };
         let choices = &pair.kernel.parameters[usize::from(pair.first_choice)..];
         let mut cases = both.describe(&pair.kernel, conventions, is_fixed);
-        for case in &mut cases {
-            case.without_conventions = None;
+        let open = |case: &mut Description| {
             case.grid = [None; 3];
             case.coordinates = choices.iter().map(|choice| choice.name.clone()).collect();
             case.uncertain.retain(|name| !case.coordinates.contains(name));
+        };
+        for case in &mut cases {
+            open(case);
+            case.without_conventions.as_deref_mut().into_iter().for_each(open);
         }
         cases
     }

@@ -296,7 +296,7 @@ pub fn apply(
 }
 
 /// The conditions of the branches that decide whether some instructions run.
-fn guards(kernel: &Kernel, insts: &[Value]) -> Vec<Value> {
+pub fn guards(kernel: &Kernel, insts: &[Value]) -> Vec<Value> {
     let (homes, deciders) =
         (kernel.homes(), control_dependence(kernel, &Tree::post_dominators(kernel)));
     let mut pending: Vec<BlockId> = insts.iter().map(|inst| homes[inst.index()]).collect();

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::condition;
 use crate::definitions::Definitions;
 use crate::inputs::{Inputs, is_integer, sign_of};
+use crate::launch::guards;
 use crate::magic::{Divider, Scaling};
 use crate::options::Options;
 use logic::{Role, Terms};
@@ -145,27 +146,39 @@ fn region_at(kernel: &Kernel, wanted: Slot) -> Option<&Region> {
     kernel.regions.iter().find(|region| slot(region) == Some(wanted))
 }
 
-/// Whether an integer from global memory gives an index, or is compared with one. A mask does neither.
-fn loads_index(kernel: &Kernel) -> bool {
-    let is_read = |value: Value| kernel[value].op.effects().reads;
+/// The arrays for which an integer from global memory gives an index, or is compared with one, and
+/// the arrays that hold those integers. A mask does neither.
+fn indexed_by_data(kernel: &Kernel) -> Vec<Origin> {
     let is_index = |value: Value| match kernel[value].op {
         Op::Special(_) => true,
         op => op == Op::Phi && kernel[value].width > 1,
     };
     let indices = Influence::new(kernel, is_index, |value| kernel[value].op.access().is_none());
-    let tests = kernel.block_ids().filter_map(|block| kernel.branch_condition(block));
-    let accesses = kernel.values().filter(|&value| kernel[value].op.access().is_some());
-    let operands = accesses.flat_map(|access| {
-        kernel[access].args.iter().copied().take(kernel[access].op.effects().steering_operands)
-    });
-    let used = kernel.slice(operands.chain(tests.filter(|&test| indices.feeds(test))));
-    let has_integers = |&region: &RegionId| {
+    let has_integers = |&&region: &&RegionId| {
         kernel[region].space == Space::Global
             && !matches!(kernel[region].element().kind, Kind::Float)
     };
-    kernel.values().any(|value| {
-        used[value.index()] && is_read(value) && kernel.targets(value).iter().any(has_integers)
-    })
+    let mut found = Vec::new();
+    for region in (0..kernel.regions.len() as u32).map(RegionId) {
+        let mut accesses: Vec<Value> = kernel.values().collect();
+        accesses.retain(|&value| {
+            kernel[value].op.access().is_some() && kernel.targets(value).contains(&region)
+        });
+        let operands = accesses.iter().flat_map(|&access| {
+            kernel[access].args.iter().copied().take(kernel[access].op.effects().steering_operands)
+        });
+        let bounds = guards(kernel, &accesses).into_iter().filter(|&test| indices.feeds(test));
+        let used = kernel.slice(operands.chain(bounds));
+        let reads = kernel
+            .values()
+            .filter(|&value| used[value.index()] && kernel[value].op.effects().reads);
+        for &source in reads.flat_map(|read| kernel.targets(read)).filter(has_integers) {
+            found.extend([source, region]);
+        }
+    }
+    found.sort_unstable();
+    found.dedup();
+    found.into_iter().map(|region| kernel[region].origin.clone()).collect()
 }
 
 impl Known {
@@ -284,12 +297,19 @@ impl Known {
         placed.sort_by_key(|entry| !entry.0);
         // Programs cut many arrays from one allocation. An index that is loaded could reach any of
         // them, so there the arrays are taken to be separate unless they start together.
-        let exact = !arrays.is_empty() || !placed.is_empty() && !has_facts && !loads_index(kernel);
+        let is_shared = |entry: &(bool, &Region, Slot, &Pointer)| {
+            placed
+                .iter()
+                .any(|other| other.2 != entry.2 && other.3.allocation == entry.3.allocation)
+        };
+        let loose = if placed.iter().any(is_shared) { indexed_by_data(kernel) } else { Vec::new() };
+        let is_exact =
+            |region: &Region| !arrays.is_empty() || !has_facts && !loose.contains(&region.origin);
         for (index, &(_, region, from, pointer)) in placed.iter().enumerate() {
-            let anchor = placed[..index].iter().find(|(written, .., other)| {
+            let anchor = placed[..index].iter().find(|(written, anchor, _, other)| {
                 *written
                     && other.allocation == pointer.allocation
-                    && (exact || other.offset == pointer.offset)
+                    && (is_exact(region) && is_exact(anchor) || other.offset == pointer.offset)
             });
             let Some(&(_, target, to, other)) = anchor else { continue };
             let (mut distance, mut inputs) = (0i64, Vec::new());

@@ -183,7 +183,10 @@ impl Machine<'_, '_> {
         };
         let symbols = &self.program.modules[first.module].symbols;
         let (ours, theirs) = (sources(first), sources(second));
+        // Only allocations in view are known to differ. Of other pointers, the verdict says that it assumes so.
+        let is_outside = |value: &Value| matches!(self.values[*value], Node::Unknown(..));
         ours.iter().any(|value| theirs.contains(value))
+            || ours.iter().chain(&theirs).any(is_outside)
             || first.module == second.module
                 && symbols.iter().any(|symbol| symbol.device.is_some() && !symbol.is_function)
     }

@@ -213,7 +213,13 @@ impl Instance {
                 }
                 Common::Arrays => {}
             }
-            let mut report = match self.verify_described(&pair.kernel, &options, &launch) {
+            let mut result = self.verify_described(&pair.kernel, &options, &launch);
+            if let (Err(Error::Contradiction(_)), Some(strict)) =
+                (&result, &launch.without_conventions)
+            {
+                result = self.verify_described(&pair.kernel, &options, strict);
+            }
+            let mut report = match result {
                 Ok(report) => report,
                 Err(Error::Contradiction(_)) => continue,
                 Err(other) => return undecided(report::Diagnostic::from(other).message()),

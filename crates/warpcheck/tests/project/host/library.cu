@@ -234,3 +234,10 @@ __global__ void violated_shifted_under_mask(float *to, const float *from, const 
 void shifted_under_mask(float *x, const int *mask) {
     violated_shifted_under_mask<<<1, 64>>>(x, x + 1, mask);
 }
+
+__global__ void violated_shifted_beside_gather(float *to, const float *from, const float *weights, const int *ids) {
+    to[threadIdx.x] = from[threadIdx.x] * weights[ids[threadIdx.x]];
+}
+void shifted_beside_gather(float *x, const float *weights, const int *ids) {
+    violated_shifted_beside_gather<<<1, 64>>>(x, x + 1, weights, ids);
+}

@@ -236,3 +236,11 @@ void shifted(float *x, const int *mask, cudaStream_t a, cudaStream_t b) {
     violated_with_mask<<<1, 32, 0, a>>>(x, mask);
     violated_with_mask<<<1, 32, 0, b>>>(x + 31, mask);
 }
+
+__global__ void violated_with_gather(float *a, const int *table) {
+    a[threadIdx.x] += table[table[0] & 3];
+}
+void gather(float *x, const int *table, cudaStream_t a, cudaStream_t b) {
+    violated_with_gather<<<1, 64, 0, a>>>(x, table);
+    violated_with_gather<<<1, 64, 0, b>>>(x + 32, table);
+}
