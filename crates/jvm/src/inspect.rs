@@ -34,6 +34,19 @@ pub struct View {
     pub facts: Vec<String>,
     /// If the program may never launch it like this, what the doubt is about.
     pub doubt: Option<String>,
+    /// Its arrays of one dimension.
+    pub arrays: Vec<Array>,
+}
+
+/// A parameter of a view that stands for an array.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Array {
+    /// Its name.
+    pub name: String,
+    /// Its size in bytes, as an expression over the other parameters.
+    pub bytes: String,
+    /// If its indexes depend only on what its length does, the parameters that all of that follows from.
+    pub sources: Option<Vec<String>>,
 }
 
 /// Whether a path is for [`inspect`]: a jar, a class file, or a folder with class files at its top or below.

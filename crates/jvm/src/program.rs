@@ -149,6 +149,9 @@ impl Program {
             let terms = back::terms_of_arguments(&self.flow.world, &unit, &launch);
             let references = back::references(&self.flow.world, &unit);
             let held = references.iter().map(|&argument| terms[argument].clone()).collect();
+            let mut code = HostCode::new(&mut self.flow.world, host);
+            let length = |&argument: &usize| Some((argument, code.length_of(&terms[argument])?));
+            let lengths: BTreeMap<_, _> = references.iter().filter_map(length).collect();
             for aliasing in
                 HostCode::new(&mut self.flow.world, host).aliasings(held, launch.guards.clone())
             {
@@ -161,6 +164,7 @@ impl Program {
                 cases.push(Case {
                     terms: terms.clone(),
                     count,
+                    lengths: lengths.clone(),
                     same,
                     is_certain: aliasing.is_certain,
                 });

@@ -420,3 +420,20 @@ fn the_command_takes_any_path_and_passes_over_no_damaged_class() {
     assert_eq!(output.status.code(), Some(2));
     assert!(text(&output.stderr).contains("Stencil$Smooth.class cannot be loaded"));
 }
+
+#[cfg(feature = "kernels")]
+#[test]
+fn verify_holds_indexes_to_the_lengths_of_arrays() {
+    let (_, output, errors) = warpcheck(&["verify", "suites", "--kernel", "Bounds", "--json"]);
+    let report: serde_json::Value = serde_json::from_str(&output).expect(&errors);
+    let kernels = report["kernels"].as_array().unwrap();
+    for kernel in kernels {
+        let [name, verdict] = ["name", "verdict"].map(|key| kernel[key].as_str().unwrap());
+        let is_open = verdict == "holds" && kernel["not_checked"].to_string().contains("bounds");
+        assert!(
+            name.to_lowercase().ends_with(if is_open { "unchecked" } else { verdict }),
+            "{kernel}"
+        );
+    }
+    assert_eq!(kernels.len(), 14);
+}

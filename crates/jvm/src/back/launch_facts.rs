@@ -15,6 +15,8 @@ pub struct Case {
     /// What each of the unit's arguments is.
     pub terms: Vec<Term>,
     pub count: Option<Term>,
+    /// The length of each argument that is an array which is made in view.
+    pub lengths: BTreeMap<usize, Term>,
     /// For each argument that is a reference, the first that holds the same object.
     pub same: BTreeMap<usize, usize>,
     pub is_certain: bool,
@@ -65,8 +67,17 @@ impl Viewer<'_> {
                 conditions.push(format!("{name} == {value}"));
             }
         }
-        let is_telling =
-            |count: &&Term| case.terms.contains(count) || !matches!(count, Term::Leaf(..));
+        for (&array, length) in &case.lengths {
+            if self.is_named(array) {
+                let (name, value) = (self.length(array), self.spell(length, usize::MAX, false));
+                conditions.push(format!("{name} == {value}"));
+            }
+        }
+        let is_telling = |count: &&Term| {
+            case.terms.contains(count)
+                || !case.lengths.is_empty()
+                || !matches!(count, Term::Leaf(..))
+        };
         if let Some(count) = case.count.as_ref().filter(|_| indexed).filter(is_telling) {
             conditions.push(format!("count == {}", self.spell(count, usize::MAX, true)));
             if let Term::Apply(Op::Binary(BinOp::Mul), _) = count {
@@ -87,7 +98,7 @@ impl Viewer<'_> {
     }
 
     /// A term in C, in which the arguments before `own` go by their names. A product may be `exact`, in 64 bits.
-    fn spell(&mut self, term: &Term, own: usize, exact: bool) -> String {
+    pub(super) fn spell(&mut self, term: &Term, own: usize, exact: bool) -> String {
         let named = self.case.terms.iter().position(|known| known == term);
         match (term, named.filter(|&at| at != own)) {
             (Term::Apply(Op::Binary(BinOp::Mul), args), _) if exact => {

@@ -1,6 +1,7 @@
 //! From the optimised IR to CUDA. With `emulator.h` in front, the same text compiles for the host.
 
 mod arithmetic;
+mod array_sizes;
 mod combining;
 mod dispatch;
 mod function;

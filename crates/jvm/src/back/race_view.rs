@@ -35,8 +35,8 @@ pub(super) struct Viewer<'u> {
     /// The parameters that are lengths, and the terms that have parameters of their own.
     pub lengths: BTreeSet<String>,
     pub unknowns: Vec<Term>,
-    body: &'u Body,
-    definitions: Vec<Option<&'u Inst>>,
+    pub body: &'u Body,
+    pub definitions: Vec<Option<&'u Inst>>,
     /// The declaration of each parameter, by name.
     parameters: BTreeMap<String, String>,
     /// The name of each place that a parameter stands for.
@@ -101,6 +101,7 @@ pub fn race_view(flow: &Flow, unit: &Unit, case: &Case) -> Result<View, Refusal>
         }
         view.exit(&block.exit);
     }
+    let arrays = view.arrays();
     let guards = view.launch_guards(!body.blocks[0].params.is_empty());
     let merged = case.same.iter().filter(|&(it, first)| it != first && view.is_named(*first));
     let name = |&argument: &usize| match unit.arguments[argument] {
@@ -122,7 +123,7 @@ pub fn race_view(flow: &Flow, unit: &Unit, case: &Case) -> Result<View, Refusal>
         guards.replace('\n', ""),
         view.out
     );
-    Ok(View { cuda, facts: view.facts, doubt })
+    Ok(View { cuda, facts: view.facts, doubt, arrays })
 }
 
 fn field_name(flow: &Flow, field: FieldId) -> String {
@@ -178,7 +179,7 @@ impl Viewer<'_> {
     }
 
     /// The argument that stands for all those which hold one object.
-    fn first_holder(&self, argument: usize) -> usize {
+    pub fn first_holder(&self, argument: usize) -> usize {
         self.case.same.get(&argument).copied().unwrap_or(argument)
     }
 
@@ -223,7 +224,7 @@ impl Viewer<'_> {
         name
     }
 
-    fn argument_behind(&self, value: Value) -> Option<usize> {
+    pub fn argument_behind(&self, value: Value) -> Option<usize> {
         match self.definitions[value.index()]?.op {
             Op::Argument(argument) => Some(self.first_holder(argument)),
             _ => None,

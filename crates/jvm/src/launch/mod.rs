@@ -71,6 +71,39 @@ impl<'w> HostCode<'w> {
         found
     }
 
+    /// The length of an array that is made in view: where it is used, or as the one value of a final field.
+    pub fn length_of(&mut self, array: &Term) -> Option<Term> {
+        match *array {
+            Term::Leaf(method, value, laps) => {
+                let survey = self.survey(method)?;
+                let (block, place) = survey.homes[value.index()];
+                let inst = &survey.body.blocks[block].insts[place?];
+                matches!(inst.op, Op::NewArray(_))
+                    .then(|| survey.term(self.world, inst.args[0], None, laps))
+            }
+            Term::Apply(Op::Load(Place::Field(field) | Place::Static(field), _), _) => {
+                let (name, owner) = (self.world[field].name.clone(), self.world[field].owner);
+                (self.world[field].flags & access::FINAL != 0 && self.classes.contains(&owner))
+                    .then_some(())?;
+                let stores = |insn: &Insn| matches!(insn, Insn::PutField(it) | Insn::PutStatic(it) if it.name == name);
+                let mut stored = Vec::new();
+                for method in self.methods_with(stores) {
+                    let survey = self.survey(method)?;
+                    for (_, inst) in survey.insts() {
+                        if matches!(inst.op, Op::Store(Place::Field(it) | Place::Static(it), _) if it == field)
+                        {
+                            stored.push(survey.term(self.world, *inst.args.last()?, None, 0));
+                        }
+                    }
+                }
+                let [made @ Term::Leaf(..)] = &stored[..] else { return None };
+                // A constructor's own values are those of one call among many.
+                self.length_of(made).filter(|length| length.leaves().is_empty())
+            }
+            Term::Apply(..) | Term::Kernel => None,
+        }
+    }
+
     /// Never empty.
     pub fn launches(&mut self, kernel: ClassId) -> Vec<Launch> {
         let (name, lambda) = (self.world[kernel].name.clone(), self.world[kernel].lambda.clone());

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use jvm::Refusal;
-use jvm::inspect::{Inspected, View};
+use jvm::inspect::{Array, Inspected, View};
 use jvm_native::inspect::{Request, inspect};
 use kernel::Location;
-use report::{Diagnostic, Verdict};
-use verify::{Compiler, FileReport, Finding, FindingKind, KernelReport, Options, Site};
+use report::{Diagnostic, Source, Verdict};
+use verify::{Checks, Compiler, FileReport, Finding, FindingKind, KernelReport, Options, Site};
 
 const ASSUMED: [&str; 3] = [
     "no thread throws",
@@ -73,8 +73,8 @@ fn verify_view(
     let [block, grid] = kernel.launch;
     options.block = options.block.filter(|_| !kernel.indexed).or(block);
     options.grid = options.grid.filter(|_| !kernel.indexed).or(grid);
-    // Java checks every index itself.
-    options.checks.bounds = false;
+    // An index outside its array throws, and so races with nothing.
+    let checks_bounds = std::mem::take(&mut options.checks.bounds);
     let ptx = compiler.ptx(&file)?;
     let mut reports = verify::verify_ptx(&ptx, &options)?.kernels;
     // An index such as `3 * i` wraps only past a count that no array is long enough for.
@@ -83,8 +83,11 @@ fn verify_view(
         reports = verify::verify_ptx(&ptx, &options)?.kernels;
     }
     for report in &mut reports {
+        if checks_bounds && report.verdict == Verdict::Holds {
+            check_bounds(&ptx, &view.arrays, &options, report)?;
+        }
         (report.name, report.symbol) = (kernel.name.clone(), kernel.name.clone());
-        report.not_checked.retain(|check| check != "bounds");
+        report.not_checked.retain(|check| check != "bounds" || !checks_bounds);
         if kernel.indexed {
             speak_of_indexes(report);
         }
@@ -102,6 +105,58 @@ fn verify_view(
             .extend(kernel.rootbeer.then(|| "all threads share one template object".to_owned()));
     }
     Ok(reports)
+}
+
+/// Holds each array's indexes to its length. One that leaves it only for some sizes, or for sizes that
+/// the code in view does not relate, is listed as not checked.
+fn check_bounds(
+    ptx: &Source,
+    arrays: &[Array],
+    options: &Options,
+    report: &mut KernelReport,
+) -> Result<(), Diagnostic> {
+    /// The sizes that stand for usual ones multiply to about two to this power.
+    const USUAL_BITS: usize = 24;
+    let checks = Checks {
+        shared: false,
+        global: false,
+        assertions: false,
+        bounds: true,
+        ..options.checks.without_safety()
+    };
+    let (mut open, timeout) = (Vec::new(), options.timeout / 4);
+    for Array { name, bytes, sources } in arrays {
+        let sizes = vec![(name.clone(), bytes.clone())];
+        let mut options =
+            Options { checks, sizes, timeout, strict: true, in_place: false, ..options.clone() };
+        let general = verify::verify_ptx(ptx, &options)?.kernels.remove(0);
+        report.seconds += general.seconds;
+        if general.verdict == Verdict::Holds {
+            continue;
+        }
+        open.push(&**name);
+        let Some(sources) = sources else { continue };
+        let usual = |source| format!("{source} == {}", 1 << (USUAL_BITS / sources.len()));
+        options.assumptions.extend(sources.iter().map(usual));
+        // What the user assumes may exclude those sizes.
+        let Ok(mut usual) = verify::verify_ptx(ptx, &options) else { continue };
+        let mut findings = usual.kernels.remove(0).findings;
+        findings.retain(|it| {
+            it.kind == FindingKind::OutOfBounds
+                && it.confirmed
+                && it.caveat.is_none()
+                && it.array.as_ref() == Some(name)
+        });
+        if !findings.is_empty() {
+            open.pop();
+            report.verdict = Verdict::Violated;
+            report.findings.extend(findings);
+        }
+    }
+    report
+        .not_checked
+        .extend((!open.is_empty()).then(|| format!("bounds of `{}`", open.join("`, `"))));
+    Ok(())
 }
 
 fn is_vast_count(condition: &str) -> bool {
