@@ -2,15 +2,52 @@
 
 use std::collections::BTreeSet;
 
-use kernel::Kernel;
+use kernel::{BlockId, Claim, Exit, Inst, Kernel, Op, Value};
 use report::Verdict;
 
 use crate::error::Error;
 use crate::findings::{FindingKind, KernelReport};
 use crate::options::{Checks, Options};
+use crate::preconditions;
 
 /// The one array in which the compiler keeps all that threads exchange.
 const SHARED: &str = "global_smem";
+
+/// The kernel with each branch to a failed `assert` as a claim about the branch's condition, or as an
+/// assumption if that is a precondition. A simulation would follow both ways of the branch in each thread.
+fn with_straight_assertions(kernel: &Kernel, options: &Options) -> Option<Kernel> {
+    let failure = |block: BlockId| {
+        let mut effects = kernel[block]
+            .insts
+            .iter()
+            .map(|&value| &kernel[value])
+            .filter(|inst| !inst.op.is_pure());
+        let (claim, end) = (effects.next()?, effects.next()?);
+        let is_checked = claim.op == Op::Assert(Claim::Assertion) && options.checks.assertions;
+        let is_failure = (is_checked || claim.op == Op::Assume(true))
+            && kernel.constant(claim.args[0]) == Some(0);
+        (is_failure && end.op == Op::Trap).then_some(claim)
+    };
+    let mut straight = kernel.clone();
+    for block in kernel.block_ids() {
+        let Exit::Branch(test, yes, no) = kernel[block].exit else { continue };
+        let (claim, passes) = match (failure(yes), failure(no)) {
+            (Some(claim), None) => (claim, 0),
+            (None, Some(claim)) => (claim, 1),
+            _ => continue,
+        };
+        let mut append = |op: Op, args: &[Value], width: u8| {
+            let (value, end) = (Value(straight.insts.len() as u32), straight[block].insts.len());
+            straight.insert(block, end, Inst { op, args: args.into(), width, place: claim.place });
+            value
+        };
+        let way = append(Op::Const(passes), &[], 1);
+        let holds = append(Op::Compare(kernel::Compare::Equal), &[test, way], 1);
+        append(claim.op, &[holds], 0);
+        straight.blocks[block.index()].exit = Exit::Branch(way, yes, no);
+    }
+    (straight.insts.len() > kernel.insts.len()).then(|| straight.rewritten(&|_, _, _| None))
+}
 
 /// Verifies a kernel. If its block is fixed, as Triton's are, a load whose value its thread never
 /// uses races with nothing, and need only stay within its array.
@@ -22,6 +59,15 @@ pub fn verify(
     if options.strict || kernel.opencl || kernel.required_block.is_none() {
         return attempt(kernel, options);
     }
+    let attempt = |kernel: &Kernel, options: &Options| {
+        let straight = |kernel: &Kernel| {
+            attempt(with_straight_assertions(kernel, options).as_ref().unwrap_or(kernel), options)
+        };
+        match preconditions::assumed(kernel, options).map(|assumed| straight(&assumed)) {
+            None | Some(Err(Error::Contradiction(_))) => straight(kernel),
+            Some(result) => result,
+        }
+    };
     let pointers = options.launch.as_ref().map_or(&[][..], |launch| &launch.pointers);
     let allocations: BTreeSet<usize> = pointers.iter().map(|pointer| pointer.allocation).collect();
     let overlap = allocations.len() < pointers.len() || !options.aliases.is_empty();

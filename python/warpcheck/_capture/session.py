@@ -94,9 +94,15 @@ class Session:
         return keep(self.folder, whole.encode(), ".json", json.dumps(launch).encode())
 
 
+def _is_machinery(frame: FrameType) -> bool:
+    # Inductor generates a launcher for each kernel, which has no file.
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package in _LIBRARIES or frame.f_code.co_filename == "<string>"
+
+
 def _place() -> str | None:
     frame: FrameType | None = sys._getframe()
-    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
+    while frame and _is_machinery(frame):
         frame = frame.f_back
     if not frame or frame.f_code.co_filename.startswith("<frozen"):
         return None
