@@ -6,9 +6,9 @@ use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=injected");
-    println!("cargo::rerun-if-changed=src/arguments.rs");
-    println!("cargo::rerun-if-changed=src/tensor_box.rs");
-    println!("cargo::rerun-if-changed=src/varying.rs");
+    for shared in ["arguments", "tensor_box", "unlisted", "varying"] {
+        println!("cargo::rerun-if-changed=src/{shared}.rs");
+    }
     let variable = |name| env::var(name).expect("cargo sets it");
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.args(["injected/lib.rs", "--edition=2024", "--crate-type=cdylib"]);

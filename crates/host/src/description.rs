@@ -121,30 +121,4 @@ impl Description {
             .iter()
             .find(|pointer| *origin == Origin::Argument(pointer.slot.0, pointer.slot.1))
     }
-
-    /// A recorded launch.
-    pub fn recorded(launch: &record::Launch, place: String) -> Description {
-        let mut pointers = Vec::new();
-        for (parameter, argument) in (0..).zip(&launch.arguments) {
-            pointers.extend(argument.pointers.iter().map(|pointer| Pointer {
-                slot: (parameter, pointer.at as u32),
-                allocation: pointer.allocation,
-                offset: Amount::Constant(pointer.offset as i64),
-                remaining: None,
-                is_loose: false,
-                valid: true,
-            }));
-        }
-        Description {
-            place: Some(place),
-            grid: launch.grid.map(Some),
-            block: launch.block.map(Some),
-            cluster: launch.cluster.or(Some([1; 3])),
-            shared: Some(Amount::Constant(launch.shared.into())),
-            bytes: launch.arguments.iter().map(|argument| argument.bytes.clone()).collect(),
-            pointers,
-            boxes: launch.boxes.clone(),
-            ..Description::default()
-        }
-    }
 }

@@ -101,7 +101,7 @@ impl Planner<'_> {
                 let Options { block, grid, cluster, .. } = &mut launch.options;
                 (*block, *grid, *cluster) = (None, None, None);
                 let place = recorded.place(made);
-                let description = Description::recorded(made, place.clone());
+                let description = self.instance.recorded(made, place.clone());
                 launches.push(Launch { place: Some(place), recorded: Some(description), ..launch });
             }
         }

@@ -13,6 +13,8 @@ use verify::Instance;
 #[derive(Debug, Default)]
 pub struct Recordings {
     sources: Vec<Source>,
+    /// The folder of each.
+    folders: Vec<PathBuf>,
     kernels: Vec<Stored>,
     by_name: HashMap<String, Vec<usize>>,
 }
@@ -32,6 +34,7 @@ pub(crate) struct Recorded<'r> {
     /// Whether it has the kernel's parameter types, and not only its name.
     pub same_types: bool,
     source: &'r Source,
+    folder: &'r Path,
 }
 
 impl Recordings {
@@ -49,6 +52,7 @@ impl Recordings {
                 all.kernels.push(Stored { source: all.sources.len(), kernel, ptx });
             }
             all.sources.push(source);
+            all.folders.push(path.with_file_name(""));
         }
         Ok(all)
     }
@@ -82,6 +86,7 @@ impl Recordings {
                     kernel,
                     same_types: stable_name(&kernel.symbol) == stable_name(&entry.symbol),
                     source: &self.sources[*source],
+                    folder: &self.folders[*source],
                 },
             )
         };
@@ -139,10 +144,16 @@ impl Recorded<'_> {
         format!("{}:{}", self.source.name(), self.source.position(launch.span.start).0)
     }
 
+    /// The file of an earlier kernel that was compiled at run time.
+    pub fn ptx_of(&self, earlier: &record::Kernel) -> Option<PathBuf> {
+        Some(self.folder.join(earlier.ptx.as_ref()?))
+    }
+
     /// All that its launches' results depend on.
     pub fn description(&self) -> String {
+        let earlier = self.kernel.overlaps.iter().map(|overlap| &overlap.earlier);
         let places: Vec<String> =
-            self.kernel.launches.iter().map(|launch| self.place(launch)).collect();
+            self.kernel.launches.iter().chain(earlier).map(|launch| self.place(launch)).collect();
         format!("{:?} {places:?}", self.kernel)
     }
 }

@@ -1,17 +1,18 @@
 //! Verifies many files in parallel, and reports them in order.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
-use host::{Example, Launches, Reading, without_build};
+use host::{Example, Launches, Reading, stable_name, without_build};
 use kernel::compile::{Compiler, Language, Unit};
 use kernel::{Entry, Program};
 use rayon::prelude::*;
 use report::{Diagnostic, Source, Verdict};
 use serde::{Deserialize, Serialize};
-use verify::{FileReport, Instance, KernelReport, Options};
+use verify::{FileReport, FindingKind, Home, Instance, KernelReport, Options, RecordedOverlap};
 
 use crate::cache::{self, Cache, Key};
 use crate::compiled::{Compilation, Half, Listing};
@@ -126,6 +127,8 @@ struct Session<'s> {
     ledger: Mutex<Ledger>,
     /// What the host code says of each of the run's units, once that is known.
     hosts: OnceLock<Vec<Reading>>,
+    /// The stable names of each unit's kernels, once a recording has asked for them.
+    kernels: Vec<OnceLock<Vec<String>>>,
 }
 
 /// One kernel of a file, with all that was said about it.
@@ -175,6 +178,7 @@ impl Run<'_> {
             headers: Headers::new(),
             ledger: Mutex::default(),
             hosts: OnceLock::new(),
+            kernels: vec![OnceLock::new(); self.units.len()],
         };
         let variants: Vec<Vec<Unit>> = self
             .units
@@ -447,7 +451,25 @@ impl Session<'_> {
                 };
                 // What is said of one of several launches need not be true of another.
                 let options = if launches.len() == 1 { &launch.options } else { &self.base };
-                instance.verify_overlaps(options, &task.host, &lift, &mut outcome.reports);
+                // The recorded launches come last, and all have the same options.
+                for recorded in &task.recorded {
+                    let overlaps = self.overlaps(recorded, unit, program);
+                    instance.verify_recorded(
+                        &launches[launches.len() - 1].options,
+                        recorded.kernel,
+                        &overlaps,
+                        &|launch| recorded.place(launch),
+                        &lift,
+                        &mut outcome.reports,
+                    );
+                    let is_own = |overlap: &RecordedOverlap<'_>| overlap.home == Home::Own;
+                    outcome.fleeting |= !overlaps.iter().all(is_own);
+                }
+                // The host code would show a recording's race a second time.
+                let mut findings = outcome.reports.iter().flat_map(|report| &report.findings);
+                if !findings.any(|finding| finding.kind == FindingKind::KernelRace) {
+                    instance.verify_overlaps(options, &task.host, &lift, &mut outcome.reports);
+                }
                 // The key does not stand for other files' device code.
                 outcome.fleeting |= task.host.overlaps().any(|overlap| overlap.file().is_some())
                     || outcome.reports.iter().any(|report| report.is_fleeting);
@@ -479,14 +501,47 @@ impl Session<'_> {
         Ok(outcome)
     }
 
-    /// A kernel of one of the run's units, compiled for the same architecture as another unit.
-    fn lift_from(&self, number: usize, beside: &Unit, name: &str) -> Option<Instance> {
+    /// A recorded kernel's overlaps, each with the file that has its earlier kernel.
+    fn overlaps<'o>(
+        &self,
+        recorded: &Recorded<'o>,
+        unit: &Unit,
+        program: &Program<'_>,
+    ) -> Vec<RecordedOverlap<'o>> {
+        let names = |program: &Program<'_>| -> Vec<String> {
+            let entries = program.entries("", None).unwrap_or_default();
+            entries.iter().map(|entry| stable_name(&entry.symbol)).collect()
+        };
+        let own = LazyCell::new(|| names(program));
+        let home = |earlier: &record::Kernel| {
+            let (name, mut units) = (stable_name(&earlier.symbol), self.run.units.iter());
+            let has_it = |&number: &usize| {
+                let read = || Some(names(&Program::new(&self.ptx_of(number, unit)?).ok()?));
+                self.kernels[number].get_or_init(|| read().unwrap_or_default()).contains(&name)
+            };
+            let other = match recorded.ptx_of(earlier) {
+                _ if earlier.ptx == recorded.kernel.ptx && own.contains(&name) => return Home::Own,
+                Some(ptx) => units.position(|unit| unit.file == ptx),
+                None => (0..units.len()).find(has_it),
+            };
+            other.map_or(Home::Unseen, Home::File)
+        };
+        let overlaps = recorded.kernel.overlaps.iter();
+        overlaps.map(|overlap| RecordedOverlap { overlap, home: home(&overlap.kernel) }).collect()
+    }
+
+    /// One of the run's units, compiled for the same architecture as another unit.
+    fn ptx_of(&self, number: usize, beside: &Unit) -> Option<Source> {
         let mut unit = self.run.units[number].clone();
         unit.compiler.architecture = beside.compiler.architecture.clone();
         let cache = self.cache.as_ref().map(|cache| (cache, &self.headers));
         let compilation = Compilation::new(&unit, Half::Device, cache).ok()?;
         let recalled = compilation.recall().and_then(|listing| compilation.recall_ptx(&listing));
-        let ptx = recalled.or_else(|| unit.compiler.ptx(&unit.file).ok())?;
+        recalled.or_else(|| unit.compiler.ptx(&unit.file).ok())
+    }
+
+    fn lift_from(&self, number: usize, beside: &Unit, name: &str) -> Option<Instance> {
+        let ptx = self.ptx_of(number, beside)?;
         Instance::named(&Program::new(&ptx).ok()?, name, &self.hosts.wait()[number])
     }
 

@@ -7,7 +7,7 @@ use crate::graphs::{self, NodeParameters};
 use crate::recorder::{Launch, Recorder};
 use crate::tensor_box::{ELEMENT_BYTES, MAP_BYTES};
 
-type Handler = unsafe fn(&mut Recorder, *const c_void);
+pub type Handler = unsafe fn(&mut Recorder, *const c_void);
 
 /// The numbers are those of `cupti_driver_cbid.h`, and never change.
 pub const CALLS: &[(&[u32], Handler)] = &[
@@ -91,7 +91,7 @@ struct Tiled {
 }
 
 /// One of a call's parameters, where it and all before it have the size of a pointer.
-unsafe fn nth<T: Copy>(parameters: *const c_void, index: usize) -> T {
+pub unsafe fn nth<T: Copy>(parameters: *const c_void, index: usize) -> T {
     // SAFETY: the caller knows the call's parameters.
     unsafe { parameters.cast::<usize>().add(index).cast::<T>().read() }
 }
@@ -100,7 +100,8 @@ unsafe fn plain_launch(recorder: &mut Recorder, parameters: *const c_void) {
     // SAFETY: see `CALLS`.
     unsafe {
         let call = &*parameters.cast::<Plain>();
-        recorder.launched(&Launch::new(call.function, call.shape, call.values));
+        let launch = Launch::new(call.function, call.shape, call.values);
+        recorder.launched_or_as(Launch { stream: Some(call.stream), ..launch }, None);
     }
 }
 
@@ -110,7 +111,10 @@ unsafe fn cooperative_launch(recorder: &mut Recorder, parameters: *const c_void)
     unsafe {
         let values = Values { each: (*call).values.each, extra: std::ptr::null() };
         let launch = Launch::new((*call).function, (*call).shape, values);
-        recorder.launched(&Launch { cooperative: true, ..launch });
+        recorder.launched_or_as(
+            Launch { cooperative: true, stream: Some((*call).stream), ..launch },
+            None,
+        );
     }
 }
 
@@ -120,6 +124,7 @@ unsafe fn extended_launch(recorder: &mut Recorder, parameters: *const c_void) {
         let call = &*parameters.cast::<Extended>();
         let configuration = &*call.configuration;
         let mut launch = Launch::new(call.function, configuration.shape, call.values);
+        launch.stream = Some(configuration.stream);
         let mut preferred = None;
         for index in 0..configuration.count as usize {
             let attribute = &*configuration.attributes.add(index);
@@ -127,6 +132,10 @@ unsafe fn extended_launch(recorder: &mut Recorder, parameters: *const c_void) {
                 launch.set(attribute.id, &attribute.value);
             } else if attribute.id == cuda::PREFERRED_CLUSTER_DIMENSION {
                 preferred = Some(&attribute.value);
+            } else if attribute.id == cuda::PROGRAMMATIC_SERIALIZATION {
+                launch.is_dependent = attribute.value.0[0] != 0;
+            } else if cuda::EARLY_EVENTS.contains(&attribute.id) {
+                recorder.streams.forget(*attribute.value.0.as_ptr().cast());
             }
         }
         recorder.launched_or_as(launch, preferred);

@@ -1,10 +1,11 @@
 //! The parts of `cuda.h` and `cupti.h` that the recorder uses.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 use std::ptr::null_mut;
 
-/// A function, a kernel, a module, a library, a graph or a node.
+/// A function, a kernel, a module, a library, a graph, a node, a context, a stream or an event.
 pub type Handle = usize;
 type Status = c_int;
 
@@ -18,6 +19,8 @@ pub struct Call {
     name: *const c_char,
     pub parameters: *const c_void,
     pub result: *const Status,
+    symbol: *const c_char,
+    pub context: Handle,
 }
 
 /// The sizes that every description of a launch has, in this order.
@@ -44,6 +47,9 @@ pub struct AttributeValue(pub [u32; 16]);
 
 pub const COOPERATIVE: u32 = 2;
 pub const CLUSTER_DIMENSION: u32 = 4;
+pub const PROGRAMMATIC_SERIALIZATION: u32 = 6;
+/// The attributes that name an event, which the launch records before it ends.
+pub const EARLY_EVENTS: [u32; 2] = [7, 12];
 pub const PREFERRED_CLUSTER_DIMENSION: u32 = 11;
 
 /// `CUDA_KERNEL_NODE_PARAMS_v2`. Version 1 ends before `kernel`, and always has a `function`.
@@ -112,6 +118,7 @@ functions!(Driver {
     kernel_attribute = c"cuKernelGetAttribute"(*mut c_int, u32, Handle, c_int);
     current_device = c"cuCtxGetDevice"(*mut c_int);
     pointer_attributes = c"cuPointerGetAttributes"(u32, *const u32, *const *mut u64, u64);
+    is_capturing = c"cuStreamIsCapturing"(Handle, *mut u32);
     graph_nodes = c"cuGraphGetNodes"(Handle, *mut Handle, *mut usize);
     node_type = c"cuGraphNodeGetType"(Handle, *mut u32);
     child_graph = c"cuGraphChildGraphNodeGetGraph"(Handle, *mut Handle);
@@ -132,14 +139,17 @@ impl Driver {
             .map_err(|name| format!("the driver lacks {name:?}; it must be version 550 or later"))
     }
 
-    /// Where the allocation that holds this address starts, or that ends just before it.
-    pub fn allocation(&self, address: u64) -> Option<u64> {
-        const RANGE_START: u32 = 11;
-        [address, address - 1].into_iter().find_map(|address| {
-            let mut start = 0;
-            // SAFETY: the attribute is an address. Any `address` may be asked about.
-            unsafe { (self.pointer_attributes)(1, &RANGE_START, &(&raw mut start), address) };
-            (start != 0).then_some(start)
+    /// The allocation that holds this address, or that ends just before it.
+    pub fn allocation(&self, address: u64) -> Option<Range<u64>> {
+        const START_AND_SIZE: [u32; 2] = [11, 12];
+        [address, address.wrapping_sub(1)].into_iter().find_map(|address| {
+            let (mut start, mut size) = (0, 0);
+            let answers = [&raw mut start, &raw mut size];
+            // SAFETY: each attribute has eight bytes. Any `address` may be asked about.
+            unsafe {
+                (self.pointer_attributes)(2, START_AND_SIZE.as_ptr(), answers.as_ptr(), address)
+            };
+            (start != 0).then_some(start..start + size)
         })
     }
 }

@@ -11,9 +11,14 @@ mod cuda;
 mod graphs;
 mod images;
 mod log;
+mod made;
+mod ordering;
 mod recorder;
+mod streams;
 #[path = "../src/tensor_box.rs"]
 mod tensor_box;
+#[path = "../src/unlisted.rs"]
+mod unlisted;
 #[path = "../src/varying.rs"]
 mod varying;
 
@@ -36,7 +41,7 @@ pub extern "C" fn InitializeInjection() -> i32 {
     match cuda::Driver::load() {
         Ok(driver) => {
             let recorder = RECORDER.get_or_init(|| Mutex::new(Recorder::new(driver, log)));
-            let wanted = callbacks::CALLS.iter().flat_map(|(numbers, _)| numbers.iter().copied());
+            let wanted = handlers().flat_map(|(numbers, _)| numbers.iter().copied());
             if let (Err(cause), Ok(mut recorder)) =
                 (cuda::subscribe(called, wanted), recorder.lock())
             {
@@ -46,6 +51,10 @@ pub extern "C" fn InitializeInjection() -> i32 {
         Err(cause) => log.problem(&cause),
     }
     1
+}
+
+fn handlers() -> impl Iterator<Item = &'static (&'static [u32], callbacks::Handler)> {
+    callbacks::CALLS.iter().chain(ordering::CALLS)
 }
 
 unsafe extern "C" fn called(_: *mut c_void, domain: u32, number: u32, call: *const cuda::Call) {
@@ -62,13 +71,13 @@ unsafe extern "C" fn called(_: *mut c_void, domain: u32, number: u32, call: *con
     if call.site != cuda::EXIT || unsafe { *call.result } != 0 {
         return;
     }
-    let handler = callbacks::CALLS.iter().find(|(numbers, _)| numbers.contains(&number));
-    if let (Some((_, handler)), Some(Ok(mut recorder))) = (handler, RECORDER.get().map(Mutex::lock))
-    {
-        INSIDE.set(true);
-        // SAFETY: the table pairs each call with a handler for its parameters, and the driver has
+    let Some(Ok(mut recorder)) = RECORDER.get().map(Mutex::lock) else { return };
+    INSIDE.set(true);
+    (recorder.context, recorder.is_per_thread) = (call.context, ordering::is_per_thread(number));
+    for (_, handler) in handlers().filter(|(numbers, _)| numbers.contains(&number)) {
+        // SAFETY: the tables pair each call with a handler for its parameters, and the driver has
         // accepted them.
         unsafe { handler(&mut recorder, call.parameters) };
-        INSIDE.set(false);
     }
+    INSIDE.set(false);
 }

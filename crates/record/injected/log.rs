@@ -1,9 +1,49 @@
 //! What one process tells `record`: lines of fields between tabs, in a folder of its own.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
+
+/// How much is remembered to tell repeats. Forgetting costs only a repeated line.
+pub const REMEMBERED_BYTES: usize = 64 << 20;
+
+/// Keys that have been met, each with a value.
+pub struct Seen<T = ()> {
+    values: HashMap<Vec<u8>, T>,
+    bytes: usize,
+}
+
+impl<T> Default for Seen<T> {
+    fn default() -> Seen<T> {
+        Seen { values: HashMap::new(), bytes: 0 }
+    }
+}
+
+impl<T> Seen<T> {
+    pub fn get(&self, key: &[u8]) -> Option<&T> {
+        self.values.get(key)
+    }
+
+    pub fn insert(&mut self, key: Vec<u8>, value: T) {
+        if self.bytes > REMEMBERED_BYTES {
+            *self = Seen::default();
+        }
+        // A value, and the table's own words, take several times the room of their key.
+        self.bytes += 4 * key.len();
+        self.values.insert(key, value);
+    }
+}
+
+impl Seen {
+    pub fn is_new(&mut self, key: &[u8]) -> bool {
+        let is_new = self.get(key).is_none();
+        if is_new {
+            self.insert(key.to_vec(), ());
+        }
+        is_new
+    }
+}
 
 pub struct Log {
     folder: PathBuf,

@@ -1,22 +1,21 @@
-//! Turns launches into lines of the log, with allocations in place of addresses.
+//! Follows a process's kernels and allocations, and logs each launch that is new.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::arguments::{self, Argument, POINTER, Pointer};
+use crate::arguments::{Argument, POINTER, Pointer};
 use crate::cuda::{self, AttributeValue, Driver, Handle, Shape, Values};
-use crate::log::Log;
+use crate::log::{Log, REMEMBERED_BYTES, Seen};
+use crate::made::{Made, Written};
+use crate::streams::{LEGACY, Name, PER_THREAD, Streams};
 use crate::tensor_box::{MAP_BYTES, TensorBox};
+use crate::unlisted::Unlisted;
 use crate::varying::Varying;
 
 /// Where addresses lie. Other words are numbers, and need no question to the driver.
 const ADDRESSES: Range<u64> = 1 << 32..1 << 49;
-/// The alignment of what `cudaMalloc` returns.
-const ALIGNMENT: u64 = 256;
-/// How much is remembered to tell repeats. Forgetting costs only a repeated line.
-const REMEMBERED_BYTES: usize = 64 << 20;
 
 pub struct Launch {
     pub function: Handle,
@@ -25,11 +24,15 @@ pub struct Launch {
     /// Zeros if there are no clusters.
     pub cluster: [u32; 3],
     pub cooperative: bool,
+    /// A node of a graph has none.
+    pub stream: Option<Handle>,
+    pub is_dependent: bool,
 }
 
 impl Launch {
     pub fn new(function: Handle, shape: Shape, values: Values) -> Launch {
-        Launch { function, shape, values, cluster: [0; 3], cooperative: false }
+        let (cluster, cooperative, stream, is_dependent) = Default::default();
+        Launch { function, shape, values, cluster, cooperative, stream, is_dependent }
     }
 
     pub fn set(&mut self, attribute: u32, value: &AttributeValue) {
@@ -49,28 +52,13 @@ struct Kernel {
     cluster: [u32; 3],
 }
 
-#[derive(Default)]
-struct Seen {
-    keys: HashSet<Vec<u8>>,
-    bytes: usize,
-}
-
-impl Seen {
-    fn is_new(&mut self, key: &[u8]) -> bool {
-        if self.keys.contains(key) {
-            return false;
-        }
-        if self.bytes > REMEMBERED_BYTES {
-            *self = Seen::default();
-        }
-        self.bytes += key.len();
-        self.keys.insert(key.to_vec())
-    }
-}
-
 pub struct Recorder {
     pub driver: Driver,
     pub log: Log,
+    pub streams: Streams<Arc<Made>>,
+    /// The context of the call that is being handled, and whether its default stream is its thread's.
+    pub context: Handle,
+    pub is_per_thread: bool,
     /// The graphs of each conditional node.
     pub bodies: HashMap<Handle, Vec<Handle>>,
     /// The kept image that each module, library, kernel and function came from.
@@ -78,8 +66,9 @@ pub struct Recorder {
     kernels: HashMap<Handle, Arc<Kernel>>,
     described: u32,
     /// Launches with their addresses, since the last time that memory was freed.
-    exact: Seen,
-    written: Seen,
+    exact: Seen<Arc<Made>>,
+    made: u64,
+    written: Written,
     /// By kernel and launch sizes.
     varying: HashMap<[[u32; 3]; 4], Varying>,
     value_limit: usize,
@@ -97,6 +86,10 @@ impl Recorder {
         Recorder {
             driver,
             log,
+            streams: Streams::new(),
+            context: 0,
+            is_per_thread: false,
+            made: 0,
             bodies,
             images,
             kernels,
@@ -143,19 +136,52 @@ impl Recorder {
     /// Records a launch, and again with the larger clusters that the card may give it instead.
     ///
     /// # Safety
-    /// As for [`Recorder::launched`].
+    /// The driver has just accepted the launch.
     pub unsafe fn launched_or_as(
         &mut self,
         mut launch: Launch,
         preferred: Option<&AttributeValue>,
     ) {
         // SAFETY: the caller vouches for the launch.
-        unsafe { self.launched(&launch) };
+        let made = match unsafe { self.made(&launch) } {
+            Ok(made) => made,
+            Err(problem) => return self.log.problem(problem),
+        };
+        let mut unlisted = Unlisted::Nothing;
+        match launch.stream.and_then(|stream| self.running(stream)) {
+            Some(name) => {
+                self.streams.launch(name, made.clone(), launch.is_dependent, |earlier, relation| {
+                    let list = |earlier: &Arc<Made>| {
+                        self.written.overlap(&mut self.log, &made, earlier, relation)
+                    };
+                    unlisted = unlisted.max(earlier.map_or(Unlisted::Arrays, list));
+                })
+            }
+            None => unlisted = Unlisted::Arrays,
+        }
+        self.written.launch(&mut self.log, &made, unlisted);
         if let Some(preferred) = preferred.filter(|sizes| sizes.0[0] != 0) {
             launch.set(cuda::CLUSTER_DIMENSION, preferred);
             // SAFETY: as above.
-            unsafe { self.launched(&launch) };
+            if let Ok(made) = unsafe { self.made(&launch) } {
+                self.written.launch(&mut self.log, &made, unlisted);
+            }
         }
+    }
+
+    /// The stream that a handle names in this call, unless it is being captured into a graph.
+    pub fn running(&self, handle: Handle) -> Option<Name> {
+        let (context, mut capture) = (self.context, 0);
+        let default = if self.is_per_thread { PER_THREAD } else { LEGACY };
+        let handle = if handle == 0 { default } else { handle };
+        let name = match handle {
+            LEGACY => return Some(Name::Legacy { context }),
+            PER_THREAD => Name::PerThread { context, thread: std::thread::current().id() },
+            _ => Name::Created(handle),
+        };
+        // SAFETY: the driver has just accepted the handle.
+        unsafe { (self.driver.is_capturing)(handle, &mut capture) };
+        (capture == 0).then_some(name)
     }
 
     pub fn forget_addresses(&mut self) {
@@ -164,15 +190,13 @@ impl Recorder {
 
     /// # Safety
     /// The driver has just accepted the launch.
-    pub unsafe fn launched(&mut self, launch: &Launch) {
+    unsafe fn made(&mut self, launch: &Launch) -> Result<Arc<Made>, &'static str> {
         // SAFETY: the function is live.
-        let Some(kernel) = (unsafe { self.kernel(launch.function) }) else {
-            return self.log.problem("the driver would not describe a kernel");
-        };
+        let kernel = unsafe { self.kernel(launch.function) }
+            .ok_or("the driver would not describe a kernel")?;
         // SAFETY: there is a value for each parameter.
-        let Some(values) = (unsafe { values(launch.values, &kernel.parameters) }) else {
-            return self.log.problem("a launch passed its arguments in an unknown way");
-        };
+        let values = unsafe { values(launch.values, &kernel.parameters) }
+            .ok_or("a launch passed its arguments in an unknown way")?;
         let Shape { grid, block, shared } = launch.shape;
         let cluster = if launch.cluster[0] == 0 { kernel.cluster } else { launch.cluster };
         let numbers = [[kernel.number, shared, launch.cooperative.into()], grid, block, cluster];
@@ -188,20 +212,27 @@ impl Recorder {
         }
         // A launch with a zero there must not stand for one with any value.
         key.extend(varying.endless.len().to_le_bytes());
-        if !self.exact.is_new(&key) {
-            return;
+        if let Some(made) = self.exact.get(&key) {
+            return Ok(made.clone());
         }
-        let mut arguments = self.arguments(&values);
+        let (mut arguments, allocations) = self.arguments(&values);
         let varying = self.varying.entry(numbers).or_default();
         // The value that passes the limit is still written, so `record` counts past it too.
         varying.blank(&mut arguments);
         varying.count(&arguments, self.value_limit);
         let numbers: Vec<_> = numbers.as_flattened().iter().map(u32::to_string).collect();
-        let line =
-            [numbers.join(" "), arguments::write(&arguments), self.boxes(&values)].join("\t");
-        if self.written.is_new(line.as_bytes()) {
-            self.log.write(&["launch", &line]);
-        }
+        self.made += 1;
+        let made = Arc::new(Made {
+            number: self.made,
+            kernel: kernel.number,
+            sizes: numbers.join(" "),
+            arguments,
+            allocations,
+            boxes: self.boxes(&values),
+            logged: 0.into(),
+        });
+        self.exact.insert(key, made.clone());
+        Ok(made)
     }
 
     pub fn encoded(&mut self, map: [u8; MAP_BYTES], extents: &[u32], element: u32) {
@@ -232,15 +263,15 @@ impl Recorder {
         }
     }
 
-    fn allocation(&self, address: u64) -> Option<u64> {
+    pub fn allocation(&self, address: u64) -> Option<Range<u64>> {
         let promised = || self.promised.iter().find(|range| range.contains(&address));
-        self.driver.allocation(address).or_else(|| Some(promised()?.start))
+        self.driver.allocation(address).or_else(|| promised().cloned())
     }
 
-    fn arguments(&self, values: &[&[u8]]) -> Vec<Argument> {
-        // Each allocation's start, and the lowest address in it that is passed.
-        let mut allocations: Vec<(u64, u64)> = Vec::new();
-        let mut argument = |value: &&[u8]| {
+    /// Some arguments as [`Made`] has them, and the allocations that they point into.
+    fn arguments(&self, values: &[&[u8]]) -> (Vec<Argument>, Vec<Range<u64>>) {
+        let mut allocations = Vec::new();
+        let argument = |value: &&[u8]| {
             let mut bytes: Vec<_> = value.iter().copied().map(Some).collect();
             let mut pointers = Vec::new();
             for (index, word) in value.as_chunks::<POINTER>().0.iter().enumerate() {
@@ -248,14 +279,9 @@ impl Recorder {
                 if !ADDRESSES.contains(&address) {
                     continue;
                 }
-                if let Some(start) = self.allocation(address) {
-                    let known = allocations.iter().position(|&(known, _)| known == start);
-                    let allocation = known.unwrap_or_else(|| {
-                        allocations.push((start, address));
-                        allocations.len() - 1
-                    });
-                    allocations[allocation].1 = allocations[allocation].1.min(address);
-                    pointers.push(Pointer { at, allocation, offset: address });
+                if let Some(whole) = self.allocation(address) {
+                    pointers.push(Pointer { at, allocation: allocations.len(), offset: address });
+                    allocations.push(whole);
                 } else if !cuda::is_mapped(address) {
                     continue;
                 }
@@ -263,11 +289,7 @@ impl Recorder {
             }
             Argument { bytes, pointers }
         };
-        let mut arguments: Vec<_> = values.iter().map(&mut argument).collect();
-        for pointer in arguments.iter_mut().flat_map(|argument| &mut argument.pointers) {
-            pointer.offset -= allocations[pointer.allocation].1 / ALIGNMENT * ALIGNMENT;
-        }
-        arguments
+        (values.iter().map(argument).collect(), allocations)
     }
 
     /// Launches take a `CUfunction` or a `CUkernel`, and the driver tells which it is.

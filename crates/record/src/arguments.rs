@@ -2,12 +2,18 @@
 //!
 //! The injected library compiles this file too, so it uses only `std`.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// The bytes in each number of a struct.
 pub const WORD: usize = 4;
 /// The bytes in a pointer.
 pub const POINTER: usize = 8;
+/// The alignment of what `cudaMalloc` returns.
+pub const ALIGNMENT: u64 = 256;
+
+/// The bytes of each allocation, by its number, from the boundary that its pointers are measured from.
+pub type Extents = BTreeMap<usize, Range<i64>>;
 
 /// The value of one parameter.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -86,22 +92,56 @@ fn write_number(value: u64, size: usize) -> String {
 }
 
 fn write_pointer(pointer: Pointer) -> String {
-    let name = match pointer.allocation {
-        letter @ ..26 => char::from(b'a' + letter as u8).to_string(),
-        number => format!("p{number}"),
-    };
+    let name = name_of(pointer.allocation);
     if pointer.offset == 0 { name } else { format!("{name}+{}", pointer.offset) }
 }
 
-/// Reads the arguments of one launch, for parameters of these sizes.
-pub fn read(text: &str, sizes: &[usize]) -> Result<Vec<Argument>, String> {
+fn name_of(allocation: usize) -> String {
+    match allocation {
+        letter @ ..26 => char::from(b'a' + letter as u8).to_string(),
+        number => format!("p{number}"),
+    }
+}
+
+/// Writes extents as `a=0..4096 b=-512..1024`.
+pub fn write_extents(extents: &Extents) -> String {
+    let words = extents.iter().map(|(&number, bytes)| format!("{}={bytes:?}", name_of(number)));
+    words.collect::<Vec<_>>().join(" ")
+}
+
+/// Reads the extents of the allocations that have these names.
+pub fn read_extents(text: &str, names: &[&str]) -> Result<Extents, String> {
+    let extent = |word: &str| {
+        let read = || {
+            let (name, bytes) = word.split_once('=')?;
+            let (start, end) = bytes.split_once("..")?;
+            let [start, end] = [start, end]
+                .map(|end| end.parse::<i64>().ok().filter(|end| end.unsigned_abs() < 1 << 56));
+            Some((name, start?..end?)).filter(|(_, bytes)| {
+                bytes.start <= 0 && bytes.end >= 0 && bytes.start % ALIGNMENT as i64 == 0
+            })
+        };
+        let (name, bytes) =
+            read().ok_or(format!("`{word}` is not an extent, such as `a=-256..4000`"))?;
+        let number = names.iter().position(|&known| known == name);
+        Ok((number.ok_or(format!("no argument points into `{name}`"))?, bytes))
+    };
+    text.split_whitespace().map(extent).collect()
+}
+
+/// Reads the arguments of one launch, for parameters of these sizes. Allocations are numbered by
+/// their place in `names`, to which new ones are added.
+pub fn read<'a>(
+    text: &'a str,
+    sizes: &[usize],
+    names: &mut Vec<&'a str>,
+) -> Result<Vec<Argument>, String> {
     let parts: Vec<_> = text.split(',').map(str::trim).collect();
     let parts = if parts == [""] { &[] } else { &parts[..] };
     if parts.len() != sizes.len() {
         return Err(format!("{} arguments for {} parameters", parts.len(), sizes.len()));
     }
-    let mut names = Vec::new();
-    parts.iter().zip(sizes).map(|(part, &size)| read_one(part, size, &mut names)).collect()
+    parts.iter().zip(sizes).map(|(part, &size)| read_one(part, size, names)).collect()
 }
 
 fn read_one<'a>(text: &'a str, size: usize, names: &mut Vec<&'a str>) -> Result<Argument, String> {

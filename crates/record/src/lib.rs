@@ -12,12 +12,14 @@ mod recording;
 mod save;
 mod session;
 mod tensor_box;
+mod unlisted;
 mod varying;
 mod versioned;
 
-pub use arguments::{Argument, Pointer};
+pub use arguments::{Argument, Extents, Pointer};
 pub use logs::Captured;
-pub use recording::{Kernel, Launch, Recording};
+pub use recording::{Kernel, Launch, Overlap, Recording};
 pub use session::Session;
 pub use tensor_box::{ELEMENT_BYTES, MAP_BYTES, TensorBox};
+pub use unlisted::Unlisted;
 pub use versioned::read_versioned;

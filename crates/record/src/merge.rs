@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::arguments::{POINTER, WORD};
 use crate::varying::Varying;
-use crate::{Kernel, Launch, Recording};
+use crate::{Kernel, Launch, Overlap, Recording};
 
 impl Recording {
     /// Sorts kernels and launches, and drops repeats.
@@ -15,9 +15,12 @@ impl Recording {
         let mut kernels: BTreeMap<_, Kernel> = BTreeMap::new();
         for mut kernel in self.kernels.drain(..) {
             let mut launches = std::mem::take(&mut kernel.launches);
+            let mut overlaps = std::mem::take(&mut kernel.overlaps);
             let Kernel { symbol, architecture, parameters, ptx, .. } = kernel.clone();
             let key = (kernel.name(), symbol, architecture, parameters, ptx);
-            kernels.entry(key).or_insert(kernel).launches.append(&mut launches);
+            let merged = kernels.entry(key).or_insert(kernel);
+            merged.launches.append(&mut launches);
+            merged.overlaps.append(&mut overlaps);
         }
         self.kernels = kernels.into_values().collect();
         for kernel in &mut self.kernels {
@@ -29,9 +32,32 @@ impl Recording {
                 alike.iter_mut().for_each(|launch| varying.blank(&mut launch.arguments));
             }
             launches.sort_by_cached_key(|launch| (sizes(launch), order(launch)));
-            launches.dedup_by(|a, b| sizes(a) == sizes(b) && a.arguments == b.arguments);
+            launches.dedup_by(|repeat, kept| {
+                let is_repeat = sizes(repeat) == sizes(kept) && repeat.arguments == kept.arguments;
+                if is_repeat {
+                    absorb(kept, repeat);
+                }
+                is_repeat
+            });
+            kernel.overlaps.sort_by_cached_key(identity);
+            kernel.overlaps.dedup_by_key(|overlap| identity(overlap));
         }
     }
+}
+
+/// Equal launches make equal accesses, which must fit the least room that any of them had.
+fn absorb(kept: &mut Launch, repeat: &Launch) {
+    kept.unlisted = kept.unlisted.max(repeat.unlisted);
+    for (&allocation, bytes) in &repeat.extents {
+        let least = kept.extents.entry(allocation).or_insert(bytes.clone());
+        *least = least.start.max(bytes.start)..least.end.min(bytes.end);
+    }
+}
+
+fn identity(overlap: &Overlap) -> impl Ord + use<> {
+    let Kernel { symbol, ptx, parameters, .. } = overlap.kernel.bare();
+    let launches = [&overlap.later, &overlap.earlier].map(|launch| (sizes(launch), order(launch)));
+    (symbol, ptx, parameters, overlap.is_dependent, launches)
 }
 
 fn sizes(launch: &Launch) -> impl Ord + use<> {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use report::Span;
 
-use crate::{Argument, TensorBox};
+use crate::{Argument, Extents, TensorBox, Unlisted};
 
 /// The distinct launches of a program's kernels.
 #[derive(Clone, Debug, Default)]
@@ -27,6 +27,8 @@ pub struct Kernel {
     pub ptx: Option<PathBuf>,
     /// Its distinct launches.
     pub launches: Vec<Launch>,
+    /// Those of its launches that may start before another has ended.
+    pub overlaps: Vec<Overlap>,
     /// Where its symbol stands in the file.
     pub span: Span,
     /// Where its `parameters` stand in the file.
@@ -50,11 +52,35 @@ pub struct Launch {
     pub arguments: Vec<Argument>,
     /// The boxes of the tensor maps in the arguments.
     pub boxes: Vec<TensorBox>,
+    /// The extents of the allocations that the arguments point into, where they are known.
+    pub extents: Extents,
+    /// What it may share with running kernels that its kernel's overlaps leave out.
+    pub unlisted: Unlisted,
     /// Where it stands in the file.
     pub span: Span,
 }
 
+/// Two launches that no stream, event or wait of the host's orders. They number their allocations together.
+#[derive(Clone, Debug, Default)]
+pub struct Overlap {
+    /// The one that was issued later.
+    pub later: Launch,
+    /// The other.
+    pub earlier: Launch,
+    /// The other's kernel, without launches of its own.
+    pub kernel: Kernel,
+    /// Whether the later one is a programmatic dependent of the other, and not on another stream.
+    pub is_dependent: bool,
+}
+
 impl Kernel {
+    /// The same kernel with no launches.
+    pub fn bare(&self) -> Kernel {
+        let (symbol, parameters, ptx) =
+            (self.symbol.clone(), self.parameters.clone(), self.ptx.clone());
+        Kernel { symbol, parameters, ptx, ..Kernel::default() }
+    }
+
     /// The name in the source, with template arguments and without parameters.
     pub fn name(&self) -> String {
         let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();

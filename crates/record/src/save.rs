@@ -27,11 +27,13 @@ impl Captured {
         folder.push("-ptx");
         let folder = PathBuf::from(folder);
         for (mut kernel, ptx) in self.kernels {
-            if let Some(ptx) = ptx {
-                let name = folder.join(file_name(&kernel.name(), &ptx));
+            let earlier = kernel.overlaps.iter_mut().map(|overlap| &mut overlap.kernel.ptx);
+            for name in earlier.chain([&mut kernel.ptx]).flatten() {
+                *name = folder.join(&name);
+            }
+            if let Some((name, ptx)) = kernel.ptx.as_ref().zip(ptx) {
                 fs::create_dir_all(home.join(&folder)).map_err(failed)?;
-                output::write(&home.join(&name), ptx)?;
-                kernel.ptx = Some(name);
+                output::write(&home.join(name), ptx)?;
             }
             recording.kernels.push(kernel);
         }
@@ -43,7 +45,7 @@ impl Captured {
 
 const HASH_DIGITS: usize = 12;
 
-fn file_name(kernel: &str, ptx: &str) -> String {
+pub fn file_name(kernel: &str, ptx: &str) -> String {
     let plain = kernel.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '_').take(80);
     let hash = blake3::hash(ptx.as_bytes()).to_hex();
     format!("{}-{}.ptx", plain.collect::<String>(), &hash[..HASH_DIGITS])

@@ -54,6 +54,7 @@ use kernel::compile::Language;
 use kernel::{Entry, Program};
 pub use logic::{Audit, end_idle_solvers};
 pub use options::{Checks, Engines, Names, Options, Sizes};
+pub use overlaps::{Home, RecordedOverlap};
 use rayon::prelude::*;
 use report::{Diagnostic, Source, Verdict};
 pub use sarif::sarif;

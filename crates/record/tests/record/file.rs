@@ -44,3 +44,19 @@ fn a_mistake_names_its_line() {
         assert!(error.contains(message) && error.contains(&format!("r.toml:{line}:")), "{error}");
     }
 }
+
+#[test]
+fn version_2_opens_whole_and_repeats_keep_their_least_room() {
+    let text = include_str!("version-2.toml");
+    let mut recording = Recording::parse(&Source::new("r.toml", text)).unwrap();
+    assert_eq!(recording.to_string(), text);
+    let overlap = &recording.kernels[0].overlaps[0];
+    let allocations =
+        [&overlap.later, &overlap.earlier].map(|it| it.arguments[0].pointers[0].allocation);
+    assert_eq!((allocations, overlap.is_dependent), ([0, 1], true));
+    let tighter =
+        text.replace("a=-256..4000", "a=-512..3000").replace(", unlisted = \"variables\"", "");
+    recording.kernels.extend(Recording::parse(&Source::new("r.toml", tighter)).unwrap().kernels);
+    recording.merge(64);
+    assert_eq!(recording.to_string(), text.replace("a=-256..4000", "a=-256..3000"));
+}

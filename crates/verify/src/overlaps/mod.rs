@@ -1,16 +1,18 @@
 //! Races between a kernel and the earlier kernels that may still be running.
 
 mod parties;
+mod recorded;
 
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use host::{Description, Launches, Overlap};
+use host::{Description, Launches};
 use kernel::pair::Pair;
 use kernel::{Origin, RegionId};
 use report::Verdict;
 
 use self::parties::Parties;
+pub use self::recorded::{Home, RecordedOverlap};
 use crate::assumption::BY_CONVENTION;
 use crate::error::Error;
 use crate::findings::{Finding, KernelReport};
@@ -19,6 +21,48 @@ use crate::options::{Checks, Options};
 
 /// Lifts the kernel of a name: from the file at a position, or else from the later kernel's.
 type Lift<'l> = &'l dyn Fn(Option<usize>, &str) -> Option<Instance>;
+
+/// A launch that may start before an earlier one has ended. The methods are those of [`host::Overlap`].
+trait Overlap {
+    /// The earlier kernel's file if it is another, and its name.
+    fn earlier(&self) -> (Option<usize>, String);
+    fn places(&self) -> [Option<String>; 2];
+    fn is_dependent(&self) -> bool;
+    fn is_certain(&self) -> bool;
+    fn describe(
+        &self,
+        pair: &Pair,
+        conventions: bool,
+        is_fixed: &dyn Fn(&str) -> bool,
+    ) -> Vec<Description>;
+}
+
+impl Overlap for host::Overlap<'_> {
+    fn earlier(&self) -> (Option<usize>, String) {
+        (self.file(), self.kernel().to_owned())
+    }
+
+    fn places(&self) -> [Option<String>; 2] {
+        self.places()
+    }
+
+    fn is_dependent(&self) -> bool {
+        self.is_dependent()
+    }
+
+    fn is_certain(&self) -> bool {
+        self.is_certain()
+    }
+
+    fn describe(
+        &self,
+        pair: &Pair,
+        conventions: bool,
+        is_fixed: &dyn Fn(&str) -> bool,
+    ) -> Vec<Description> {
+        self.describe(pair, conventions, is_fixed)
+    }
+}
 
 /// What two launches may both access, where one of them writes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,7 +77,8 @@ enum Common {
 enum Outcome {
     /// The kernels do not race, under these conventions.
     Apart(Vec<String>),
-    NotChecked,
+    /// What is missing is not in view.
+    NotChecked(&'static str),
     Faults(Vec<Finding>),
 }
 
@@ -89,31 +134,56 @@ impl Instance {
         if !options.checks.kernels {
             return;
         }
+        self.compare(options, host.overlaps(), lift, reports);
+        for place in host.dependent().map(Some).filter(|_| !self.kernel.awaits_kernels()) {
+            let is_seen = host
+                .overlaps()
+                .any(|overlap| overlap.is_dependent() && overlap.places()[0] == place);
+            if let Some(report) = report_of(reports, &place).filter(|_| !is_seen) {
+                let text =
+                    "races with the kernel before (this dependent launch never waits for it)";
+                report.not_checked.retain(|other| other != text);
+                report.not_checked.push(text.to_owned());
+            }
+        }
+    }
+
+    fn compare(
+        &self,
+        options: &Options,
+        overlaps: impl Iterator<Item = impl Overlap>,
+        lift: Lift<'_>,
+        reports: &mut [KernelReport],
+    ) {
         let (started, mut pairs, mut faulty) = (Instant::now(), BTreeMap::new(), Vec::new());
-        for overlap in host.overlaps() {
+        for overlap in overlaps {
             let places = overlap.places();
             let Some(report) = report_of(reports, &places[0]).filter(|_| !faulty.contains(&places))
             else {
                 continue;
             };
-            let key = (overlap.file(), overlap.kernel(), overlap.is_dependent());
-            let paired = pairs.entry(key).or_insert_with(|| {
-                let earlier = lift(key.0, key.1)?;
-                Some((Pair::new(&self.kernel, &earlier.kernel, key.2, key.0.is_none()), earlier))
+            let ((file, kernel), is_dependent) = (overlap.earlier(), overlap.is_dependent());
+            let paired = pairs.entry((file, kernel.clone(), is_dependent)).or_insert_with(|| {
+                let earlier = lift(file, &kernel)?;
+                Some((
+                    Pair::new(&self.kernel, &earlier.kernel, is_dependent, file.is_none()),
+                    earlier,
+                ))
             });
-            let name = paired.as_ref().map_or(key.1, |paired| &paired.1.kernel.name);
+            let name = paired.as_ref().map_or(&kernel, |paired| &paired.1.kernel.name);
             let other = format!("`{name}` at {}", places[1].as_deref().unwrap_or("another launch"));
             let (before, timeout) =
                 (Instant::now(), options.timeout.saturating_sub(started.elapsed()));
-            let outcome = paired.as_ref().map_or(Outcome::NotChecked, |(pair, earlier)| {
-                self.verify_pair(
-                    pair,
-                    earlier,
-                    &overlap,
-                    &Options { timeout, ..options.clone() },
-                    report,
-                )
-            });
+            let outcome =
+                paired.as_ref().map_or(Outcome::NotChecked("its code"), |(pair, earlier)| {
+                    self.verify_pair(
+                        pair,
+                        earlier,
+                        &overlap,
+                        &Options { timeout, ..options.clone() },
+                        report,
+                    )
+                });
             report.seconds += before.elapsed().as_secs_f64();
             let add = |list: &mut Vec<String>, text: String| {
                 list.extend((!list.contains(&text)).then_some(text))
@@ -121,16 +191,16 @@ impl Instance {
             match outcome {
                 Outcome::Apart(conventions) => {
                     let only = format!(
-                        "{other}, which may still be running, has no array in common but those that the host code shows"
+                        "{other}, which may still be running, has no array in common but those in view"
                     );
                     conventions
                         .into_iter()
                         .chain([only])
                         .for_each(|text| add(&mut report.assumptions, text));
                 }
-                Outcome::NotChecked => add(
+                Outcome::NotChecked(missing) => add(
                     &mut report.not_checked,
-                    format!("races with {other} (their order is not in view)"),
+                    format!("races with {other} ({missing} is not in view)"),
                 ),
                 Outcome::Faults(findings) => {
                     let is_real = findings.iter().any(Finding::is_real);
@@ -143,17 +213,6 @@ impl Instance {
                     report.findings.extend(findings);
                     faulty.push(places);
                 }
-            }
-        }
-        for place in host.dependent().map(Some).filter(|_| !self.kernel.awaits_kernels()) {
-            let is_seen = host
-                .overlaps()
-                .any(|overlap| overlap.is_dependent() && overlap.places()[0] == place);
-            if let Some(report) = report_of(reports, &place).filter(|_| !is_seen) {
-                let text =
-                    "races with the kernel before (this dependent launch never waits for it)";
-                report.not_checked.retain(|other| other != text);
-                report.not_checked.push(text.to_owned());
             }
         }
     }
@@ -189,7 +248,7 @@ impl Instance {
         &self,
         pair: &Pair,
         earlier: &Instance,
-        overlap: &Overlap<'_>,
+        overlap: &dyn Overlap,
         options: &Options,
         into: &mut KernelReport,
     ) -> Outcome {
@@ -205,7 +264,7 @@ impl Instance {
         for launch in overlap.describe(pair, !options.strict, &is_fixed) {
             match common(pair, &launch) {
                 Common::Nothing => continue,
-                _ if !overlap.is_certain() => return Outcome::NotChecked,
+                _ if !overlap.is_certain() => return Outcome::NotChecked("their order"),
                 Common::Untraced => {
                     return undecided(
                         "they may share memory behind loaded pointers or tensor maps",

@@ -1,9 +1,10 @@
 //! Tells a race of a [`Pair`] in terms of its two kernels: their threads, sizes and arrays.
 
-use host::{Amount, Description, Overlap};
+use host::{Amount, Description};
 use kernel::pair::{EARLIER, Pair, launch_parameter};
 use kernel::{Region, Special};
 
+use super::Overlap;
 use crate::findings::{Finding, FindingKind, Site, tuple};
 use crate::launches::site;
 
@@ -38,7 +39,7 @@ impl Parties<'_> {
         Some(to.describe(index.checked_mul(from.element().bytes as i64)?.checked_add(distance)?))
     }
 
-    pub fn translate(&self, finding: &mut Finding, overlap: &Overlap<'_>) {
+    pub fn translate(&self, finding: &mut Finding, overlap: &dyn Overlap) {
         let inputs = finding.witness.as_mut().map(|witness| std::mem::take(&mut witness.inputs));
         let (added, own): (Vec<String>, _) = inputs.into_iter().flatten().partition(|input| {
             input.split_once(" = ").is_some_and(|(name, _)| self.pair.adds_parameter(name))

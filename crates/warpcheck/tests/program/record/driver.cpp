@@ -26,6 +26,7 @@ struct CUgraph_st {
 
 static CUpti_CallbackFunc callback;
 static std::set<CUpti_CallbackId> enabled;
+static const CUstream blocking = CUstream(16), apart = CUstream(32), captured = CUstream(48);
 alignas(4096) static char memory[2][4096];
 
 static CUresult result(bool fine) { return fine ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; }
@@ -57,9 +58,13 @@ CUresult cuKernelGetAttribute(int *value, CUfunction_attribute id, CUkernel, CUd
 }
 CUresult cuCtxGetDevice(CUdevice *device) { return *device = 0, CUDA_SUCCESS; }
 CUresult cuPointerGetAttributes(unsigned, CUpointer_attribute *id, void **data, CUdeviceptr address) {
-    if (*id == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR && address - CUdeviceptr(memory) < sizeof memory)
-        *(CUdeviceptr *)*data = address & ~4095ull;
+    if (address - CUdeviceptr(memory) >= sizeof memory) return CUDA_SUCCESS;
+    if (id[0] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) *(CUdeviceptr *)data[0] = address & ~4095ull;
+    if (id[1] == CU_POINTER_ATTRIBUTE_RANGE_SIZE) *(size_t *)data[1] = 4096;
     return CUDA_SUCCESS;
+}
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+    return *status = CUstreamCaptureStatus(stream == captured), CUDA_SUCCESS;
 }
 CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) {
     if (nodes) std::copy(graph->nodes.begin(), graph->nodes.end(), nodes);
@@ -153,6 +158,42 @@ static void launch_with_a_map() {
     CALL(cuLaunchKernel, &mapped, 1, 1, 1, 1, 1, 1, 0, nullptr, &argument)
 }
 
+// One letter for each call. A digit is a launch of that many warps, on the stream that the last capital names.
+static void use_streams(const std::string &calls) {
+    CUstream stream = blocking;
+    CALL(cuStreamCreate, &stream, CU_STREAM_DEFAULT)
+    for (CUstream other : {apart, captured}) CALL(cuStreamCreateWithPriority, &other, CU_STREAM_NON_BLOCKING, 0)
+    const CUevent event = CUevent(64);
+    const CUdeviceptr device = CUdeviceptr(memory);
+    CUlaunchAttribute dependent{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+    char pageable[1];
+    for (char call : calls) {
+        CUlaunchConfig configuration{1, 1, 1, 32u * (call - '0'), 1, 1, 0, stream, &dependent, 1};
+        switch (call) {
+        case 'L': stream = nullptr; break;
+        case 'B': stream = blocking; break;
+        case 'N': stream = apart; break;
+        case 'G': stream = captured; break;
+        case 'T': stream = CU_STREAM_PER_THREAD; break;
+        case 'p': dependent.value.programmaticStreamSerializationAllowed = 1; break;
+        case 'r': CALL(cuEventRecord, event, stream) break;
+        case 'w': CALL(cuStreamWaitEvent, stream, event, 0) break;
+        case 'e': CALL(cuEventSynchronize, event) break;
+        case 's': CALL(cuStreamSynchronize, stream) break;
+        case 't': CALL(cuStreamSynchronize_ptsz, nullptr) break;
+        case 'q': CALL_WITH(CUDA_ERROR_NOT_READY, cuStreamQuery, stream) break;
+        case 'd': CALL(cuCtxSynchronize_v2, nullptr) break;
+        case 'c': CALL(cuMemcpyDtoH_v2, pageable, device, 1) break;
+        case 'a': CALL(cuMemcpyDtoHAsync_v2, pageable, device, 1, stream) break;
+        case 'i': CALL(cuMemcpyDtoHAsync_v2, memory[1], device, 1, stream) break;
+        case 'm': CALL(cuMemsetD2D8Async, device, 1, 0, 1, 1, stream) break;
+        case 'f': CALL(cuLaunchHostFunc, stream) break;
+        case 'v': CALL(cuStreamWaitValue32_v2, stream) break;
+        default: CALL(cuLaunchKernelEx, &configuration, &shift, each)
+        }
+    }
+}
+
 // Each argument is one step.
 extern "C" int play(int count, char **steps) {
     ((int (*)())dlsym(dlopen(getenv("CUDA_INJECTION64_PATH"), RTLD_NOW), "InitializeInjection"))();
@@ -165,6 +206,7 @@ extern "C" int play(int count, char **steps) {
         if (step == "load") launch_loaded(steps[++i]);
         if (step == "reset") launch_across_a_reset();
         if (step == "map") launch_with_a_map();
+        if (step == "streams") use_streams(steps[++i]);
         if (step == "crash") raise(SIGKILL);
     }
     return 0;

@@ -82,7 +82,7 @@ fn a_counter_becomes_any_value() {
     record(folder.path(), &[], "play counting");
     assert!(
         recorded(folder.path())
-            .contains("[\n  { grid = [1], block = [32], arguments = \"a, b, ?\" },\n]")
+            .contains("arguments = \"a, b, ?\", extents = \"a=0..4096 b=0..4096\" },\n]")
     );
 }
 
@@ -143,4 +143,50 @@ fn a_tensor_map_in_an_argument_has_its_box() {
     assert!(record(folder.path(), &["--append"], "play apart").status.success());
     let file = recorded(folder.path());
     assert!(file.contains("version = 2") && file.contains("=64x8:2\""), "{file}");
+}
+
+#[test]
+fn launches_that_nothing_orders_are_overlaps() {
+    let folder = tempfile::tempdir().unwrap();
+    // The calls are those of `use_streams`. `2~1` is an overlap, `2<1` a dependent one, and `2?` a doubt.
+    for (calls, expected) in [
+        ("B1N2", "2~1"),
+        ("B12", ""),
+        ("B1N2B1N2", "1~2 2~1"),
+        ("B1rNw2", ""),
+        ("Br1Nw2", "2~1"),
+        ("B1r2Ne3", "3~2"),
+        ("B1sN2", ""),
+        ("B1qNs2", "2~1"),
+        ("B1N2dT3", "2~1"),
+        ("B1L2T3", ""),
+        ("N1L2", "2~1"),
+        ("B1T2", "2~1"),
+        ("B1LmT2", ""),
+        ("T1tN2", ""),
+        ("B1cN2", ""),
+        ("N1cB2", "2~1"),
+        ("N1aB2", ""),
+        ("N1iB2", "2~1"),
+        ("N1p23", "3? 2<1 3<2"),
+        ("N1mp2", ""),
+        ("B1fN2", "2?"),
+        ("B1Nw2", "2?"),
+        ("Bv1N2", "2?"),
+        ("B1G2N3", "2? 3~1"),
+    ] {
+        let output = record(folder.path(), &[], &format!("play streams {calls}"));
+        assert!(output.status.success(), "{}", text(&output.stderr));
+        let source = report::Source::new("", recorded(folder.path()));
+        let kernel = &record::Recording::parse(&source).unwrap().kernels[0];
+        let warps = |launch: &record::Launch| launch.block[0] / 32;
+        let doubted = kernel.launches.iter().filter(|it| it.unlisted != record::Unlisted::Nothing);
+        let overlaps = kernel.overlaps.iter().map(|it| {
+            let sign = if it.is_dependent { '<' } else { '~' };
+            format!("{}{sign}{}", warps(&it.later), warps(&it.earlier))
+        });
+        let found: Vec<String> =
+            doubted.map(|it| format!("{}?", warps(it))).chain(overlaps).collect();
+        assert_eq!(found.join(" "), expected, "{calls}");
+    }
 }
