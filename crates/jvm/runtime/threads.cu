@@ -92,6 +92,12 @@ INLINE i32 thread_number() {
     return ((blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x) * BLOCK_THREADS + number_in_block();
 }
 INLINE void barrier(Thread *) { __barrier_sync(0); }
+// Ends one index of a forEach. Lanes that have waited for a lock, or called different methods, would
+// otherwise stay apart for all their later indexes, and each would run alone.
+INLINE void rejoin_warp(u32 index, u32 count) {
+    const u32 lanes = count - (index & ~31u);
+    __syncwarp(lanes < 32 ? (1u << lanes) - 1 : ~0u);
+}
 INLINE void fence(Thread *) { __threadfence(); }
 INLINE i64 nano_time(Thread *) { return now(); }
 

@@ -193,7 +193,8 @@ def _pretend(card: Card) -> None:
         "get_device_properties": properties,
         "mem_get_info": (properties.total_memory,) * 2,
     }
-    answers |= dict.fromkeys(["init", "synchronize", "set_device", "reset_peak_memory_stats"])
+    answers |= dict.fromkeys(["init", "synchronize", "set_device", "set_stream"])
+    answers |= dict.fromkeys(["reset_peak_memory_stats", "reset_max_memory_allocated"])
     answers |= dict.fromkeys(["current_stream", "default_stream", "stream"], Idle())
 
     def answer(name: str, value: Any) -> None:

@@ -290,12 +290,13 @@ impl Emitter<'_> {
         run += &self.open_pools(index.is_some());
         run += "    if (TIMED) check_launch(status);\n    if (SHARED_BYTES > SCRATCH_BYTES) clear_shared_arrays(t);\n";
         let in_turn = if self.takes_turns() { "#if 1" } else { "#ifdef EMULATED" };
+        let rejoin = if self.allocates { "        rejoin_warp(index, count);\n" } else { "" };
         run += &match index {
             None => format!("    entry(t{passed});\n"),
             Some(_) => format!(
                 "    u32 index = blockIdx.x * blockDim.x + threadIdx.x;\n{in_turn}\n    \
                  for (; index < (u32)count; index += gridDim.x * blockDim.x) {{\n        \
-                 entry(t{passed}, index);\n        t->top = t->pinned;\n        tick(t);\n    }}\n\
+                 entry(t{passed}, index);\n        t->top = t->pinned;\n{rejoin}        tick(t);\n    }}\n\
                  #else\n    if (index < (u32)count) entry(t{passed}, index);\n#endif\n"
             ),
         };

@@ -22,6 +22,8 @@ final class ObjectTable {
     private Object[][] objects = {};
     /** The shape under which each array of references was first met. */
     private int[][] shapes = {};
+    /** Whether an object that the kernel may change starts in each page. */
+    private boolean[] changing = {};
     /** An identity hash in the high half, and a place in the low. Only those up to {@link #mask} are used. */
     private long[] buckets = {};
     private int mask;
@@ -30,6 +32,7 @@ final class ObjectTable {
     void reset(int pages, int capacity) {
         if (pages > objects.length) {
             objects = new Object[pages][];
+            changing = new boolean[pages];
             shapes = Arrays.copyOf(shapes, pages);
         }
         mask = capacity - 1;
@@ -43,11 +46,24 @@ final class ObjectTable {
     /** Lets go of the objects, which lie in so many pages. */
     void forget(int pages) {
         Arrays.fill(objects, 0, Math.min(pages, objects.length), null);
+        Arrays.fill(changing, 0, Math.min(pages, changing.length), false);
     }
 
     /** The objects that start in a page, by place, or null if none does. */
     Object[] page(int number) {
         return objects[number];
+    }
+
+    /** The same, if the kernel may change any of them. */
+    Object[] changingPage(int number) {
+        return changing[number] ? objects[number] : null;
+    }
+
+    void markChanging(int place) {
+        // Threads that only read the mark keep its line in all their caches.
+        if (!changing[place / PAGE]) {
+            changing[place / PAGE] = true;
+        }
     }
 
     Object object(int place) {

@@ -111,7 +111,6 @@ final class Plan {
             slots = new Slot[in.number()];
             for (int index = 0; index < slots.length; index++) {
                 slots[index] = all.get(in.number());
-                changes |= slots[index].changed;
                 leadsOn |= slots[index].read && slots[index].kind == Kind.REFERENCE;
             }
             recipe = in.flag() ? new Lambdas.Recipe(in) : null;
@@ -167,6 +166,12 @@ final class Plan {
         }
         for (Slot slot : slots.values()) {
             slot.isCache = types[slot.owner].name.startsWith("java/") && CACHES.contains(slot.name);
+        }
+        for (Type type : types) {
+            for (Slot slot : type.slots) {
+                // The host can work out a string's hash again, for less than it costs to look for it in every string.
+                type.changes |= slot.changed && !(slot.isCache && slot.kind != Kind.REFERENCE);
+            }
         }
         for (Slot slot : statics) {
             locateStatic(slot);

@@ -51,7 +51,7 @@ final class Results {
         Cores.split(image.pages(), PAGES_AT_ONCE, (thread, start, end) -> {
             NewObjects.Maker maker = made.maker(thread);
             for (int page = start; page < end; page++) {
-                Object[] objects = image.table.page(page);
+                Object[] objects = image.table.changingPage(page);
                 for (int at = 0; objects != null && at < objects.length; at++) {
                     if (objects[at] != null) {
                         compareObject(maker, objects[at], page * ObjectTable.PAGE + at, longArrays);

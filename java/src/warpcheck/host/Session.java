@@ -21,7 +21,7 @@ final class Session extends Target {
     /** A launch that takes longer to fill the heap is not tried again, since fewer threads would take longer still. */
     private static final long QUICK_FAILURE_NANOS = 500_000_000;
     /** What the threads' first chunks of heap may take together. */
-    private static final long FIRST_CHUNKS = 128 << 20;
+    private static final long FIRST_CHUNKS = 256 << 20;
     /** Room below the last check of the stack, for the frames that are not checked. */
     private static final int STACK_MARGIN = 8 << 10;
     private static final int MULTIPROCESSORS = 16;

@@ -345,11 +345,14 @@ final class Walk {
                 placeApart(object, shape, target);
                 return;
             }
-            if (!image.changes && (shape.written || type.changes)) {
-                image.changes = true;
-            }
             int place = known != 0 ? known : table.find(object, hash);
             place = place != 0 ? place : insert(object, hash, shape, length, bytes);
+            if (shape.written || type.changes) {
+                table.markChanging(place);
+                if (!image.changes) {
+                    image.changes = true;
+                }
+            }
             if (target != 0) {
                 UNSAFE.putLong(target, image.address(place));
             }
