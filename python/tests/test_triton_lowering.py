@@ -6,6 +6,8 @@ import numpy as np
 import triton
 import triton.language as tl
 import warpcheck
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
 from triton.tools.tensor_descriptor import TensorDescriptor
 from warpcheck import _arrays, _triton
 
@@ -83,3 +85,58 @@ def test_a_descriptor_from_the_host_gives_its_box():
     apart.assert_holds()
     assert "64 x 32 elements" in str(apart)
     assert warpcheck.verify(copy_tiles, *maps, STEP=16, grid=8, arch=90).verdict != "holds"
+
+
+@triton.jit
+def embed_and_sum(table, ids, out, ROWS: tl.constexpr):
+    row, column = tl.program_id(0) * 4 + tl.arange(0, 4), tl.arange(0, 256)
+    chosen = tl.load(ids + row)
+    tl.device_assert((chosen >= 0) & (chosen < ROWS))
+    tl.store(out + row, tl.sum(tl.load(table + chosen[:, None] * 256 + column[None, :]), 1))
+
+
+def test_a_device_assert_is_checked_against_the_indices_and_replicas_are_proved():
+    table, out = np.empty((100, 256), np.float32), np.empty(64, np.float32)
+
+    def verify(ids):
+        return warpcheck.verify(embed_and_sum, table, ids, out, 100, grid=16, debug=True)
+
+    result = verify(np.arange(64))
+    result.assert_holds()
+    assert not any("one value" in text for text in result.kernels[0].assumptions)
+    assert "assertion" in {finding.kind for finding in verify(np.arange(40, 104)).findings}
+
+
+@gluon.jit
+def scatter_in_shared(values, places, out):
+    layout: gl.constexpr = gl.BlockedLayout([1], [32], [4], [0])
+    at = gl.arange(0, 128, layout)
+    tile = gl.allocate_shared_memory(gl.float32, [128], gl.SwizzledSharedLayout(1, 1, 1, [0]))
+    tile.store(gl.zeros([128], gl.float32, layout))
+    tile.scatter(gl.load(values + at), gl.load(places + at), 0)
+    gl.store(out + at, tile.load(layout))
+
+
+def test_threads_that_data_brings_to_one_shared_address_are_no_replicas():
+    values, out = np.empty(128, np.float32), np.empty(128, np.float32)
+    places = np.arange(128, dtype=np.int32) // 2
+    assert not warpcheck.verify(scatter_in_shared, values, places, out, grid=1)
+
+
+@triton.jit
+def flagged_rows(rows, keep, out, COLUMNS: tl.constexpr):
+    row = tl.program_id(0)
+    if tl.load(keep + row) == 0:
+        return
+    tl.store(out + row, tl.sum(tl.load(rows + row * COLUMNS + tl.arange(0, 128))))
+
+
+def test_a_flag_does_not_excuse_an_index():
+    keep, out = np.ones(8, np.float32), np.empty(8, np.float32)
+
+    def verify(columns):
+        rows = np.empty((8, columns), np.float32)
+        return warpcheck.verify(flagged_rows, rows, keep, out, columns, grid=8)
+
+    assert verify(100).verdict == "violated"
+    assert verify(128) and not any("indices" in it for it in verify(128).kernels[0].not_checked)

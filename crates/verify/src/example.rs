@@ -1,11 +1,11 @@
 //! What the arrays of a launch from Python add to a proof: their types, and the contents of those
 //! that hold indices.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use host::{Array, Description, Element};
-use kernel::{Kernel, Kind, Origin, Presumption, RegionId, Type};
+use kernel::{Kernel, Kind, Op, Origin, Presumption, RegionId, Type, Value};
 use report::Verdict;
 
 use crate::condition;
@@ -75,6 +75,44 @@ fn tables(kernel: &Kernel, launch: &Description) -> Vec<Table> {
     launch.arrays.iter().filter_map(table).collect()
 }
 
+/// The arrays of flags: those whose elements steer accesses only by tests against constants, as
+/// `mask[row] == 0` does. Such a test may skip an access, and is taken not to be what bounds its index.
+fn flags(kernel: &Kernel) -> Vec<String> {
+    let (steering, users, written) = (kernel.steering(), kernel.users(), kernel.written());
+    let is_only_tested = |load: Value| {
+        let (mut pending, mut seen) = (vec![load], BTreeSet::new());
+        while let Some(value) = pending.pop() {
+            for &user in &users[value.index()] {
+                let inst = &kernel[user];
+                let is_fixed = |&arg: &Value| {
+                    arg == value || matches!(kernel[arg].op, Op::Const(_) | Op::Parameter(..))
+                };
+                let is_test =
+                    (inst.op.is_pure() || inst.op == Op::Phi) && inst.args.iter().all(is_fixed);
+                if is_test && inst.width > 1 {
+                    pending.extend(seen.insert(user).then_some(user));
+                } else if !is_test
+                    && (steering[user.index()]
+                        || inst.op.access().is_some() && inst.args[0] == value)
+                {
+                    return false;
+                }
+            }
+        }
+        true
+    };
+    let is_flags = |region: RegionId| {
+        let mut reads = kernel.values().filter(|&value| {
+            kernel[value].op.effects().reads && kernel.targets(value).contains(&region)
+        });
+        matches!(kernel[region].origin, Origin::Argument(..))
+            && !written[region.index()]
+            && reads.all(is_only_tested)
+    };
+    let all = (0..kernel.regions.len() as u32).map(RegionId);
+    all.filter(|&region| is_flags(region)).map(|region| kernel[region].name.clone()).collect()
+}
+
 impl Table {
     /// What its contents meet, in the syntax of `--assume`. Their range comes first.
     fn conditions(&self) -> Vec<String> {
@@ -126,6 +164,7 @@ pub fn verify(
 ) -> Result<KernelReport, Error> {
     let (mut kernel, mut launch) = (typed(kernel, launch), launch.clone());
     let tables = tables(&kernel, &launch);
+    launch.known_arrays.extend(flags(&kernel));
     let (mut conditions, mut layouts) = (Vec::new(), Vec::new());
     for table in &tables {
         match (table.conditions(), table.layout()) {

@@ -1,12 +1,16 @@
 //! What Triton's compiler adds to a kernel, and its author never wrote.
 
+mod replicas;
+
 use std::collections::BTreeSet;
 
-use kernel::{BlockId, Claim, Exit, Inst, Kernel, Op, Value};
+use kernel::{BlockId, Claim, Exit, Inst, Kernel, Op, RegionId, Value};
 use report::Verdict;
 
+use self::replicas::Agreement;
+use crate::assumption::Assumption;
 use crate::error::Error;
-use crate::findings::{FindingKind, KernelReport};
+use crate::findings::{Finding, FindingKind, KernelReport};
 use crate::options::{Checks, Options};
 use crate::preconditions;
 
@@ -47,6 +51,25 @@ fn with_straight_assertions(kernel: &Kernel, options: &Options) -> Option<Kernel
         straight.blocks[block.index()].exit = Exit::Branch(way, yes, no);
     }
     (straight.insts.len() > kernel.insts.len()).then(|| straight.rewritten(&|_, _, _| None))
+}
+
+/// A simulation takes threads that store to one address at once to store one value. That assumption goes
+/// where it is proved, and does not count where the kernel's data makes the threads meet.
+fn prove_replicas(kernel: &Kernel, report: &mut KernelReport) {
+    let text = Assumption::TritonReplicas.to_string();
+    let shared = kernel.regions.iter().position(|region| region.name == SHARED);
+    let is_used = report.verdict == Verdict::Holds && report.assumptions.contains(&text);
+    let Some(shared) = shared.filter(|_| is_used) else { return };
+    match replicas::agreement(kernel, RegionId(shared as u32)) {
+        Agreement::Proved => report.assumptions.retain(|other| *other != text),
+        Agreement::Open => {}
+        Agreement::Scattered => {
+            report.verdict = Verdict::Unknown;
+            report.findings.push(Finding::limit(
+                "loaded indices may make threads store different values to one shared address",
+            ));
+        }
+    }
 }
 
 /// Verifies a kernel. If its block is fixed, as Triton's are, a load whose value its thread never
@@ -91,6 +114,7 @@ pub fn verify(
             _ => KernelReport { not_checked: report.not_checked, seconds, ..bounds },
         };
     }
+    prove_replicas(kernel, &mut report);
     report.findings.retain(|finding| {
         finding.kind != FindingKind::SameValueWrites || finding.array.as_deref() != Some(SHARED)
     });
