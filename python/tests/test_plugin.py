@@ -111,3 +111,22 @@ number[(1,)](ids)
 scatter[(1,)](ids + 0, out)
 """)
     assert "1 hold, 0 violated, 1 unknown" in run("warpcheck script.py", 3)
+
+
+def test_a_size_that_a_kernel_should_have_given_is_listed(run, tmp_path):
+    pytest.importorskip("torch")
+    (tmp_path / "test_sized.py").write_text("""
+import torch, triton, triton.language as tl
+
+@triton.jit
+def count(total):
+    tl.store(total, 4)
+
+def test_counted():
+    torch.cuda.set_stream(torch.cuda.Stream())
+    total = torch.zeros(1, dtype=torch.int32, device="cuda")
+    count[(1,)](total)
+    count[(total.item(),)](total)
+""")
+    report = run("pytest test_sized.py --warpcheck", 1)
+    assert "its grid is empty" in report and "on a GPU:\n  test_sized.py::test_counted" in report

@@ -13,6 +13,11 @@ from ._capture import Session, add_options, verify
 from ._capture.comparisons import pass_comparisons
 
 _PLUGIN = pytest.StashKey["_Plugin"]()
+# Why a test may have made fewer launches than it does with a GPU.
+_SHORTENED = {
+    "stopped": "stopped at an assertion",
+    "guessed": "took an integer from a kernel that did not run",
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -43,7 +48,7 @@ class _Plugin:
         config.add_cleanup(scratch.cleanup)
         self.session = Session(Path(scratch.name), chosen.warpcheck_arch)
         self.session.start()
-        self._stopped: list[str] = []
+        self._shortened: dict[str, list[str]] = {cause: [] for cause in _SHORTENED}
         self._report = ""
 
     @pytest.hookimpl(optionalhook=True)
@@ -65,6 +70,8 @@ class _Plugin:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        if self.session.is_guessing and call.when == "call":
+            report.user_properties.append(("warpcheck", "guessed"))
         error = call.excinfo and call.excinfo.value
         if not report.failed or error is None or item.get_closest_marker("xfail"):
             return report
@@ -76,8 +83,9 @@ class _Plugin:
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if ("warpcheck", "stopped") in report.user_properties:
-            self._stopped.append(report.nodeid)
+        for cause, tests in self._shortened.items():
+            if ("warpcheck", cause) in report.user_properties:
+                tests.append(report.nodeid)
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -106,7 +114,7 @@ class _Plugin:
         terminalreporter.line(self._report)
         if self.session.card:
             terminalreporter.line("\nThere is no GPU, so no kernel ran, and no result counted.")
-        if self._stopped:
-            terminalreporter.line("These stopped at an assertion, and may launch more on a GPU:")
-            for test in self._stopped:
-                terminalreporter.line(f"  {test}")
+        for cause, tests in self._shortened.items():
+            if tests:
+                terminalreporter.line(f"These {_SHORTENED[cause]}, and may launch more on a GPU:")
+                terminalreporter.line("\n".join(f"  {test}" for test in tests))

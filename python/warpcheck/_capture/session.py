@@ -66,6 +66,10 @@ class Session:
             launch = job.save(self.folder, True, lambda _: False)
             launch |= {"architecture": self.architecture, "is_guess": self.is_guessing}
             if 0 in (launch["grid"] or ()):
+                if self.is_guessing:
+                    self.miss(
+                        kernel, "its grid is empty, maybe since an earlier kernel did not run"
+                    )
                 return
             seen = self._contents[json.dumps(launch)]
             if len(seen) < _MOST_CONTENTS:

@@ -21,6 +21,8 @@ from .stale import is_stale, mark_fresh, mark_stale
 
 # Floating-point results with more elements than this, or from such operands, are not computed.
 _LARGE = 1 << 16
+# From this size on, `malloc` always takes fresh pages from the system.
+_MAPPED_BYTES = 32 << 20
 _CPU, _CARD = torch.device("cpu"), torch.device("cuda", 0)
 _PRETENDED = {
     torch.Tensor.device.__get__: _CARD,
@@ -160,7 +162,8 @@ def _blanks(operation: Any, args: Any, kwargs: Any, is_idle: Callable[[Any], boo
             return originals[id(leaf)][1]
         # The system gives large blocks as zeros, and only when they are touched.
         empty = torch.empty_strided(leaf.shape, leaf.stride(), dtype=leaf.dtype, device="cpu")
-        return empty if leaf.is_floating_point() and leaf.numel() > _LARGE else empty.zero_()
+        is_large = leaf.is_floating_point() and leaf.numel() > _LARGE
+        return empty if is_large or leaf.nbytes >= _MAPPED_BYTES else empty.zero_()
 
     return tree_map(to_cpu, result)
 
