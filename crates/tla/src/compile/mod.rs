@@ -6,6 +6,8 @@
 //! its checks and steps are the evaluator's. Where it has one, the evaluator says what that means.
 
 mod action;
+mod choice;
+mod equality;
 mod expression;
 mod form;
 mod operators;
