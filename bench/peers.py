@@ -122,18 +122,14 @@ def spin(model: Path, limit: float, optimise: str) -> Iterator[Result]:
 
 def tlc(arguments: argparse.Namespace, module: Path, config: Path) -> Iterator[Result]:
     java = ["java", "-XX:+UseParallelGC", "-XX:ParallelGCThreads=2", "-Xmx4g"]
-    java += [f"-Dtlc2.TLC.stopAfter={int(arguments.limit)}", f"-DTLA-Library={arguments.library}"]
-    java += ["-cp", str(arguments.jar), "tlc2.TLC"]
+    java += [f"-DTLA-Library={arguments.library}", "-cp", str(arguments.jar), "tlc2.TLC"]
     with tempfile.TemporaryDirectory() as folder:
         command = [*java, "-workers", "1", "-metadir", folder, "-config", str(config), module.name]
-        search = run(command, str(module.parent), arguments.limit + 15)
+        search = run(command, str(module.parent), arguments.limit)
     verdict = "holds" if "No error has been found" in search.output else "unknown"
     if re.search("is violated|were violated|Deadlock reached", search.output):
         verdict = "violated"
     states = last_number(r"(\d+) distinct states found", search.output.replace(",", ""))
-    waiting = last_number(r"(\d+) states left on queue", search.output.replace(",", ""))
-    if verdict == "holds" and waiting > 0:
-        verdict, states = "stopped", states - waiting
     options = ["--config", str(config)]
     yield Result(options, verdict, states, search.seconds, search.megabytes)
 
@@ -202,10 +198,6 @@ def main() -> None:
                     file.write(json.dumps([name, saved[name]]) + "\n")
         ended = [Result(**it) for it in saved[name] if it["verdict"] != "unknown"]
         pairs = [(it, warpcheck(arguments, model, it.options)) for it in ended]
-        for theirs, ours in pairs:
-            if theirs.verdict == "stopped" and ours.verdict == "holds":
-                # An estimate: the rest of the states at the rate of those that TLC expanded.
-                theirs.seconds *= ours.states / theirs.states
         for pair in pairs:
             sides = [
                 f"{it.verdict}\t{it.states}\t{it.seconds:.2f}\t{it.megabytes:.0f}" for it in pair
@@ -217,9 +209,7 @@ def main() -> None:
     print("model\toptions\tpeer\tstates\ts\tMB\twarpcheck\tstates\ts\tMB")
     with ThreadPoolExecutor(arguments.jobs) as pool:
         pairs = [it for some in pool.map(lambda it: compare(*it), cases(arguments)) for it in some]
-    agreed = [
-        (a, b) for a, b in pairs if a.verdict in (b.verdict, "stopped") and b.verdict != "unknown"
-    ]
+    agreed = [(a, b) for a, b in pairs if a.verdict == b.verdict]
     wrong = sum({a.verdict, b.verdict} == {"holds", "violated"} for a, b in pairs)
     print(f"{len(pairs)} checks: {len(agreed)} agree, {wrong} differ")
     for least in (0, 100_000, 1_000_000):
