@@ -16,6 +16,9 @@ const TRIED_SPLITS: usize = 48;
 /// How many more values the halves may take, as a factor, to save a word.
 const WORTH_OF_A_WORD: f64 = 1.5;
 
+/// How often fields are moved towards the middle of the steps that change them.
+const ORDERING_ROUNDS: usize = 24;
+
 /// Cells that lie side by side in one word.
 struct Unit {
     cells: Range<usize>,
@@ -83,13 +86,37 @@ fn arrange_units(
     layout
 }
 
+/// Brings together the items that change together, by the FORCE heuristic. `changers` lists the
+/// steps, of so many, that change an item.
+pub fn order_by_changes<T>(
+    items: Vec<T>,
+    steps: usize,
+    changers: impl Fn(&T) -> Vec<usize>,
+) -> Vec<T> {
+    let mut items = Vec::from_iter(items.into_iter().map(|item| (0.0, changers(&item), item)));
+    for _ in 0..ORDERING_ROUNDS {
+        let mut pulls = vec![(0.0, 0.0); steps];
+        for ((_, changers, _), place) in items.iter().zip(0..) {
+            for &step in changers {
+                pulls[step] = (pulls[step].0 + f64::from(place), pulls[step].1 + 1.0);
+            }
+        }
+        for (middle, changers, _) in &mut items {
+            let sum: f64 = changers.iter().map(|&step| pulls[step].0 / pulls[step].1).sum();
+            *middle = sum / changers.len().max(1) as f64;
+        }
+        items.sort_by(|a, b| a.0.total_cmp(&b.0));
+    }
+    items.into_iter().map(|it| it.2).collect()
+}
+
 #[derive(Clone, Copy)]
 enum Child {
     Word(usize),
     Pair(usize),
 }
 
-/// The cells that vary, ordered by the processes that use them.
+/// The cells that vary, ordered by the processes that use them, or else by the steps that change them.
 fn units(model: &Model, analysis: &Analysis, ranges: &[Interval]) -> Vec<Unit> {
     let mut pull = vec![(0.0, 0.0); ranges.len()];
     for live in &analysis.live {
@@ -120,6 +147,17 @@ fn units(model: &Model, analysis: &Analysis, ranges: &[Interval]) -> Vec<Unit> {
         (sum / f64::max(weight, 1.0) * 1024.0) as u64
     };
     groups.sort_by_cached_key(position);
+    let bits: u32 = ranges.iter().map(|range| range.bits()).sum();
+    let has_symmetry =
+        model.rules.as_ref().is_some_and(|it| !it.symmetries.is_empty() || it.view.is_some());
+    if model.processes.len() <= 1 && bits > u64::BITS && !has_symmetry {
+        let mut writers = vec![Vec::new(); ranges.len()];
+        for (position, live) in analysis.live.iter().enumerate() {
+            live.writes.iter().for_each(|cells| writers[cells.start].push(position));
+        }
+        groups =
+            order_by_changes(groups, analysis.live.len(), |cells| writers[cells.clone()].concat());
+    }
     let mut units = Vec::new();
     for cells in groups {
         let range = ranges[cells.clone()]
@@ -139,7 +177,7 @@ fn units(model: &Model, analysis: &Analysis, ranges: &[Interval]) -> Vec<Unit> {
 }
 
 /// For each variable, whether any code that will be generated indexes it by a computed value.
-fn indexed_variables(model: &Model, analysis: &Analysis) -> Vec<bool> {
+pub fn indexed_variables(model: &Model, analysis: &Analysis) -> Vec<bool> {
     let mut pending: Vec<ExprId> =
         model.assertions.iter().map(|assertion| assertion.condition).collect();
     for live in &analysis.live {

@@ -4,11 +4,12 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use model::Model;
 use report::Verdict;
 use serde::Serialize;
 
-use crate::code::{Effort, Native};
+use crate::code::{Effort, Native, Program};
 use crate::dive::Dive;
 use crate::launch::{Machine, Started, check_gpu};
 use crate::layout::Layout;
@@ -20,6 +21,8 @@ use crate::{
 
 /// A search with fewer states than the last of these ends on quickly made code.
 const QUICK_STATES: [u64; 3] = [100, 2500, 60_000];
+/// One whose levels are narrowing may have this many times more, since it is likely to end soon.
+const NARROWING_GRACE: u64 = 2;
 /// So many states of a net that is known to be unbounded are searched for violations.
 const UNBOUNDED_STATES: u64 = 2_000_000;
 /// A dive makes this many successors at first, and then one for so many of each CPU thread's.
@@ -146,11 +149,8 @@ fn check_with(
 ) -> Result<Outcome, Error> {
     let started = Instant::now();
     refuse_unsupported(model, options, team, watcher)?;
-    let _lock = options
-        .checkpoints
-        .as_ref()
-        .map(|it| Checkpointer::lock(it, model, options))
-        .transpose()?;
+    let settings = options.checkpoints.as_ref().filter(|_| team.rank() == 0);
+    let _lock = settings.map(|it| Checkpointer::lock(it, model, options)).transpose()?;
     let mut checker = Checker {
         machine: Machine::new(options, team, watcher),
         reader,
@@ -185,8 +185,10 @@ pub fn compile_for_gpu(
 ) -> Result<Vec<Vec<u8>>, Error> {
     let mut plan = Plan::new(model, options.deadlock);
     let code = plan.choose_reduction(options, &())?;
+    plan.refine();
     let layouts = plan.layouts(&code, options);
-    layouts.into_iter().map(|layout| crate::gpu::compile(&plan.program(layout), arch)).collect()
+    let compile = |layout| crate::gpu::compile(&plan.program(layout), arch);
+    layouts.into_iter().map(compile).flatten_ok().collect()
 }
 
 /// The CUDA source of the kernels that search a model, for its first layout.
@@ -210,9 +212,9 @@ fn refuse_unsupported(
     watcher: &dyn Watcher,
 ) -> Result<(), Error> {
     let is_live = model.observer.is_some();
-    if team.size() > 1 && (is_live || options.checkpoints.is_some()) {
-        let what = if is_live { "liveness does" } else { "checkpoints do" };
-        return Err(Error::Usage(format!("{what} not work across ranks; run this in one process")));
+    if team.size() > 1 && is_live {
+        let message = "liveness does not work across ranks; run this in one process";
+        return Err(Error::Usage(message.into()));
     }
     if options.memory.is_some() && options.spill_folder.is_some() && (is_live || team.size() > 1) {
         let what = if is_live { "liveness" } else { "a search across ranks" };
@@ -267,6 +269,25 @@ struct Saving {
     saved: Option<Checkpoint>,
 }
 
+/// Follows the widths of a search's levels.
+#[derive(Default)]
+struct Trend {
+    /// As the last level began.
+    counts: Counts,
+    width: u64,
+    widest: u64,
+}
+
+impl Trend {
+    fn is_narrowing(&mut self, counts: Counts) -> bool {
+        if counts.levels > self.counts.levels {
+            (self.width, self.counts) = (counts.states - self.counts.states, counts);
+            self.widest = self.widest.max(self.width);
+        }
+        self.width < self.widest
+    }
+}
+
 enum Searched {
     Holds,
     Violated(Trace),
@@ -292,12 +313,12 @@ impl Checker<'_> {
         {
             let mut system = model.clone();
             system.observer = None;
-            let plan = self.compiling(|| Plan::new(&system, deadlock));
-            if let violated @ Searched::Violated(_) = self.search(plan, "system")? {
+            let alone = self.compiling(|| Plan::new(&system, deadlock));
+            if let violated @ Searched::Violated(_) = self.search(alone, "system", Some(&plan))? {
                 return Ok(violated);
             }
         }
-        self.search(plan, if model.observer.is_some() { "product" } else { "system" })
+        self.search(plan, if model.observer.is_some() { "product" } else { "system" }, None)
     }
 
     fn do_without_gpu(&mut self, cause: Error) -> Result<(), Error> {
@@ -341,12 +362,18 @@ impl Checker<'_> {
         Ok(Saving { checkpointer: Some(checkpointer), saved })
     }
 
-    /// A net's layout is widened for as long as its markings do not fit.
-    fn search(&mut self, mut plan: Plan, name: &str) -> Result<Searched, Error> {
+    /// A net's layout is widened for as long as its markings do not fit. `product` is the search
+    /// that comes after this one.
+    fn search(
+        &mut self,
+        mut plan: Plan,
+        name: &str,
+        product: Option<&Plan>,
+    ) -> Result<Searched, Error> {
         let mut saving = self.saving(plan.model, name)?;
         self.dive = None;
         loop {
-            let searched = self.search_once(&mut plan, &saving);
+            let searched = self.search_once(&mut plan, product, &saving);
             let Some(marking) = self.misfit.take() else { return searched };
             plan.endlessness().map_or(Ok(()), Err)?;
             self.compiling(|| plan.widen(&marking));
@@ -358,6 +385,7 @@ impl Checker<'_> {
     fn search_briefly(
         &mut self,
         plan: &mut Plan,
+        product: Option<&Plan>,
         code: &mut Arc<Native>,
         saving: &Saving,
     ) -> Result<Searched, Error> {
@@ -373,7 +401,12 @@ impl Checker<'_> {
         // A cycle among the first few states makes a short lasso, and saves searching the rest.
         let sizes = &QUICK_STATES[if plan.model.observer.is_some() { 0 } else { 2 }..];
         for size in sizes.iter().copied().chain(endlessness.is_some().then_some(UNBOUNDED_STATES)) {
-            match self.run_on_cpu(&quick, |counts| counts.states > size)? {
+            let trend = RefCell::new(Trend::default());
+            let is_enough = |counts: Counts| {
+                let is_narrowing = trend.borrow_mut().is_narrowing(counts);
+                counts.states > size * if is_narrowing { NARROWING_GRACE } else { 1 }
+            };
+            match self.run_on_cpu(&quick, is_enough)? {
                 Searched::Preempted => {}
                 ended => return Ok(ended),
             }
@@ -385,6 +418,13 @@ impl Checker<'_> {
             if let Some(trace) = dive.trace(plan.model, options.deadlock) {
                 return trace.map(Searched::Violated);
             }
+            if let Some(product) = product {
+                let mut dive = Dive::new(self.compiling(|| product.quick_code())?);
+                dive.run(FIRST_DIVE_STEPS);
+                if let Some(trace) = dive.trace(product.model, options.deadlock) {
+                    return trace.map(Searched::Violated);
+                }
+            }
             if options.reductions.is_empty() {
                 *code = self.compiling(|| plan.volunteer_reduction(code.clone(), options))?;
             }
@@ -393,7 +433,12 @@ impl Checker<'_> {
     }
 
     /// A small search ends on quickly made code. A larger one starts again with a better layout.
-    fn search_once(&mut self, plan: &mut Plan, saving: &Saving) -> Result<Searched, Error> {
+    fn search_once(
+        &mut self,
+        plan: &mut Plan,
+        product: Option<&Plan>,
+        saving: &Saving,
+    ) -> Result<Searched, Error> {
         let (options, watcher, is_solo) =
             (self.machine.options, self.machine.watcher, self.machine.team.size() == 1);
         if self.device == Device::Gpu {
@@ -407,37 +452,46 @@ impl Checker<'_> {
                 Some(reader) => reader.stepper.code.clone(),
                 None => self.compiling(|| plan.choose_reduction(options, watcher))?,
             };
-            match self.search_briefly(plan, &mut code, saving)? {
+            match self.search_briefly(plan, product, &mut code, saving)? {
                 Searched::Preempted => {}
                 ended => return Ok(ended),
             }
             if self.device == Device::Auto {
                 self.machine.open_gpu();
             }
-            self.compiling(|| plan.layouts(&code, options))
-        };
-        let last = layouts.pop().expect("there is a layout");
-        let is_narrow = |layout: &Layout| layout.word_bits() <= narrow_key_bits(options);
-        // A search that is worth saving is not worth risking on a guess, and a rank may run out of
-        // memory where it cannot tell the others to start again.
-        let is_safe = |fast: &Layout| saving.checkpointer.is_none() && (is_solo || is_narrow(fast));
-        if let Some(fast) = layouts.pop().filter(is_safe) {
-            let is_compact = is_narrow(&fast);
-            let mut ended = self.race(plan, fast.clone(), saving, is_compact);
-            if !is_compact && matches!(ended, Err(Error::OutOfMemory)) {
-                ended = self.race(plan, last.clone(), saving, false);
-                // What has to be spilled anyway is smaller as one word.
-                if matches!(ended, Err(Error::OutOfMemory))
-                    && self.machine.can_spill(plan.model.observer.is_some())
-                {
-                    ended = self.race(plan, fast, saving, true);
+            if plan.is_net() {
+                self.compiling(|| plan.refine());
+                // A count has outgrown its type, and the plan is now another.
+                if !plan.is_net() {
+                    return self.search_once(plan, product, saving);
                 }
             }
-            if !matches!(ended, Err(Error::Misfit)) || self.misfit.is_some() {
-                return ended;
+            self.compiling(|| plan.layouts(&code, options))
+        };
+        let compact = layouts.pop().expect("there is a layout");
+        // A search that is worth saving is not worth risking on a guess, and a rank may run out of
+        // memory where it cannot tell the others to start again.
+        let may_restart = saving.checkpointer.is_none() && is_solo;
+        let is_narrow =
+            |layout: &Layout| layout.words == 1 && layout.word_bits() <= narrow_key_bits(options);
+        let is_safe =
+            |fast: &Layout| may_restart || saving.checkpointer.is_none() && is_narrow(fast);
+        let first = layouts.pop().filter(is_safe).unwrap_or_else(|| compact.clone());
+        // Spilling slows a card tenfold, so there even a long shot at fitting is worth a new start.
+        let may_split = may_restart && self.device != Device::Cpu && plan.model.observer.is_none();
+        let is_last =
+            if is_narrow(&first) { !may_split } else { first.words > 1 || first == compact };
+        match self.race(plan, first.clone(), saving, is_last) {
+            Err(Error::Misfit) if self.misfit.is_none() && first != compact => {
+                self.race(plan, compact, saving, true)
             }
+            Err(Error::OutOfMemory) if !is_last && compact.words == 1 => {
+                let split = self.compiling(|| plan.split_layout(&compact))?;
+                self.race(plan, split, saving, true)
+            }
+            Err(Error::OutOfMemory) if !is_last => self.race(plan, compact, saving, true),
+            ended => ended,
         }
-        self.race(plan, last, saving, true)
     }
 
     /// Under `auto`, searches on the CPU while the GPU starts. The GPU then begins again: it is so
@@ -449,15 +503,11 @@ impl Checker<'_> {
         saving: &Saving,
         may_spill: bool,
     ) -> Result<Searched, Error> {
-        let program = self.compiling(|| plan.program(layout));
-        if self.machine.team.size() > 1 {
-            let digests = self.machine.team.gather(&[program.digest()]);
-            if digests.iter().any(|&digest| digest != digests[0]) {
-                return Err(Error::Usage(
-                    "the ranks differ in their model, options or version".into(),
-                ));
-            }
-        }
+        let program = match self.machine.team.size() {
+            1 => self.compiling(|| plan.program(layout)),
+            ranks => self.compiling(|| plan.shared_program(layout, ranks))?,
+        };
+        self.compare_ranks(&program, saving)?;
         let gpu = (self.device != Device::Cpu).then(|| self.machine.prepare_gpu(program.clone()));
         let effort = if self.device == Device::Gpu { Effort::Quick } else { Effort::Full };
         let code = Arc::new(self.compiling(|| Native::new(program, effort))?);
@@ -474,13 +524,35 @@ impl Checker<'_> {
         let ready = gpu.wait(self.machine.watcher);
         let compile_time = ready.as_ref().map_or(Duration::ZERO, |ready| ready.compile_time);
         self.outcome.seconds.compile += compile_time.as_secs_f64();
+        self.machine.watcher.progress("allocating on the GPU", self.outcome.counts);
         let clock = Instant::now();
-        match ready.and_then(|ready| self.machine.start_gpu(ready, &attempt.code)) {
+        match ready.and_then(|ready| self.machine.start_gpu(ready, attempt.code.program())) {
             Ok(started) => self.run(started, clock, &attempt, |_| false),
             Err(cause) => {
                 self.do_without_gpu(cause).and_then(|()| self.run_on_cpu(&attempt, |_| false))
             }
         }
+    }
+
+    fn compare_ranks(&self, program: &Program, saving: &Saving) -> Result<(), Error> {
+        let team = self.machine.team;
+        if team.size() == 1 {
+            return Ok(());
+        }
+        let saved = saving.saved.as_ref().map(Checkpoint::counts).unwrap_or_default();
+        let is_saving = saving.checkpointer.is_some().into();
+        for (values, problem) in [
+            (
+                &[is_saving, saved.states, saved.transitions][..],
+                "do not see the same checkpoint folder",
+            ),
+            (&[program.digest()], "differ in their model, options or version"),
+        ] {
+            if !team.gather(values).chunks(values.len()).all_equal() {
+                return Err(Error::Usage(format!("the ranks {problem}")));
+            }
+        }
+        Ok(())
     }
 
     fn run_on_cpu(
@@ -579,11 +651,8 @@ impl Checker<'_> {
                 &search.notes(program.set_words)?,
             ));
         }
-        self.misfit = search
-            .misfit
-            .take()
-            .filter(|_| !program.layout.codes.is_empty())
-            .map(|it| program.layout.unpack(&it));
+        self.misfit =
+            search.misfit.take().filter(|_| plan.is_net()).map(|it| program.layout.unpack(&it));
         outcome.seconds.search += clock.elapsed().as_secs_f64();
         outcome.seconds.evidence += (clock.elapsed() - reached).as_secs_f64();
         searched

@@ -5,6 +5,8 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::Error;
+use crate::layout::Layout;
+use crate::staging::Staging;
 use crate::store::Geometry;
 
 /// What a job does. The first five expand the queue's current level, and act on each successor.
@@ -20,12 +22,14 @@ pub enum Task {
     Discount,
     /// If its mark is 0, sets that to one more than its parent's slot, and queues it.
     Link,
-    /// Stores the vectors of the inbox, and queues the new ones.
+    /// Stores the states of the inbox, and queues the new ones.
     Admit,
-    /// Queues the vectors of the inbox.
+    /// Queues the states of the inbox.
     Enqueue,
-    /// Puts the vectors of the inbox's keys in the outbox.
-    Unfold,
+    /// Sorts a stretch of the queue into the outbox's bins.
+    Unload,
+    /// Sorts the states of some buckets of the table into the outbox's bins.
+    Dump,
     /// Queues and marks the accepting states that have a count left, and clears all other marks.
     Seed,
     /// Queues the seeds that have no count.
@@ -37,7 +41,7 @@ pub enum Task {
 }
 
 impl Task {
-    pub const ALL: [Task; 12] = [
+    pub const ALL: [Task; 13] = [
         Task::Search,
         Task::Find,
         Task::Count,
@@ -45,7 +49,8 @@ impl Task {
         Task::Link,
         Task::Admit,
         Task::Enqueue,
-        Task::Unfold,
+        Task::Unload,
+        Task::Dump,
         Task::Seed,
         Task::Unsupported,
         Task::Migrate,
@@ -57,6 +62,46 @@ impl Task {
         self as u64 <= Task::Link as u64
     }
 }
+
+/// How states are written in the inbox and the outbox: end to end, with no padding.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Form {
+    /// Whether a state is its key, and not its packed vector.
+    is_key: u32,
+    /// Whether its tag follows it.
+    is_tagged: u32,
+}
+
+impl Form {
+    pub const VECTORS: Form = Form { is_key: 0, is_tagged: 0 };
+    pub const TAGGED_VECTORS: Form = Form { is_key: 0, is_tagged: 1 };
+    pub const TAGGED_KEYS: Form = Form { is_key: 1, is_tagged: 1 };
+
+    pub fn is_key(self) -> bool {
+        self.is_key != 0
+    }
+
+    pub fn is_tagged(self) -> bool {
+        self.is_tagged != 0
+    }
+
+    pub fn untagged(self) -> Form {
+        Form { is_tagged: 0, ..self }
+    }
+
+    pub fn words(self, layout: &Layout) -> usize {
+        if self.is_key() { 1 } else { layout.words }
+    }
+
+    pub fn bytes(self, layout: &Layout) -> usize {
+        8 * self.words(layout) + TAG_BYTES * self.is_tagged as usize
+    }
+}
+
+pub const TAG_BYTES: usize = size_of::<u16>();
+/// The words from one bin's count to the next, which keep each on a cache line of its own.
+pub const BIN_COUNT_STRIDE: u64 = 16;
 
 /// Why a job stopped early, beside [`crate::code::flag::VIOLATION`] and [`crate::code::flag::MISFIT`].
 ///
@@ -95,8 +140,6 @@ pub struct Control {
     pub halt: u64,
     /// The key of the state that caused a violation or was found.
     pub witness: u64,
-    /// How many vectors the slice has put in the outbox, or would have.
-    pub sent: u64,
 }
 
 impl Control {
@@ -151,20 +194,24 @@ pub struct Job {
     pub slice: u64,
     /// Whether the engine may go on to further slices and levels by itself.
     pub run_on: u64,
-    /// Between ranks, each vector is followed by its tag as a word.
+    pub form: Form,
     pub inbox: u64,
+    /// Bins of equal size, end to end.
     pub outbox: u64,
-    pub outbox_capacity: u64,
+    /// How many states each bin has been given. A count may overshoot the capacity.
+    pub bin_counts: u64,
+    pub bin_capacity: u64,
+    /// A search has one for each rank.
+    pub bins: u64,
     pub rank: u64,
-    pub ranks: u64,
     /// Whether a sweep may meet states that were never stored, and is to pass them over. Only the
     /// CPU's first, short searches have this.
     pub is_partial: u64,
-    /// The first bucket to scan.
+    /// The first bucket to scan, or the first place in the queue to unload.
     pub first: u64,
-    /// The items in the inbox, the entries to index, or the buckets to scan.
+    /// The items in the inbox, the entries to index or to unload, or the buckets to scan.
     pub count: u64,
-    /// For [`Task::Admit`] whether there are tags; for [`Task::Reindex`] the node; for [`Task::Seed`] whether all states still count; for
+    /// For [`Task::Reindex`] the node; for [`Task::Seed`] whether all states still count; for
     /// [`Task::Link`] whether to follow edges that lie on no cycle of the observer too.
     pub argument: u64,
 }
@@ -182,11 +229,15 @@ impl Job {
     }
 }
 
-/// The rank that owns a state. It depends on the vector alone, since ranks number parts differently.
-#[inline]
-pub fn owner(words: &[u64], ranks: u64) -> u64 {
-    let hash = words.iter().fold(0, |hash, &word| scramble(hash ^ word));
-    ((hash >> 32) * ranks) >> 32
+#[inline(always)]
+pub fn hash(words: impl IntoIterator<Item = u64>) -> u64 {
+    words.into_iter().fold(0, |hash, word| scramble(hash ^ word))
+}
+
+/// Which of so many bins a hash goes to.
+#[inline(always)]
+pub fn bin(hash: u64, bins: u64) -> usize {
+    (((hash >> 32) * bins) >> 32) as usize
 }
 
 #[inline]
@@ -220,18 +271,7 @@ pub trait Buffer: std::any::Any + Send {
     fn bytes(&self) -> u64;
     fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error>;
     fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Error>;
-
-    /// Some words, by way of `staging` unless the host can see them where they are.
-    fn words<'a>(
-        &'a self,
-        first: u64,
-        count: u64,
-        staging: &'a mut Vec<u64>,
-    ) -> Result<&'a [u64], Error> {
-        staging.resize(staging.len().max(count as usize), 0);
-        self.read(8 * first, bytemuck::cast_slice_mut(&mut staging[..count as usize]))?;
-        Ok(&staging[..count as usize])
-    }
+    /// Its address may change.
     fn clear(&mut self) -> Result<(), Error>;
     /// Copies from another buffer of the same engine.
     fn copy_from(
@@ -249,14 +289,23 @@ pub trait Engine: Send {
     /// Fails with [`Error::OutOfMemory`] if the machine refuses.
     fn allocate(&self, bytes: u64) -> Result<Box<dyn Buffer>, Error>;
 
+    /// Host memory that the engine copies to and from quickly.
+    fn staging(&self) -> Staging;
+
     /// The set of the transitions that have been taken, if the program notes them, and each measure's peak.
     fn notes(&self) -> Result<Vec<u64>, Error>;
 
     /// Runs a job. One that consumes the queue takes at least one slice, unless it halts.
+    /// `meanwhile` is called on this thread once the job has started.
     ///
     /// # Safety
     /// Every address that the task uses must be that of a live buffer of this engine, of the size
     /// that the job states, and the queue must hold keys that these nodes made.
-    unsafe fn run(&mut self, job: &Job, nodes: &[Node], control: &mut Control)
-    -> Result<(), Error>;
+    unsafe fn run(
+        &mut self,
+        job: &Job,
+        nodes: &[Node],
+        control: &mut Control,
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<(), Error>;
 }

@@ -8,6 +8,7 @@ use ::gpu::Device;
 
 use crate::code::{Native, Program};
 use crate::cpu::{self, CpuEngine};
+use crate::engine::Engine;
 use crate::gpu::{self, GpuEngine};
 use crate::search::SpillSetup;
 use crate::store::{Budget, Store};
@@ -36,10 +37,9 @@ pub struct Pending<T>(JoinHandle<Result<T, Error>>);
 
 impl<T: Send + 'static> Pending<T> {
     fn spawn(work: impl FnOnce() -> Result<T, Error> + Send + 'static) -> Pending<T> {
-        // NVRTC recurses deeply on long functions.
         Pending(
             thread::Builder::new()
-                .stack_size(256 << 20)
+                .stack_size(gpu::COMPILER_STACK_BYTES)
                 .spawn(work)
                 .expect("a thread can be started"),
         )
@@ -101,41 +101,33 @@ impl<'a> Machine<'a> {
         cpu::available_bytes() / self.team.local_place().1 as u64
     }
 
-    pub fn can_spill(&self, has_observer: bool) -> bool {
-        self.options.spill_folder.is_some() && self.team.size() == 1 && !has_observer
+    fn spill(&self, program: &Program, host_bytes: u64, is_card: bool) -> SpillSetup {
+        let folder = self.options.spill_folder.clone();
+        let is_allowed = folder.is_some() && self.team.size() == 1 && !program.has_observer;
+        // The thread that drives a card spins while it waits, and needs a core of its own.
+        let threads = (self.threads() - usize::from(is_card)).max(1);
+        SpillSetup { is_allowed, folder, host_bytes, threads, is_card }
     }
 
-    fn spill(
+    fn store(
         &self,
+        engine: impl Engine + 'static,
         program: &Program,
-        host_bytes: u64,
-        host_engine: Option<Arc<Native>>,
-    ) -> SpillSetup {
-        let folder = self.options.spill_folder.clone();
-        let is_allowed = self.can_spill(program.has_observer);
-        SpillSetup {
-            is_allowed,
-            width: program.layout.words,
-            folder,
-            host_bytes,
-            host_engine: host_engine.map(|code| (code, self.threads())),
-        }
+        budget: Budget,
+    ) -> Result<Store<'a>, Error> {
+        // A rank that gave up growing its table would lose the states that others have sent it.
+        let watcher = if self.team.size() == 1 { self.watcher } else { &() };
+        Store::new(Box::new(engine), program.layout.clone(), budget, program.has_observer, watcher)
     }
 
     pub fn start_cpu(&self, code: &Arc<Native>) -> Result<Started<'a>, Error> {
         let (program, threads) = (code.program(), self.threads());
         let budget @ Budget { bytes, .. } = self.budget(self.host_bytes(), 8);
-        let engine = Box::new(CpuEngine::new(code.clone(), threads));
         // The rest is for the lists of states that a trace or a spill keeps.
-        let store = Store::new(
-            engine,
-            program.layout.clone(),
-            Budget { bytes: bytes / 8 * 7, ..budget },
-            program.has_observer,
-            self.watcher,
-        )?;
+        let budget = Budget { bytes: bytes / 8 * 7, ..budget };
+        let store = self.store(CpuEngine::new(code.clone(), threads), program, budget)?;
         let hardware = format!("{threads} CPU thread{}", if threads == 1 { "" } else { "s" });
-        Ok(Started { store, spill: self.spill(program, bytes, None), device: "cpu", hardware })
+        Ok(Started { store, spill: self.spill(program, bytes, false), device: "cpu", hardware })
     }
 
     /// Starts to open this rank's card. Ranks on one machine take its cards in turn.
@@ -156,27 +148,19 @@ impl<'a> Machine<'a> {
         Pending::spawn(move || {
             let cards = Device::count()?.max(1);
             let (arch, started) = (Device::arch_of(place % cards)?, Instant::now());
-            let image = gpu::compile(&program, arch)?;
+            let images = gpu::compile(&program, arch)?;
             let (compile_time, device) = (started.elapsed(), device.join()?);
             let name = device.name().to_owned();
-            let engine = GpuEngine::new(device, &program, &image)
+            let engine = GpuEngine::new(device, &program, &images)
                 .map_err(|cause| Error::NoGpu(cause.to_string()))?;
             Ok(ReadyGpu { engine, name, sharers: sharers.div_ceil(cards) as u64, compile_time })
         })
     }
 
-    /// `code` is only for the host's table, which runs no transitions but needs the layout.
-    pub fn start_gpu(&self, gpu: ReadyGpu, code: &Arc<Native>) -> Result<Started<'a>, Error> {
-        let program = code.program();
+    pub fn start_gpu(&self, gpu: ReadyGpu, program: &Program) -> Result<Started<'a>, Error> {
         let budget = self.budget(gpu.engine.available_bytes()? / gpu.sharers, 16);
-        let store = Store::new(
-            Box::new(gpu.engine),
-            program.layout.clone(),
-            budget,
-            program.has_observer,
-            self.watcher,
-        )?;
-        let spill = self.spill(program, self.host_bytes(), Some(code.clone()));
+        let store = self.store(gpu.engine, program, budget)?;
+        let spill = self.spill(program, self.host_bytes(), true);
         Ok(Started { store, spill, device: "gpu", hardware: gpu.name })
     }
 }

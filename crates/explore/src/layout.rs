@@ -41,7 +41,7 @@ impl Field {
     }
 }
 
-/// How a cell of a net follows from its field.
+/// How a cell follows from its field.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Code {
     Plain,
@@ -72,7 +72,7 @@ pub struct Layout {
     pub words: usize,
     /// The children of each pair, the root last. Word `w` is node `w`; pair `p` is node `words + p`.
     pub pairs: Vec<[usize; 2]>,
-    /// For a net, one for each cell.
+    /// One for each cell, or none if all are plain and the model is no net.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub codes: Vec<Code>,
 }
@@ -90,6 +90,25 @@ impl Layout {
 
     pub fn code(&self, cell: usize) -> &Code {
         self.codes.get(cell).unwrap_or(&Code::Plain)
+    }
+
+    /// For each cell, whether a store to it must be checked against other cells.
+    pub fn related_cells(&self) -> Vec<bool> {
+        let mut is_related = vec![false; self.fields.len()];
+        for (cell, code) in self.codes.iter().enumerate() {
+            is_related[cell] |= *code != Code::Plain;
+            if let Code::Sum { terms, .. } = code {
+                terms.iter().for_each(|&(other, _)| is_related[other] = true);
+            }
+        }
+        is_related
+    }
+
+    /// Gives each group's members the field of its first.
+    pub fn share_fields<'a>(&mut self, groups: impl IntoIterator<Item = &'a Vec<usize>>) {
+        for cells in groups {
+            cells.iter().for_each(|&cell| self.fields[cell] = self.fields[cells[0]]);
+        }
     }
 
     /// Whether a cell is a net's place that has room for one token at most.

@@ -10,7 +10,8 @@ use crate::code::{Effort, Native, Program, Recipe};
 use crate::enumerate::Enumeration;
 use crate::guess;
 use crate::layout::Layout;
-use crate::net::Encoding;
+use crate::net::{Encoding, Net, Relations};
+use crate::ownership;
 use crate::reduction::{Reducer, obstacle};
 use crate::sample::Sample;
 use crate::store::Geometry;
@@ -29,6 +30,9 @@ const LEAST_UNASKED_GAIN: f64 = 0.6;
 const LEAST_STUBBORN_GAIN: f64 = 0.15;
 /// A costlier reduction must leave this much less than a cheaper one to be preferred.
 const MARGIN: f64 = 0.97;
+
+/// A wider state is not searched for relations between its cells.
+const MAX_RELATED_WORDS: usize = 32;
 
 pub struct Plan<'a> {
     pub model: &'a Model,
@@ -78,9 +82,18 @@ impl<'a> Plan<'a> {
 
     /// Makes room in a net's layout for the successors of a marking.
     pub fn widen(&mut self, marking: &[i32]) {
-        let both = self.encoding.as_mut().zip(self.analysis.net.as_ref());
         self.reducer = None;
-        if !both.is_some_and(|(encoding, net)| encoding.widen(self.model, net, marking)) {
+        self.encode_again(|encoding, model, net| encoding.widen(model, net, marking));
+    }
+
+    /// Guesses a net's layout with the care that a large search deserves.
+    pub fn refine(&mut self) {
+        self.encode_again(Encoding::refine);
+    }
+
+    fn encode_again(&mut self, fits: impl FnOnce(&mut Encoding, &Model, &Net) -> bool) {
+        let both = self.encoding.as_mut().zip(self.analysis.net.as_ref());
+        if both.is_some_and(|(encoding, net)| !fits(encoding, self.model, net)) {
             *self = Plan::without_guesses(self.model, self.deadlock);
         }
     }
@@ -102,12 +115,24 @@ impl<'a> Plan<'a> {
             .and_then(|kind| Reducer::new(self.model, &self.analysis, kind, options.cycle_proviso));
     }
 
-    pub fn program(&self, layout: Layout) -> Arc<Program> {
+    fn build(&self, layout: Layout) -> Program {
         let Plan { model, analysis, deadlock, reducer, .. } = self;
-        Arc::new(Program::new(
+        Program::new(
             Recipe { model, analysis, deadlock: *deadlock, reducer: reducer.as_ref() },
             layout,
-        ))
+        )
+    }
+
+    pub fn program(&self, layout: Layout) -> Arc<Program> {
+        Arc::new(self.build(layout))
+    }
+
+    /// The program for several ranks, which divides the states among them.
+    pub fn shared_program(&self, layout: Layout, ranks: usize) -> Result<Arc<Program>, Error> {
+        let mut program = self.build(layout.clone());
+        program.owner_masks =
+            ownership::masks(&Native::new(self.program(layout), Effort::Quick)?, ranks);
+        Ok(Arc::new(program))
     }
 
     /// Code that is quick to make, with a layout chosen from the model's text alone.
@@ -123,9 +148,8 @@ impl<'a> Plan<'a> {
     /// The layouts for a large search, from states that `code` finds: the fastest, which may rest on
     /// a guess, and then, if that differs, one that always fits and takes the least memory.
     pub fn layouts(&self, code: &Native, options: &Options) -> Vec<Layout> {
-        let Plan { model, analysis, .. } = self;
         let narrow_bits = narrow_key_bits(options);
-        let mut fast = code.program().layout.clone();
+        let fast = self.layout(None, u64::BITS);
         if fast.words == 1 && fast.word_bits() <= narrow_bits {
             return vec![fast];
         }
@@ -133,20 +157,38 @@ impl<'a> Plan<'a> {
             let compact = (fast.words == 1).then(|| self.layout(None, narrow_bits));
             return [fast].into_iter().chain(compact).collect();
         }
-        let sample = Sample::take(code, &model.initial);
-        for cautious in [true, false] {
-            if fast.words > 1 && model.rules.is_none() {
-                fast = arrange(
-                    model,
-                    analysis,
-                    &guess::ranges(model, analysis, &sample, cautious),
-                    None,
-                    u64::BITS,
-                );
-            }
-        }
+        let sample = Sample::take(code, &self.model.initial);
         let compact = self.layout(Some(&sample), narrow_bits);
-        if fast.words == 1 && fast != compact { vec![fast, compact] } else { vec![compact] }
+        let fast =
+            if fast.words == 1 { Some(fast) } else { self.guess(code, &sample, compact.words) };
+        fast.filter(|fast| *fast != compact).into_iter().chain([compact]).collect()
+    }
+
+    /// The least bold guess that gives one word, or else a cautious one that halves the words.
+    fn guess(&self, code: &Native, sample: &Sample, words: usize) -> Option<Layout> {
+        let Plan { model, analysis, .. } = self;
+        // Rules come with ranges that are tight already.
+        let guesses = [true, false].map(|cautious| match model.rules {
+            Some(_) => analysis.ranges.clone(),
+            None => guess::ranges(model, analysis, sample, cautious),
+        });
+        let mut plain =
+            guesses.iter().map(|ranges| arrange(model, analysis, ranges, None, u64::BITS));
+        plain.find(|layout| layout.words == 1).or_else(|| {
+            let is_worthwhile = words <= MAX_RELATED_WORDS;
+            let relations =
+                is_worthwhile.then(|| Relations::observe(model, analysis, code, sample))??;
+            let layout = relations.layout(model, analysis, &guesses[0], sample);
+            (layout.words == 1 || 2 * layout.words <= words).then_some(layout)
+        })
+    }
+
+    /// A layout that cuts a state of one word in two. Each half is then numbered densely, which
+    /// may leave so few keys that a bitmap holds them all.
+    pub fn split_layout(&self, layout: &Layout) -> Result<Layout, Error> {
+        let code = (!self.is_net()).then(|| self.quick_code()).transpose()?;
+        let sample = code.map(|code| Sample::take(&code, &self.model.initial));
+        Ok(self.layout(sample.as_ref(), layout.word_bits().saturating_sub(1)))
     }
 
     /// Takes the reduction that leaves the fewest states on the first levels, if any is sound and

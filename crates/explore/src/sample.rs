@@ -1,7 +1,9 @@
 //! A few thousand states from all depths, by which the layout is chosen.
 
+use fixedbitset::FixedBitSet;
+use indexmap::IndexSet;
 use rand::prelude::*;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::code::Native;
 use crate::layout::Layout;
@@ -16,6 +18,14 @@ const MAX_WORDS: usize = 1 << 19;
 pub struct Sample {
     layout: Layout,
     words: Vec<u64>,
+}
+
+#[derive(Default)]
+pub struct Steps {
+    /// What a step adds to each cell that it changes, for each kind of step.
+    pub changes: IndexSet<Vec<(usize, i64)>, FxBuildHasher>,
+    /// The positions of their transitions.
+    pub taken: FixedBitSet,
 }
 
 impl Sample {
@@ -50,6 +60,38 @@ impl Sample {
 
     pub fn len(&self) -> usize {
         self.words.len() / self.layout.words
+    }
+
+    pub fn states(&self) -> impl Iterator<Item = Vec<i32>> {
+        self.words.chunks(self.layout.words).map(|state| self.layout.unpack(state))
+    }
+
+    /// The steps from all its states, by the code that found them.
+    pub fn steps(&self, code: &Native) -> Steps {
+        let Layout { fields, words, .. } = &self.layout;
+        let mut cells = vec![Vec::new(); *words];
+        for (cell, field) in fields.iter().enumerate().filter(|(_, field)| field.width > 0) {
+            cells[field.word].push((cell, *field));
+        }
+        let (mut scratch, mut steps, mut change) = (code.scratch(), Steps::default(), Vec::new());
+        for state in self.words.chunks(*words) {
+            code.successors(state, 0, &mut scratch, |next| {
+                steps.taken.grow_and_insert(next.position);
+                change.clear();
+                for word in (0..*words).filter(|&word| next.words[word] != state[word]) {
+                    let changed = next.words[word] ^ state[word];
+                    let differing =
+                        cells[word].iter().filter(|it| changed >> it.1.shift & it.1.mask() != 0);
+                    change.extend(differing.map(|&(cell, field)| {
+                        (cell, i64::from(field.get(next.words)) - i64::from(field.get(state)))
+                    }));
+                }
+                if !steps.changes.contains(&change) {
+                    steps.changes.insert(change.clone());
+                }
+            });
+        }
+        steps
     }
 
     /// A cell's value in each state.

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::path::Path;
 
-use model::{Model, Role};
+use itertools::Itertools;
+use model::{Channel, Model, Role};
 use report::{Diagnostic, Source};
 use serde::{Deserialize, Serialize};
 
@@ -43,7 +44,7 @@ pub struct Step {
     pub output: String,
 }
 
-/// A variable, an element or a process's location that a [`Step`] changed.
+/// A variable, an element, a channel or a process's location that a [`Step`] changed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
     /// Its name.
@@ -60,7 +61,7 @@ pub struct Change {
 pub enum Value {
     /// A number.
     Number(i32),
-    /// A named location.
+    /// A named location, or a channel's messages.
     Location(String),
 }
 
@@ -81,6 +82,50 @@ pub(crate) fn is_shown(model: &Model, cell: usize) -> bool {
     !observes && model.variable_of(cell).role != Role::Temporary
 }
 
+/// What a trace shows as one value.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Item {
+    Cell(usize),
+    Channel(usize),
+}
+
+impl Item {
+    /// Those that hold these cells, each once.
+    fn all(model: &Model, cells: impl Iterator<Item = usize>) -> impl Iterator<Item = Item> {
+        let item = |cell: usize| {
+            // The channels of one array share their variables, which follow the one of their lengths.
+            let earlier = &model.channels[..model.channels.partition_point(|it| it.length <= cell)];
+            let array = earlier.last().map(|last| model.variable_of(last.length).cells.len());
+            let has =
+                |it: &Channel| it.length == cell || it.fields.iter().any(|it| it.contains(&cell));
+            let found =
+                (0..earlier.len()).rev().take(array.unwrap_or(0)).find(|&it| has(&earlier[it]));
+            found.map_or(Item::Cell(cell), Item::Channel)
+        };
+        cells.filter(|&cell| is_shown(model, cell)).map(item).unique()
+    }
+
+    fn name(self, model: &Model) -> String {
+        match self {
+            Item::Cell(cell) => model.cell_name(cell),
+            Item::Channel(number) => model.channels[number].name.clone(),
+        }
+    }
+
+    fn value(self, model: &Model, state: &[i32]) -> Value {
+        match self {
+            Item::Cell(cell) => Value::of(model, cell, state[cell]),
+            Item::Channel(number) => {
+                let Channel { length, fields, .. } = &model.channels[number];
+                let message =
+                    |at| format!("[{}]", fields.iter().map(|it| state[it.start + at]).join(","));
+                let messages: String = (0..state[*length] as usize).map(message).collect();
+                Value::Location(if messages.is_empty() { "empty".to_owned() } else { messages })
+            }
+        }
+    }
+}
+
 impl Value {
     pub(crate) fn of(model: &Model, cell: usize, value: i32) -> Value {
         let Role::Location(process) = model.variable_of(cell).role else {
@@ -94,12 +139,12 @@ impl Value {
 impl Step {
     pub(crate) fn of(model: &Model, source: &[i32], step: &model::Step) -> Step {
         let moves = step.transition.iter().flat_map(|&number| &model.transitions[number].moves);
-        let changed = (0..source.len())
-            .filter(|&cell| source[cell] != step.state[cell] && is_shown(model, cell));
-        let change = |cell| Change {
-            name: model.cell_name(cell),
-            from: Value::of(model, cell, source[cell]),
-            to: Value::of(model, cell, step.state[cell]),
+        let changed =
+            Item::all(model, (0..source.len()).filter(|&it| source[it] != step.state[it]));
+        let change = |item: Item| Change {
+            name: item.name(model),
+            from: item.value(model, source),
+            to: item.value(model, &step.state),
         };
         Step {
             label: model
@@ -148,15 +193,13 @@ impl Trace {
             steps.push(Step::of(model, &source, &step));
             source = target;
         }
-        let shown = (0..model.initial.len()).filter(|&cell| is_shown(model, cell));
+        let shown = Item::all(model, 0..model.initial.len());
         let processes = model.processes.iter().filter(|process| is_shown(model, process.cell));
         let mut trace = Trace {
             reason: String::new(),
             checks: crate::check::describe_checks(model, deadlock),
             processes: processes.map(|process| process.name.clone()).collect(),
-            initial: shown
-                .map(|cell| (model.cell_name(cell), Value::of(model, cell, model.initial[cell])))
-                .collect(),
+            initial: shown.map(|it| (it.name(model), it.value(model, &model.initial))).collect(),
             steps,
             cycle_start,
         };

@@ -19,7 +19,7 @@ pub use compile::{
 pub use device::{Arch, Device};
 pub use image::Image;
 pub use kernel::{Kernel, Launch, Module};
-pub use stream::{Pinned, Stream};
+pub use stream::{PageLock, Pinned, Stream};
 
 use cudarc::driver::DriverError;
 use cudarc::driver::sys::CUresult;

@@ -14,6 +14,13 @@ pub struct Pinned {
     start: *mut u8,
 }
 
+/// Keeps the caller's own memory page-locked, until it is dropped.
+#[derive(Debug)]
+pub struct PageLock {
+    device: Device,
+    start: usize,
+}
+
 /// A queue of copies. Those of different streams may overlap.
 #[derive(Debug)]
 pub struct Stream {
@@ -33,6 +40,18 @@ impl Device {
         // SAFETY: the memory is reached only through a raw pointer.
         let start = unsafe { result::malloc_host(bytes.max(1), 0) }?.cast();
         Ok(Pinned { device: self.clone(), start })
+    }
+
+    /// Page-locks memory, so that the card can copy it at the full speed of the bus.
+    ///
+    /// # Safety
+    /// The memory must outlive the result.
+    pub unsafe fn lock_pages(&self, memory: &mut [u8]) -> Result<PageLock> {
+        self.bind()?;
+        // SAFETY: the memory is this long, and the caller vouches for its life.
+        unsafe { sys::cuMemHostRegister_v2(memory.as_mut_ptr().cast(), memory.len(), 0) }
+            .result()?;
+        Ok(PageLock { device: self.clone(), start: memory.as_ptr() as usize })
     }
 
     /// A stream of its own.
@@ -137,6 +156,15 @@ impl Drop for Pinned {
         if self.device.becomes_idle() {
             // SAFETY: this owns the memory, and no copy uses it any more.
             let _ = unsafe { result::free_host(self.start.cast()) };
+        }
+    }
+}
+
+impl Drop for PageLock {
+    fn drop(&mut self) {
+        if self.device.becomes_idle() {
+            // SAFETY: this locked the memory, and no copy uses it any more.
+            let _ = unsafe { sys::cuMemHostUnregister(self.start as *mut _) };
         }
     }
 }

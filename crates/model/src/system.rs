@@ -52,6 +52,8 @@ pub struct Model {
     pub transient: Option<ExprId>,
     /// By transition, what it prints.
     pub outputs: FxHashMap<usize, Vec<crate::Output>>,
+    /// The channels that traces show as messages, and not cell by cell. They are in the order of their cells.
+    pub channels: Vec<Channel>,
     /// Values that are never negative and never fault. A search finds the greatest of each.
     pub measures: Vec<ExprId>,
     /// Whether its cells count tokens. They never wrap, and a search notes which transitions fire.
@@ -70,6 +72,17 @@ pub struct Model {
     pub(crate) failures: indexmap::IndexSet<String>,
     label_ids: FxHashMap<String, i32>,
     cell_owners: Vec<u32>,
+}
+
+/// The cells of a buffered channel. Those past its length hold 0.
+#[derive(Clone, Debug)]
+pub struct Channel {
+    /// Its name, with its index if it has one.
+    pub name: String,
+    /// The cell that counts its messages.
+    pub length: usize,
+    /// For each part of a message, a cell for each place in the buffer.
+    pub fields: Vec<Range<usize>>,
 }
 
 /// The values of a type. Their number is a power of two, and stores wrap modulo it.

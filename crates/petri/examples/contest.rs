@@ -1,11 +1,13 @@
 //! Checks nets of the Model Checking Contest against its counts and answers.
 
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use explore::{Deadlock, Device, Options, Solo, Watcher};
+use explore::{Counts, Deadlock, Device, Options, Solo, Watcher};
 use petri::{Answer, Net, Report};
 use rayon::prelude::*;
 use report::{Source, Verdict};
@@ -27,7 +29,7 @@ struct Arguments {
     /// The kinds of question
     #[arg(long, value_delimiter = ',', default_value = "counts,reachability,ltl")]
     ask: Vec<String>,
-    /// Nets at a time, each on one thread if they are several
+    /// Nets at a time, each on one thread if they are several; they take turns on the GPU
     #[arg(long, default_value_t = 1)]
     jobs: usize,
     /// Seconds for each net
@@ -35,11 +37,32 @@ struct Arguments {
     timeout: u64,
 }
 
-struct Deadline(Instant);
+/// An H100's random compare-and-swaps and random loads in a second.
+const PROBE_RATES: (f64, f64) = (13.2e9, 31.8e9);
 
-impl Watcher for Deadline {
+static CARD: Mutex<()> = Mutex::new(());
+
+/// Keeps a net to its time, which does not include waiting for the card.
+struct Turn {
+    deadline: Cell<Instant>,
+    card: RefCell<Option<MutexGuard<'static, ()>>>,
+}
+
+impl Watcher for Turn {
     fn is_interrupted(&self) -> bool {
-        Instant::now() > self.0
+        Instant::now() > self.deadline.get()
+    }
+
+    fn progress(&self, activity: &'static str, _: Counts) {
+        let asked = Instant::now();
+        match activity {
+            "compiling" => drop(self.card.take()),
+            "allocating on the GPU" if self.card.borrow().is_none() => {
+                self.card.replace(CARD.lock().ok());
+                self.deadline.set(self.deadline.get() + asked.elapsed());
+            }
+            _ => {}
+        }
     }
 }
 
@@ -51,10 +74,8 @@ fn truth(truth: bool) -> Option<String> {
 
 /// A net's answers, by the names that the tables give their questions, and a line on its speed.
 fn answer(arguments: &Arguments, name: &str) -> anyhow::Result<(Answers, String)> {
-    let (folder, deadline) = (
-        arguments.folder.join(name),
-        Deadline(Instant::now() + Duration::from_secs(arguments.timeout)),
-    );
+    let deadline = (Instant::now() + Duration::from_secs(arguments.timeout)).into();
+    let (folder, turn) = (arguments.folder.join(name), Turn { deadline, card: None.into() });
     let (mut answers, mut speed) = (Answers::new(), String::new());
     for kind in &arguments.ask {
         let mut net = Net::read(&folder.join("model.pnml"))?;
@@ -109,7 +130,8 @@ fn answer(arguments: &Arguments, name: &str) -> anyhow::Result<(Answers, String)
             threads: (arguments.jobs > 1).then_some(1),
             ..Options::default()
         };
-        let Report { outcome, properties, bounds, dead } = net.check(&options, &Solo, &deadline)?;
+        let Report { outcome, properties, bounds, dead } = net.check(&options, &Solo, &turn)?;
+        turn.card.take();
         let spell = |answer| match answer {
             Answer::Truth(it) => truth(it),
             Answer::Bound(bound) => Some(bound.to_string()),
@@ -140,10 +162,14 @@ fn answer(arguments: &Arguments, name: &str) -> anyhow::Result<(Answers, String)
                 ("StableMarking", is_stable),
             ];
             answers.extend(others.map(|(name, answer)| (name.to_owned(), answer.and_then(truth))));
+            let Counts { states, transitions, .. } = outcome.counts;
+            let floor = states as f64 / PROBE_RATES.0
+                + transitions.saturating_sub(states) as f64 / PROBE_RATES.1;
             speed = format!(
-                "{:.3}\t{:.3}\t{}\t{}",
+                "{:.3}\t{:.3}\t{:.2}\t{}\t{}",
                 outcome.seconds.compile,
                 outcome.seconds.search,
+                outcome.seconds.search / floor,
                 outcome.memory_bytes >> 20,
                 outcome.reason.unwrap_or_default()
             );
@@ -191,7 +217,9 @@ fn main() -> anyhow::Result<()> {
         );
         Ok(tally)
     };
-    println!("net\tagree\tdiffer\tunknown\tseconds\tcompile\tsearch\tMiB");
+    println!("net\tagree\tdiffer\tunknown\tseconds\tcompile\tsearch\t/floor\tMiB");
+    // Held open, so that each search does not start the card again.
+    let _card = arguments.gpu.then(gpu::Device::open).transpose()?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(arguments.jobs).build()?;
     let tallies: Vec<[usize; 3]> = pool.install(|| {
         counts.iter().filter(is_chosen).par_bridge().map(check).collect::<anyhow::Result<_>>()

@@ -83,17 +83,11 @@ impl Team for World {
         self.local_place
     }
 
-    fn exchange(&self, outgoing: &[Vec<u8>], incoming: &mut Vec<u8>) {
-        let sent_lengths: Vec<u64> = outgoing.iter().map(|message| message.len() as u64).collect();
-        let mut lengths = vec![0u64; self.size()];
-        self.all.all_to_all_into(&sent_lengths, &mut lengths);
-        incoming.resize(lengths.iter().sum::<u64>() as usize, 0);
-        let mut unfilled = &mut incoming[..];
+    fn exchange(&self, outgoing: &[&[u8]], incoming: &mut [&mut [u8]]) {
         mpi::request::scope(|scope| {
             let mut waiting = Vec::new();
-            for (rank, (message, length)) in outgoing.iter().zip(lengths).enumerate() {
+            for (rank, (message, place)) in outgoing.iter().zip(incoming).enumerate() {
                 let peer = self.all.process_at_rank(rank as Rank);
-                let place = unfilled.split_off_mut(..length as usize).expect("the lengths add up");
                 for piece in place.chunks_mut(MAX_MESSAGE_BYTES) {
                     waiting.push(WaitGuard::from(peer.immediate_receive_into(scope, piece)));
                 }

@@ -123,6 +123,7 @@ fn take_constant_stores(context: &Context, effects: &mut Vec<Effect>) -> Vec<[u6
             && let variable = model.variable_of(cell)
             && variable.role != Role::Temporary
             && variable.domain.wrap(value) == value
+            && !context.is_related[cell]
             && !used_later.contains(&cell)
             && let field = layout.fields[cell]
             && let Some(bits) = field.encode(value)
@@ -153,8 +154,10 @@ fn build_case(b: &mut Builder, context: &Context, case: &Case, results: &Results
         for (effect, value) in case.effects.iter().zip(values) {
             frame.store_cell(b, context.model.cells_of(effect.target).start, value);
         }
+        let broken = frame.settle(b);
+        let misfit = b.and_not(broken, fault);
         frame.flush(b);
-        return raise(b, results.flags, &[(fault, flag::VIOLATION)]);
+        return raise(b, results.flags, &[(fault, flag::VIOLATION), (misfit, flag::MISFIT)]);
     }
     let choices = frame.compute(b, case.choices).value;
     if b.as_constant(choices) != Some(1) {
@@ -174,6 +177,9 @@ fn build_case(b: &mut Builder, context: &Context, case: &Case, results: &Results
         let unfaulted = b.and_not(stored.misfit, fault);
         misfit = b.or(misfit, unfaulted);
     }
+    let broken = frame.settle(b);
+    let unfaulted = b.and_not(broken, fault);
+    misfit = b.or(misfit, unfaulted);
     frame.flush(b);
     raise(b, results.flags, &[(fault, flag::VIOLATION), (misfit, flag::MISFIT)]);
 }

@@ -2,21 +2,32 @@
 
 use std::fmt::{self, Display, Write};
 
+use itertools::Itertools;
+
 use super::ir::{Binary, Block, Function, Memory, Op, Statement, Type, Value};
-use super::{Program, SKIPPED_SHIFT, flag};
+use super::{MAX_SHORT_SET_WORDS, Program, SKIPPED_SHIFT, flag};
 
 /// A wider state does not stay in registers anyway, and inlining its steps or unrolling
 /// the walks of its tree only slows NVRTC.
 const MAX_INLINED_WORDS: usize = 8;
 
+/// A longer set of transitions would not stay in registers either.
+const MAX_INLINED_SET_WORDS: usize = 12;
+
 impl Program {
+    pub fn is_wide(&self) -> bool {
+        self.layout.words > MAX_INLINED_WORDS
+    }
+
     /// The constants that the hand-written device code is specialised by.
     pub fn cuda_constants(&self) -> Vec<(&'static str, u64)> {
         vec![
             ("WORDS", self.layout.words as u64),
             ("NODES", self.layout.nodes() as u64),
-            ("IS_WIDE", (self.layout.words > MAX_INLINED_WORDS).into()),
+            ("IS_WIDE", self.is_wide().into()),
+            ("HAS_RANKS", (!self.owner_masks.is_empty()).into()),
             ("SET_WORDS", self.set_words as u64),
+            ("IS_SET_SPARSE", (self.set_words > MAX_SHORT_SET_WORDS).into()),
             ("HAS_OBSERVER", self.has_observer.into()),
             ("NOTES_FIRED", self.notes_fired.into()),
             ("MEASURES", self.measures as u64),
@@ -34,7 +45,10 @@ impl Program {
         for (name, function) in
             [("inspect", &self.inspect), ("apply", &self.apply), ("accepting", &self.accepting)]
         {
-            let is_apart = name == "apply" && self.layout.words > MAX_INLINED_WORDS;
+            let is_apart = match name {
+                "inspect" => self.set_words > MAX_INLINED_SET_WORDS && !self.is_net,
+                _ => name == "apply" && self.is_wide(),
+            };
             text +=
                 if is_apart { "__device__ __noinline__ " } else { "__device__ __forceinline__ " };
             Printer { function, text: &mut text }.function(name).expect("a string takes any text");
@@ -50,17 +64,13 @@ impl Program {
         let [left, right] = self.layout.pairs.last().copied().unwrap_or_default();
         text += &format!("#define PAIRS_UPWARD(F){}\n", calls().collect::<String>());
         text += &format!("#define PAIRS_DOWNWARD(F){}\n", calls().rev().collect::<String>());
-        if words > MAX_INLINED_WORDS {
-            // By node: the inner pairs above it, as bits. A state with more never reaches a GPU.
-            let mut above = vec![0u64; words + inner.len()];
-            for (pair, children) in inner.iter().enumerate().rev() {
-                let bits = above[words + pair] | 1 << (pair % 64);
-                children.iter().for_each(|&child| above[child] = bits);
-            }
-            let list: String =
-                above[..words].iter().map(|bits| format!("{bits:#x}ull, ")).collect();
-            text += &format!("__device__ const u64 PAIRS_ABOVE[] = {{{list}}};\n");
+        let mut parents = vec![0; self.layout.nodes()];
+        for (pair, children) in self.layout.pairs.iter().enumerate() {
+            children.iter().for_each(|&child| parents[child] = words + pair);
         }
+        text += &format!("#define PARENT_LIST {}\n", parents.iter().join(", "));
+        let masks = self.owner_masks.iter().map(|mask| format!("{mask:#x}ull"));
+        text += &format!("#define OWNER_MASK_LIST {}\n", masks.format(", "));
         text + &format!("#define ROOT_LEFT {left}\n#define ROOT_RIGHT {right}\n")
     }
 }

@@ -21,6 +21,8 @@ pub struct Context<'a> {
     /// If the layout is a net's.
     pub net: Option<&'a crate::net::Net>,
     pub layout: &'a Layout,
+    /// For each cell, whether the layout relates it to others.
+    pub is_related: Vec<bool>,
     /// Where each of the model's tables starts among the constant integers.
     pub table_offsets: Vec<usize>,
     /// Where the initial state starts among them. It stands in for arrays that never change.
@@ -43,6 +45,8 @@ pub struct Frame<'a> {
     changed: BTreeMap<usize, Value>,
     /// Words that stores have changed in the output itself.
     written: FxHashSet<usize>,
+    /// What has been stored to related cells, which [`Frame::settle`] checks together.
+    related: BTreeMap<usize, Value>,
     /// The words that [`Expr::Next`] reads.
     next: Vec<Value>,
 }
@@ -65,8 +69,8 @@ struct Element {
 
 impl<'a> Frame<'a> {
     pub fn new(context: &'a Context<'a>) -> Frame<'a> {
-        let (known, memo, changed, written) = Default::default();
-        Frame { context, known, memo, changed, written, next: Vec::new() }
+        let (known, memo, changed, written, related) = Default::default();
+        Frame { context, known, memo, changed, written, related, next: Vec::new() }
     }
 
     /// Takes the output, as it is now, for the next state.
@@ -96,9 +100,7 @@ impl<'a> Frame<'a> {
             Expr::Const(value) => safe(b.int(value)),
             Expr::Cell(cell) => safe(self.cell(b, cell)),
             Expr::Next(cell) => {
-                let field = self.context.layout.fields[cell];
-                let shift = b.int(field.shift);
-                safe(extract(b, self.next[field.word], shift, field))
+                safe(decode(b, self.context.layout, cell, &|_, word| self.next[word]))
             }
             Expr::Element(variable, index) => {
                 let Computed { value: index, fault } = self.index(b, variable, index);
@@ -209,17 +211,10 @@ impl<'a> Frame<'a> {
     pub fn cell(&mut self, b: &mut Builder, cell: usize) -> Value {
         self.known.get(&Expr::Cell(cell)).copied().unwrap_or_else(|| {
             let layout = self.context.layout;
-            let held = self.field(b, layout.fields[cell]);
             match layout.code(cell) {
-                Code::Plain => held,
-                Code::Member { number, .. } => b.with(Binary::Eq, held, *number as u64),
-                Code::Sum { constant, terms } => {
-                    terms.iter().fold(b.int(*constant), |sum, &(other, factor)| {
-                        let other = self.cell(b, other);
-                        let term = b.with(Binary::Mul, other, factor.unsigned_abs().into());
-                        b.binary(if factor < 0 { Binary::Sub } else { Binary::Add }, sum, term)
-                    })
-                }
+                Code::Plain => self.field(b, layout.fields[cell]),
+                // What it is made of may have been stored to since, but it has not.
+                _ => decode(b, layout, cell, &source_word),
             }
         })
     }
@@ -310,7 +305,16 @@ impl<'a> Frame<'a> {
         if self.context.model.variable_of(cell).role == Role::Temporary {
             return b.int(0);
         }
-        let field = self.context.layout.fields[cell];
+        if self.context.is_related[cell] {
+            self.related.insert(cell, value);
+        }
+        match self.context.layout.code(cell) {
+            Code::Plain => self.store_field(b, self.context.layout.fields[cell], value),
+            _ => b.int(0),
+        }
+    }
+
+    fn store_field(&mut self, b: &mut Builder, field: Field, value: Value) -> Value {
         let (old, shift) = (self.word(b, field.word), b.int(field.shift));
         let (new, misfit) = insert(b, old, shift, field, value);
         if field.width > 0 {
@@ -349,6 +353,59 @@ impl<'a> Frame<'a> {
         misfit
     }
 
+    /// Ends a step's stores to related cells. Returns whether they break a relation of the layout.
+    pub fn settle(&mut self, b: &mut Builder) -> Value {
+        let (layout, stored) = (self.context.layout, std::mem::take(&mut self.related));
+        let (mut misfit, mut groups) = (b.int(0), BTreeMap::new());
+        for (cell, code) in layout.codes.iter().enumerate().filter(|_| !stored.is_empty()) {
+            match (code, stored.get(&cell)) {
+                (&Code::Member { number, .. }, Some(&value)) => {
+                    let field = layout.fields[cell];
+                    let group =
+                        groups.entry((field.word, field.shift)).or_insert((field, Vec::new()));
+                    group.1.push((number as u64, value));
+                }
+                // The sum was right before the step, so only the changes need to balance.
+                (Code::Sum { terms, .. }, _) => {
+                    let mut balance = b.int(0);
+                    for &(term, factor) in terms.iter().chain(&[(cell, -1)]) {
+                        if let Some(&new) = stored.get(&term) {
+                            let old = decode(b, layout, term, &source_word);
+                            let change = b.binary(Binary::Sub, new, old);
+                            balance = add_multiple(b, balance, change, factor);
+                        }
+                    }
+                    let is_off = b.with(Binary::Ne, balance, 0);
+                    misfit = b.or(misfit, is_off);
+                }
+                _ => {}
+            }
+        }
+        for (field, members) in groups.into_values() {
+            let broken = self.settle_group(b, field, &members);
+            misfit = b.or(misfit, broken);
+        }
+        misfit
+    }
+
+    /// Each member that was stored to comes with its number, which is not 0, and its new value.
+    fn settle_group(&mut self, b: &mut Builder, field: Field, members: &[(u64, Value)]) -> Value {
+        let (old, none) = (self.field(b, field), b.int(0));
+        let mut held = members.iter().fold(old, |held, &(number, _)| {
+            let is_replaced = b.with(Binary::Eq, old, number);
+            b.select(is_replaced, none, held)
+        });
+        let (mut count, mut all) = (b.with(Binary::Ne, held, 0), none);
+        for &(number, value) in members {
+            held = add_multiple(b, held, value, number as i32);
+            (count, all) = (b.binary(Binary::Add, count, value), b.or(all, value));
+        }
+        self.store_field(b, field, held);
+        let largest = b.or(count, all);
+        let high_bits = b.with(Binary::Shr, largest, 1);
+        b.with(Binary::Ne, high_bits, 0)
+    }
+
     /// Writes the changed words to the output, which began as a copy of the state.
     pub fn flush(&mut self, b: &mut Builder) {
         for (word, value) in std::mem::take(&mut self.changed) {
@@ -363,6 +420,38 @@ impl<'a> Frame<'a> {
         self.written.extend(0..self.context.layout.words);
         self.memo.clear();
     }
+}
+
+fn source_word(b: &mut Builder, word: usize) -> Value {
+    let index = b.int(word);
+    b.load(Memory::State, index)
+}
+
+/// A cell's value in the state whose words `word` gives.
+fn decode(
+    b: &mut Builder,
+    layout: &Layout,
+    cell: usize,
+    word: &dyn Fn(&mut Builder, usize) -> Value,
+) -> Value {
+    let field = layout.fields[cell];
+    let (whole, shift) = (word(b, field.word), b.int(field.shift));
+    let held = extract(b, whole, shift, field);
+    match layout.code(cell) {
+        Code::Plain => held,
+        Code::Member { number, .. } => b.with(Binary::Eq, held, *number as u64),
+        Code::Sum { constant, terms } => {
+            terms.iter().fold(b.int(*constant), |sum, &(other, factor)| {
+                let other = decode(b, layout, other, word);
+                add_multiple(b, sum, other, factor)
+            })
+        }
+    }
+}
+
+fn add_multiple(b: &mut Builder, sum: Value, value: Value, factor: i32) -> Value {
+    let term = b.with(Binary::Mul, value, factor.unsigned_abs().into());
+    b.binary(if factor < 0 { Binary::Sub } else { Binary::Add }, sum, term)
 }
 
 fn extract(b: &mut Builder, word: Value, shift: Value, field: Field) -> Value {

@@ -1,11 +1,13 @@
 //! The code that checks a state and finds the transitions to take from it.
 
 use fixedbitset::FixedBitSet;
+use indexmap::IndexMap;
 use model::{Expr, ExprId, Model};
+use rustc_hash::FxBuildHasher;
 
 use super::frame::{Context, Frame};
 use super::ir::{Binary, Builder, Function, Memory, Value, Var};
-use super::{Recipe, SKIPPED_SHIFT, Tables, flag, reduce, set_words};
+use super::{MAX_SHORT_SET_WORDS, Recipe, SKIPPED_SHIFT, Tables, flag, reduce, set_words};
 use crate::Deadlock;
 use crate::analysis::{Dependence, Live, only_source};
 use crate::notes::safe_place;
@@ -146,7 +148,11 @@ fn redundant(
     }
     let tag = b.argument(0);
     let row = b.with(Binary::Mul, tag, enabled.len() as u64);
+    let (is_long, first_row) = (enabled.len() > MAX_SHORT_SET_WORDS, b.int(0));
     let word = |(word, &enabled)| {
+        // Most words of a long set are empty, and then read a row that stays in the cache.
+        let is_needed = if is_long { b.with(Binary::Ne, enabled, 0) } else { b.int(1) };
+        let row = b.select(is_needed, row, first_row);
         let commuting = b.load_at(Memory::Words, rows + word, row);
         b.and(enabled, commuting)
     };
@@ -219,32 +225,46 @@ impl Inspector<'_> {
         positions: &[usize],
         known: usize,
     ) -> Value {
-        let (mut always, mut bits, mut faults) = (0, b.word(0), b.int(0));
+        let model = self.context.model;
+        // For each condition, the transitions that need it.
+        let (mut users, mut faults) = (IndexMap::<Value, u64, FxBuildHasher>::default(), b.int(0));
         for &position in positions {
             let live = &self.live[position];
-            let transition = &self.context.model.transitions[live.number];
-            let tests: Vec<Value> =
-                transition.moves.iter().map(|part| frame.truth(b, part.test).value).collect();
-            let guard = frame.truth(b, transition.guard);
+            let transition = &model.transitions[live.number];
+            let tests = transition.moves.iter().map(|part| part.test);
             if live.faulting_conjunct.is_some() {
-                let fault = tests.iter().fold(guard.fault, |fault, &test| b.and(fault, test));
+                let mut fault = frame.truth(b, transition.guard).fault;
+                for test in tests.clone() {
+                    let test = frame.truth(b, test).value;
+                    fault = b.and(fault, test);
+                }
                 faults = b.or(faults, fault);
             }
-            let passes = tests[known..].iter().rev().fold(guard.value, |rest, &test| {
-                match b.as_constant(rest) {
-                    Some(1) => test,
-                    _ => b.and(test, rest),
-                }
-            });
-            if let Some(passes) = b.as_constant(passes) {
-                always |= passes << (position % 64);
-            } else {
-                let bit = b.placed(passes, position as u32 % 64);
-                bits = b.or(bits, bit);
+            for condition in tests.skip(known).chain(model.exprs.conjuncts(transition.guard)) {
+                *users.entry(frame.truth(b, condition).value).or_default() |= 1 << (position % 64);
             }
         }
         b.set_bits(self.violated, faults);
-        b.with(Binary::Or, bits, always)
+        // Conditions that the same transitions need are tested together, and once for them all.
+        let mut conditions = IndexMap::<u64, Value, FxBuildHasher>::default();
+        for (condition, mask) in users {
+            conditions
+                .entry(mask)
+                .and_modify(|all| *all = b.and(*all, condition))
+                .or_insert(condition);
+        }
+        let (mut bits, mut unconditional) =
+            (b.word(0), set_words(positions.iter().map(|it| it % 64), 1)[0]);
+        for (&mask, &passes) in conditions.iter().filter(|it| it.0.is_power_of_two()) {
+            let bit = b.placed(passes, mask.ilog2());
+            (bits, unconditional) = (b.or(bits, bit), unconditional ^ mask);
+        }
+        bits = b.with(Binary::Or, bits, unconditional);
+        for (&mask, &passes) in conditions.iter().filter(|it| !it.0.is_power_of_two()) {
+            let without = b.with(Binary::And, bits, !mask);
+            bits = b.select(passes, bits, without);
+        }
+        bits
     }
 }
 

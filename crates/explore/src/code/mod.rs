@@ -21,6 +21,7 @@ pub use symmetry::least_image;
 
 use crate::Deadlock;
 use crate::analysis::Analysis;
+use crate::engine::{bin, hash};
 use crate::layout::Layout;
 use crate::reduction::Reducer;
 use frame::{Context, Frame};
@@ -41,6 +42,9 @@ pub mod flag {
 /// Where `inspect` puts the number of enabled transitions that it left out as redundant.
 const SKIPPED_SHIFT: u32 = 32;
 
+/// A set of transitions of more words than this is taken to be sparse.
+const MAX_SHORT_SET_WORDS: usize = 4;
+
 pub struct Program {
     pub layout: Layout,
     /// The model's number for each bit of the set of transitions. One more bit is the stutter.
@@ -53,6 +57,9 @@ pub struct Program {
     pub measures: usize,
     /// The packed initial states.
     pub initial: Vec<u64>,
+    /// For each word, the bits that decide which rank owns a state. Empty if there are no ranks.
+    pub owner_masks: Vec<u64>,
+    is_net: bool,
     tables: Tables,
     /// `(state, cleared set, tag)`: fills in the transitions to take. Returns flags, how many were
     /// skipped, and in the low half how many edges the observer has here (1 without one).
@@ -120,8 +127,11 @@ impl Program {
         let table_offsets =
             model.tables.iter().map(|table| tables.add_ints(table.iter().copied())).collect();
         let initial_offset = tables.add_ints(model.initial.iter().copied());
+        // An older checkpoint may have a plain layout for a net.
         let net = analysis.net.as_ref().filter(|_| !layout.codes.is_empty());
-        let context = Context { model, net, layout: &layout, table_offsets, initial_offset };
+        let is_related = layout.related_cells();
+        let context =
+            Context { model, net, layout: &layout, is_related, table_offsets, initial_offset };
         let set_words =
             (analysis.live.len() + usize::from(model.observer.is_some())).div_ceil(64).max(1);
         let inspect = inspect::build(&context, recipe, set_words, &mut tables);
@@ -146,6 +156,8 @@ impl Program {
             notes_fired: model.rules.is_some() || model.is_petri_net && model.observer.is_none(),
             measures: model.measures.len(),
             observe,
+            owner_masks: Vec::new(),
+            is_net: net.is_some(),
             transitions: analysis.live.iter().map(|live| live.number).collect(),
             set_words,
             has_observer: model.observer.is_some(),
@@ -155,6 +167,12 @@ impl Program {
             accepting: b.finish(accepts),
             layout,
         }
+    }
+
+    /// The rank that owns a state. It depends on the vector alone, since ranks number parts differently.
+    #[inline]
+    pub fn owner(&self, state: &[u64], ranks: u64) -> usize {
+        bin(hash(state.iter().zip(&self.owner_masks).map(|(word, mask)| word & mask)), ranks)
     }
 
     /// The model's numbers of the transitions in a set.

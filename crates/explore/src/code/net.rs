@@ -1,5 +1,6 @@
 //! A net's transitions as tables. Its code grows with the width of the state, and hardly with their number.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::frame::Frame;
@@ -17,11 +18,27 @@ const MAX_COMPARISONS: usize = 3;
 const MAX_TABLED_BOUND: i64 = 1 << 10;
 /// A wider state is changed in a loop over only the words that a transition touches.
 const MAX_DENSE_WORDS: usize = 8;
+/// A word of the set that is empty after so many masks, or after twice as many more, and so on,
+/// skips the rest.
+const FIRST_MASKS: usize = 5;
 
-/// The set of enabled transitions, as it is narrowed down.
+/// The masks that narrow the set of transitions down to those that are enabled.
 struct Enabled<'a> {
     net: &'a Net,
-    words: Vec<Value>,
+    /// For each word of the set, each with how many transitions it can block.
+    masks: Vec<Vec<(u32, Value)>>,
+}
+
+/// Applies masks to a variable for as long as that has bits left.
+fn narrow(b: &mut Builder, bits: Var, masks: &[(u32, Value)], at_once: usize) {
+    let now = if masks.len() > 2 * at_once { at_once } else { masks.len() };
+    let old = b.get(bits);
+    let new = masks[..now].iter().fold(old, |left, &(_, mask)| b.and(left, mask));
+    b.set(bits, new);
+    if now < masks.len() {
+        let is_any = b.with(Binary::Ne, new, 0);
+        b.when(is_any, |b| narrow(b, bits, &masks[now..], 2 * at_once));
+    }
 }
 
 impl Enabled<'_> {
@@ -45,13 +62,13 @@ impl Enabled<'_> {
         tables: &mut Tables,
     ) {
         let affected = BTreeSet::from_iter(rows.iter().flat_map(BTreeMap::keys));
-        let (offset, row) = (tables.words.len(), b.with(Binary::Mul, index, affected.len() as u64));
-        tables.words.extend(
-            rows.iter().flat_map(|row| affected.iter().map(|&word| !row.get(word).unwrap_or(&0))),
-        );
-        for (column, &word) in affected.into_iter().enumerate() {
-            let allowed = b.load_at(Memory::Words, offset + column, row);
-            self.words[word] = b.and(self.words[word], allowed);
+        // A word's entries lie together, so that the lanes of a warp load from few cache lines.
+        for &word in affected {
+            let allowed = b.load_at(Memory::Words, tables.words.len(), index);
+            tables.words.extend(rows.iter().map(|row| !row.get(&word).unwrap_or(&0)));
+            let blockable =
+                rows.iter().filter_map(|row| row.get(&word)).fold(0, |all, it| all | it);
+            self.masks[word].push((blockable.count_ones(), allowed));
         }
     }
 
@@ -88,7 +105,7 @@ impl Enabled<'_> {
             for (word, blocked) in words {
                 let [below, above] = blocked.map(|it| b.word(!it));
                 let allowed = b.select(is_below, below, above);
-                self.words[word] = b.and(self.words[word], allowed);
+                self.masks[word].push(((blocked[0] | blocked[1]).count_ones(), allowed));
             }
         }
     }
@@ -102,8 +119,7 @@ pub(super) fn inspect(
     words: usize,
     tables: &mut Tables,
 ) {
-    let all = set_words(0..net.transitions.len(), words);
-    let mut enabled = Enabled { net, words: all.into_iter().map(|word| b.word(word)).collect() };
+    let mut enabled = Enabled { net, masks: vec![Vec::new(); words] };
     let mut fields = BTreeMap::<(usize, u32), (Field, Vec<usize>)>::new();
     for cell in (0..net.arcs.len())
         .filter(|&it| net.arcs[it].iter().any(|(_, arc)| arc.needs.low > 0 || arc.has_ceiling()))
@@ -138,8 +154,13 @@ pub(super) fn inspect(
         let (rows, index) = (Vec::from_iter((0..=whole.mask()).map(row)), frame.field(b, whole));
         enabled.look_up(b, index, &rows, tables);
     }
-    for (word, bits) in enabled.words.into_iter().enumerate() {
-        let index = b.int(word);
+    let all = set_words(0..net.transitions.len(), words);
+    for (word, (mut masks, all)) in enabled.masks.into_iter().zip(all).enumerate() {
+        masks.sort_by_key(|mask| Reverse(mask.0));
+        let all = b.word(all);
+        let left = b.var(all);
+        narrow(b, left, &masks, FIRST_MASKS);
+        let (index, bits) = (b.int(word), b.get(left));
         b.store(index, bits);
     }
 }

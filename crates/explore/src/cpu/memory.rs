@@ -1,5 +1,6 @@
 //! Host memory for the CPU engine, and how much of it there is.
 
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicU64;
 
 use memmap2::{MmapMut, MmapRaw};
@@ -14,6 +15,9 @@ const HUGE_PAGES_FROM: u64 = 2 << 20;
 
 /// A state of thousands of words has so many small tables that the system would run out of mappings.
 const MAPPED_FROM: u64 = 1 << 16;
+
+/// Fresh pages cost more than writing zeros, but all threads share that cost.
+const REMAPPED_FROM: u64 = 64 << 20;
 
 /// Zeros. If they are many, they take memory only once they are written.
 pub struct HostBuffer {
@@ -42,19 +46,34 @@ impl HostBuffer {
         Ok(HostBuffer { memory: Memory::Mapped(map), bytes })
     }
 
+    #[inline]
     fn start(&self) -> *mut u8 {
         match &self.memory {
             Memory::Heap(words) => words.as_ptr().cast_mut().cast(),
             Memory::Mapped(map) => map.as_mut_ptr(),
         }
     }
+}
 
-    fn slice(&self) -> &[u8] {
+impl Default for HostBuffer {
+    fn default() -> HostBuffer {
+        HostBuffer { memory: Memory::Heap(Box::default()), bytes: 0 }
+    }
+}
+
+impl Deref for HostBuffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
         // SAFETY: the memory is this long, and no job runs while the store is borrowed to get here.
         unsafe { std::slice::from_raw_parts(self.start(), self.bytes as usize) }
     }
+}
 
-    fn slice_mut(&mut self) -> &mut [u8] {
+impl DerefMut for HostBuffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: the memory is this long, and no job runs while the store is borrowed to get here.
         unsafe { std::slice::from_raw_parts_mut(self.start(), self.bytes as usize) }
     }
@@ -70,26 +89,21 @@ impl Buffer for HostBuffer {
     }
 
     fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error> {
-        into.copy_from_slice(&self.slice()[offset as usize..][..into.len()]);
+        into.copy_from_slice(&self[offset as usize..][..into.len()]);
         Ok(())
     }
 
-    fn words<'a>(
-        &'a self,
-        first: u64,
-        count: u64,
-        _: &'a mut Vec<u64>,
-    ) -> Result<&'a [u64], Error> {
-        Ok(bytemuck::cast_slice(&self.slice()[8 * first as usize..][..8 * count as usize]))
-    }
-
     fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Error> {
-        self.slice_mut()[offset as usize..][..bytes.len()].copy_from_slice(bytes);
+        self[offset as usize..][..bytes.len()].copy_from_slice(bytes);
         Ok(())
     }
 
     fn clear(&mut self) -> Result<(), Error> {
-        *self = HostBuffer::new(self.bytes)?;
+        if self.bytes < REMAPPED_FROM {
+            self.fill(0);
+        } else {
+            *self = HostBuffer::new(self.bytes)?;
+        }
         Ok(())
     }
 
@@ -100,7 +114,7 @@ impl Buffer for HostBuffer {
         from: u64,
         bytes: u64,
     ) -> Result<(), Error> {
-        source.read(from, &mut self.slice_mut()[offset as usize..][..bytes as usize])
+        source.read(from, &mut self[offset as usize..][..bytes as usize])
     }
 }
 

@@ -1,6 +1,7 @@
 //! The CPU engine: compiled successors on all cores, with probes made in prefetched batches.
 
 mod memory;
+mod outbox;
 mod tables;
 mod worker;
 
@@ -9,11 +10,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-pub use memory::available_bytes;
+pub use memory::{HostBuffer, available_bytes};
+pub use tables::prefetch;
 
 use crate::Error;
 use crate::code::Native;
 use crate::engine::{Buffer, Control, Engine, Job, Node, Tuning};
+use crate::staging::Staging;
 use worker::{BATCH, Shared, Worker};
 
 /// Less work than this is done before other threads could wake.
@@ -54,7 +57,11 @@ impl Engine for CpuEngine {
     }
 
     fn allocate(&self, bytes: u64) -> Result<Box<dyn Buffer>, Error> {
-        Ok(Box::new(memory::HostBuffer::new(bytes)?))
+        Ok(Box::new(HostBuffer::new(bytes)?))
+    }
+
+    fn staging(&self) -> Staging {
+        Staging::default()
     }
 
     fn notes(&self) -> Result<Vec<u64>, Error> {
@@ -74,6 +81,7 @@ impl Engine for CpuEngine {
         job: &Job,
         nodes: &[Node],
         control: &mut Control,
+        meanwhile: &mut dyn FnMut(),
     ) -> Result<(), Error> {
         let task = job.task();
         let items =
@@ -89,14 +97,17 @@ impl Engine for CpuEngine {
         match (threads > 1).then(|| self.pool.get_or_init(start).as_ref()).flatten() {
             Some(pool) => pool.in_place_scope(|scope| {
                 scope.spawn_broadcast(|_, thread| work(thread.index() + 1));
+                meanwhile();
                 work(0);
             }),
-            None => work(0),
+            None => {
+                meanwhile();
+                work(0);
+            }
         }
         control.next = shared.next.0.load(Relaxed);
         control.halt = shared.halt.load(Relaxed);
         control.witness = shared.witness.load(Relaxed);
-        control.sent = shared.sent.0.load(Relaxed);
         if control.halt == 0 && task.consumes_queue() {
             control.head = (control.head + items) % job.queue_capacity;
             control.remaining -= items;

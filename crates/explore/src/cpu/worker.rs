@@ -7,9 +7,10 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 
+use super::outbox::{Gathered, Outbox};
 use super::tables::{Insertion, Numbering, Visited, prefetch, view};
 use crate::code::{Native, Scratch, flag};
-use crate::engine::{Control, Job, Node, SEED, Task, halt, owner};
+use crate::engine::{Control, Job, Node, SEED, Task, bin, halt, hash};
 use crate::layout::Layout;
 use crate::store::Home;
 
@@ -35,8 +36,8 @@ pub struct Shared<'a> {
     keys: &'a [AtomicU64],
     tags: &'a [AtomicU16],
     marks: &'a [AtomicU32],
-    inbox: &'a [u64],
-    outbox: &'a [AtomicU64],
+    inbox: &'a [u8],
+    outbox: Outbox<'a>,
     head: u64,
     tail: u64,
     next_limit: u64,
@@ -44,7 +45,6 @@ pub struct Shared<'a> {
     chunk: u64,
     claimed: Contended,
     pub next: Contended,
-    pub sent: Contended,
     pub halt: AtomicU64,
     pub witness: AtomicU64,
     pub transitions: AtomicU64,
@@ -62,16 +62,14 @@ impl<'a> Shared<'a> {
         threads: usize,
     ) -> Self {
         let (layout, task) = (&code.program().layout, job.task());
-        let words = layout.words as u64;
         let is_marked = matches!(
             task,
             Task::Count | Task::Discount | Task::Link | Task::Seed | Task::Unsupported
         );
-        let (inbox_words, outbox_words) = match task {
-            Task::Admit | Task::Enqueue => (job.count * (words + job.argument), 0),
-            Task::Unfold => (job.count, job.count * words),
-            Task::Find => (words, 0),
-            _ => (0, job.outbox_capacity * (words + 1)),
+        let inbox_states = match task {
+            Task::Admit | Task::Enqueue => job.count,
+            Task::Find => 1,
+            _ => 0,
         };
         // SAFETY: the caller vouches for these addresses and sizes.
         unsafe {
@@ -91,8 +89,8 @@ impl<'a> Shared<'a> {
                 keys: view(job.keys, job.queue_capacity),
                 tags: view(job.tags, job.queue_capacity),
                 marks: view(job.marks, if is_marked { job.table.geometry.slots() } else { 0 }),
-                inbox: view(job.inbox, inbox_words),
-                outbox: view(job.outbox, outbox_words),
+                inbox: view(job.inbox, inbox_states * job.form.bytes(layout) as u64),
+                outbox: Outbox::new(job, layout),
                 head: control.head,
                 tail: control.head + control.remaining,
                 next_limit: job.next_limit(control),
@@ -100,7 +98,6 @@ impl<'a> Shared<'a> {
                 chunk: (items / (16 * threads as u64)).clamp(64, 4096),
                 claimed: Contended::default(),
                 next: Contended(control.next.into()),
-                sent: Contended::default(),
                 halt: 0.into(),
                 witness: 0.into(),
                 transitions: 0.into(),
@@ -151,7 +148,7 @@ struct Batch {
     changes: Vec<Vec<Change>>,
     /// For each state and node, whether it is listed among the changes.
     is_changed: Vec<bool>,
-    outbox: Vec<u64>,
+    gathered: Gathered,
 }
 
 #[derive(Clone, Copy)]
@@ -173,7 +170,7 @@ impl Worker {
             ids: vec![0; BATCH * layout.nodes()],
             changes: vec![Vec::new(); layout.nodes()],
             is_changed: vec![false; BATCH * layout.nodes()],
-            outbox: Vec::new(),
+            gathered: Gathered::default(),
         };
         Worker {
             scratch: code.scratch(),
@@ -196,12 +193,22 @@ impl Worker {
                 (Task::Migrate, _) => {
                     items.for_each(|bucket| {
                         shared.old_table.keys(shared.job.first + bucket, |_, key| {
-                            self.batch.push_key(shared, key)
+                            self.batch.push_key(shared, key, 0)
                         })
                     });
                 }
                 (Task::Admit | Task::Enqueue, _) => self.admit(shared, items),
-                (Task::Unfold, _) => self.unfold(shared, items),
+                (Task::Unload, _) => {
+                    for place in shared.ring(shared.job.first + items.start).take(items.count()) {
+                        let tag = shared.tags[place].load(Relaxed);
+                        self.unload(shared, shared.keys[place].load(Relaxed), tag);
+                    }
+                }
+                (Task::Dump, _) => items.for_each(|bucket| {
+                    shared
+                        .table
+                        .keys(shared.job.first + bucket, |_, key| self.unload(shared, key, 0))
+                }),
                 (Task::Seed | Task::Unsupported, _) => self.select(shared, items),
                 // With the width known, the loops over words and nodes unroll.
                 (_, 1) => self.expand(shared, items, 1),
@@ -212,6 +219,9 @@ impl Worker {
             }
         }
         self.batch.flush(shared);
+        if !shared.outbox.finish(&mut self.batch.gathered) {
+            shared.stop(halt::OUTBOX_FULL);
+        }
     }
 
     #[inline(always)]
@@ -242,9 +252,12 @@ impl Worker {
                     let (vector, tag) =
                         (&successor.words[..words], (successor.position as u16).wrapping_add(1));
                     match task {
-                        Task::Search if job.ranks == 1 || owner(vector, job.ranks) == job.rank => {}
-                        Task::Search => return batch.send(shared, vector, tag),
-                        Task::Find if vector == shared.inbox => {
+                        Task::Search if job.bins == 1 => {}
+                        Task::Search => match shared.code.program().owner(vector, job.bins) {
+                            owner if owner == job.rank as usize => {}
+                            owner => return batch.send(shared, owner, vector, tag),
+                        },
+                        Task::Find if bytemuck::cast_slice::<_, u8>(vector) == shared.inbox => {
                             return shared.stop_at(halt::FOUND, key);
                         }
                         Task::Find => return,
@@ -265,21 +278,30 @@ impl Worker {
     }
 
     fn admit(&mut self, shared: &Shared, items: Range<u64>) {
-        let entries = shared.inbox.chunks(shared.layout.words + shared.job.argument as usize);
-        for entry in entries.skip(items.start as usize).take(items.count()) {
-            let (vector, tag) = entry.split_at(shared.layout.words);
-            self.batch.push(shared, vector, None, tag.first().map_or(0, |&tag| tag as u16));
+        let form = shared.job.form;
+        let (size, vector) =
+            (form.bytes(shared.layout), &mut self.state[..form.words(shared.layout)]);
+        for entry in shared.inbox.chunks_exact(size).skip(items.start as usize).take(items.count())
+        {
+            let (words, tag) = entry.as_chunks();
+            let tag = tag.try_into().map_or(0, u16::from_ne_bytes);
+            if let [key] = words {
+                self.batch.push_key(shared, u64::from_ne_bytes(*key), tag);
+            } else {
+                bytemuck::cast_slice_mut(vector).copy_from_slice(words);
+                self.batch.push(shared, vector, None, tag);
+            }
         }
     }
 
-    fn unfold(&mut self, shared: &Shared, items: Range<u64>) {
-        let places = shared.outbox.chunks(shared.layout.words);
-        for (&key, places) in
-            shared.inbox.iter().zip(places).skip(items.start as usize).take(items.count())
-        {
-            shared.unfold(key, &mut self.ids, &mut self.state);
-            places.iter().zip(&self.state).for_each(|(place, &word)| place.store(word, Relaxed));
+    #[inline(always)]
+    fn unload(&mut self, shared: &Shared, key: u64, tag: u16) {
+        if shared.job.form.is_key() {
+            return self.batch.send(shared, bin(hash([key]), shared.job.bins), &[key], tag);
         }
+        shared.unfold(key, &mut self.ids, &mut self.state);
+        let bin = bin(hash(self.state.iter().copied()), shared.job.bins);
+        self.batch.send(shared, bin, &self.state, tag);
     }
 
     fn select(&mut self, shared: &Shared, buckets: Range<u64>) {
@@ -296,7 +318,7 @@ impl Worker {
                     mark.store(if chosen { SEED } else { 0 }, Relaxed);
                 }
                 if chosen {
-                    self.batch.push_key(shared, key);
+                    self.batch.push_key(shared, key, 0);
                 }
             });
         }
@@ -305,8 +327,8 @@ impl Worker {
 
 impl Batch {
     #[inline(always)]
-    fn push_key(&mut self, shared: &Shared, key: u64) {
-        (self.keys[self.length], self.tags[self.length]) = (key, 0);
+    fn push_key(&mut self, shared: &Shared, key: u64, tag: u16) {
+        (self.keys[self.length], self.tags[self.length]) = (key, tag);
         self.grow(shared);
     }
 
@@ -348,26 +370,11 @@ impl Batch {
         self.grow(shared);
     }
 
-    fn send(&mut self, shared: &Shared, vector: &[u64], tag: u16) {
-        self.outbox.extend(vector);
-        self.outbox.push(tag.into());
-        if self.outbox.len() > 16 * BATCH {
-            self.flush_outbox(shared);
+    #[inline(always)]
+    fn send(&mut self, shared: &Shared, bin: usize, words: &[u64], tag: u16) {
+        if !shared.outbox.put(&mut self.gathered, bin, words, tag) {
+            shared.stop(halt::OUTBOX_FULL);
         }
-    }
-
-    fn flush_outbox(&mut self, shared: &Shared) {
-        let stride = shared.layout.words + 1;
-        let first =
-            shared.sent.0.fetch_add((self.outbox.len() / stride) as u64, Relaxed) as usize * stride;
-        match shared.outbox.get(first..first + self.outbox.len()) {
-            Some(places) => places
-                .iter()
-                .zip(&self.outbox)
-                .for_each(|(place, &word)| place.store(word, Relaxed)),
-            None => shared.stop(halt::OUTBOX_FULL),
-        }
-        self.outbox.clear();
     }
 
     /// Turns the vectors into keys, a node at a time from the leaves up. False if a node is full.
@@ -404,14 +411,12 @@ impl Batch {
 
     #[inline(never)]
     fn flush(&mut self, shared: &Shared) {
-        if !self.outbox.is_empty() {
-            self.flush_outbox(shared);
-        }
         let (length, task) = (std::mem::take(&mut self.length), shared.task);
         if length == 0 || shared.halt.load(Relaxed) != 0 {
             return self.changes.iter_mut().for_each(Vec::clear);
         }
-        let holds_keys = matches!(task, Task::Migrate | Task::Seed | Task::Unsupported);
+        let holds_keys = shared.job.form.is_key()
+            || matches!(task, Task::Migrate | Task::Seed | Task::Unsupported);
         if !holds_keys && !shared.nodes.is_empty() && !self.fold(shared, length) {
             return shared.stop(halt::NODE_FULL);
         }

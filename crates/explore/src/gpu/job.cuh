@@ -21,7 +21,7 @@ struct Node {
 };
 
 struct Control {
-    u64 head, remaining, next, states, transitions, earlier_transitions, levels, halt, witness, sent;
+    u64 head, remaining, next, states, transitions, earlier_transitions, levels, halt, witness;
 };
 
 // What all blocks add to during one slice.
@@ -39,6 +39,10 @@ struct Board {
     u64 notes[SET_WORDS + MEASURES];
 };
 
+struct Form {
+    u32 is_key, is_tagged;
+};
+
 struct Job {
     u64 task;
     Table table, old_table;
@@ -46,15 +50,22 @@ struct Job {
     u64 *keys;
     u16 *tags;
     u64 queue_capacity, queue_room, table_room, slice, run_on;
-    const u64 *inbox;
-    u64 *outbox;
-    u64 outbox_capacity, rank, ranks, is_partial, first, count, argument;
+    Form form;
+    // A tag leaves the states in these two aligned only for 16 bits.
+    const u16 *inbox;
+    u16 *outbox;
+    u64 *bin_counts;
+    u64 bin_capacity, bins, rank, is_partial, first, count, argument;
     // What the GPU engine appends.
     Board *board;
     const u32 *ints;
     const u64 *words;
+#if IS_WIDE
+    const Node *nodes;
+#else
     Node nodes[NODES + 1];
+#endif
 };
 
-static_assert(sizeof(Job) == JOB_BYTES + 24 + sizeof(Node) * (NODES + 1), "Job differs from the host's");
+static_assert(sizeof(Job) == JOB_BYTES + 24 + sizeof(Job::nodes), "Job differs from the host's");
 static_assert(sizeof(Control) == CONTROL_BYTES, "Control differs from the host's");

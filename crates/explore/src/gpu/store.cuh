@@ -139,6 +139,9 @@ __device__ __noinline__ u32 search_or_add(Node node, u32 *count, u64 value) {
     }
 }
 
+// A wide state is in memory anyway, and unrolling the loops over it would only slow NVRTC.
+constexpr int WORD_UNROLLING = IS_WIDE ? 4 : 2 * WORDS;
+
 // A packed state, with the number that each node gives to its part of it.
 struct State {
     u64 words[WORDS];
@@ -148,7 +151,9 @@ struct State {
 #if IS_WIDE
 // The children of each pair but the root. A node's number is above those of its children.
 #define CHILDREN_OF(node, left, right) {left, right},
-__device__ const unsigned char CHILDREN[][2] = {PAIRS_UPWARD(CHILDREN_OF)};
+__device__ const u16 CHILDREN[][2] = {PAIRS_UPWARD(CHILDREN_OF)};
+// The root has the number NODES.
+__device__ const u16 PARENTS[] = {PARENT_LIST};
 
 INLINE void unfold(const Job &job, u64 key, State &state) {
     state.ids[ROOT_LEFT] = key;
@@ -166,32 +171,24 @@ INLINE void unfold(const Job &job, u64 key, State &state) {
 // Each lane goes through its own changed nodes, so lanes that changed different words work at once.
 template <bool has_parent> INLINE bool fold(const Job &job, const u64 *words, const State &parent, u64 &key) {
     u32 ids[NODES];
-    // Bit `w` of the first is word `w`, and bit `p` of the second is pair `p`.
-    u64 changed_words = 0, changed_pairs = 0;
+    u64 changed[NODES / 64 + 1] = {};
+    const auto mark = [&](int node) { changed[node / 64] |= 1ull << node % 64; };
+    const auto id = [&](int node) { return changed[node / 64] >> node % 64 & 1 ? ids[node] : parent.ids[node]; };
+    const auto first_changed = [&](int from) {
+        int chunk = from / 64;
+        u64 bits = changed[chunk] & ~0ull << from % 64;
+        while (!bits) bits = changed[++chunk];
+        return 64 * chunk + __ffsll(bits) - 1;
+    };
+    mark(NODES);
 #pragma unroll 4
     for (int word = 0; word < WORDS; word++) {
-        if (has_parent && words[word] == parent.words[word]) continue;
-        changed_words |= 1ull << word;
-        changed_pairs |= PAIRS_ABOVE[word];
+        if (!has_parent || words[word] != parent.words[word]) mark(word);
     }
-    const auto id = [&](int node) {
-        const u64 is_changed = node < WORDS ? changed_words >> node : changed_pairs >> node - WORDS;
-        return is_changed & 1 ? ids[node] : parent.ids[node];
-    };
 #pragma unroll 1
-    for (u64 words_left = changed_words, pairs_left = changed_pairs; words_left | pairs_left;) {
-        int node;
-        u64 value;
-        if (words_left) {
-            node = __ffsll(words_left) - 1;
-            words_left &= words_left - 1;
-            value = words[node];
-        } else {
-            const int pair = __ffsll(pairs_left) - 1;
-            pairs_left &= pairs_left - 1;
-            node = WORDS + pair;
-            value = id(CHILDREN[pair][0]) | (u64)id(CHILDREN[pair][1]) << 32;
-        }
+    for (int node = first_changed(0); node < NODES; node = first_changed(node + 1)) {
+        const u64 value = node < WORDS ? words[node] : id(CHILDREN[node - WORDS][0]) | (u64)id(CHILDREN[node - WORDS][1]) << 32;
+        mark(PARENTS[node]);
         const Node table = job.nodes[node];
         const u32 guess = candidate(table, value);
         const bool is_right = guess && table.entries[guess - 1] == (value | FILLED);

@@ -1,5 +1,7 @@
 //! A net's layout. The widths of its counters are guesses, which every step checks.
 
+use std::cmp::Reverse;
+
 use model::Model;
 
 use super::Net;
@@ -8,17 +10,20 @@ use super::sums;
 use super::walk::Walks;
 use crate::Error;
 use crate::analysis::Interval;
-use crate::arrange::arrange_cells;
+use crate::arrange::{arrange_cells, order_by_changes};
 use crate::layout::{Code, Layout};
 use crate::sample::Sample;
+use crate::store::Geometry;
 
-/// A place is left out of the state only if it takes no more terms than this for each bit saved.
-const TERMS_PER_BIT: usize = 5;
-/// How often the fields are moved towards the middle of the transitions that change them.
-const ORDERING_ROUNDS: usize = 24;
+/// The bits of a word that a tree can be expected to fill.
+const USABLE_BITS: u32 = 54;
 
 pub struct Encoding {
     walks: Walks,
+    /// Whether the search is large, so that starting it again costs more than many runs.
+    is_thorough: bool,
+    /// How often a large search has shown the guesses to be wrong.
+    misfits: u32,
     claimed: Vec<Vec<usize>>,
     /// What each field holds: a group, or one place's count.
     fields: Vec<(Vec<usize>, Interval)>,
@@ -29,11 +34,22 @@ fn up_to(high: i64) -> Interval {
     Interval { low: 0, high }
 }
 
+fn full(bits: u32) -> Interval {
+    up_to((1 << bits) - 1)
+}
+
 impl Encoding {
     /// `None` if a cell outgrows its type.
     pub fn new(model: &Model, net: &Net) -> Option<Encoding> {
         let (walks, claimed) = (Walks::new(net), model.exclusive_cells.clone());
-        let mut encoding = Encoding { walks, claimed, fields: Vec::new(), codes: Vec::new() };
+        let mut encoding = Encoding {
+            walks,
+            is_thorough: false,
+            misfits: 0,
+            claimed,
+            fields: Vec::new(),
+            codes: Vec::new(),
+        };
         encoding.choose(model, net).then_some(encoding)
     }
 
@@ -41,6 +57,15 @@ impl Encoding {
     pub fn endlessness(&self, model: &Model) -> Option<Error> {
         let place = model.cell_name(self.walks.growing.filter(|_| model.is_petri_net)?);
         Some(Error::Limit(format!("the net is unbounded: the place `{place}` grows without limit")))
+    }
+
+    /// Guesses with more care, once. False if a cell outgrows its type.
+    pub fn refine(&mut self, model: &Model, net: &Net) -> bool {
+        if std::mem::replace(&mut self.is_thorough, true) {
+            return true;
+        }
+        self.walks.explore(net, &net.initial, true);
+        self.choose(model, net)
     }
 
     /// Makes room for the successors of a marking. False if a cell outgrows its type.
@@ -63,7 +88,8 @@ impl Encoding {
             // The marking was reported for something else, so nothing says which guess was wrong.
             net.places().for_each(|cell| self.walks.most[cell] = 2 * self.walks.most[cell] + 1);
         }
-        self.walks.explore(net, marking);
+        self.misfits += u32::from(self.is_thorough);
+        self.walks.explore(net, marking, self.is_thorough);
         self.choose(model, net)
     }
 
@@ -82,7 +108,7 @@ impl Encoding {
             if self.claimed.is_empty() { vec![&[][..]] } else { vec![&self.claimed[..], &[]] };
         let mut groups = hints
             .into_iter()
-            .map(|it| groups::find(net, &self.walks, it))
+            .map(|it| groups::find(net, most, &self.walks.markings, it))
             .max_by_key(saving)
             .unwrap_or_default();
         groups.retain(|group| group.cells.len() > 1);
@@ -94,27 +120,25 @@ impl Encoding {
             }
             self.fields.push((group.cells.clone(), up_to(group.values() as i64 - 1)));
         }
-        let room = |cell: usize| up_to((1 << up_to(most[cell].max(1)).bits()) - 1);
+        let room = |cell: usize| full(up_to(most[cell].max(1)).bits());
+        // Spare bits take no count past this, which has one more than the widest.
+        let widest = full(net.places().map(|it| room(it).bits() + 1).max().unwrap_or(0).min(30));
+        let has_spare_bits = self.is_thorough && model.is_petri_net && widest.bits() > 2;
+        let most_room =
+            |cell: usize| if has_spare_bits { widest.join(room(cell)) } else { room(cell) };
         let mut counters = Vec::from_iter(net.places().filter(|&it| self.codes[it] == Code::Plain));
         counters.sort_by_key(|&cell| most[cell]);
         let order = Vec::from_iter(
             groups.iter().flat_map(|it| it.cells.iter().copied()).chain(counters.iter().copied()),
         );
-        for (cell, terms) in sums::find(net, &order) {
-            let start = |cell: usize| i64::from(net.initial[cell]);
-            let constant = start(cell)
-                - terms.iter().map(|&(other, factor)| factor * start(other)).sum::<i64>();
-            let highest = terms.iter().fold(constant, |sum, &(other, factor)| {
-                sum.saturating_add(factor.max(0) * room(other).high)
+        for sum in sums::find(net, &order) {
+            let highest = sum.terms.iter().fold(sum.constant, |highest, &(other, factor)| {
+                highest.saturating_add(factor.max(0) * most_room(other).high)
             });
-            let is_short = terms.len() <= TERMS_PER_BIT * room(cell).bits() as usize;
-            if self.codes[cell] == Code::Plain
-                && is_short
-                && highest <= model.variable_of(cell).domain.max.into()
+            if self.codes[sum.cell] == Code::Plain
+                && highest <= model.variable_of(sum.cell).domain.max.into()
             {
-                let terms =
-                    terms.into_iter().map(|(other, factor)| (other, factor as i32)).collect();
-                self.codes[cell] = Code::Sum { constant: constant as i32, terms };
+                self.codes[sum.cell] = sum.code(room(sum.cell).bits());
             }
         }
         self.fields.extend(
@@ -123,32 +147,43 @@ impl Encoding {
                 .filter(|&it| self.codes[it] == Code::Plain)
                 .map(|cell| (vec![cell], room(cell))),
         );
+        if has_spare_bits {
+            self.add_spare_bits(widest);
+        }
         self.order_fields(net);
         true
     }
 
-    /// Brings together the fields that change together, by the FORCE heuristic.
+    /// Gives the bits that cost nothing, and more where the guesses are in doubt, to the counts that
+    /// peaked last. A wrong guess costs a compilation and a new start.
+    fn add_spare_bits(&mut self, widest: Interval) {
+        let bits: u32 = self.fields.iter().map(|field| field.1.bits()).sum();
+        let doubt = self.misfits + u32::from(self.walks.is_unsettled);
+        let allowed = match bits {
+            65.. => (bits + bits / 3 * doubt).div_ceil(USABLE_BITS) * USABLE_BITS,
+            _ if doubt > 1 || bits > Geometry::narrow_key_bits(u64::from(u32::MAX)) => u64::BITS,
+            _ => bits + 4 * doubt,
+        };
+        let mut spare = allowed.saturating_sub(bits);
+        let is_count = |field: &&mut (Vec<usize>, Interval)| self.codes[field.0[0]] == Code::Plain;
+        let mut counts = Vec::from_iter(self.fields.iter_mut().filter(is_count));
+        counts.sort_by_key(|field| Reverse(self.walks.peaked_at[field.0[0]]));
+        for _ in 0..widest.bits() {
+            for (_, range) in
+                counts.iter_mut().filter(|it| it.1.bits() < widest.bits()).take(spare as usize)
+            {
+                (*range, spare) = (full(range.bits() + 1), spare - 1);
+            }
+        }
+    }
+
     fn order_fields(&mut self, net: &Net) {
         self.fields.sort_by_key(|field| field.0.iter().copied().min());
         let changers = |cells: &[usize]| {
             Vec::from_iter(cells.iter().flat_map(|&cell| net.changes(cell)).map(|it| it.0))
         };
-        let mut fields =
-            Vec::from_iter(self.fields.drain(..).map(|field| (0.0, changers(&field.0), field)));
-        for _ in 0..ORDERING_ROUNDS {
-            let mut pulls = vec![(0.0, 0.0); net.transitions.len()];
-            for ((_, changers, _), place) in fields.iter().zip(0..) {
-                changers.iter().for_each(|&it| {
-                    pulls[it] = (pulls[it].0 + f64::from(place), pulls[it].1 + 1.0)
-                });
-            }
-            for (middle, changers, _) in &mut fields {
-                *middle = changers.iter().map(|&it| pulls[it].0 / pulls[it].1).sum::<f64>()
-                    / changers.len() as f64;
-            }
-            fields.sort_by(|a, b| a.0.total_cmp(&b.0));
-        }
-        self.fields = fields.into_iter().map(|it| it.2).collect();
+        let fields = std::mem::take(&mut self.fields);
+        self.fields = order_by_changes(fields, net.transitions.len(), |field| changers(&field.0));
     }
 
     /// `ranges` has those of the cells that are no places, such as an observer's.
@@ -163,9 +198,7 @@ impl Encoding {
                 codes: self.codes.clone(),
                 ..arrange_cells(&order, &ranges, sample, most_bits)
             };
-            for (cells, _) in &self.fields {
-                cells.iter().for_each(|&cell| layout.fields[cell] = layout.fields[cells[0]]);
-            }
+            layout.share_fields(self.fields.iter().map(|field| &field.0));
             layout
         };
         let first = arrange(None);

@@ -8,7 +8,6 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use super::Net;
-use super::walk::Walks;
 
 /// The most places that are tried, for one set and for all.
 const SET_FUEL: usize = 4000;
@@ -57,12 +56,13 @@ struct Finder<'a> {
     fuel: usize,
 }
 
-/// Disjoint groups: the claimed ones that nothing refutes, and then proved ones.
-pub fn find(net: &Net, walks: &Walks, claimed: &[Vec<usize>]) -> Vec<Group> {
+/// Disjoint groups: the claimed ones that nothing refutes, and then proved ones. `most` has the most
+/// tokens seen in each cell.
+pub fn find(net: &Net, most: &[i64], markings: &[Vec<i32>], claimed: &[Vec<usize>]) -> Vec<Group> {
     let mut marked = vec![None; net.initial.len()];
-    for cell in net.places().filter(|&it| walks.most[it] <= 1) {
-        let mut holding = FixedBitSet::with_capacity(walks.markings.len());
-        holding.extend((0..holding.len()).filter(|&it| walks.markings[it][cell] > 0));
+    for cell in net.places().filter(|&it| most[it] <= 1) {
+        let mut holding = FixedBitSet::with_capacity(markings.len());
+        holding.extend((0..holding.len()).filter(|&it| markings[it][cell] > 0));
         marked[cell] = Some(holding);
     }
     let mut finder = Finder {
@@ -70,7 +70,7 @@ pub fn find(net: &Net, walks: &Walks, claimed: &[Vec<usize>]) -> Vec<Group> {
         marked,
         is_covered: FixedBitSet::with_capacity(net.initial.len()),
         members: IndexSet::default(),
-        occupied: FixedBitSet::with_capacity(walks.markings.len()),
+        occupied: FixedBitSet::with_capacity(markings.len()),
         tokens: 0,
         totals: vec![0; net.transitions.len()],
         adding: IndexSet::default(),

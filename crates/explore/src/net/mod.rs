@@ -2,10 +2,11 @@
 //! a constant. Their states have a small form on which a step is one addition for each word.
 //!
 //! `walk` samples markings, `groups` finds places that share one token, `sums` finds places that
-//! others determine, and `encoding` makes the layout.
+//! others determine, and `encoding` makes the layout. `relations` applies the middle two to any model.
 
 mod encoding;
 mod groups;
+mod relations;
 mod sums;
 mod walk;
 
@@ -15,6 +16,7 @@ use fixedbitset::FixedBitSet;
 use model::{BinaryOp, Expr, Model, Role, Transition};
 
 pub use encoding::Encoding;
+pub use relations::Relations;
 
 use crate::analysis::Interval;
 

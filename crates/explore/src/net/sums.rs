@@ -4,11 +4,33 @@ use itertools::{EitherOrBoth, Itertools};
 use rustc_hash::FxHashMap;
 
 use super::Net;
+use crate::layout::Code;
 
 /// The most entries that are computed. What has been found by then is still true.
 const FUEL: usize = 20_000_000;
 /// Keeps products far from overflowing.
 const MAX_ENTRY: i64 = 1 << 28;
+
+/// A cell is left out of the state only if it takes no more terms than this for each bit saved.
+const TERMS_PER_BIT: usize = 5;
+
+/// A cell that is a constant plus multiples of others.
+pub struct Sum {
+    pub cell: usize,
+    pub constant: i64,
+    pub terms: Vec<(usize, i64)>,
+}
+
+impl Sum {
+    /// How to store the cell, if a field for it would take so many bits.
+    pub fn code(&self, bits: u32) -> Code {
+        if self.terms.len() > TERMS_PER_BIT * bits as usize {
+            return Code::Plain;
+        }
+        let terms = self.terms.iter().map(|&(other, factor)| (other, factor as i32)).collect();
+        Code::Sum { constant: self.constant as i32, terms }
+    }
+}
 
 /// Sparse, by ascending column.
 type Row = Vec<(usize, i64)>;
@@ -35,9 +57,9 @@ fn eliminate(row: &Row, pivot: &Row) -> Row {
     sum
 }
 
-/// The cells that change by a whole multiple of what earlier ones in `order` do, each with those
-/// multiples. No cell that is listed is among another's terms.
-pub fn find(net: &Net, order: &[usize]) -> Vec<(usize, Vec<(usize, i64)>)> {
+/// The cells that change by a whole multiple of what earlier ones in `order` do. No cell that is
+/// listed is among another's terms.
+pub fn find(net: &Net, order: &[usize]) -> Vec<Sum> {
     let (columns, mut fuel) = (net.transitions.len(), FUEL);
     let (mut pivots, mut found) = (FxHashMap::<usize, Row>::default(), Vec::new());
     for &cell in order {
@@ -53,12 +75,11 @@ pub fn find(net: &Net, order: &[usize]) -> Vec<(usize, Vec<(usize, i64)>)> {
             pivots.insert(row[0].0, row);
         } else if is_small(&row) && pivot_factor.abs() == 1 {
             let others = row.iter().filter(|it| it.0 != columns + cell);
-            found.push((
-                cell,
-                others
-                    .map(|&(column, factor)| (column - columns, -pivot_factor * factor))
-                    .collect(),
-            ));
+            let terms = Vec::from_iter(others.map(|it| (it.0 - columns, -pivot_factor * it.1)));
+            let start = |cell: usize| i64::from(net.initial[cell]);
+            let constant =
+                terms.iter().fold(start(cell), |rest, it| rest.wrapping_sub(it.1 * start(it.0)));
+            found.push(Sum { cell, constant, terms });
         }
     }
     found

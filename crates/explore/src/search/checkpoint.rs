@@ -9,8 +9,12 @@ use model::Model;
 use report::output::Output;
 use serde::{Deserialize, Serialize};
 
-use super::{Counts, Search};
+use super::exchange::deliver;
+use super::spill::Section;
+use super::{Counts, Search, Team};
+use crate::engine::Form;
 use crate::layout::Layout;
+use crate::staging::Staging;
 use crate::{Checkpoints, Deadlock, Error, Options, Reduction};
 
 const MAGIC: &[u8; 16] = b"warpcheck search";
@@ -18,6 +22,7 @@ const VERSION: u64 = 1;
 const HASH_BYTES: u64 = blake3::OUT_LEN as u64;
 /// The searches that one check may make.
 const SEARCHES: [&str; 2] = ["system", "product"];
+const SECTIONS: [Section; 3] = [Section::Visited, Section::Current, Section::Next];
 /// The most states in one block.
 const BLOCK_STATES: usize = 1 << 16;
 
@@ -164,6 +169,10 @@ impl Checkpointer {
         &self.path
     }
 
+    pub fn is_due(&self) -> bool {
+        self.last.elapsed() >= self.interval
+    }
+
     /// The checkpoint that is there, if any is.
     pub fn open(&self) -> Result<Option<Checkpoint>, Error> {
         let refused = |problem: String| {
@@ -222,6 +231,11 @@ impl Checkpoint {
         &self.header.layout
     }
 
+    /// Two checkpoints of one search that are alike in this hold the same states.
+    pub fn counts(&self) -> Counts {
+        self.header.counts
+    }
+
     pub fn reduction(&self) -> Option<Reduction> {
         self.header.reduction
     }
@@ -256,7 +270,21 @@ struct Writer<'a> {
     width: usize,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    fn create(path: &'a Path, header: &Header) -> Result<Writer<'a>, Error> {
+        let (file, hasher) = (Output::create(path).map_err(failed)?, blake3::Hasher::new());
+        let mut writer = Writer { file, hasher, path, width: header.layout.words };
+        let header = serde_json::to_vec(header).map_err(|cause| unwritable(path, cause.into()))?;
+        let length = (header.len() as u64).to_le_bytes();
+        writer.bytes(&[&MAGIC[..], &VERSION.to_le_bytes(), &length, &header].concat())?;
+        Ok(writer)
+    }
+
+    fn finish(mut self) -> Result<(), Error> {
+        self.bytes(self.hasher.finalize().as_bytes())?;
+        self.file.finish_durably().map_err(failed)
+    }
+
     fn bytes(&mut self, bytes: &[u8]) -> Result<(), Error> {
         self.hasher.update(bytes);
         self.file.write_all(bytes).map_err(|cause| unwritable(self.path, cause))
@@ -282,21 +310,60 @@ fn unwritable(path: &Path, cause: io::Error) -> Error {
     Error::Disk(format!("cannot write the checkpoint {}: {cause}", path.display()))
 }
 
-impl Search<'_> {
-    /// Saves if it is time. A failure ends only a search that is stopping anyway.
-    pub(super) fn save_checkpoint(&mut self, is_stopping: bool) -> Result<(), Error> {
-        let is_due = |checkpointer: &mut Checkpointer| {
-            is_stopping || checkpointer.last.elapsed() >= checkpointer.interval
-        };
-        let Some(mut checkpointer) = self.checkpointer.take_if(is_due) else { return Ok(()) };
-        self.watcher.progress("writing a checkpoint", self.counts);
-        if let Some(spill) = &mut self.spill {
-            let unsettled = spill.next.len();
-            spill.archive.settle(&mut spill.next, &())?;
-            self.counts.states += spill.next.len() - unsettled;
+fn failed(error: report::Diagnostic) -> Error {
+    Error::Disk(error.message().to_owned())
+}
+
+/// Brings all ranks' states to the first, which writes them. After a failure a rank still takes
+/// its part, so that none waits for ever.
+struct Funnel<'a> {
+    team: &'a dyn Team,
+    incoming: Staging,
+    /// Only the first rank has a writer.
+    writer: Result<Option<Writer<'a>>, Error>,
+}
+
+impl Funnel<'_> {
+    fn write(&mut self, work: impl FnOnce(&mut Writer) -> Result<(), Error>) {
+        if let Ok(Some(writer)) = &mut self.writer
+            && let Err(error) = work(writer)
+        {
+            self.writer = Err(error);
         }
-        let (path, saved) = (&checkpointer.path, self.write_checkpoint(&checkpointer));
-        match saved {
+    }
+
+    /// False once no rank has states left to give.
+    fn pass(&mut self, vectors: Option<&[u64]>) -> bool {
+        let goes_on = self.team.gather(&[vectors.is_some().into()]).contains(&1);
+        let mut outgoing = vec![&[][..]; self.team.size()];
+        outgoing[0] = bytemuck::cast_slice(vectors.unwrap_or_default());
+        let mut incoming = std::mem::take(&mut self.incoming);
+        let bytes = deliver(self.team, &outgoing, &mut incoming);
+        self.write(|writer| writer.blocks(bytemuck::cast_slice(&incoming[..bytes])));
+        self.incoming = incoming;
+        goes_on
+    }
+}
+
+impl Search<'_> {
+    /// A failure ends only a search that is stopping anyway. All ranks must save together.
+    pub(super) fn save_checkpoint(
+        &mut self,
+        earlier_transitions: u64,
+        is_stopping: bool,
+    ) -> Result<(), Error> {
+        let Some(mut checkpointer) = self.checkpointer.take() else { return Ok(()) };
+        self.watcher.progress("writing a checkpoint", self.counts);
+        let header = Header {
+            subject: checkpointer.subject.clone(),
+            cells: checkpointer.cells.clone(),
+            layout: self.store.layout().clone(),
+            reduction: checkpointer.reduction,
+            counts: self.counts,
+            earlier_transitions,
+        };
+        let path = &checkpointer.path;
+        match self.write_checkpoint(path, &header) {
             Err(error) if is_stopping => return Err(error),
             Err(error) => self.watcher.note(&format!("{error}; the search goes on")),
             Ok(()) if is_stopping => {
@@ -309,89 +376,71 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn write_checkpoint(&mut self, checkpointer: &Checkpointer) -> Result<(), Error> {
-        let path = &checkpointer.path;
-        let failed = |error: report::Diagnostic| Error::Disk(error.message().to_owned());
-        let mut out = Writer {
-            file: Output::create(path).map_err(failed)?,
-            hasher: blake3::Hasher::new(),
-            path,
-            width: self.store.layout().words,
-        };
-        let header = Header {
-            subject: checkpointer.subject.clone(),
-            cells: checkpointer.cells.clone(),
-            layout: self.store.layout().clone(),
-            reduction: checkpointer.reduction,
-            counts: self.counts,
-            earlier_transitions: self.store.control.earlier_transitions,
-        };
-        let header = serde_json::to_vec(&header).map_err(|cause| unwritable(path, cause.into()))?;
-        out.bytes(
-            &[&MAGIC[..], &VERSION.to_le_bytes(), &(header.len() as u64).to_le_bytes(), &header]
-                .concat(),
-        )?;
-        match &mut self.spill {
-            Some(spill) => spill.archive.read(|vectors| out.blocks(vectors))?,
-            None => self.store.read_table(|vectors| out.blocks(vectors))?,
+    fn write_checkpoint(&mut self, path: &Path, header: &Header) -> Result<(), Error> {
+        let writer = (self.team.rank() == 0).then(|| Writer::create(path, header)).transpose();
+        let mut funnel = Funnel { team: self.team, incoming: Staging::default(), writer };
+        for section in SECTIONS {
+            let read = self.read(section, |vectors| {
+                funnel.pass(Some(vectors));
+                // The funnel has the cause, and this only ends the reading.
+                if funnel.writer.is_ok() { Ok(()) } else { Err(Error::Interrupted) }
+            });
+            funnel.writer = funnel.writer.and_then(|writer| read.map(|()| writer));
+            while funnel.pass(None) {}
+            funnel.write(|writer| writer.end_section());
         }
-        out.end_section()?;
-        self.read_current(|vectors| out.blocks(vectors))?;
-        out.end_section()?;
-        self.store.read_next(|vectors| out.blocks(vectors))?;
-        self.spill
-            .iter()
-            .try_for_each(|spill| spill.next.read_all(|vectors| out.blocks(vectors)))?;
-        out.end_section()?;
-        out.bytes(out.hasher.finalize().as_bytes())?;
-        out.file.finish_durably().map_err(failed)
+        let failures = self.team.gather(&[funnel.writer.is_err().into()]);
+        match (funnel.writer?, failures.iter().position(|&failure| failure != 0)) {
+            (_, Some(rank)) => Err(Error::Rank(rank)),
+            (writer, None) => writer.map_or(Ok(()), Writer::finish),
+        }
     }
 
+    /// Every rank reads the whole checkpoint, and keeps the states that it owns.
     pub(super) fn resume(&mut self, saved: &Checkpoint) -> Result<(), Error> {
         let mut reader = BufReader::new(&saved.file);
         reader.seek(SeekFrom::Start(saved.body)).map_err(|cause| Error::Disk(cause.to_string()))?;
         self.counts = saved.header.counts;
-        saved.section(&mut reader, |vectors| self.remember(vectors))?;
-        let mut levels = [(); 2].map(|()| self.spill_setup.spool(32));
-        levels
-            .iter_mut()
-            .try_for_each(|level| saved.section(&mut reader, |vectors| level.extend(vectors)))?;
-        let [current, next] = levels;
-        let states = self.counts.states - next.len();
-        if self.spill.is_none() {
-            let queued = [&current, &next]
-                .iter()
-                .try_for_each(|level| level.read_all(|vectors| self.store.enqueue(vectors)));
-            let control = &mut self.store.control;
-            (control.states, control.remaining, control.next) = (states, current.len(), next.len());
-            if let Err(Error::OutOfMemory) = queued {
-                (control.remaining, control.next) = (0, 0);
-                self.begin_spilling()?;
-            } else {
-                queued?;
-            }
-        }
-        if let Some(spill) = &mut self.spill {
-            (spill.states, spill.current, spill.next) = (states, current, next);
+        for section in SECTIONS {
+            saved.section(&mut reader, |vectors| self.restore(section, &self.owned(vectors)))?;
         }
         let control = &mut self.store.control;
-        (control.transitions, control.levels) = (self.counts.transitions, self.counts.levels);
-        control.earlier_transitions = saved.header.earlier_transitions;
+        match &mut self.spill {
+            Some(spill) => spill.states = self.counts.states - spill.found(),
+            None => control.states -= control.next,
+        }
+        control.levels = self.counts.levels;
+        if self.team.rank() == 0 {
+            (control.transitions, control.earlier_transitions) =
+                (self.counts.transitions, saved.header.earlier_transitions);
+        }
         Ok(())
     }
 
-    /// Marks states as visited, wherever there is room.
-    fn remember(&mut self, vectors: &[u64]) -> Result<(), Error> {
+    /// Puts states in the engine if there is room, and else in a spill.
+    fn restore(&mut self, section: Section, vectors: &[u64]) -> Result<(), Error> {
         if self.watcher.is_interrupted() {
             return Err(Error::Interrupted);
         }
         self.watcher.progress("reading the checkpoint", self.counts);
+        let (store, vectors) = (&mut self.store, bytemuck::cast_slice(vectors));
         if self.spill.is_none() {
-            let admitted = self.store.admit(vectors, false);
-            self.store.discard_next();
-            let Err(Error::OutOfMemory) = admitted else { return admitted };
+            let queued = store.control.next;
+            let restored = match section {
+                Section::Visited => store.admit(vectors, Form::VECTORS),
+                Section::Current | Section::Next => store.enqueue(vectors, Form::VECTORS),
+            };
+            match (section, &restored) {
+                (Section::Visited, _) => store.discard_next(),
+                (_, Err(_)) => store.control.next = queued,
+                (Section::Current, _) => {
+                    store.control.remaining += std::mem::take(&mut store.control.next)
+                }
+                (Section::Next, _) => {}
+            }
+            let Err(Error::OutOfMemory) = restored else { return restored };
             self.begin_spilling()?;
         }
-        self.spill.iter_mut().try_for_each(|spill| spill.archive.absorb(vectors))
+        self.spill.iter_mut().try_for_each(|spill| spill.restore(&mut self.store, section, vectors))
     }
 }

@@ -1,45 +1,47 @@
-//! Passing successors to the ranks that own them. A message is a series of vectors, each followed
-//! by its tag, in little-endian bytes.
+//! Passing successors to the ranks that own them.
 
-use super::Search;
+use super::{Search, Team};
 use crate::Error;
-use crate::engine::owner;
+use crate::engine::Form;
+use crate::staging::Staging;
+use crate::store::{Mail, Progress};
 
-const TAG_BYTES: usize = size_of::<u16>();
-
-/// Buffers that are kept from slice to slice, since fresh pages cost more than the copying.
-#[derive(Default)]
-pub struct Mail {
-    outgoing: Vec<Vec<u8>>,
-    incoming: Vec<u8>,
-    vectors: Vec<u64>,
+/// Sends a message to each rank, and returns how many bytes of `incoming` all have filled.
+pub fn deliver(team: &dyn Team, outgoing: &[&[u8]], incoming: &mut Staging) -> usize {
+    let all = team.gather(&Vec::from_iter(outgoing.iter().map(|message| message.len() as u64)));
+    let lengths = all.into_iter().skip(team.rank()).step_by(team.size()).map(|it| it as usize);
+    let total = lengths.clone().sum();
+    if total > incoming.len() {
+        // The others are about to send, and there is no way left to tell them not to.
+        incoming.reserve(2 * total, 0).expect("the system has memory for a message");
+    }
+    let mut rest = &mut incoming[..];
+    let mut places = Vec::from_iter(lengths.filter_map(|length| rest.split_off_mut(..length)));
+    team.exchange(outgoing, &mut places);
+    total
 }
 
 impl Search<'_> {
-    /// Sends the last slice's successors that other ranks own, and stores those that arrive.
-    pub(super) fn exchange(&mut self, has_slice: bool) -> Result<(), Error> {
-        let Mail { outgoing, incoming, vectors } = &mut self.mail;
-        let (words, ranks) = (self.store.layout().words, self.store.ranks.1);
-        outgoing.resize(ranks as usize, Vec::new());
-        outgoing.iter_mut().for_each(Vec::clear);
-        let outbox = if has_slice { self.store.take_outbox() } else { Ok(&[][..]) };
-        let sorted = outbox.map(|outbox| {
-            for entry in outbox.chunks_exact(words + 1) {
-                let message = &mut outgoing[owner(&entry[..words], ranks) as usize];
-                entry[..words]
-                    .iter()
-                    .for_each(|word| message.extend_from_slice(&word.to_le_bytes()));
-                message.extend_from_slice(&(entry[words] as u16).to_le_bytes());
-            }
-        });
-        self.bytes_sent += outgoing.iter().map(|message| message.len() as u64).sum::<u64>();
-        self.team.exchange(outgoing, incoming);
-        vectors.clear();
-        for entry in incoming.chunks_exact(8 * words + TAG_BYTES) {
-            let (vector, tag) = entry.as_chunks();
-            vectors.extend(vector.iter().map(|&word| u64::from_le_bytes(word)));
-            vectors.push(u16::from_le_bytes([tag[0], tag[1]]).into());
+    /// Sends what the last slice found for other ranks, and stores what arrives. With `expands`,
+    /// the engine works on the next slice in the meantime.
+    pub(super) fn exchange(&mut self, expands: bool) -> Result<Progress, Error> {
+        let mut received = None;
+        let mut send = |mail: &Mail| {
+            *received.get_or_insert_with(|| {
+                self.bytes_sent += mail.bins().map(|bin| bin.len() as u64).sum::<u64>();
+                deliver(self.team, &Vec::from_iter(mail.bins()), &mut self.incoming)
+            })
+        };
+        let expanded =
+            expands.then(|| self.store.expand_shared(&mut self.outgoing, |it| _ = send(it)));
+        // Every rank must take part, whatever has happened to it.
+        let received = send(&self.outgoing);
+        match expanded {
+            None => self.outgoing.clear(),
+            Some(Ok(Progress::Advanced)) => {}
+            Some(stopped) => return stopped,
         }
-        sorted.and_then(|()| self.store.admit(vectors, true))
+        self.store.admit(&self.incoming[..received], Form::TAGGED_VECTORS)?;
+        Ok(Progress::Advanced)
     }
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Search;
 use crate::Error;
-use crate::engine::Task;
+use crate::engine::{Form, Task};
 
 /// Packed states. The last is the same as the one at `cycle_start`.
 pub struct Lasso {
@@ -57,7 +57,7 @@ impl Search<'_> {
     fn lasso(&mut self, accepts: impl Fn(&[u64]) -> bool) -> Result<Lasso, Error> {
         let accepting = self.accepting_on_cycle(accepts)?;
         let cycle = self.shortest_path(accepting, accepting, false)?;
-        self.store.load_level(&self.initial)?;
+        self.store.load_level(bytemuck::cast_slice(&self.program.initial), Form::VECTORS)?;
         let initial = self.store.slot_of(self.store.first_key()?)?;
         let mut slots = if initial == accepting {
             vec![initial]
@@ -107,7 +107,8 @@ impl Search<'_> {
         over_all_edges: bool,
     ) -> Result<Vec<u64>, Error> {
         self.store.clear_marks()?;
-        self.store.load_level(&self.store.vector(self.store.key_at(from)?)?)?;
+        let start = self.store.vector(self.store.key_at(from)?)?;
+        self.store.load_level(bytemuck::cast_slice(&start), Form::VECTORS)?;
         self.sweep(Task::Link, over_all_edges.into(), Some(to))?;
         let mut path = vec![to, self.parent(to)?];
         while path[path.len() - 1] != from {

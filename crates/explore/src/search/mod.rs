@@ -18,14 +18,15 @@ pub use spill::SpillSetup;
 pub use team::{Solo, Team};
 
 use crate::code::Program;
-use crate::engine::{Task, owner};
-use crate::store::{Progress, Store};
+use crate::engine::{Form, Task};
+use crate::staging::Staging;
+use crate::store::{Mail, Progress, Store};
 use crate::{Error, Watcher};
 use retrace::Log;
-use spill::Spill;
+use spill::{Section, Spill};
 
-/// A slice's successors travel together, so ranks take slices whose messages stay in the cache.
-const RANKED_SLICE: u64 = 1 << 17;
+/// Ranks take smaller slices by this factor, so that one's successors travel during the next.
+const RANKED_SLICES: u64 = 4;
 
 /// How much has been searched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,13 +55,17 @@ pub struct Search<'a> {
     /// The packed state at which the search met a misfit.
     pub misfit: Option<Vec<u64>>,
     store: Store<'a>,
-    initial: Vec<u64>,
+    program: Arc<Program>,
     team: &'a dyn Team,
     watcher: &'a dyn Watcher,
     spill_setup: SpillSetup,
     spill: Option<Spill>,
     checkpointer: Option<Checkpointer>,
-    mail: exchange::Mail,
+    /// For each rank, the successors that have yet to be sent to it.
+    outgoing: Mail,
+    incoming: Staging,
+    /// For a trace and for checkpoints, kept so that its pages stay mapped.
+    reading: Mail,
     /// Kept only on the second run, which follows a violation.
     log: Option<Log>,
 }
@@ -72,6 +77,10 @@ struct Report {
     /// The highest among the ranks decides.
     status: u64,
     remaining: u64,
+    /// Whether successors are on their way to an archive or to another rank.
+    is_unsettled: u64,
+    /// Whether it is time for a checkpoint.
+    is_due: u64,
     states: u64,
     next: u64,
     transitions: u64,
@@ -97,21 +106,23 @@ impl<'a> Search<'a> {
     ) -> Search<'a> {
         store.ranks = (team.rank() as u64, team.size() as u64);
         if team.size() > 1 {
-            store.slice = store.slice.min(RANKED_SLICE);
+            store.slice /= RANKED_SLICES;
         }
         Search {
             counts: Counts::default(),
             bytes_sent: 0,
             has_spilled: false,
             misfit: None,
+            outgoing: store.mail(team.size()),
+            incoming: store.staging(),
+            reading: store.mail(1),
             store,
-            initial: program.initial.clone(),
+            program: program.clone(),
             team,
             watcher,
             spill_setup,
             spill: None,
             checkpointer: None,
-            mail: exchange::Mail::default(),
             log: None,
         }
     }
@@ -137,66 +148,58 @@ impl<'a> Search<'a> {
         saved: Option<&Checkpoint>,
     ) -> Result<(), Error> {
         self.checkpointer = checkpointer;
-        if let Some(saved) = saved {
-            return self.resume(saved);
-        }
-        let ((rank, ranks), states) =
-            (self.store.ranks, self.initial.chunks(self.store.layout().words));
-        let local: Vec<u64> =
-            states.filter(|it| owner(it, ranks) == rank).flatten().copied().collect();
-        if !local.is_empty() {
-            self.store.admit(&local, false)?;
-        }
-        self.advance(1)
+        self.outgoing.clear();
+        let started = match saved {
+            Some(saved) => self.resume(saved),
+            None => {
+                let initial = self.owned(&self.program.initial);
+                let admitted = self.store.admit(bytemuck::cast_slice(&initial), Form::VECTORS);
+                admitted.and_then(|()| self.advance(1))
+            }
+        };
+        self.agree(started.map(|()| None)).map(drop)
+    }
+
+    /// Those of some packed states that this rank owns.
+    fn owned(&self, vectors: &[u64]) -> Vec<u64> {
+        let ((rank, ranks), states) = (self.store.ranks, vectors.chunks(self.program.layout.words));
+        let is_ours = |state: &&[u64]| self.program.owner(state, ranks) == rank as usize;
+        states.filter(is_ours).flatten().copied().collect()
     }
 
     /// Searches until `enough`, which is asked between slices. It must answer all ranks alike.
     pub fn run(&mut self, enough: impl Fn(Counts) -> bool) -> Result<End, Error> {
+        let mut is_settling = false;
         loop {
-            let stepped = self.step();
-            let (total, blamed) = self.agree(&stepped)?;
-            let levels = self.store.control.levels;
-            self.counts = Counts {
-                states: total.states + total.next,
-                transitions: total.transitions,
-                levels,
-            };
-            match (total.status, stepped) {
-                // All ranks must give this error alike, since it makes them start again.
-                (status::MISFIT, stepped) => {
-                    let key =
-                        matches!(stepped, Err(Error::Misfit)).then_some(self.store.control.witness);
-                    self.misfit = self.share_vector(key)?;
-                    return Err(Error::Misfit);
-                }
-                (status::OUT_OF_MEMORY, _) => return Err(Error::OutOfMemory),
-                (status::FAILED, Ok(_) | Err(Error::Misfit | Error::OutOfMemory)) => {
-                    return Err(Error::Rank(blamed));
-                }
-                (_, Err(error)) => return Err(error),
-                (status::VIOLATION, Ok(witness)) => {
-                    self.counts = Counts {
-                        states: total.states,
-                        transitions: total.earlier_transitions,
-                        levels,
-                    };
-                    let vector = self.share_vector(witness)?;
-                    return vector
-                        .map(End::Violation)
-                        .ok_or_else(|| Error::Internal("a witness is lost".into()));
-                }
-                _ if total.remaining + total.next == 0 => return Ok(End::Exhausted),
-                (status::INTERRUPTED, _) => {
-                    self.save_checkpoint(true)?;
-                    return Err(Error::Interrupted);
-                }
-                _ => {}
+            let stepped = self.step(is_settling);
+            let (total, witness) = self.agree(stepped)?;
+            let (levels, is_level_done) =
+                (self.counts.levels, total.remaining + total.is_unsettled == 0);
+            let is_stopping = total.status == status::INTERRUPTED;
+            if total.status == status::VIOLATION {
+                self.counts =
+                    Counts { states: total.states, transitions: total.earlier_transitions, levels };
+                let vector = self.share_vector(witness)?;
+                return vector
+                    .map(End::Violation)
+                    .ok_or_else(|| Error::Internal("a witness is lost".into()));
+            } else if is_level_done && total.next == 0 {
+                return Ok(End::Exhausted);
             }
-            if total.remaining == 0 {
+            // A checkpoint has no place for a state that is on its way.
+            let saves = self.checkpointer.is_some() && (is_stopping || total.is_due > 0);
+            is_settling = saves && total.is_unsettled > 0;
+            if is_settling {
+                continue;
+            } else if saves {
+                self.save_checkpoint(total.earlier_transitions, is_stopping)?;
+            }
+            if is_stopping {
+                return Err(Error::Interrupted);
+            } else if is_level_done {
                 self.advance(levels + 1)?;
                 self.counts.levels += 1;
             }
-            self.save_checkpoint(false)?;
             self.watcher.progress(
                 if self.log.is_some() { "finding the trace" } else { "searching" },
                 self.counts,
@@ -207,30 +210,26 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Expands a slice, and returns the key of a violation if it has one.
-    fn step(&mut self) -> Result<Option<u64>, Error> {
-        let runs_on = self.team.size() == 1 && self.log.is_none();
+    /// Expands a slice, and returns the key of a violation if it has one. With `is_settling` it
+    /// only brings the successors that are on their way to their place.
+    fn step(&mut self, is_settling: bool) -> Result<Option<u64>, Error> {
+        let expands = self.store.control.remaining > 0 && !is_settling;
         let mut progress = match &mut self.spill {
+            Some(spill) if is_settling => spill.settle(&()).map(|()| Progress::Advanced),
             Some(spill) => spill.step(&mut self.store, self.watcher),
-            None if self.store.control.remaining == 0 => Ok(Progress::Advanced),
-            None => self.store.expand(Task::Search, 0, runs_on),
+            None if self.team.size() > 1 => self.exchange(expands),
+            None if expands => self.store.expand(Task::Search, 0, self.log.is_none()),
+            None => Ok(Progress::Advanced),
         };
         if let (Err(Error::OutOfMemory), None) = (&progress, &self.spill) {
             progress = self.begin_spilling().map(|()| Progress::Advanced);
         }
-        // Growing and spilling give up with the search intact, and it sees the interruption for itself.
-        if let Err(Error::Interrupted) = progress {
-            (progress, self.store.control.sent) = (Ok(Progress::Advanced), 0);
+        match progress {
+            // Growing and spilling give up with the search intact, and it sees the interruption for itself.
+            Ok(Progress::Advanced) | Err(Error::Interrupted) => Ok(None),
+            Ok(Progress::Witness(key)) => Ok(Some(key)),
+            Err(error) => Err(error),
         }
-        if self.team.size() > 1 {
-            // Every rank must take part, whatever has happened to it.
-            let exchanged = self.exchange(matches!(progress, Ok(Progress::Advanced)));
-            progress = progress.and_then(|progress| exchanged.map(|()| progress));
-        }
-        Ok(match progress? {
-            Progress::Advanced => None,
-            Progress::Witness(key) => Some(key),
-        })
     }
 
     fn begin_spilling(&mut self) -> Result<(), Error> {
@@ -244,23 +243,39 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// The sum of all ranks' reports, and the rank whose status decides.
-    fn agree(&mut self, stepped: &Result<Option<u64>, Error>) -> Result<(Report, usize), Error> {
+    fn report(&self, stepped: &Result<Option<u64>, Error>) -> Report {
         let control = self.store.control;
         let (remaining, states, next) = match &self.spill {
-            Some(spill) => (control.remaining + spill.waiting(), spill.states, spill.next.len()),
+            Some(spill) => (control.remaining + spill.waiting(), spill.states, spill.found()),
             None => (control.remaining, control.states, control.next),
         };
-        let status = match stepped {
-            Ok(None) if self.watcher.is_interrupted() => status::INTERRUPTED,
-            Ok(None) => status::RUNNING,
-            Ok(Some(_)) => status::VIOLATION,
-            Err(Error::Misfit) => status::MISFIT,
-            Err(Error::OutOfMemory) => status::OUT_OF_MEMORY,
-            Err(_) => status::FAILED,
-        };
-        let (transitions, earlier_transitions) = (control.transitions, control.earlier_transitions);
-        let local = Report { status, remaining, states, next, transitions, earlier_transitions };
+        let is_unsettled =
+            !self.outgoing.is_empty() || self.spill.as_ref().is_some_and(Spill::is_unsettled);
+        Report {
+            status: match stepped {
+                Ok(None) if self.watcher.is_interrupted() => status::INTERRUPTED,
+                Ok(None) => status::RUNNING,
+                Ok(Some(_)) => status::VIOLATION,
+                Err(Error::Misfit) => status::MISFIT,
+                Err(Error::OutOfMemory) => status::OUT_OF_MEMORY,
+                Err(_) => status::FAILED,
+            },
+            remaining,
+            is_unsettled: is_unsettled.into(),
+            is_due: self.checkpointer.as_ref().is_some_and(Checkpointer::is_due).into(),
+            states,
+            next,
+            transitions: control.transitions,
+            earlier_transitions: control.earlier_transitions,
+        }
+    }
+
+    /// The sum of all ranks' reports, and this rank's witness. If one rank has failed, all do.
+    fn agree(
+        &mut self,
+        stepped: Result<Option<u64>, Error>,
+    ) -> Result<(Report, Option<u64>), Error> {
+        let local = self.report(&stepped);
         let all = self.team.gather(bytemuck::cast_slice(&[local]));
         let (mut total, mut blamed) = (Report::default(), 0);
         for (rank, report) in bytemuck::cast_slice::<_, Report>(&all).iter().enumerate() {
@@ -268,12 +283,31 @@ impl<'a> Search<'a> {
                 (total.status, blamed) = (report.status, rank);
             }
             total.remaining += report.remaining;
+            total.is_unsettled += report.is_unsettled;
+            total.is_due += report.is_due;
             total.states += report.states;
             total.next += report.next;
             total.transitions += report.transitions;
             total.earlier_transitions += report.earlier_transitions;
         }
-        Ok((total, blamed))
+        // A checkpoint that was read only in part has the better counts.
+        if self.store.control.levels > 0 {
+            let (states, levels) = (total.states + total.next, self.store.control.levels);
+            self.counts = Counts { states, transitions: total.transitions, levels };
+        }
+        match (total.status, stepped) {
+            // All ranks must give this error alike, since it makes them start again.
+            (status::MISFIT, stepped) => {
+                let is_ours = matches!(stepped, Err(Error::Misfit));
+                self.misfit = self.share_vector(is_ours.then_some(self.store.control.witness))?;
+                Err(Error::Misfit)
+            }
+            (status::OUT_OF_MEMORY, _) => Err(Error::OutOfMemory),
+            (status::FAILED, Ok(_) | Err(Error::Misfit | Error::OutOfMemory)) => {
+                Err(Error::Rank(blamed))
+            }
+            (_, stepped) => stepped.map(|witness| (total, witness)),
+        }
     }
 
     /// The packed state of the first rank that has a key to offer.
@@ -297,12 +331,20 @@ impl<'a> Search<'a> {
         self.log_level()
     }
 
-    /// Hands over what remains of the current level, some vectors at a time.
-    fn read_current(
+    /// Hands over a section's packed states, some at a time.
+    fn read(
         &mut self,
+        section: Section,
         mut visit: impl FnMut(&[u64]) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        self.store.read_current(&mut visit)?;
-        self.spill.iter().try_for_each(|spill| spill.read_waiting(&mut visit))
+        let (store, form) = (&mut self.store, Form::VECTORS);
+        let (mail, unwrap) = (&mut self.reading, |mail: &mut Mail| visit(mail.words()));
+        match section {
+            Section::Visited if self.spill.is_some() => Ok(()),
+            Section::Visited => store.read_table(form, mail, unwrap),
+            Section::Current => store.read_queue(store.current(), form, mail, unwrap),
+            Section::Next => store.read_queue(store.next(), form, mail, unwrap),
+        }?;
+        self.spill.iter().try_for_each(|spill| spill.read(store, section, &mut visit))
     }
 }

@@ -5,10 +5,12 @@
 
 use std::ops::Range;
 
+use super::spill::Section;
 use super::spool::Spool;
 use super::{End, Search};
 use crate::Error;
-use crate::engine::Task;
+use crate::engine::{Form, Task};
+use crate::staging::Staging;
 use crate::store::Progress;
 
 pub struct Log {
@@ -20,7 +22,7 @@ pub struct Log {
 impl Search<'_> {
     pub(super) fn log_level(&mut self) -> Result<(), Error> {
         let Some(mut log) = self.log.take() else { return Ok(()) };
-        self.read_current(|vectors| log.states.extend(vectors))?;
+        self.read(Section::Current, |vectors| log.states.extend(bytemuck::cast_slice(vectors)))?;
         log.starts.push(log.states.len());
         self.log = Some(log);
         Ok(())
@@ -35,14 +37,9 @@ impl Search<'_> {
     }
 
     fn search_again(&mut self, levels: u64) -> Result<Log, Error> {
-        self.log = Some(Log {
-            states: self.spill_setup.spool(if self.spill_setup.host_engine.is_some() {
-                4
-            } else {
-                16
-            }),
-            starts: vec![0],
-        });
+        let (setup, size) = (&self.spill_setup, Form::VECTORS.bytes(self.store.layout()));
+        let states = setup.spool(size, Staging::default(), if setup.is_card { 4 } else { 16 });
+        self.log = Some(Log { states, starts: vec![0] });
         self.spill = None;
         if levels > 0 {
             self.store.restart()?;
@@ -81,7 +78,7 @@ impl Search<'_> {
         while !level.is_empty() {
             let count = self.store.loadable().min(level.end - level.start);
             match log.states.with_stretch(level.start..level.start + count, |vectors| {
-                self.store.load_level(vectors)
+                self.store.load_level(vectors, Form::VECTORS)
             }) {
                 Err(Error::OutOfMemory) if count > 1 || !was_emptied => {
                     self.store.slice = if was_emptied { count / 2 } else { self.store.slice };
@@ -91,7 +88,7 @@ impl Search<'_> {
                 }
                 loaded => loaded?,
             }
-            self.store.post(target)?;
+            self.store.post(bytemuck::cast_slice(target))?;
             if let Progress::Witness(key) = self.store.expand(Task::Find, 0, false)? {
                 return Ok(Some(key));
             }

@@ -1,131 +1,148 @@
-//! A list of vectors that moves to a nameless file when it outgrows its share of memory.
+//! A list of states that moves to a nameless file when it outgrows its share of memory.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
 
 use crate::Error;
+use crate::staging::Staging;
 
-/// How many words are read from the file at a time, at the least and at the most.
-const READ_WORDS: Range<usize> = 1 << 12..1 << 16;
+/// How many bytes are read from the file at a time, at the least and at the most.
+const READ_BYTES: Range<usize> = 1 << 15..1 << 19;
 
-/// Positions and lengths count vectors.
+/// Positions and lengths count states. Where those are whole words, so is what it hands out.
 pub struct Spool {
-    width: usize,
-    /// Without a folder, vectors past the memory's share are [`Error::OutOfMemory`].
+    /// The bytes of a state.
+    size: usize,
+    /// Without a folder, states past the memory's share are [`Error::OutOfMemory`].
     folder: Option<PathBuf>,
     file: Option<File>,
     on_disk: u64,
-    /// The words after those on disk.
-    tail: Vec<u64>,
-    max_tail: usize,
+    /// What follows those on disk, in its first `tail_bytes`.
+    tail: Staging,
+    tail_bytes: usize,
+    max_tail_bytes: usize,
+}
+
+pub fn unwritable(folder: &Path, cause: io::Error) -> Error {
+    Error::Disk(format!("cannot spill to {}: {cause}", folder.display()))
+}
+
+pub fn unreadable(cause: io::Error) -> Error {
+    Error::Disk(format!("cannot read spilled states: {cause}"))
 }
 
 impl Spool {
-    pub fn new(width: usize, folder: Option<PathBuf>, memory_bytes: u64) -> Spool {
-        Spool {
-            width,
-            folder,
-            file: None,
-            on_disk: 0,
-            tail: Vec::new(),
-            max_tail: (memory_bytes as usize / 8).max(512),
-        }
+    pub fn new(size: usize, folder: Option<PathBuf>, tail: Staging, memory_bytes: u64) -> Spool {
+        let max_tail_bytes = (memory_bytes as usize).max(4096);
+        Spool { size, folder, file: None, on_disk: 0, tail, tail_bytes: 0, max_tail_bytes }
     }
 
     pub fn len(&self) -> u64 {
-        self.on_disk + (self.tail.len() / self.width) as u64
+        self.on_disk + (self.tail_bytes / self.size) as u64
     }
 
     /// Keeps its memory and its file, which are about to be filled again.
     pub fn clear(&mut self) {
-        self.on_disk = 0;
-        self.tail.clear();
+        (self.on_disk, self.tail_bytes) = (0, 0);
     }
 
     #[inline]
-    pub fn extend(&mut self, vectors: &[u64]) -> Result<(), Error> {
-        if self.tail.len() + vectors.len() > self.max_tail {
-            return self.write_out(vectors);
+    pub fn extend(&mut self, states: &[u8]) -> Result<(), Error> {
+        match self.lengthen(states.len())? {
+            Some(place) => place.copy_from_slice(states),
+            None => self.write_out(&[states])?,
         }
-        self.tail.extend_from_slice(vectors);
         Ok(())
     }
 
-    fn offset(&self, position: u64) -> SeekFrom {
-        SeekFrom::Start(8 * self.width as u64 * position)
+    /// Copies the parts on all threads of the current pool.
+    pub fn extend_from_all(&mut self, parts: &[&[u8]]) -> Result<(), Error> {
+        let Some(mut rest) = self.lengthen(parts.iter().map(|part| part.len()).sum())? else {
+            return self.write_out(parts);
+        };
+        let places = Vec::from_iter(parts.iter().filter_map(|it| rest.split_off_mut(..it.len())));
+        places.into_par_iter().zip(parts).for_each(|(place, part)| place.copy_from_slice(part));
+        Ok(())
     }
 
-    fn write_out(&mut self, more: &[u64]) -> Result<(), Error> {
+    /// So many more bytes of the tail, unless that takes it past its share.
+    #[inline]
+    fn lengthen(&mut self, bytes: usize) -> Result<Option<&mut [u8]>, Error> {
+        let (start, end) = (self.tail_bytes, self.tail_bytes + bytes);
+        if end > self.max_tail_bytes {
+            return Ok(None);
+        } else if end > self.tail.len() {
+            self.tail.reserve((2 * end).min(self.max_tail_bytes), start)?;
+        }
+        self.tail_bytes = end;
+        Ok(Some(&mut self.tail[start..end]))
+    }
+
+    fn offset(&self, position: u64) -> SeekFrom {
+        SeekFrom::Start(self.size as u64 * position)
+    }
+
+    fn write_out(&mut self, more: &[&[u8]]) -> Result<(), Error> {
         let (folder, end) =
             (self.folder.as_ref().ok_or(Error::OutOfMemory)?, self.offset(self.on_disk));
-        let mut write = || -> io::Result<()> {
+        let mut write = || -> io::Result<u64> {
             let file = match &mut self.file {
                 Some(file) => file,
                 none => none.insert(tempfile::tempfile_in(folder)?),
             };
             file.seek(end)?;
-            [&self.tail[..], more]
-                .iter()
-                .try_for_each(|words| file.write_all(bytemuck::cast_slice(words)))
+            let mut parts = [&self.tail[..self.tail_bytes]].into_iter().chain(more.iter().copied());
+            parts.try_for_each(|part| file.write_all(part))?;
+            file.stream_position()
         };
-        write().map_err(|cause| {
-            Error::Disk(format!("cannot spill to {}: {cause}", folder.display()))
-        })?;
-        self.on_disk = self.len() + (more.len() / self.width) as u64;
-        self.tail.clear();
+        let bytes = write().map_err(|cause| unwritable(folder, cause))?;
+        (self.on_disk, self.tail_bytes) = (bytes / self.size as u64, 0);
         Ok(())
     }
 
-    /// Hands a stretch of the vectors to `visit`, some at a time.
+    /// Hands a stretch of the states to `visit`, some at a time.
     pub fn read(
         &self,
         range: Range<u64>,
-        mut visit: impl FnMut(&[u64]) -> Result<(), Error>,
+        mut visit: impl FnMut(&[u8]) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        if let Some(mut file) = self.file.as_ref().filter(|_| range.start < self.on_disk) {
-            let step =
-                self.max_tail.clamp(READ_WORDS.start, READ_WORDS.end).div_ceil(self.width) as u64;
-            let end = range.end.min(self.on_disk);
-            let mut words = vec![0; step.min(end - range.start) as usize * self.width];
-            for first in (range.start..end).step_by(step as usize) {
-                let words = &mut words[..step.min(end - first) as usize * self.width];
-                let read = file
-                    .seek(self.offset(first))
-                    .and_then(|_| file.read_exact(bytemuck::cast_slice_mut(words)));
-                read.map_err(|cause| Error::Disk(format!("cannot read spilled states: {cause}")))?;
-                visit(words)?;
-            }
+        let step = self.max_tail_bytes.clamp(READ_BYTES.start, READ_BYTES.end).div_ceil(self.size);
+        let end = range.end.min(self.on_disk);
+        for first in (range.start..end).step_by(step) {
+            self.with_stretch(first..end.min(first + step as u64), &mut visit)?;
         }
         let in_memory = self.in_memory(range);
         if in_memory.is_empty() { Ok(()) } else { visit(in_memory) }
     }
 
-    fn in_memory(&self, range: Range<u64>) -> &[u64] {
+    fn in_memory(&self, range: Range<u64>) -> &[u8] {
         let [start, end] = [range.start, range.end]
-            .map(|position| position.saturating_sub(self.on_disk) as usize * self.width);
+            .map(|position| position.saturating_sub(self.on_disk) as usize * self.size);
         &self.tail[start..end]
     }
 
-    pub fn read_all(&self, visit: impl FnMut(&[u64]) -> Result<(), Error>) -> Result<(), Error> {
-        self.read(0..self.len(), visit)
-    }
-
-    /// Hands a stretch of the vectors to `visit` all at once.
+    /// Hands a stretch of the states to `visit` all at once.
     pub fn with_stretch<T>(
         &self,
         range: Range<u64>,
-        visit: impl FnOnce(&[u64]) -> Result<T, Error>,
+        visit: impl FnOnce(&[u8]) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        if range.start >= self.on_disk {
+        let Some(mut file) = self.file.as_ref().filter(|_| range.start < self.on_disk) else {
             return visit(self.in_memory(range));
-        }
-        let mut all = Vec::with_capacity((range.end - range.start) as usize * self.width);
-        self.read(range, |words| {
-            all.extend_from_slice(words);
-            Ok(())
-        })?;
-        visit(&all)
+        };
+        let (bytes, in_memory) =
+            ((range.end - range.start) as usize * self.size, self.in_memory(range.clone()));
+        let mut words = vec![0u64; bytes.div_ceil(8)];
+        let all = &mut bytemuck::cast_slice_mut(&mut words)[..bytes];
+        let (front, back) = all.split_at_mut(bytes - in_memory.len());
+        file.seek(self.offset(range.start))
+            .and_then(|_| file.read_exact(front))
+            .map_err(unreadable)?;
+        back.copy_from_slice(in_memory);
+        visit(all)
     }
 }

@@ -13,8 +13,8 @@ pub trait Team {
     /// This rank's place among those on its machine, and how many those are.
     fn local_place(&self) -> (usize, usize);
 
-    /// Sends one message to each rank, and replaces `incoming` by those from all, end to end.
-    fn exchange(&self, outgoing: &[Vec<u8>], incoming: &mut Vec<u8>);
+    /// Sends one message to each rank, and fills a place of the right length with the one from each.
+    fn exchange(&self, outgoing: &[&[u8]], incoming: &mut [&mut [u8]]);
 
     /// Every rank's values, in the order of the ranks. All give the same number.
     fn gather(&self, values: &[u64]) -> Vec<u64>;
@@ -37,8 +37,8 @@ impl Team for Solo {
         (0, 1)
     }
 
-    fn exchange(&self, outgoing: &[Vec<u8>], incoming: &mut Vec<u8>) {
-        incoming.clone_from(&outgoing[0]);
+    fn exchange(&self, outgoing: &[&[u8]], incoming: &mut [&mut [u8]]) {
+        incoming[0].copy_from_slice(outgoing[0]);
     }
 
     fn gather(&self, values: &[u64]) -> Vec<u64> {

@@ -2,13 +2,14 @@
 
 use super::queue::{ENTRY_BYTES, Queue};
 use super::{Geometry, KeyBits, NodeMemory, Store, kind};
-use crate::engine::{Buffer, Control, Engine, Job, Table, Task, halt};
+use crate::engine::{BIN_COUNT_STRIDE, Buffer, Control, Engine, Job, Table, Task, halt};
 use crate::layout::Layout;
 use crate::{Error, Watcher};
 
 /// An entry, and two slots of the index.
-const NODE_ENTRY_BYTES: u64 = 16;
-/// Each further bit of key means moving every state, which a larger bitmap does not repay.
+pub const NODE_ENTRY_BYTES: u64 = 16;
+/// Each further bit of key means moving every state, which a larger bitmap repays only by being
+/// much smaller than a hash table.
 const MAX_TREE_BITMAP_BYTES: u64 = 1 << 30;
 const MAX_TRANSFER_BYTES: u64 = 32 << 20;
 const MAX_NODE_ENTRIES: u64 = 1 << 31;
@@ -57,7 +58,7 @@ impl<'a> Store<'a> {
             control: Control::default(),
             slice: tuning.slice,
             ranks: (0, 1),
-            is_fixed: false,
+            cache_bytes: None,
             is_partial: false,
             tuning,
             budget,
@@ -74,7 +75,7 @@ impl<'a> Store<'a> {
             marks: empty()?,
             inbox: empty()?,
             outbox: empty()?,
-            staging: Default::default(),
+            bin_counts: engine.allocate(8 * BIN_COUNT_STRIDE)?,
             layout,
             engine,
             watcher,
@@ -113,7 +114,8 @@ impl<'a> Store<'a> {
     pub(super) fn free_bytes(&self) -> u64 {
         let kept = [&self.inbox, &self.outbox]
             .map(|buffer| self.transfer_bytes().saturating_sub(buffer.bytes()));
-        self.budget.bytes.saturating_sub(self.used_bytes() + kept[0] + kept[1])
+        let most = self.cache_bytes.unwrap_or(self.budget.bytes);
+        most.saturating_sub(self.used_bytes() + kept[0] + kept[1])
     }
 
     pub(super) fn allocate_for_transfer(&mut self, bytes: u64) -> Result<Box<dyn Buffer>, Error> {
@@ -136,7 +138,7 @@ impl<'a> Store<'a> {
         self.engine.allocate(bytes)
     }
 
-    fn allocate_node(&mut self, entries: u64) -> Result<NodeMemory, Error> {
+    pub(super) fn allocate_node(&mut self, entries: u64) -> Result<NodeMemory, Error> {
         self.reserve(NODE_ENTRY_BYTES * entries)?;
         let memory =
             NodeMemory { entries: self.allocate(8 * entries)?, index: self.allocate(8 * entries)? };
@@ -172,7 +174,7 @@ impl<'a> Store<'a> {
 
     /// Grows whatever a job halted for, or would halt for at once.
     pub(super) fn make_room(&mut self, task: Task, halted: u64) -> Result<(), Error> {
-        let Control { remaining, next, states, sent, .. } = self.control;
+        let Control { remaining, next, states, .. } = self.control;
         let queue_is_full = remaining + next > self.queue_room();
         if !matches!(task, Task::Search | Task::Admit | Task::Enqueue) {
             return if halted == 0 {
@@ -182,12 +184,11 @@ impl<'a> Store<'a> {
             };
         }
         if halted & halt::OUTBOX_FULL != 0 {
-            self.outbox = self.allocate(0)?;
-            self.outbox = self.allocate(2 * sent * self.tagged_bytes())?;
+            self.grow_outbox()?;
         }
         let table_is_full = halted & halt::TABLE_FULL != 0
             || task != Task::Enqueue && states + next > self.table_room();
-        if self.is_fixed && (table_is_full || queue_is_full) {
+        if self.is_cache() && (table_is_full || queue_is_full) {
             return Err(Error::OutOfMemory);
         }
         if halted & halt::NODE_FULL != 0 {
@@ -200,13 +201,22 @@ impl<'a> Store<'a> {
             self.fit_keys()?;
         }
         if queue_is_full {
-            let (least, held) =
-                ((remaining + next) * 9 / 8 + self.tuning.overshoot, self.queue.capacity());
-            let is_small = held * ENTRY_BYTES < self.free_bytes() / 256;
-            let roomy = if is_small { held * self.tuning.growth } else { held * 3 / 2 };
-            self.resize_queue(roomy.min(held + self.free_bytes() / ENTRY_BYTES).max(least))?;
+            self.grow_queue()?;
         }
         Ok(())
+    }
+
+    fn grow_queue(&mut self) -> Result<(), Error> {
+        let least = (self.control.remaining + self.control.next) * 9 / 8 + self.tuning.overshoot;
+        let (held, free) = (self.queue.capacity(), self.free_bytes() / ENTRY_BYTES);
+        let mut roomy = if held < free / 256 { held * self.tuning.growth } else { held * 3 / 2 };
+        // Soon the old ring and the new will not fit together, so it takes what the table will not.
+        let is_table_done = self.geometry.slot_bits == kind::BITMAP
+            || self.table.bytes() > self.budget.last_step_from;
+        if is_table_done && roomy > free / 3 {
+            roomy = roomy.max(free / 16 * 15);
+        }
+        self.resize_queue(roomy.min(held + free).max(least))
     }
 
     /// Whether the table, rather than only the queue, stands in the way of a search.
@@ -216,7 +226,7 @@ impl<'a> Store<'a> {
     }
 
     /// Grows the nodes that are full, and with them those that soon will be.
-    fn grow_nodes(&mut self) -> Result<(), Error> {
+    pub(super) fn grow_nodes(&mut self) -> Result<(), Error> {
         let sizes = self.node_sizes()?;
         for (node, &size) in sizes.iter().enumerate() {
             let capacity = self.nodes[node].entries.bytes() / 8;
@@ -242,16 +252,16 @@ impl<'a> Store<'a> {
             .map(drop)
     }
 
-    /// Bits that hold every key made so far, and a quarter more values in each half.
+    /// Bits that hold every key made so far, and one more value in each half.
     fn key_bits(&self) -> Result<KeyBits, Error> {
         let [low, high] = match self.layout.pairs.last() {
             Some(root) => {
                 let sizes = self.node_sizes()?;
                 // A table that cannot be rebuilt must have room for all that the nodes have.
                 let room = |child: usize| {
-                    if self.is_fixed { self.nodes[child].entries.bytes() / 8 - 1 } else { 255 }
+                    if self.is_cache() { self.nodes[child].entries.bytes() / 8 - 1 } else { 255 }
                 };
-                root.map(|child| ((sizes[child] * 5 / 4).max(room(child)).ilog2() + 1).min(31))
+                root.map(|child| (sizes[child].max(room(child)).ilog2() + 1).min(31))
             }
             None => [self.layout.word_bits().min(32), self.layout.word_bits().saturating_sub(32)],
         };
@@ -291,18 +301,20 @@ impl<'a> Store<'a> {
         self.choose_geometry(bytes)
     }
 
-    fn choose_geometry(&self, bytes: u64) -> Result<Geometry, Error> {
+    pub(super) fn choose_geometry(&self, bytes: u64) -> Result<Geometry, Error> {
         let least = self.key_bits()?;
-        // A tree's keys keep growing, so its bitmap must leave room for the table that follows it.
-        let most = if self.nodes.is_empty() || self.is_fixed {
+        let tight = Geometry::hashed(bytes, least);
+        // A tree's keys keep growing, so unless a hash table would soon be full, a bitmap must
+        // leave room for the table that follows it.
+        let is_cramped = tight.slots() < 2 * (self.control.states + self.control.next);
+        let most = if self.nodes.is_empty() || self.is_cache() || is_cramped {
             bytes
         } else {
-            bytes.min(self.budget.last_step_from).min(MAX_TREE_BITMAP_BYTES)
+            bytes.min(self.budget.last_step_from).min(MAX_TREE_BITMAP_BYTES).max(bytes / 2)
         };
         if !self.needs_slots && 1u64 << least.total().saturating_sub(3) <= most {
             return Ok(Geometry::bitmap(least));
         }
-        let tight = Geometry::hashed(bytes, least);
         if self.layout.words == 1 {
             return Ok(tight);
         }
@@ -316,12 +328,6 @@ impl<'a> Store<'a> {
         let [low, high] =
             [least.low + spare / 2, least.high + spare.div_ceil(2)].map(|bits| bits.min(31));
         Ok(Geometry::hashed(bytes, KeyBits { low, high }))
-    }
-
-    /// Grows an empty table towards a number of states, as far as that is easily done.
-    pub fn expect(&mut self, states: u64) {
-        let bytes = (8 * states).next_power_of_two().min(self.budget.last_step_from);
-        let _ = self.choose_geometry(bytes).and_then(|geometry| self.replace_table(geometry));
     }
 
     /// Grows the table or lets it fill further. Once a key has found no slot, it must grow.
@@ -354,7 +360,7 @@ impl<'a> Store<'a> {
         if is_larger { self.replace_table(geometry) } else { Err(Error::OutOfMemory) }
     }
 
-    fn replace_table(&mut self, geometry: Geometry) -> Result<(), Error> {
+    pub(super) fn replace_table(&mut self, geometry: Geometry) -> Result<(), Error> {
         let table = self.allocate(geometry.bytes())?;
         let mut job = self.job(Task::Migrate);
         job.old_table =
@@ -368,38 +374,7 @@ impl<'a> Store<'a> {
 
     /// Empties the table and the queue for another search.
     pub fn restart(&mut self) -> Result<(), Error> {
-        (self.control, self.is_fixed) = (Control::default(), false);
+        (self.control, self.cache_bytes) = (Control::default(), None);
         self.table.clear()
-    }
-
-    /// Empties the table, the nodes and the queue, whose states are kept elsewhere, and divides this
-    /// percentage of the budget among them for good.
-    pub fn forget(&mut self, percent: u64) -> Result<(), Error> {
-        let share = self.budget.bytes / 100 * percent;
-        (self.control.states, self.control.remaining, self.control.next) = (0, 0, 0);
-        let sizes = self.node_sizes()?;
-        (self.table, self.is_fixed) = (self.allocate(0)?, true);
-        (self.nodes, self.node_bytes) = (Vec::new(), 0);
-        self.node_counts.clear()?;
-        let capacity = self.tuning.overshoot + (share / 6 / ENTRY_BYTES).max(16);
-        if self.queue.capacity() != capacity {
-            self.resize_queue(capacity)?;
-        }
-        // Each node gets what it has needed, as far as a third of the share goes.
-        let scale = (2.0 * (NODE_ENTRY_BYTES * sizes.iter().sum::<u64>()) as f64
-            / (share / 3) as f64)
-            .max(1.0);
-        for size in sizes {
-            let memory =
-                self.allocate_node(((size as f64 / scale) as u64).max(16).next_power_of_two())?;
-            self.nodes.push(memory);
-        }
-        // What is left over lets the smaller nodes grow.
-        let free = share.saturating_sub(self.used_bytes()).min(self.free_bytes());
-        self.replace_table(self.choose_geometry(if self.nodes.is_empty() {
-            free
-        } else {
-            free / 4 * 3
-        })?)
     }
 }

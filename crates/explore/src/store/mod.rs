@@ -1,6 +1,7 @@
 //! The visited states and the queue, on either engine. Reachability, traces, liveness, spilling and
 //! ranks all work through this one interface.
 
+mod cache;
 mod geometry;
 mod growth;
 mod queue;
@@ -10,10 +11,12 @@ use bytemuck::Pod;
 
 pub use geometry::*;
 pub use growth::Budget;
+pub use transfer::Mail;
 
 use crate::code::flag;
 use crate::engine::{Buffer, Control, Engine, FILLED, Job, Node, Table, Task, Tuning, halt};
 use crate::layout::Layout;
+use crate::staging::Staging;
 use crate::{Error, Watcher};
 use queue::Queue;
 
@@ -37,8 +40,9 @@ pub struct Store<'a> {
     pub slice: u64,
     /// This rank and the number of ranks.
     pub ranks: (u64, u64),
-    /// Whether running out of room is left to the caller, who can spill.
-    is_fixed: bool,
+    /// Once the table is only a cache: the most that the store may hold. Running out of room is
+    /// then left to the caller.
+    cache_bytes: Option<u64>,
     engine: Box<dyn Engine>,
     /// Asked, between the pieces of a scan of the table, whether to give up.
     watcher: &'a dyn Watcher,
@@ -60,13 +64,16 @@ pub struct Store<'a> {
     marks: Box<dyn Buffer>,
     inbox: Box<dyn Buffer>,
     outbox: Box<dyn Buffer>,
-    /// Host memory that vectors pass through, kept so that its pages stay mapped.
-    staging: Vec<u64>,
+    bin_counts: Box<dyn Buffer>,
 }
 
 impl Store<'_> {
     pub fn layout(&self) -> &Layout {
         &self.layout
+    }
+
+    pub fn staging(&self) -> Staging {
+        self.engine.staging()
     }
 
     pub fn notes(&self) -> Result<Vec<u64>, Error> {
@@ -92,16 +99,17 @@ impl Store<'_> {
             table_room: if stores { self.table_room() } else { u64::MAX },
             slice: self.slice,
             inbox: self.inbox.address(),
-            outbox: self.outbox.address(),
-            outbox_capacity: self.outbox.bytes() / self.tagged_bytes(),
-            rank: self.ranks.0,
-            ranks: self.ranks.1,
+            bins: 1,
             is_partial: self.is_partial.into(),
             ..Job::default()
         }
     }
 
     fn submit(&mut self, job: &Job) -> Result<u64, Error> {
+        self.submit_while(job, &mut || {})
+    }
+
+    fn submit_while(&mut self, job: &Job, meanwhile: &mut dyn FnMut()) -> Result<u64, Error> {
         let node = |(number, memory): (usize, &NodeMemory)| Node {
             entries: memory.entries.address(),
             index: memory.index.address(),
@@ -109,10 +117,14 @@ impl Store<'_> {
             limit: self.node_limit(number) as u32,
         };
         let nodes: Vec<Node> = self.nodes.iter().enumerate().map(node).collect();
-        (self.control.halt, self.control.sent) = (0, 0);
+        self.control.halt = 0;
+        if job.outbox != 0 {
+            self.bin_counts.clear()?;
+        }
+        let job = &Job { bin_counts: self.bin_counts.address(), ..*job };
         // SAFETY: the job's addresses and sizes are those of this store's buffers, and the queue
         // holds only keys that these nodes made.
-        unsafe { self.engine.run(job, &nodes, &mut self.control) }?;
+        unsafe { self.engine.run(job, &nodes, &mut self.control, meanwhile) }?;
         if self.control.halt & halt::NODE_FULL != 0 {
             // Takes back the numbers that were drawn past a limit, before the limit moves.
             let sizes = self.node_sizes()?.into_iter().zip(&nodes);
@@ -138,7 +150,12 @@ impl Store<'_> {
     }
 
     /// Runs a job until it no longer halts for lack of room. [`Error::OutOfMemory`] loses nothing.
-    fn complete(&mut self, task: Task, adjust: impl Fn(&mut Job)) -> Result<Progress, Error> {
+    fn complete(
+        &mut self,
+        task: Task,
+        adjust: impl Fn(&Self, Job) -> Job,
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<Progress, Error> {
         let (mut halted, Control { next: queued, levels, .. }) = (0, self.control);
         loop {
             self.make_room(task, halted)?;
@@ -146,9 +163,7 @@ impl Store<'_> {
                 // Nothing would tell what the halted attempt queued from what this one does.
                 self.control.next = queued;
             }
-            let mut job = self.job(task);
-            adjust(&mut job);
-            halted = self.submit(&job)?;
+            halted = self.submit_while(&adjust(self, self.job(task)), meanwhile)?;
             if halted & flag::MISFIT != 0 {
                 return Err(Error::Misfit);
             } else if halted & (flag::VIOLATION | halt::FOUND) != 0 {
@@ -164,7 +179,7 @@ impl Store<'_> {
 
     /// Works on the current level. With `run_on` the engine may go on to further levels.
     pub fn expand(&mut self, task: Task, argument: u64, run_on: bool) -> Result<Progress, Error> {
-        self.complete(task, |job| (job.argument, job.run_on) = (argument, run_on.into()))
+        self.complete(task, |_, job| Job { argument, run_on: run_on.into(), ..job }, &mut || {})
     }
 
     /// The packed state that a key stands for.

@@ -25,7 +25,7 @@ impl Queue {
     }
 
     /// The two stretches of the ring that hold `count` entries from `first` on.
-    pub fn stretches(&self, first: u64, count: u64) -> [Range<u64>; 2] {
+    fn stretches(&self, first: u64, count: u64) -> [Range<u64>; 2] {
         let first = first % self.capacity().max(1);
         let straight = count.min(self.capacity() - first);
         [first..first + straight, 0..count - straight]

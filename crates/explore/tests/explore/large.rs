@@ -99,6 +99,35 @@ fn spilling_changes_neither_counts_nor_traces() {
 }
 
 #[test]
+fn a_spill_goes_on_when_the_nodes_outgrow_the_memory() {
+    on_each_engine("a_spill_goes_on_when_the_nodes_outgrow_the_memory", |device| {
+        // Every word depends on both counters, so no part of the state repeats.
+        let size = if device == Device::Gpu { 1500 } else { 300 };
+        let mixed: String = (0..12)
+            .map(|it| format!(", mix[{it}] = x * {} + y * {}", 7919 + 2 * it, 104_729 + 6 * it))
+            .collect();
+        let counter = |name| {
+            format!(
+                "process {name}s {{ state s; init s; trans s -> s {{ effect {name} = ({name} + 1) % {size}{mixed}; }}; }}"
+            )
+        };
+        let model =
+            dve(&format!("int x, y, mix[12]; {} {} system async;", counter("x"), counter("y")));
+        let folder = tempfile::tempdir().unwrap();
+        let options = saving(cramped(device, folder.path()), folder.path());
+        explore::check(&model, &options, &Solo, &StopAt(size * size / 2, Cell::new(false)))
+            .unwrap();
+        let outcome = check(&model, &options);
+        let counts =
+            Counts { states: size * size, transitions: 2 * size * size, levels: 2 * size - 1 };
+        assert_eq!(
+            (outcome.verdict, outcome.counts, outcome.spilled),
+            (Verdict::Holds, counts, true)
+        );
+    });
+}
+
+#[test]
 fn running_out_of_memory_or_disk_is_unknown() {
     on_each_engine("running_out_of_memory_or_disk_is_unknown", |device| {
         let (model, counts) = counters(&[40; 6], 1);
@@ -199,28 +228,37 @@ impl Team for Threads<'_> {
         (self.rank, self.size())
     }
 
-    fn exchange(&self, outgoing: &[Vec<u8>], incoming: &mut Vec<u8>) {
-        *self.boxes[self.rank].lock().unwrap() = outgoing.to_vec();
+    fn exchange(&self, outgoing: &[&[u8]], incoming: &mut [&mut [u8]]) {
+        *self.boxes[self.rank].lock().unwrap() = outgoing.iter().map(|it| it.to_vec()).collect();
         self.barrier.wait();
-        *incoming =
-            self.boxes.iter().flat_map(|sent| sent.lock().unwrap()[self.rank].clone()).collect();
+        for (place, sent) in incoming.iter_mut().zip(self.boxes) {
+            place.copy_from_slice(&sent.lock().unwrap()[self.rank]);
+        }
         self.barrier.wait();
     }
 
     fn gather(&self, values: &[u64]) -> Vec<u64> {
-        let mut all = Vec::new();
-        self.exchange(&vec![bytemuck::cast_slice(values).to_vec(); self.size()], &mut all);
-        bytemuck::pod_collect_to_vec(&all)
+        let mut all = vec![0; values.len() * self.size()];
+        let mut places = Vec::from_iter(all.chunks_mut(values.len()).map(bytemuck::cast_slice_mut));
+        self.exchange(&vec![bytemuck::cast_slice(values); self.size()], &mut places);
+        all
     }
 }
 
 pub fn on_ranks(model: &Model, options: &[Options]) -> Vec<explore::Outcome> {
+    on_ranks_until(model, options, u64::MAX)
+}
+
+/// The last rank is interrupted at this many states.
+fn on_ranks_until(model: &Model, options: &[Options], states: u64) -> Vec<explore::Outcome> {
     let boxes: Vec<_> = options.iter().map(|_| Mutex::default()).collect();
     let (boxes, barrier) = (&boxes, &Barrier::new(options.len()));
     std::thread::scope(|scope| {
         let start = |(rank, options)| {
             scope.spawn(move || {
-                explore::check(model, options, &Threads { rank, boxes, barrier }, &()).unwrap()
+                let is_last = rank + 1 == boxes.len();
+                let watcher = StopAt(if is_last { states } else { u64::MAX }, Cell::new(false));
+                explore::check(model, options, &Threads { rank, boxes, barrier }, &watcher).unwrap()
             })
         };
         options
@@ -253,6 +291,102 @@ fn ranks_on_different_engines_share_one_search() {
                 .len()
                 == 20)
         );
+    });
+}
+
+#[test]
+fn a_checkpoint_resumes_with_any_number_of_ranks() {
+    on_each_engine("a_checkpoint_resumes_with_any_number_of_ranks", |device| {
+        let (folder, (model, counts)) = (tempfile::tempdir().unwrap(), tied_counters(&[14; 5]));
+        let team = |ranks| vec![saving(on(device), folder.path()); ranks];
+        for (ranks, percent) in [(3, 20), (1, 21), (2, 70)] {
+            let least = counts.states * percent / 100;
+            // A card by itself would run to the end before it looked up.
+            let options =
+                if ranks == 1 { vec![saving(on(Device::Cpu), folder.path())] } else { team(ranks) };
+            for outcome in on_ranks_until(&model, &options, least) {
+                assert_eq!(outcome.reason.as_deref(), Some("interrupted"), "{outcome:?}");
+                assert!((least..counts.states).contains(&outcome.counts.states), "{outcome:?}");
+            }
+        }
+        for outcome in on_ranks(&model, &team(4)) {
+            assert_eq!((outcome.verdict, outcome.counts), (Verdict::Holds, counts));
+        }
+    });
+}
+
+#[test]
+fn steps_that_leave_the_owning_fields_alone_stay_on_their_rank() {
+    // Only the first ten steps change `secret`, which then tells 1,024 kinds of state apart.
+    let model = dve("int secret; byte drawn, n;
+         process P { state s; init s; trans
+           s -> s { guard drawn < 10; effect secret = 2 * secret, drawn = drawn + 1; },
+           s -> s { guard drawn < 10; effect secret = 2 * secret + 1, drawn = drawn + 1; },
+           s -> s { guard drawn == 10; effect n = (n + 1) % 200; }; }
+         system async;");
+    let outcome = &on_ranks(&model, &[on(Device::Cpu), on(Device::Cpu)])[0];
+    assert_eq!(outcome.counts.states, 1023 + 1024 * 200);
+    assert!((1..10 * 2046).contains(&outcome.bytes_sent), "{outcome:?}");
+}
+
+#[test]
+fn a_state_may_be_thousands_of_bits_wide() {
+    on_each_engine("a_state_may_be_thousands_of_bits_wide", |device| {
+        let (mut model, counts) = counters(&[30, 40, 60], 120);
+        assert_eq!(check(&model, &on(device)).counts, counts);
+        model.add_invariant(&Source::new("invariant", "P0->n + P2->n < 70")).unwrap();
+        assert_eq!(check(&model, &on(device)).trace.unwrap().steps.len(), 70);
+    });
+}
+
+/// Two rings of 40 flags pass a token each, and `spent` follows `left`. `late` may break either relation.
+fn related_cells(late: &str) -> Model {
+    let ring = |name: &str| {
+        let flags: String = (1..40).map(|at| format!(", {name}{at}")).collect();
+        let pass = |at| {
+            let next = (at + 1) % 40;
+            format!("s -> s {{ guard {name}{at} == 1; effect {name}{at} = 0, {name}{next} = 1; }}")
+        };
+        let steps = Vec::from_iter((0..40).map(pass)).join(", ");
+        format!("byte {name}0 = 1{flags}; process {name} {{ state s; init s; trans {steps}; }}")
+    };
+    let (a, b) = (ring("a"), ring("b"));
+    let (flags, processes): (Vec<_>, Vec<_>) =
+        [&a, &b].map(|it| it.split_once(';').unwrap()).into_iter().unzip();
+    dve(&format!(
+        "int left = 300, spent; {};{}
+         process Clock {{ state s; init s; trans s -> s {{ guard left > 0; effect left = left - 1, spent = spent + 3{late}; }}; }}
+         system async;",
+        flags.join(";"),
+        processes.concat()
+    ))
+}
+
+#[test]
+fn cells_that_exclude_or_determine_each_other_fit_one_word() {
+    let source = explore::cuda_source(&related_cells(""), &Options::default()).unwrap();
+    assert!(source.contains("#define WORDS 1\n"));
+    on_each_engine("cells_that_exclude_or_determine_each_other_fit_one_word", |device| {
+        let mut model = related_cells("");
+        assert_eq!(check(&model, &on(device)).counts.states, 40 * 40 * 301);
+        model.add_invariant(&Source::new("invariant", "spent < 600 || a7 + b39 < 2")).unwrap();
+        assert_eq!(check(&model, &on(device)).trace.unwrap().steps.len(), 200 + 7 + 39);
+    });
+}
+
+#[test]
+fn a_wrong_guess_at_a_relation_costs_no_state() {
+    on_each_engine("a_wrong_guess_at_a_relation_costs_no_state", |device| {
+        for (late, invariant) in [
+            (", spent = spent + (left == 0)", "spent != 901"),
+            (", left = left - 2 * (left == 0)", "left != -2"),
+            (", a5 = a5 || left == 0", "a5 + a6 < 2"),
+            (", b0 = b0 + (left == 0)", "b0 < 2"),
+        ] {
+            let mut model = related_cells(late);
+            model.add_invariant(&Source::new("invariant", invariant)).unwrap();
+            assert_eq!(check(&model, &on(device)).verdict, Verdict::Violated, "{late}");
+        }
     });
 }
 

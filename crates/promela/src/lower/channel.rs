@@ -72,6 +72,21 @@ impl Lowering<'_> {
                     &vec![0; count * ty.capacity],
                 ));
             }
+            let starts =
+                Vec::from_iter(variables.iter().map(|&it| self.model.variables[it].cells.start));
+            self.model.channels.extend((0..count).map(|index| {
+                let cells =
+                    |start: &usize| start + index * ty.capacity..start + (index + 1) * ty.capacity;
+                model::Channel {
+                    name: if variable.is_array {
+                        format!("{name}[{index}]")
+                    } else {
+                        name.to_owned()
+                    },
+                    length: starts[0] + index,
+                    fields: starts[1..].iter().map(cells).collect(),
+                }
+            }));
         }
         self.channels.push(Channels {
             owner: self.me,

@@ -229,3 +229,16 @@ fn a_trace_has_lines_and_what_was_printed() {
         trace.reason
     );
 }
+
+#[test]
+fn a_trace_shows_a_channel_as_its_messages() {
+    let report = check(
+        "chan c[2] = [2] of {byte, bit}; byte x; bit y;
+         active proctype p() { c[1]!7,1; c[1]!9,0; c[1]?x,y; assert(x + y == 0) }
+         active proctype q() { end: len(c[1]) == 3 }",
+    );
+    let trace = report.outcome.trace.unwrap().to_string();
+    for part in ["c = [empty, empty]", "c[1]: empty -> [7,1]", "c[1]: [7,1][9,0] -> [9,0]"] {
+        assert!(trace.contains(part), "{trace}");
+    }
+}
