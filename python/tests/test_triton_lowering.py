@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pytest
 import triton
 import triton.language as tl
 import warpcheck
@@ -140,3 +141,33 @@ def test_a_flag_does_not_excuse_an_index():
 
     assert verify(100).verdict == "violated"
     assert verify(128) and not any("indices" in it for it in verify(128).kernels[0].not_checked)
+
+
+@triton.jit
+def add_centred(rows, sums, locks, FAULT: tl.constexpr):
+    lane, group = tl.arange(0, 1024), tl.program_id(0) % 4
+    row = tl.load(rows + tl.program_id(0) * 1024 + lane)
+    row -= tl.sum(row)
+    if FAULT == "early read":
+        count = tl.load(locks + 4 + group)
+    while tl.atomic_cas(locks + group, 0, 1) == 1:
+        pass
+    if FAULT != "early read":
+        count = tl.load(locks + 4 + group)
+    if count == 0:
+        tl.atomic_xchg(locks + 4 + group, 1)
+    else:
+        row += tl.load(sums + group * 1024 + lane)
+    if FAULT == "early release":
+        tl.atomic_xchg(locks + group, 0)
+    tl.store(sums + group * 1024 + lane, row)
+    tl.debug_barrier()
+    if FAULT != "early release":
+        tl.atomic_xchg(locks + group, 0)
+
+
+@pytest.mark.parametrize("fault", ["", "early read", "early release"])
+def test_a_flag_under_a_lock_beside_a_reduction(fault):
+    arrays = np.empty((8, 1024), np.float32), np.empty((4, 1024), np.float32), np.zeros(8, np.int32)
+    result = warpcheck.verify(add_centred, *arrays, fault, grid=8, timeout=1 if fault else 60)
+    assert bool(result) == (not fault), result

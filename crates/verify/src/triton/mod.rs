@@ -1,6 +1,7 @@
 //! What Triton's compiler adds to a kernel, and its author never wrote.
 
 mod replicas;
+mod scalars;
 
 use std::collections::BTreeSet;
 
@@ -11,7 +12,7 @@ use self::replicas::Agreement;
 use crate::assumption::Assumption;
 use crate::error::Error;
 use crate::findings::{Finding, FindingKind, KernelReport};
-use crate::options::{Checks, Options};
+use crate::options::{Checks, Engines, Options};
 use crate::preconditions;
 
 /// The one array in which the compiler keeps all that threads exchange.
@@ -95,7 +96,16 @@ pub fn verify(
     let allocations: BTreeSet<usize> = pointers.iter().map(|pointer| pointer.allocation).collect();
     let overlap = allocations.len() < pointers.len() || !options.aliases.is_empty();
     let thinned = kernel.without_unused_loads(overlap);
-    let mut report = attempt(thinned.as_ref().unwrap_or(kernel), options)?;
+    let racing = thinned.as_ref().unwrap_or(kernel);
+    // That form is only for a proof: a replay of it would trap.
+    let general =
+        scalars::shared_by_blocks(racing).filter(|_| options.checks.global).and_then(|general| {
+            let engines = Engines { replay: false, ..options.engines };
+            attempt(&general, &Options { engines, timeout: options.timeout / 2, ..options.clone() })
+                .ok()
+        });
+    let proved = general.filter(|report| report.verdict == Verdict::Holds);
+    let mut report = proved.map_or_else(|| attempt(racing, options), Ok)?;
     if thinned.is_some() && report.verdict == Verdict::Holds && options.checks.bounds {
         let checks = Checks { shared: false, global: false, assertions: false, ..options.checks };
         let bounds = attempt(kernel, &Options { checks, in_place: false, ..options.clone() })?;
