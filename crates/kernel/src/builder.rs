@@ -212,6 +212,7 @@ impl Builder {
         let name = self.name(match source {
             Source::ActiveLanes => "activemask",
             Source::BarrierReady => "mbarrier.try_wait",
+            Source::Cancellation | Source::Cancelled(_) => "clusterlaunchcontrol.try_cancel",
             Source::AnyElement => "any element",
             Source::Overhang => "overhang",
             Source::Print => "printf",

@@ -3,7 +3,7 @@
 //! [`Op::effects`] is the one table of that. It has no catch-all arm, so a new instruction does not
 //! compile until it has a row.
 
-use crate::{Access, Op, Queue, Signal, Strength, TileStep, Transfer};
+use crate::{Access, Op, Queue, Signal, Space, Strength, TileStep, Transfer};
 
 /// All that an instruction does beside computing its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,9 +91,12 @@ impl Signal {
             ClusterWait | Await { .. } | Warps(TileStep::AwaitClear | TileStep::AwaitSet) => {
                 (Party::Arrivals, true, true)
             }
-            ClusterArrive { .. } | Init | Arrive { .. } | ArriveAfterCopies | Expect | Complete => {
+            ClusterArrive { .. } | Init | Arrive { .. } | Expect | Complete => {
                 (Party::Arrivals, true, false)
             }
+            ArriveAfterCopies | ArriveAfterProducts => (Party::Arrivals, true, false),
+            BeforeSync | AfterSync => (Party::AsynchronousWork, true, false),
+            Columns { .. } => (Party::Arrivals, true, true),
             Warps(TileStep::Arrive | TileStep::Keep) => (Party::Arrivals, true, false),
             Drain(..) => (Party::AsynchronousWork, true, true),
             Commit(_) | ProxyFence(_) | ProxyRelease | ProxyAcquire | Product(_) | Lend(_) => {
@@ -128,6 +131,10 @@ impl Op {
             }
             Tile(_) => {
                 Effects { reads: true, queue: Some(Queue::Product), steering_operands: 1, ..NONE }
+            }
+            Tensor(access) => {
+                let (writes, queue) = (access.writes(), access.queue());
+                Effects { reads: !writes, writes, queue, steering_operands: 2, ..NONE }
             }
             Signal(signal) => signal.effects(),
             Barrier(fences, _) => {
@@ -166,6 +173,16 @@ impl Op {
     #[inline]
     pub fn writes(self) -> bool {
         self.effects().writes
+    }
+
+    /// The space that it accesses through a descriptor or a place in tensor memory, and no pointer.
+    #[inline]
+    pub fn described_space(self) -> Option<Space> {
+        match self {
+            Op::Tile(_) => Some(Space::Shared),
+            Op::Tensor(access) => Some(access.space()),
+            _ => None,
+        }
     }
 
     /// Whether it is an access that only evaluates an annotation or moves data.

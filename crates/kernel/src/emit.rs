@@ -97,7 +97,7 @@ fn space_word(region: &Region) -> &'static str {
         (Space::Shared, _) => ".shared",
         (Space::Private, _) => ".local",
         (Space::Parameter, _) => ".param",
-        (Space::Generic | Space::Image, _) => "",
+        (Space::Generic | Space::Image | Space::Tensor, _) => "",
     }
 }
 

@@ -128,6 +128,8 @@ pub enum Space {
     Global,
     /// One copy for each block.
     Shared,
+    /// Tensor memory, of which each block has a copy. No pointer leads there.
+    Tensor,
     /// One copy for each thread.
     Private,
     /// Read-only.
@@ -136,6 +138,13 @@ pub enum Space {
     Parameter,
     /// Only in an access: a cell of an image or a surface, whose region is global.
     Image,
+}
+
+impl Space {
+    /// Whether each block has a copy of its own.
+    pub fn is_per_block(self) -> bool {
+        matches!(self, Space::Shared | Space::Tensor)
+    }
 }
 
 /// An array or a variable in memory. Distinct regions are taken not to overlap.

@@ -9,6 +9,7 @@ mod definedness;
 mod effects;
 pub mod emit;
 mod function;
+mod harmless;
 mod influence;
 mod integer;
 pub mod interpret;
@@ -27,7 +28,9 @@ mod products;
 mod query;
 mod safety;
 mod signal;
+mod tensor;
 mod tiles;
+mod trips;
 mod unroll;
 mod unused;
 mod validate;
@@ -48,7 +51,12 @@ pub use presumption::Presumption;
 pub use ptx::debug::{Kind, Type};
 pub use query::{Distance, Field};
 pub use safety::{Index, Member, Safety, Step};
-pub use signal::{LARGEST_CLUSTER, Queue, Signal, Tile, TileStep, Transfer, WARPGROUP};
+pub use signal::{
+    AllocationStep, LARGEST_CLUSTER, Queue, Signal, Tile, TileStep, Transfer, WARPGROUP,
+};
+pub use tensor::{
+    Cells, ProductKind, TENSOR_COLUMNS, TensorAccess, TensorOperand, TensorOperation,
+};
 pub use unroll::unroll;
 
 /// The names of the axes.

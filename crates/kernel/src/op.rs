@@ -1,6 +1,8 @@
 //! What an instruction can do.
 
-use crate::{FunctionId, Name, Ordering, Queue, RegionId, Signal, Space, Tile, Transfer};
+use crate::{
+    FunctionId, Name, Ordering, Queue, RegionId, Signal, Space, TensorAccess, Tile, Transfer,
+};
 
 /// What an instruction does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,6 +48,9 @@ pub enum Op {
     Span(Access, Transfer),
     /// `[descriptor]`: a `wgmma` starts to read an operand.
     Tile(Tile),
+    /// `[address or descriptor, shape]`: a `tcgen05` instruction accesses an operand. The shape is a
+    /// product's instruction descriptor, or a number of columns.
+    Tensor(TensorAccess),
     /// `[address, rank]`: the same shared byte in another block of the cluster.
     Remote,
     /// A step of a protocol.
@@ -166,6 +171,10 @@ pub enum Source {
     ActiveLanes,
     /// Whether `mbarrier.try_wait` succeeds.
     BarrierReady,
+    /// Whether `clusterlaunchcontrol.try_cancel` succeeds.
+    Cancellation,
+    /// The first block of the cluster that it has cancelled, along this axis.
+    Cancelled(u8),
     /// Stands for each element of a copy, so it takes every value.
     AnyElement,
     /// How far a box reaches past its first cell. Only 0 surely occurs.
@@ -270,6 +279,8 @@ pub enum Strength {
     Collective,
     /// Made to the word of an `mbarrier`.
     Barrier,
+    /// An ordinary load whose value is never used, so that a race does it no harm.
+    Discarded,
     /// An ordinary access.
     Plain,
     /// Never removed or merged, but it races like a plain one.

@@ -282,6 +282,7 @@ impl Thread<'_> {
             Op::Undefined
             | Op::Arbitrary(..)
             | Op::Tile(_)
+            | Op::Tensor(_)
             | Op::Signal(_)
             | Op::Lanes(_)
             | Op::Barrier(..)

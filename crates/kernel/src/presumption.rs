@@ -23,6 +23,10 @@ pub enum Presumption {
     TileCollectives,
     /// A compiler must unroll these to give the operands registers.
     UnrolledProducts,
+    /// The manual orders few pairs of `tcgen05` instructions, and NVIDIA's own kernels rely on this one.
+    ProductsReadInOrder,
+    /// Fixed addresses in tensor memory are right only then.
+    FirstColumns,
     /// Nothing but its initialiser writes this variable.
     InitialValue(String),
     /// This call, of a function with no body, does nothing.
@@ -50,6 +54,8 @@ impl fmt::Display for Presumption {
             }
             TileCollectives => "it does not matter which warp of a tile comes to a collective last",
             UnrolledProducts => "short loops around a `wgmma` that reads registers are unrolled",
+            ProductsReadInOrder => "a `tcgen05.mma` reads tensor memory before its thread's later products and copies write there",
+            FirstColumns => "the kernel traps unless its tensor memory starts at column 0",
             HarmlessCall(call) => return write!(f, "{call}, has no effect"),
             Specialised(fact) => fact,
             InitialValue(name) => return write!(f, "`{name}` keeps its initial value"),

@@ -96,6 +96,36 @@ impl Kernel {
         reached
     }
 
+    /// Whether a thread can come from one instruction to a wanted one with no barrier on the way that
+    /// orders a space.
+    pub fn reaches_before_barrier(
+        &self,
+        from: Value,
+        space: Space,
+        wanted: impl Fn(Value) -> bool,
+    ) -> bool {
+        let start = self.block_ids().find_map(|block| {
+            Some((block, self[block].insts.iter().position(|&inst| inst == from)? + 1))
+        });
+        let (mut pending, mut seen) = (Vec::from_iter(start), vec![false; self.blocks.len()]);
+        while let Some((block, first)) = pending.pop() {
+            let ends = |value: &&Value| {
+                wanted(**value)
+                    || matches!(self[**value].op, Op::Barrier(fences, _) if fences.orders(space))
+            };
+            match self[block].insts[first..].iter().find(ends) {
+                Some(&inst) if wanted(inst) => return true,
+                Some(_) => {}
+                None => {
+                    let next = self[block].exit.successors().into_iter();
+                    let new = next.filter(|to| !std::mem::replace(&mut seen[to.index()], true));
+                    pending.extend(new.map(|to| (to, 0)));
+                }
+            }
+        }
+        false
+    }
+
     /// Whether an instruction waits for other threads, or touches memory that they can see.
     pub fn is_effect(&self, value: Value) -> bool {
         let seen = |region: &RegionId| {
@@ -105,7 +135,9 @@ impl Kernel {
             Effects { access: Some(access), .. } => {
                 access.strength != Strength::Ghost && self.targets(value).iter().any(seen)
             }
-            effects => effects.reads || effects.party.is_some() || effects.unmodelled,
+            effects => {
+                effects.reads || effects.writes || effects.party.is_some() || effects.unmodelled
+            }
         }
     }
 
@@ -339,6 +371,7 @@ impl Region {
         let (name, size) = (&self.name, i128::from(self.element().bytes));
         let offset = i128::from(offset);
         match &self.ty.kind {
+            _ if self.space == Space::Tensor => crate::tensor::describe_cell(offset as i64),
             _ if size == 0 => format!("{name}+{offset}"),
             Kind::Array(_, extents) => {
                 format!("{name}{}", subscripts(offset.div_euclid(size), extents))

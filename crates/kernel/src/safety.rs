@@ -93,6 +93,7 @@ impl Kernel {
             // The rules of protocols see to an `mbarrier`'s initialisation.
             Some(Strength::Ghost | Strength::Barrier) => Vec::new(),
             Some(_) => self.targets(inst).to_vec(),
+            None if self[inst].op.described_space() != Some(Space::Shared) => Vec::new(),
             None => (0..self.regions.len() as u32).map(RegionId).collect(),
         };
         let is_scratch = |region: &RegionId| match self[*region].space {

@@ -15,8 +15,16 @@ pub enum Queue {
     BulkWrite,
     /// The groups of `wgmma`, which are the whole warpgroup's.
     Product,
+    /// The `tcgen05.ld`s of a warp.
+    TensorLoad,
+    /// Its `tcgen05.st`s.
+    TensorStore,
+    /// A thread's other `tcgen05` instructions, which a commit reports to an `mbarrier`.
+    Tensor,
     /// The current phase of an `mbarrier`, for a bulk copy.
     Barrier,
+    /// The same where the `mbarrier` may be in the other block of a pair.
+    PairBarrier,
     /// The same for `st.async` and `red.async`.
     Store,
 }
@@ -34,7 +42,7 @@ pub enum Transfer {
     Reduce,
 }
 
-/// A matrix that `wgmma` reads from shared memory.
+/// A matrix that a tensor core reads from shared memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tile {
     /// Its extent along M or N.
@@ -43,6 +51,19 @@ pub struct Tile {
     pub depth: u8,
     /// Whether neighbours in memory lie along M or N.
     pub transposed: bool,
+    /// The bytes of an element.
+    pub element: u8,
+}
+
+/// A step in the life of some columns of tensor memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AllocationStep {
+    /// Waits for them, and yields their address.
+    Allocate,
+    /// Gives them back.
+    Free,
+    /// Promises to allocate no more.
+    Relinquish,
 }
 
 /// A step at the barrier of a tile of several warps: a word with a bit for each warp that has come.
@@ -86,6 +107,19 @@ pub enum Signal {
     },
     /// `[mbarrier, count]`: arrives once the thread's `cp.async`s so far are over.
     ArriveAfterCopies,
+    /// `[mbarrier, count]`: arrives once its work in [`Queue::Tensor`] so far is over.
+    ArriveAfterProducts,
+    /// `tcgen05.fence::before_thread_sync`.
+    BeforeSync,
+    /// `tcgen05.fence::after_thread_sync`.
+    AfterSync,
+    /// `[columns, address]`.
+    Columns {
+        /// What is done with them.
+        step: AllocationStep,
+        /// Whether a warp of the other block of the pair must do the same.
+        paired: bool,
+    },
     /// `[mbarrier, bytes]`: the phase must wait for that many more bytes.
     Expect,
     /// `[mbarrier, bytes]`: that many have come.
@@ -138,11 +172,31 @@ impl Queue {
 
     /// Whether an `mbarrier` counts its bytes.
     pub fn is_counted(self) -> bool {
-        matches!(self, Queue::Barrier | Queue::Store)
+        matches!(self, Queue::Barrier | Queue::PairBarrier | Queue::Store)
     }
 }
 
 impl Op {
+    /// Whether it is part of a `tcgen05` instruction.
+    pub(crate) fn is_of_tensor_cores(self) -> bool {
+        use Signal::*;
+        match self {
+            Op::Signal(Commit(queue) | Drain(queue, _)) => {
+                matches!(queue, Queue::TensorLoad | Queue::TensorStore)
+            }
+            op => matches!(
+                op,
+                Op::Tensor(_)
+                    | Op::Signal(ArriveAfterProducts | BeforeSync | AfterSync | Columns { .. })
+            ),
+        }
+    }
+
+    /// Whether it leads to the memory of another block.
+    pub fn reaches_other_blocks(self) -> bool {
+        self == Op::Remote || matches!(self, Op::Tensor(access) if access.paired)
+    }
+
     /// The proxy that it accesses memory through.
     pub fn proxy(self) -> Proxy {
         if self.queue().is_some_and(Queue::is_proxied) { Proxy::Async } else { Proxy::Generic }
@@ -154,17 +208,20 @@ impl Tile {
     pub fn chunks(self, descriptor: u64) -> impl Iterator<Item = u64> {
         let field = move |low: u32| (descriptor >> low & 0x3fff) << 4;
         let (start, leading, stride) = (field(0), field(16), field(32));
-        let per_row: u64 = [1, 8, 4, 2][(descriptor >> 62) as usize];
+        // This mode of `tcgen05` swizzles pairs of chunks, in groups of four lines instead of eight.
+        let in_pairs = descriptor >> 61 == 1;
+        let per_row: u64 = if in_pairs { 8 } else { [1, 8, 4, 2][(descriptor >> 62) as usize] };
         let (depth, width) = (u64::from(self.depth), 16 * per_row);
+        let (lines, group) = (16 * depth / u64::from(self.element), if in_pairs { 4 } else { 8 });
         let place = move |index: u64| {
             let offset = if self.transposed {
-                let (across, line) = (index / (8 * depth), index % (8 * depth));
+                let (across, line) = (index / lines, index % lines);
                 let (next, deeper) =
                     if per_row == 1 { (stride, leading) } else { (leading, stride) };
                 across % per_row * 16
                     + across / per_row * next
-                    + line % 8 * width
-                    + line / 8 * deeper
+                    + line % group * width
+                    + line / group * deeper
             } else {
                 let (row, part) = (index / depth, index % depth);
                 row % 8 * width + row / 8 * stride + part % per_row * 16 + part / per_row * leading
@@ -172,7 +229,7 @@ impl Tile {
             let address = (start + offset) & 0x3ffff;
             // The base offset says at which line the swizzling pattern starts.
             let line = (address >> 7).wrapping_sub(descriptor >> 49);
-            address ^ (line & (per_row - 1)) << 4
+            address ^ if in_pairs { (line & 3) << 5 } else { (line & (per_row - 1)) << 4 }
         };
         (0..depth * u64::from(self.rows)).map(place)
     }
@@ -196,6 +253,17 @@ impl Kernel {
     /// Whether threads may be ordered by something other than barriers of whole blocks and warps.
     pub fn has_partial_barriers(&self) -> bool {
         self.insts.iter().any(|inst| inst.op.is_partial_barrier() || inst.op == Op::Remote)
+    }
+
+    /// Whether it may access the shared memory or the tensor memory of another block.
+    pub fn reaches_other_blocks(&self) -> bool {
+        self.insts.iter().any(|inst| inst.op.reaches_other_blocks())
+    }
+
+    /// The region that stands for tensor memory, if the kernel has any.
+    pub fn tensor_memory(&self) -> Option<RegionId> {
+        let position = self.regions.iter().position(|region| region.space == Space::Tensor)?;
+        Some(RegionId(position as u32))
     }
 
     /// Whether it waits for the kernels that it depends on.

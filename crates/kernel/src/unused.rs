@@ -169,7 +169,8 @@ impl Kernel {
         };
         // A matrix instruction mixes the values of all its lanes, which its lifted form does not say.
         let mixes = |value: Value| {
-            matches!(self[value].op, Op::Lanes(Collective::Matrix) | Op::Tile(_) | Op::Opaque(_))
+            matches!(self[value].op, Op::Lanes(Collective::Matrix) | Op::Opaque(_))
+                || self[value].op.described_space().is_some()
         };
         let loads: Vec<Value> = self.values().filter(is_candidate).collect();
         if loads.is_empty() || self.values().any(mixes) {

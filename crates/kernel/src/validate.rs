@@ -73,6 +73,7 @@ impl Kernel {
             }
             (Op::Barrier(_, Some(_)) | Op::Assert(_) | Op::Assume(_), [1]) => true,
             (Op::Span(..), [64, 32, ..]) | (Op::Tile(_), [64]) | (Op::Signal(_), _) => true,
+            (Op::Tensor(_), [64, 32]) => true,
             (Op::Remote, &[address, 32]) => address == width,
             (Op::Lanes(_), [32, _]) => true,
             (Op::WarpSync, [32]) | (Op::Vote(_), [32, 1]) | (Op::Shuffle(_), [32, 32, 32]) => true,

@@ -74,6 +74,7 @@ fn source_name(old: &str) -> String {
 /// Whether a finding is a reason why its kernel does not hold.
 fn counts(finding: &Finding, verdict: Verdict) -> bool {
     match verdict {
+        _ if finding.accepted => false,
         Verdict::Holds => false,
         Verdict::Unknown => !finding.kind.is_note(),
         Verdict::Violated => !finding.kind.is_note() || finding.confirmed,

@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 
 use report::{Diagnostic, Source, Span};
 use toml_edit::{Document, Key, TableLike, Value};
+use verify::FindingKind;
 
 use crate::rule::{Argument, Extent, Item, Rule, Settings};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
-const TOP_KEYS: &str = "kernels, project, launches, baseline";
-const LAUNCH_KEYS: &str = "block, grid, cluster, shared, boxes, args, assume, alias, sizes, when";
+const TOP_KEYS: &str = "kernels, project, launches, baseline, allow";
+const LAUNCH_KEYS: &str =
+    "block, grid, cluster, shared, boxes, args, assume, alias, sizes, allow, when";
 
 /// A project's description of its kernels' inputs.
 #[derive(Clone, Debug)]
@@ -23,6 +25,8 @@ pub struct Config {
     pub launches: Vec<PathBuf>,
     /// Its baseline.
     pub baseline: Option<PathBuf>,
+    /// The kinds of finding that are only notes, in all kernels.
+    pub(crate) allowed: Vec<FindingKind>,
     pub(crate) rules: Vec<Rule>,
     pub(crate) source: Source,
 }
@@ -53,12 +57,14 @@ impl Config {
         let (reader, folder) = (Reader { source: &source }, path.with_file_name(""));
         let (mut project, mut launches, mut baseline, mut rules) =
             (None, Vec::new(), None, Vec::new());
+        let mut allowed = Vec::new();
         for entry in entries(document.as_table()) {
             match entry.key.get() {
                 "project" => project = Some(folder.join(reader.text(&entry)?.text)),
                 "baseline" => baseline = Some(folder.join(reader.text(&entry)?.text)),
                 "launches" => launches
                     .extend(reader.texts(&entry)?.iter().map(|item| folder.join(&item.text))),
+                "allow" => allowed = reader.kinds(&entry)?,
                 "kernels" => {
                     for entry in entries(reader.table(&entry)?) {
                         rules.push(reader.rule(&entry, &folder)?);
@@ -67,7 +73,7 @@ impl Config {
                 _ => return Err(reader.unknown(&entry, TOP_KEYS)),
             }
         }
-        Ok(Config { path: path.to_owned(), project, launches, baseline, rules, source })
+        Ok(Config { path: path.to_owned(), project, launches, baseline, allowed, rules, source })
     }
 
     /// An error about something that the user wrote, here or in a flag.
@@ -143,6 +149,22 @@ impl Reader<'_> {
 
     fn texts(&self, entry: &Entry<'_>) -> Result<Vec<Item>> {
         self.list(entry, "a string or a list of strings", |value| value.as_str().map(str::to_owned))
+    }
+
+    fn kinds(&self, entry: &Entry<'_>) -> Result<Vec<FindingKind>> {
+        let kind = |item: &Item| {
+            FindingKind::ALLOWABLE
+                .into_iter()
+                .find(|kind| kind.to_string() == item.text)
+                .ok_or_else(|| {
+                    let kinds = FindingKind::ALLOWABLE.map(|kind| kind.to_string()).join(", ");
+                    let span = item.span.clone().unwrap_or(entry.span());
+                    self.source
+                        .error(span, format!("`{}` cannot be allowed", item.text))
+                        .note(format!("these can: {kinds}"))
+                })
+        };
+        self.texts(entry)?.iter().map(kind).collect()
     }
 
     /// The alternatives of a key such as `a|b*`.
@@ -240,6 +262,7 @@ impl Reader<'_> {
                 settings.shared =
                     Some(bytes.ok_or_else(|| self.expected(entry, "a number of bytes"))?);
             }
+            "allow" => settings.allowed = self.kinds(entry)?,
             "assume" => settings.assumptions = self.texts(entry)?,
             "alias" => {
                 settings.aliases = self.texts(entry)?;

@@ -172,6 +172,7 @@ impl Planner<'_> {
                 launch.items.push(item.clone());
             }
         }
+        launch.options.allowed.extend(layers.iter().flat_map(|layer| &layer.allowed));
         for item in layers.iter().flat_map(|layer| &layer.aliases) {
             let (name, other) = item.text.split_once('=').unwrap_or_default();
             let names = [name, other].map(|name| name.trim().to_owned());

@@ -44,6 +44,8 @@ pub struct Settings {
     pub aliases: Vec<Item>,
     /// Each is written `array=bytes`.
     pub sizes: Vec<Item>,
+    /// The kinds of finding that are only notes.
+    pub allowed: Vec<verify::FindingKind>,
     /// Where it stands, as `file:line`.
     pub place: Option<String>,
 }

@@ -169,6 +169,7 @@ impl Run<'_> {
             ..Settings::default()
         };
         base.kernel = None;
+        base.allowed.extend(&self.config.allowed);
         let cache = self.cached.then(Cache::open).flatten();
         let session = Session {
             run: self,

@@ -219,6 +219,7 @@ impl<'k> Uniformity<'k> {
             | Op::Pure(_)
             | Op::Store(_)
             | Op::Tile(_)
+            | Op::Tensor(_)
             | Op::Barrier(_, None)
             | Op::WarpSync
             | Op::Fence(_)

@@ -107,7 +107,9 @@ impl Coarsening {
                 (op, _) if op.is_warp_wide() || op == Op::Special(Special::Lane) => {
                     "a warp operation, since merging changes which threads form a warp"
                 }
-                (Op::StartCopy | Op::Span(..) | Op::Tile(_), _) => "an asynchronous copy",
+                (Op::StartCopy | Op::Span(..) | Op::Tile(_) | Op::Tensor(_), _) => {
+                    "an asynchronous copy"
+                }
                 (Op::Signal(_) | Op::Remote | Op::Barrier(Fences::GRID, _), _) => {
                     "synchronisation that is more than a block's barrier"
                 }

@@ -129,6 +129,10 @@ pub enum FindingKind {
     Race,
     /// Both write the same value. A note.
     SameValueWrites,
+    /// One is a read whose value is never used, or on which the write depends. A note.
+    HarmlessRead,
+    /// A race that only the convergence of a warp's lanes would order, which promises nothing.
+    MissingSyncwarp,
     /// Not all threads of a block reach a barrier together.
     BarrierDivergence,
     /// Whole warps meet at different barriers, in equal number. A note.
@@ -151,6 +155,12 @@ pub enum FindingKind {
     NarrowScope,
     /// No proxy fence leads from an ordinary access to an asynchronous one.
     MissingProxyFence,
+    /// Asynchronous work is over, but a `tcgen05.fence` or a scope that the manual asks for is missing. A note.
+    InformalOrder,
+    /// A kernel that uses `tcgen05.fence` lacks one between two accesses to tensor memory.
+    MissingTensorFence,
+    /// Tensor memory is allocated, freed or addressed against its rules.
+    TensorMemoryMisuse,
     /// Asynchronous work is not waited for.
     MissingWait,
     /// Another block's shared memory is accessed when that block may not be running.
@@ -179,12 +189,28 @@ pub enum FindingKind {
     Limit,
 }
 
+impl std::fmt::Display for FindingKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl FindingKind {
+    /// The fence that is missing between two accesses to a space that are otherwise ordered.
+    pub(crate) fn unfenced(space: kernel::Space) -> FindingKind {
+        match space {
+            kernel::Space::Tensor => FindingKind::MissingTensorFence,
+            _ => FindingKind::MissingProxyFence,
+        }
+    }
+
     /// Whether it is a violation only under `--strict`.
     pub fn is_note(self) -> bool {
         matches!(
             self,
             FindingKind::SameValueWrites
+                | FindingKind::HarmlessRead
+                | FindingKind::InformalOrder
                 | FindingKind::SplitBarrier
                 | FindingKind::ExitedLane
                 | FindingKind::ExitedThread
@@ -201,6 +227,10 @@ impl FindingKind {
                 | FindingKind::MissingFence
                 | FindingKind::NarrowScope
                 | FindingKind::MissingProxyFence
+                | FindingKind::HarmlessRead
+                | FindingKind::MissingSyncwarp
+                | FindingKind::MissingTensorFence
+                | FindingKind::InformalOrder
                 | FindingKind::StaleRead
         )
     }
@@ -237,7 +267,7 @@ pub struct Finding {
     /// For a suspect, whether the solver found inputs that may show it.
     #[serde(skip)]
     pub has_solution: bool,
-    /// Whether a baseline accepts it.
+    /// Whether a baseline, or `allow`, accepts it.
     pub accepted: bool,
 }
 
@@ -317,6 +347,17 @@ impl Finding {
             (FindingKind::SameValueWrites, false) => {
                 format!("threads may write the same value to `{name}`")
             }
+            (FindingKind::HarmlessRead, _) => {
+                format!("a read of `{name}` races with a write that cannot harm it")
+            }
+            (FindingKind::MissingTensorFence, _) => {
+                "an access to tensor memory lacks a `tcgen05.fence`".to_owned()
+            }
+            (FindingKind::InformalOrder, _) => {
+                format!(
+                    "the manual asks for a `tcgen05.fence`, or a wider scope, to order `{name}`"
+                )
+            }
             (FindingKind::BarrierDivergence, true) => "barrier divergence".to_owned(),
             (FindingKind::BarrierDivergence, false) => "possible barrier divergence".to_owned(),
             (FindingKind::SplitBarrier, _) => "whole warps meet at different barriers".to_owned(),
@@ -373,9 +414,10 @@ impl Finding {
         }
     }
 
-    /// Whether it happened, and not only because of what an index array held.
+    /// Whether it happened and is not accepted, and not only because of what an index array held.
     pub(crate) fn is_real(&self) -> bool {
         self.confirmed
+            && !self.accepted
             && self.caveat.is_none()
             && self.witness.as_ref().is_none_or(|witness| witness.tables.is_empty())
     }

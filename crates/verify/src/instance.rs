@@ -10,6 +10,7 @@ use kernel::{Entry, Kernel, Op, Origin, Presumption, Program, Space};
 use report::{Diagnostic, Verdict};
 
 use crate::accesses;
+use crate::allowance;
 use crate::condition;
 use crate::declaration::Declaration;
 use crate::error::Error;
@@ -50,6 +51,7 @@ pub enum Fit {
 impl Instance {
     fn new(program: &Program<'_>, entry: &Entry, host: &Launches) -> Instance {
         let (started, mut kernel) = (Instant::now(), program.lift(entry));
+        kernel = kernel.with_discarded_loads().unwrap_or(kernel);
         accesses::annotate(&mut kernel);
         let changed = forget_initialisers(&mut kernel, program, host);
         let (declaration, dividers) = (Declaration::of(&kernel), magic::dividers(&kernel));
@@ -192,14 +194,16 @@ impl Instance {
         let (kernel, options) =
             sized.as_ref().map_or((kernel, options), |sized| (&sized.0, &sized.1));
         let options = &self.with_names(options);
-        let trusting = preconditions::assumed(kernel, options)
-            .map(|kernel| self.with_magic(&kernel, options, &budget));
-        let report = match trusting {
-            None | Some(Err(Error::Contradiction(_))) => {
-                self.with_magic(kernel, options, &budget)?
+        let report = allowance::verify(kernel, options, |kernel, options| {
+            let trusting = preconditions::assumed(kernel, options)
+                .map(|kernel| self.with_magic(&kernel, options, &budget));
+            match trusting {
+                None | Some(Err(Error::Contradiction(_))) => {
+                    self.with_magic(kernel, options, &budget)
+                }
+                Some(result) => result,
             }
-            Some(result) => result?,
-        };
+        })?;
         Ok(KernelReport {
             seconds: (started.elapsed() + self.lifting).as_secs_f64(),
             audit: budget.audit(),

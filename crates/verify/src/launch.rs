@@ -337,7 +337,8 @@ fn doubts<'l>(finding: &Finding, kernel: &Kernel, launch: &'l Description) -> Ve
                 .then(|| format!("gridDim.{name}")),
         );
     }
-    for field in kernel.fields() {
+    // A tensor map's bytes say nothing to the kernel.
+    for field in kernel.fields().into_iter().filter(|field| !field.name.contains(".opaque[")) {
         let reads = |&value: &Value| matches!(kernel[value].op, Op::Parameter(index, at) if index == field.parameter && at.abs_diff(field.offset) < 8);
         names.extend(used.iter().any(reads).then_some(field.name));
     }

@@ -32,6 +32,8 @@ pub enum Rule {
     NotChecked,
     // These leave a note, and `--strict` refuses them.
     SameValue,
+    HarmlessRead,
+    ExecutionOrder,
     ExitedLanes,
     ExitsArrive,
     BarrierCount,
@@ -51,7 +53,13 @@ impl Rule {
             Rule::Satisfiable => obligation == Premises,
             Rule::Uniform => matches!(obligation, Convergence(_) | Lanes(_)),
             Rule::ActiveLanes | Rule::ExitedLanes => matches!(obligation, Lanes(_)),
-            Rule::Atomic | Rule::Epochs | Rule::Census | Rule::Signals | Rule::SameValue => {
+            Rule::Atomic
+            | Rule::Epochs
+            | Rule::Census
+            | Rule::Signals
+            | Rule::SameValue
+            | Rule::HarmlessRead
+            | Rule::ExecutionOrder => {
                 matches!(obligation, Race { .. })
             }
             Rule::Simulated => {

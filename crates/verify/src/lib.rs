@@ -3,6 +3,7 @@
 //! [`verify_file`] takes CUDA, OpenCL or PTX, and [`verify_ptx`] takes PTX text.
 
 mod accesses;
+mod allowance;
 mod assumption;
 mod cases;
 mod condition;

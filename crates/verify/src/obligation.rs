@@ -164,7 +164,8 @@ fn list_instruction(kernel: &Kernel, inst: Value, checks: Checks, list: &mut Vec
         Some(Party::Lanes) => Some(Obligation::Lanes(inst)),
         Some(Party::Arrivals | Party::AsynchronousWork) => Some(Obligation::Protocol(inst)),
         Some(Party::EarlierKernels) => None,
-        None => matches!(op, Op::Tile(_) | Op::Remote).then_some(Obligation::Protocol(inst)),
+        None => (op == Op::Remote || op.described_space().is_some())
+            .then_some(Obligation::Protocol(inst)),
     };
     list.extend(met.filter(|_| synchronisation));
     if op == Op::Shuffle(AbsentSource::Forbidden) && checks.barriers {
@@ -196,8 +197,8 @@ fn list_instruction(kernel: &Kernel, inst: Value, checks: Checks, list: &mut Vec
 fn list_array(kernel: &Kernel, region: RegionId, checks: Checks) -> Option<Array> {
     let (space, has_clusters) = (kernel[region].space, kernel.cluster_sizes() != [1; 3]);
     let wanted = match space {
-        Space::Shared if checks.shared => {
-            [true, has_clusters && kernel.insts.iter().any(|inst| inst.op == Op::Remote), false]
+        Space::Shared | Space::Tensor if checks.shared => {
+            [true, has_clusters && kernel.reaches_other_blocks(), false]
         }
         Space::Global if checks.global => {
             [true, has_clusters && checks.between_blocks, checks.between_blocks]
@@ -211,7 +212,7 @@ fn list_array(kernel: &Kernel, region: RegionId, checks: Checks) -> Option<Array
                 && kernel.targets(inst).contains(&region)
         }
         // A descriptor may name any shared array.
-        effects => effects.reads && space == Space::Shared,
+        _ => kernel[inst].op.described_space() == Some(space),
     };
     let (mut accesses, readers): (Vec<Value>, Vec<Value>) =
         kernel.values().filter(reaches).partition(|&inst| kernel[inst].op.writes());

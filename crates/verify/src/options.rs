@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use kernel::compile::Interest;
 
+use crate::findings::FindingKind;
 use crate::magic::Divider;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -160,6 +161,8 @@ pub struct Options {
     pub checks: Checks,
     /// Whether notes, and faults that need degenerate input, are violations.
     pub strict: bool,
+    /// The kinds of finding that are only notes, of [`FindingKind::ALLOWABLE`].
+    pub allowed: Vec<FindingKind>,
     /// The size of warps that are assumed to run in lockstep.
     pub lockstep: Option<u32>,
     /// Whether a function with no body and no pointer argument is assumed to have no effect.
@@ -219,6 +222,7 @@ impl Default for Options {
             in_place: false,
             checks: Checks::default(),
             strict: false,
+            allowed: Vec::new(),
             lockstep: None,
             harmless_externals: false,
             timeout: TIMEOUT,

@@ -40,10 +40,13 @@ fn short_name(name: &str) -> String {
 }
 
 impl Finding {
-    pub(crate) fn severity(&self, verdict: Verdict) -> Severity {
+    pub(crate) fn severity(&self, kernel: &KernelReport) -> Severity {
+        // A note is an error only if it is what violates the kernel, as under `--strict`.
+        let is_fault = |finding: &Finding| finding.is_real() && !finding.kind.is_note();
+        let counts = kernel.verdict == Verdict::Violated && !kernel.findings.iter().any(is_fault);
         match self.kind.is_note() {
             _ if self.accepted => Severity::Note,
-            true if verdict != Verdict::Violated || !self.confirmed => Severity::Note,
+            true if !counts || !self.confirmed => Severity::Note,
             _ if self.is_real() => Severity::Error,
             _ => Severity::Warning,
         }
@@ -82,11 +85,16 @@ impl Finding {
 
     fn diagnostic(&self, kernel: &KernelReport, sources: &mut Sources) -> Diagnostic {
         let mut diagnostic = Diagnostic::new(
-            self.severity(kernel.verdict),
+            self.severity(kernel),
             format!("{} in `{}`", self.message, short_name(&kernel.name)),
         );
         if self.accepted {
-            diagnostic = diagnostic.note("the baseline accepts this");
+            let is_allowed = kernel.assumptions.contains(&self.kind.allowance());
+            diagnostic = diagnostic.note(if is_allowed {
+                "`allow` accepts this"
+            } else {
+                "the baseline accepts this"
+            });
         }
         for site in &self.locations {
             diagnostic = sources.mark(diagnostic, &site.location, &site.label);
@@ -204,14 +212,14 @@ impl FileReport {
             let kernel = &launches[0];
             let mut findings: Vec<&Finding> =
                 launches.iter().flat_map(|launch| &launch.findings).collect();
-            findings.sort_by_key(|finding| finding.severity(kernel.verdict) == Severity::Note);
+            findings.sort_by_key(|finding| finding.severity(kernel) == Severity::Note);
             for finding in findings {
                 let places: Vec<_> = finding
                     .locations
                     .iter()
                     .map(|site| (&site.location.file, site.location.line))
                     .collect();
-                if finding.severity(kernel.verdict) != Severity::Note
+                if finding.severity(kernel) != Severity::Note
                     || noted.insert((&finding.message, places))
                 {
                     lines.push(finding.diagnostic(kernel, &mut sources).styled() + "\n");

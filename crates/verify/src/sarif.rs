@@ -95,7 +95,7 @@ fn result(file: &str, kernel: &KernelReport, finding: &Finding, fingerprint: &st
     });
     json!({
         "ruleId": finding.kind,
-        "level": format!("{:?}", finding.severity(kernel.verdict)).to_lowercase(),
+        "level": format!("{:?}", finding.severity(kernel)).to_lowercase(),
         "message": {"text": headline.chain(links).chain(rest).collect::<Vec<_>>().join("; ")},
         "locations": [main],
         "relatedLocations": places,

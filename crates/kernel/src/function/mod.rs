@@ -73,6 +73,8 @@ pub enum FunctionKind {
     BoxBytes,
     /// `[map, coordinate]`: a cell along this axis that a box covers. See [`crate::BoxShape`].
     BoxCell(u8),
+    /// `[x, y, z, is cancelled]`: a coordinate from the response of `clusterlaunchcontrol.try_cancel`.
+    Stolen(u8),
     /// The blocks of a cluster along this axis, until that is known.
     ClusterSize(u8),
     /// Half of the address at which cooperative groups keep the grid's barrier.
@@ -108,17 +110,23 @@ impl Function {
         let kind = kind_of(opcode);
         let spelling = match kind {
             _ if opcode.starts_with('%') => Spelling::Register,
-            FunctionKind::IsInSpace { .. } => Spelling::Nowhere,
+            FunctionKind::IsInSpace { .. } | FunctionKind::Stolen(_) => Spelling::Nowhere,
             _ if opcode.contains('#') => Spelling::Nowhere,
             _ if opcode.starts_with("cl.") => Spelling::OpenCl,
             _ => Spelling::Instruction,
+        };
+        let meaning: Option<meaning::Meaning> = match kind {
+            FunctionKind::Stolen(axis) => {
+                Some(Box::new(move |words| meaning::arg(words, axis.into())))
+            }
+            _ => meaning::decode(opcode),
         };
         Function {
             kind,
             commutes: ["add.", "mul.", "min.", "max."].iter().any(|stem| opcode.starts_with(stem)),
             opcode: opcode.to_owned(),
             spelling,
-            meaning: meaning::decode(opcode).map(Arc::new),
+            meaning: meaning.map(Arc::new),
             exactness: meaning::Exactness::of(opcode),
         }
     }
@@ -178,6 +186,7 @@ fn kind_of(opcode: &str) -> FunctionKind {
         ["isspacep", "local"] => inside(Space::Private, false),
         ["isspacep", "const"] => inside(Space::Constant, false),
         ["isspacep", ..] => inside(Space::Parameter, false),
+        ["stolen", name] if let Some(axis) = axis(name) => Stolen(axis),
         ["box"] => BoxAddress,
         ["box", "bytes"] => BoxBytes,
         ["box", "cell", axis] if let Ok(axis) = axis.parse() => BoxCell(axis),

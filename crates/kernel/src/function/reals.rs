@@ -96,6 +96,9 @@ pub fn decode(opcode: &mut Opcode<'_>, format: Format) -> Option<Meaning> {
     let flushes = opcode.take("ftz");
     let read =
         move |args: &[u64], position| format.flush(format.read(arg(args, position)), flushes);
+    if let Some(direction) = opcode.take_one(&["rz", "rm", "rp"]) {
+        return directed(opcode, format, flushes, direction);
+    }
     opcode.take_one(&["rn", "approx", "full", "noftz"]);
     let compute: fn(f64, f64, f64) -> f64 = match opcode.name {
         "setp" => {
@@ -136,6 +139,36 @@ pub fn decode(opcode: &mut Opcode<'_>, format: Format) -> Option<Meaning> {
     Some(Box::new(move |a| {
         let real = compute(read(a, 0), read(a, 1), read(a, 2));
         format.write(limit(format.flush(real, flushes)))
+    }))
+}
+
+/// A sum or a product of floats that is rounded in one direction, as `expf` does.
+fn directed(
+    opcode: &mut Opcode<'_>,
+    format: Format,
+    flushes: bool,
+    direction: &str,
+) -> Option<Meaning> {
+    (format == Format::Single).then_some(())?;
+    let terms: fn(f64, f64, f64) -> [f64; 2] = match opcode.name {
+        "add" => |x, y, _| [x, y],
+        "sub" => |x, y, _| [x, -y],
+        "mul" => |x, y, _| [x * y, 0f64.copysign(x * y)],
+        "fma" | "mad" => |x, y, z| [x * y, z],
+        _ => return None,
+    };
+    let (limit, is_down) = (limiter(opcode), direction == "rm");
+    let rounding: Rounding = match direction {
+        "rz" => f64::trunc,
+        "rm" => f64::floor,
+        _ => f64::ceil,
+    };
+    Some(Box::new(move |args| {
+        let read = |position| format.flush(format.read(arg(args, position)), flushes);
+        let [x, y] = terms(read(0), read(1), read(2));
+        // Rounding down, a sum that is exactly zero is -0 unless both terms are +0.
+        let sum = if is_down { -odd_sum(-x, -y) } else { odd_sum(x, y) };
+        format.write(limit(format.flush(format.round(sum, rounding), flushes)))
     }))
 }
 

@@ -27,7 +27,7 @@ impl Machine<'_> {
         };
         let stamp = self.order.access((thread.tid, inst), op, home, barrier);
         let (Spot { region, offset, .. }, tid) = (spot, thread.tid);
-        let owner = if space == Space::Shared { self.first_block + home as u64 } else { 0 };
+        let owner = if space.is_per_block() { self.first_block + home as u64 } else { 0 };
         let event =
             Event { thread: thread.id, inst, region, owner, offset, bytes, bits, tid, stamp };
         let length = |length: Length| match length {
@@ -44,7 +44,7 @@ impl Machine<'_> {
         if self.layout.inside(spot, bytes) == Some(false) || !is_allocated {
             observer.fault(Fault::Bounds(event));
         }
-        if matches!(space, Space::Shared | Space::Global) {
+        if space.is_per_block() || space == Space::Global {
             observer.event(event, &self.order);
         }
         Some(())
@@ -182,18 +182,20 @@ impl Machine<'_> {
         Some(bits)
     }
 
-    /// The first lane of each warp reads a `wgmma`'s operand for it.
-    pub(super) fn tile(
+    /// An access through a descriptor, or to tensor memory.
+    pub(super) fn described(
         &mut self,
         thread: &Thread,
-        (inst, tile): (Value, Tile),
-        descriptor: u64,
+        inst: Value,
+        operands: &[u64],
         observer: &mut impl Observer,
     ) -> Option<u64> {
-        if self.launch.rank(thread.id.thread).is_multiple_of(WARP as usize) {
-            for spot in self.layout.tile(tile, descriptor)? {
-                self.report(thread, (inst, spot), (16, 0), observer)?;
-            }
+        let operands = [operands[0], operands.get(1).copied().unwrap_or(0)];
+        let action = (thread.tid, inst);
+        for (spot, bytes) in
+            self.order.footprint(&self.layout, action, self.kernel[inst].op, operands)?
+        {
+            self.report(thread, (inst, spot), (bytes, 0), observer)?;
         }
         Some(0)
     }

@@ -35,7 +35,10 @@ impl<'k> Layout<'k> {
 
     /// Lays out a kernel's regions.
     pub fn new(kernel: &'k Kernel) -> Layout<'k> {
-        let packed = kernel.insts.iter().any(|inst| matches!(inst.op, Op::Tile(_) | Op::Remote));
+        let packed = kernel
+            .insts
+            .iter()
+            .any(|inst| inst.op == Op::Remote || inst.op.described_space().is_some());
         let mut end = Self::ALIGNMENT;
         let base = |(number, region): (u64, &Region)| match (&region.origin, region.space) {
             (Origin::Stack(offset), _) => STACK + offset,
@@ -65,6 +68,14 @@ impl<'k> Layout<'k> {
     /// The address of the same byte in another block of the cluster.
     pub fn remote(address: u64, rank: u64) -> u64 {
         address & mask(RANK_SHIFT as u8) | (rank.min(63) + 1) << RANK_SHIFT
+    }
+
+    /// Computes the rank that an address holds, or else `own`.
+    pub(crate) fn rank_of(b: &mut Builder, address: Value, own: Value) -> Value {
+        let address = b.resize(address, 32, Sign::Unsigned);
+        let field = b.with(Binary::Shr(Sign::Unsigned), address, RANK_SHIFT.into());
+        let (is_own, rank) = (b.equals(field, 0), b.with(Binary::Sub, field, 1));
+        b.select(is_own, own, rank)
     }
 
     /// An address without the rank that it may hold, and that rank.
@@ -113,8 +124,33 @@ impl<'k> Layout<'k> {
         }
     }
 
-    /// The start of each 16 bytes that `wgmma` reads. Fails outside shared memory.
-    pub fn tile(&self, tile: Tile, descriptor: u64) -> Option<Vec<Spot>> {
+    /// The runs of bytes that an instruction with no pointer accesses in one block, for a thread of some
+    /// rank there. Fails on operands that have no known meaning.
+    pub fn footprint(&self, op: Op, operands: [u64; 2], thread: usize) -> Option<Vec<(Spot, u32)>> {
+        match op {
+            // The first lane of each warp reads a `wgmma`'s operand for it.
+            Op::Tile(tile) if thread.is_multiple_of(WARP as usize) => self.tile(tile, operands[0]),
+            Op::Tensor(access) if access.space() == Space::Shared => {
+                // This bit makes the leading offset an address.
+                (operands[0] >> 52 & 1 == 0).then_some(())?;
+                self.tile(access.tile(operands[1])?, operands[0])
+            }
+            Op::Tensor(access) if access.is_made_by(thread) => {
+                let (region, cells) =
+                    (self.kernel.tensor_memory()?, access.cells(operands, thread)?);
+                Some(
+                    cells
+                        .runs()
+                        .map(|(offset, bytes)| (Spot { region, rank: None, offset }, bytes))
+                        .collect(),
+                )
+            }
+            _ => Some(Vec::new()),
+        }
+    }
+
+    /// Each 16 bytes of a matrix. Fails outside shared memory.
+    fn tile(&self, tile: Tile, descriptor: u64) -> Option<Vec<(Spot, u32)>> {
         let regions = (0..self.bases.len() as u32).map(RegionId);
         let shared: Vec<RegionId> =
             regions.filter(|&region| self.kernel[region].space == Space::Shared).collect();
@@ -122,7 +158,7 @@ impl<'k> Layout<'k> {
         let spot = |address: u64| {
             let below = shared.iter().copied().filter(|&region| self.base(region) <= address);
             let region = below.max_by_key(|&region| self.base(region))?;
-            Some(Spot { region, rank: None, offset: (address - self.base(region)) as i64 })
+            Some((Spot { region, rank: None, offset: (address - self.base(region)) as i64 }, 16))
         };
         tile.chunks(descriptor).map(spot).collect()
     }

@@ -12,6 +12,9 @@ const MOST_REGISTERS: usize = 24 << 20;
 /// A run ends after this many rounds in which threads only poll words that do not change.
 const MOST_IDLE_ROUNDS: u32 = 40;
 
+/// So many clusters are taken over, which is more than a scheduler's pipeline has stages.
+const MOST_CANCELLED: usize = 5;
+
 /// A launch in progress.
 pub struct Machine<'k> {
     pub(super) kernel: &'k Kernel,
@@ -39,6 +42,9 @@ pub struct Machine<'k> {
     pub(super) order: Order,
     pub(super) first_block: u64,
     next_block: u64,
+    /// The first blocks of the clusters that have started, and of those that others have taken over.
+    started: Vec<[u32; 3]>,
+    pub(super) cancelled: Vec<[u32; 3]>,
     /// All memory.
     pub memory: Memory,
     /// The order of threads.
@@ -140,6 +146,8 @@ impl<'k> Machine<'k> {
             order: Order::new(kernel, 0, 0),
             first_block: 0,
             next_block: 1,
+            started: Vec::new(),
+            cancelled: Vec::new(),
             memory,
             schedule,
             steps,
@@ -198,6 +206,13 @@ impl<'k> Machine<'k> {
     /// Runs some blocks side by side, each with the rest of its cluster.
     pub fn run_blocks(&mut self, blocks: &[[u32; 3]], observer: &mut impl Observer) -> Outcome {
         let Some(mut threads) = self.start(blocks) else { return Outcome::Unfinished };
+        let firsts = || {
+            threads.iter().filter(|thread| thread.id.thread == [0; 3]).map(|thread| thread.id.block)
+        };
+        if firsts().any(|block| self.cancelled.contains(&block)) {
+            return Outcome::Finished;
+        }
+        self.started.extend(firsts());
         let (count, size) = (threads.len(), self.launch.block.iter().product::<u32>() as usize);
         self.order = Order::new(self.kernel, size, count / size);
         (self.first_block, self.next_block) =
@@ -286,6 +301,19 @@ impl<'k> Machine<'k> {
             }
             return Outcome::Unfinished;
         }
+    }
+
+    /// Takes over a cluster that has not started. That is done a few times, from the end of the grid.
+    pub(super) fn cancel_cluster(&mut self) -> bool {
+        let (grid, cluster) = (self.launch.grid, self.kernel.cluster_sizes());
+        let counts = [0, 1, 2].map(|axis| grid[axis] / cluster[axis]);
+        let mut firsts = coordinates(counts)
+            .map(|at| [0, 1, 2].map(|axis| (counts[axis] - 1 - at[axis]) * cluster[axis]));
+        let waiting =
+            firsts.find(|block| !self.started.contains(block) && !self.cancelled.contains(block));
+        let waiting = waiting.filter(|_| self.cancelled.len() < MOST_CANCELLED);
+        self.cancelled.extend(waiting);
+        waiting.is_some()
     }
 
     /// Whether threads take turns at each signal, and not only when they must wait.

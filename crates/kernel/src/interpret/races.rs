@@ -1,5 +1,7 @@
 //! Finds every pair of instructions that race in a run, whatever the schedule.
 
+use std::cell::RefCell;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -19,8 +21,14 @@ pub struct Collision {
     pub second: Event,
     /// Whether both wrote the same bits to the same place.
     pub same_value: bool,
-    /// Whether all that is missing is a fence for the asynchronous proxy.
+    /// Whether all that is missing is a fence: of `tcgen05` in tensor memory, else of a proxy.
     pub unfenced: bool,
+    /// The space of their region.
+    pub space: Space,
+    /// Whether the first is over, by a way that the manual does not list.
+    pub informal: bool,
+    /// Whether one is a read that the other cannot harm.
+    pub harmless: bool,
     /// Otherwise, what is missing between them.
     pub gap: Gap,
     /// Whether the second is a load that comes after the first, but need not see what that wrote.
@@ -63,6 +71,7 @@ pub struct Races<'k> {
     /// For each polled word, each thread's latest strong read.
     observations: FxHashMap<(RegionId, u64, i64), FxHashMap<usize, Record>>,
     time: u64,
+    shuffled: RefCell<FxHashMap<[Value; 2], bool>>,
 }
 
 impl<'k> Races<'k> {
@@ -84,11 +93,20 @@ impl<'k> Races<'k> {
             observations: FxHashMap::default(),
             copies: FxHashMap::default(),
             time: 0,
+            shuffled: RefCell::default(),
         }
     }
 
     fn strength(&self, event: &Event) -> Strength {
         self.kernel[event.inst].op.access().map_or(Strength::Plain, |access| access.strength)
+    }
+
+    fn is_ordered_by_shuffle(&self, accesses: [Value; 2]) -> bool {
+        *self
+            .shuffled
+            .borrow_mut()
+            .entry(accesses)
+            .or_insert_with(|| self.kernel.orders_by_shuffle(accesses))
     }
 
     /// How an earlier access stands to one that is made now, as far as the order knows.
@@ -161,7 +179,7 @@ impl<'k> Races<'k> {
                     && ops.iter().all(|op| op.queue().is_none())
                     && (first.inst != second.inst || later.time - earlier.time >= 64)
         } else {
-            let shared = self.kernel[first.region].space == Space::Shared;
+            let shared = self.kernel[first.region].space.is_per_block();
             // Blocks that ran apart could not signal to each other.
             let apart = earlier.run != self.run && self.polling.any();
             self.within_blocks && !shared || apart || tolerated()
@@ -185,6 +203,12 @@ impl<'k> Races<'k> {
             second,
             same_value,
             unfenced,
+            space: self.kernel[first.region].space,
+            harmless: self.kernel.discards_either([first.inst, second.inst])
+                || first.thread.block == second.thread.block
+                    && together(WARP)
+                    && self.is_ordered_by_shuffle([first.inst, second.inst]),
+            informal: relation == Relation::Informal,
             gap: gap(),
             stale,
         })
@@ -215,7 +239,11 @@ impl Observer for Races<'_> {
             for earlier in &records {
                 if let Some(collision) = self.collide(earlier, &record, order) {
                     let (a, b) = (earlier.event.inst, event.inst);
-                    if self.seen.insert((a.min(b), a.max(b), collision.same_value)) {
+                    if self.seen.insert((
+                        a.min(b),
+                        a.max(b),
+                        collision.same_value || collision.informal || collision.harmless,
+                    )) {
                         self.collisions.push(collision);
                     }
                 }
@@ -257,7 +285,7 @@ impl Observer for Races<'_> {
 
     fn block(&mut self) {
         self.run += 1;
-        self.shadow.retain(|(region, ..), _| self.kernel[*region].space != Space::Shared);
+        self.shadow.retain(|(region, ..), _| !self.kernel[*region].space.is_per_block());
     }
 
     fn fault(&mut self, fault: Fault) {

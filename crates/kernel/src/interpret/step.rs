@@ -99,8 +99,17 @@ impl Machine<'_> {
                 return None;
             }
             Op::Arbitrary(Source::BarrierReady | Source::Overhang, _) => Some(0),
+            Op::Arbitrary(Source::Cancellation, _) => Some(self.cancel_cluster().into()),
+            Op::Arbitrary(Source::Cancelled(axis), _) => {
+                Some(self.cancelled.last().map_or(0, |block| block[usize::from(axis)].into()))
+            }
             Op::Arbitrary(..) => made_up(),
-            Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Span(..) | Op::Tile(_) => {
+            Op::Load(_)
+            | Op::Store(_)
+            | Op::Atomic(..)
+            | Op::Span(..)
+            | Op::Tile(_)
+            | Op::Tensor(_) => {
                 let operands = operands();
                 if kernel.is_effect(value) {
                     thread.last_effect = Some((thread.block, thread.iterations.clone()));
@@ -109,7 +118,9 @@ impl Machine<'_> {
                     Op::Span(_, transfer) => {
                         self.span(thread, value, transfer, &operands, observer)
                     }
-                    Op::Tile(tile) => self.tile(thread, (value, tile), operands[0], observer),
+                    Op::Tile(_) | Op::Tensor(_) => {
+                        self.described(thread, value, &operands, observer)
+                    }
                     _ => self.access(thread, value, &operands, observer),
                 }
             }

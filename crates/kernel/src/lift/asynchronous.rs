@@ -3,7 +3,7 @@
 use ptx::Operand;
 
 use super::function::Frame;
-use super::maps;
+use super::{cluster, maps};
 use crate::Binary::*;
 use crate::*;
 
@@ -25,11 +25,9 @@ pub fn span(
 ) -> Value {
     let alignment = match strength {
         Strength::Barrier => 8,
-        Strength::Deferred(Queue::BulkRead | Queue::BulkWrite | Queue::Barrier)
-            if space != Space::Image =>
-        {
-            16
-        }
+        Strength::Deferred(
+            Queue::BulkRead | Queue::BulkWrite | Queue::Barrier | Queue::PairBarrier,
+        ) if space != Space::Image => 16,
         _ => 1,
     };
     let op = Op::Span(Access { strength, alignment, ..Access::plain(space, 1) }, transfer);
@@ -48,21 +46,40 @@ fn access_barrier(b: &mut Builder, barrier: Value, transfer: Transfer) {
     span(b, (Space::Shared, Strength::Barrier), transfer, [barrier, bytes], &[]);
 }
 
-fn signal(b: &mut Builder, signal: Signal, barrier: Value, number: Value) -> Value {
+/// Gives a signal to an `mbarrier`.
+pub fn signal(b: &mut Builder, signal: Signal, barrier: Value, number: Value) -> Value {
     access_barrier(b, barrier, Transfer::Read);
     let width = if matches!(signal, Signal::Arrive { .. }) { 64 } else { 0 };
     b.push(Op::Signal(signal), &[barrier, number], width)
 }
 
 /// A copy, or with no source a store, whose end an `mbarrier` reports.
-fn signalled_copy(b: &mut Builder, from: Option<End>, to: End, transfer: Transfer, barrier: Value) {
-    let strength = Strength::Deferred(if from.is_some() { Queue::Barrier } else { Queue::Store });
+fn signalled_copy(
+    b: &mut Builder,
+    from: Option<End>,
+    to: End,
+    transfer: Transfer,
+    (queue, barrier): (Queue, Value),
+) {
+    let strength = Strength::Deferred(queue);
     let read = |from: End| {
         span(b, (from.space, strength), Transfer::Read, [from.address, from.bytes], &[barrier])
     };
     let more: Vec<Value> = [barrier].into_iter().chain(from.map(read)).collect();
     span(b, (to.space, strength), transfer, [to.address, to.bytes], &more);
     signal(b, Signal::Complete, barrier, to.bytes);
+}
+
+/// Runs `body` with the rank of each block of the cluster whose bit is set.
+pub fn each_named_block(b: &mut Builder, blocks: Value, body: impl Fn(&mut Builder, Value)) {
+    let size = cluster::block_count(b);
+    for rank in 0..LARGEST_CLUSTER {
+        let bit = b.with(And, blocks, 1 << rank);
+        let (named, rank) = (b.is_set(bit), b.constant(rank.into(), 32));
+        let exists = b.compare(Compare::Less(Sign::Unsigned), rank, size);
+        // Two branches, so that a cluster of known size keeps no code for blocks that it lacks.
+        b.when(exists, |b| b.when(named, |b| body(b, rank)));
+    }
 }
 
 impl<'a> Frame<'_, '_, 'a> {
@@ -161,7 +178,7 @@ impl<'a> Frame<'_, '_, 'a> {
     }
 
     fn bulk_copy(&mut self, words: &[&str], operands: &[Operand<'a>]) -> Option<()> {
-        let unusual = ["tile::scatter4", "cta_group", "cp_mask", "ignore_oob", "override"];
+        let unusual = ["cp_mask", "ignore_oob", "override"];
         if words.iter().any(|word| unusual.iter().any(|start| word.starts_with(start))) {
             return None;
         }
@@ -169,11 +186,11 @@ impl<'a> Frame<'_, '_, 'a> {
         let spaces = [spaces.next()?, spaces.next()?];
         let (places, mut rest) = operands.split_at_checked(2)?;
         let offsets = words.iter().any(|word| word.split("::").next() == Some("im2col"));
+        let is_listed = words.contains(&"tile::gather4") || words.contains(&"tile::scatter4");
         let (mut boxed, bytes);
         if words.contains(&"tensor") {
             let global = spaces.iter().position(|&space| space == Space::Global)?;
-            let tensor =
-                self.tensor(&places[global], offsets || words.contains(&"tile::gather4"))?;
+            let tensor = self.tensor(&places[global], offsets || is_listed)?;
             (boxed, bytes) = (Some(tensor.0), tensor.1);
         } else {
             (boxed, bytes) = (None, self.read(rest.split_off_first()?, "u32")?);
@@ -198,24 +215,34 @@ impl<'a> Frame<'_, '_, 'a> {
             return Some(());
         }
         let barrier = self.address(rest.first()?)?;
+        let queue =
+            if words.contains(&"cta_group::2") { Queue::PairBarrier } else { Queue::Barrier };
         if !words.contains(&"multicast::cluster") {
-            signalled_copy(self.b(), Some(from), to, transfer, barrier);
+            signalled_copy(self.b(), Some(from), to, transfer, (queue, barrier));
             return Some(());
         }
         let blocks = self.read(rest.get(1 + usize::from(offsets))?, "u16")?;
-        let size = self.cluster_register("%cluster_nctarank", None)?;
-        for rank in 0..LARGEST_CLUSTER {
-            let b = self.b();
-            let bit = b.with(And, blocks, 1 << rank);
-            let (named, rank) = (b.is_set(bit), b.constant(rank.into(), 32));
-            let exists = b.compare(Compare::Less(Sign::Unsigned), rank, size);
-            let named = b.binary(And, named, exists);
-            b.when(named, |b| {
-                let [address, barrier] =
-                    [to.address, barrier].map(|address| b.push(Op::Remote, &[address, rank], 64));
-                signalled_copy(b, Some(from), End { address, ..to }, transfer, barrier);
-            });
-        }
+        each_named_block(self.b(), blocks, |b, rank| {
+            let mut told = rank;
+            if queue == Queue::PairBarrier {
+                // Each pair is told in its even block or its odd one, as the barrier's address says.
+                let named = cluster::rank_of(b, barrier);
+                let (pair, side) = (b.with(And, rank, !1), b.with(And, named, 1));
+                told = b.binary(Add, pair, side);
+            }
+            let [address, barrier] =
+                [[to.address, rank], [barrier, told]].map(|args| b.push(Op::Remote, &args, 64));
+            signalled_copy(b, Some(from), End { address, ..to }, transfer, (queue, barrier));
+        });
+        Some(())
+    }
+
+    /// `st.bulk`, which stores zeros and is not asynchronous.
+    pub fn bulk_store(&mut self, operands: &[Operand<'a>]) -> Option<()> {
+        let [to, bytes, Operand::Integer(0)] = operands else { return None };
+        let run = [self.address(to)?, self.read(bytes, "u32")?];
+        let store = span(self.b(), (Space::Shared, Strength::Plain), Transfer::Copy, run, &[]);
+        align(self.b(), store, 8);
         Some(())
     }
 
@@ -228,7 +255,7 @@ impl<'a> Frame<'_, '_, 'a> {
         let bytes = self.b().constant(lanes * u64::from(bits / 8), 32);
         let transfer = if words[0] == "red" { Transfer::Reduce } else { Transfer::Fill };
         let to = End { space: Space::Shared, address, bytes };
-        signalled_copy(self.b(), None, to, transfer, barrier);
+        signalled_copy(self.b(), None, to, transfer, (Queue::Store, barrier));
         Some(())
     }
 

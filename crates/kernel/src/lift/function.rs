@@ -20,7 +20,9 @@ pub enum Binding {
     Register(u32),
     /// `%r<n>`: the width of each, if they are modelled, and `n`.
     Registers(Option<u8>, u64),
-    /// A vector register, or one of 128 bits. It hides an outer name, and cannot be used.
+    /// A register of 128 bits, as four words.
+    Wide([u32; 4]),
+    /// A vector register, or one of many with 128 bits. It hides an outer name, and cannot be used.
     Unmodelled,
     /// A variable, or a register that always holds a stack frame's address.
     Memory(Slots),
@@ -178,6 +180,8 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
         let width = register_width(variable);
         let binding = if let Some(count) = variable.count {
             Binding::Registers(width, count)
+        } else if variable.has("reg") && variable.element() == "b128" && variable.lanes() == 1 {
+            Binding::Wide([(); 4].map(|()| self.b().variable(32)))
         } else if variable.has("reg") {
             width.map_or(Binding::Unmodelled, |width| Binding::Register(self.b().variable(width)))
         } else {
@@ -247,6 +251,12 @@ impl<'p, 'a> Frame<'_, 'p, 'a> {
             "bra" | "brx" | "ret" | "exit" | "trap" => self.branch(words[0], operands),
             "call" => self.call(operands),
             "st" | "red" if words.contains(&"async") => self.asynchronous_store(&words, operands),
+            "st" if words.contains(&"bulk") => self.bulk_store(operands),
+            "mov" | "ld" | "st" if words.last() == Some(&"b128") => {
+                self.move_wide(&words, operands)
+            }
+            "tcgen05" => self.tensor_core(&words, instruction),
+            "clusterlaunchcontrol" => self.launch_control(&words, operands),
             "cp" => self.copy(&words, operands),
             "mbarrier" => self.mbarrier(&words, operands),
             "tensormap" => self.tensor_map(&words, operands),

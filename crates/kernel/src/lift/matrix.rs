@@ -48,7 +48,7 @@ impl<'a> Frame<'_, '_, 'a> {
     }
 
     /// Demands that every lane of the warp comes here.
-    fn whole_warp(&mut self) {
+    pub fn whole_warp(&mut self) {
         let b = self.b();
         let all = b.constant(u64::MAX, 32);
         b.push(Op::Lanes(Collective::Matrix), &[all, all], 32);
@@ -61,8 +61,10 @@ impl<'a> Frame<'_, '_, 'a> {
         rows: &Operand<'a>,
         registers: &[Operand<'a>],
     ) -> Option<()> {
-        (words.contains(&"m8n8") && words.contains(&"b16")).then_some(())?;
         self.whole_warp();
+        if !words.contains(&"m8n8") || !words.contains(&"b16") {
+            return self.move_byte_rows(words, rows, registers);
+        }
         let (rows, lane) = (self.address(rows)?, self.lifter.special(Special::Lane));
         let b = self.b();
         let (rows, all) = (b.resize(rows, 32, Sign::Unsigned), b.constant(u64::MAX, 32));
@@ -94,6 +96,36 @@ impl<'a> Frame<'_, '_, 'a> {
                     if let [only] = parts[..] { only } else { b.push(Op::Concat, &parts, 32) };
                 self.write(register, word, Sign::Unsigned)?;
             }
+        }
+        Some(())
+    }
+
+    /// Matrices of bytes have rows of 16, and 8 rows for each register. As in a fragment, each row is
+    /// given to two lanes.
+    fn move_byte_rows(
+        &mut self,
+        words: &[&str],
+        rows: &Operand<'a>,
+        registers: &[Operand<'a>],
+    ) -> Option<()> {
+        ["m16n16", "m8n16", "m16n8"].iter().find(|shape| words.contains(shape))?;
+        let (rows, lane) = (self.address(rows)?, self.lifter.special(Special::Lane));
+        let transfer = if words[0] == "ldmatrix" { Transfer::Read } else { Transfer::Fill };
+        let b = self.b();
+        let (rows, all) = (b.resize(rows, 32, Sign::Unsigned), b.constant(u64::MAX, 32));
+        let (count, bytes) = (b.constant(8 * registers.len() as u64, 32), b.constant(16, 32));
+        for owner in [lane, b.with(Xor, lane, (WARP - 1).into())] {
+            let start = b.push(Op::Shuffle(AbsentSource::Forbidden), &[all, rows, owner], 32);
+            let (start, exists) = (
+                b.resize(start, 64, Sign::Unsigned),
+                b.compare(Compare::Less(Sign::Unsigned), owner, count),
+            );
+            b.when(exists, |b| {
+                span(b, (Space::Shared, Strength::Collective), transfer, [start, bytes], &[])
+            });
+        }
+        for register in registers.iter().filter(|_| transfer == Transfer::Read) {
+            self.write_each(register, &mut |b, _, width| b.arbitrary("ldmatrix", width));
         }
         Some(())
     }
@@ -171,7 +203,7 @@ impl<'a> Frame<'_, '_, 'a> {
             [(a, m, 2, flag(0)), (b, n, if sparse { 4 } else { 2 }, flag(in_memory.into()))];
         for &(descriptor, rows, depth, transposed) in &tiles[usize::from(!in_memory)..] {
             let (descriptor, rows) = (self.read(descriptor, "b64")?, rows as u16);
-            self.b().push(Op::Tile(Tile { rows, depth, transposed }), &[descriptor], 0);
+            self.b().push(Op::Tile(Tile { rows, depth, transposed, element: 2 }), &[descriptor], 0);
         }
         self.whole_warp();
         let b = self.b();

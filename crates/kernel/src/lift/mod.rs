@@ -15,8 +15,10 @@ mod named;
 mod opencl;
 mod opencl_math;
 mod operand;
+mod stealing;
 mod sync;
 mod tables;
+mod tensor;
 mod variables;
 
 use std::sync::Arc;
@@ -279,6 +281,7 @@ impl<'a> Program<'a> {
         let kernel = tables::resolve(&kernel, &lifter.tables).unwrap_or(kernel);
         let kernel = unroll::unroll_objects(unroll::unroll_copies(maps::model(kernel)));
         let kernel = asynchronous::without_last_invalidations(kernel);
+        let kernel = tensor::note_presumptions(cluster::with_masked_ranks(kernel));
         let mut kernel = products::mark_overwrites(tiles::model(kernel));
         let read: Vec<Op> = kernel[BlockId(0)].insts.iter().map(|&leaf| kernel[leaf].op).collect();
         kernel.asked.retain(|&special| read.contains(&Op::Special(special)));

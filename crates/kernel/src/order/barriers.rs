@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::clock::{Gathering, Knowledge, RAN, SEEN};
+use super::clock::{BEFORE_SYNC, Gathering, Knowledge, RAN, SEEN};
 use super::fences::Birth;
 use super::{Action, Misuse, Order, Progress, Release, Stamp, slot};
 use crate::*;
@@ -134,7 +134,11 @@ impl Order {
             self.barrier(key).remote = Some(remote);
         }
         self.has_lost_releases |= release.is_none();
-        self.publish_to(thread, Release::Nothing, key);
+        self.publish_to(
+            thread,
+            if self.layers > 1 { Release::Proxied } else { Release::Nothing },
+            key,
+        );
     }
 
     /// Ends the phase if nothing is outstanding.
@@ -354,6 +358,18 @@ impl Order {
                     duties.push(Duty { action, stamp: now, shared: true });
                 }
                 return self.pass_as(thread, key, phase, relaxed, scope(cluster));
+            }
+            Signal::ArriveAfterProducts => {
+                self.check_phase(action, key);
+                let (products, layers) = (self.now(thread, slot(Queue::Tensor)), self.layers);
+                self.states[thread].closed[slot(Queue::Tensor)] += 1;
+                self.publish_to(thread, Release::Learnt, key);
+                let barrier = self.barrier(key);
+                for layer in [RAN, SEEN, BEFORE_SYNC].into_iter().filter(|&layer| layer < layers) {
+                    barrier.gathering.raise(layer, products);
+                }
+                (barrier.pending, barrier.transacts) = (barrier.pending - count, true);
+                self.settle(Some(action), key);
             }
             Signal::ArriveAfterCopies => {
                 self.check_phase(action, key);

@@ -5,16 +5,18 @@ use std::rc::Rc;
 use super::Stamp;
 use crate::Space;
 
-/// A thread's own components: itself, and four queues.
-pub const SLOTS: usize = 5;
+/// A thread's own components: itself, and seven queues.
+pub const SLOTS: usize = 8;
 
 /// A thread has a clock for what has been executed, one for what it can see, and for shared and
-/// global memory one for what its asynchronous proxy can see. The last, which few kernels need, is
-/// for what one-sided fences have released to that proxy.
-pub const LAYERS: usize = 5;
+/// global memory one for what its asynchronous proxy can see. Few kernels need the rest: one for
+/// what one-sided fences have released to that proxy, and one for each of `tcgen05`'s two fences.
+pub const LAYERS: usize = 7;
 pub const RAN: usize = 0;
 pub const SEEN: usize = 1;
 pub const RELEASED: usize = 4;
+pub const BEFORE_SYNC: usize = 5;
+pub const AFTER_SYNC: usize = 6;
 
 pub fn proxy_layer(space: Space) -> usize {
     if space == Space::Shared { 2 } else { 3 }

@@ -3,7 +3,7 @@
 use memory_model::Scope;
 
 use super::barriers::Key;
-use super::clock::{Knowledge, RAN, SEEN};
+use super::clock::{BEFORE_SYNC, Knowledge, RAN, SEEN};
 use super::{Action, Misuse, Order, Stamp};
 use crate::*;
 
@@ -62,7 +62,9 @@ impl Order {
     /// A relaxed wait tells a thread what has been executed, and no more until its next fence.
     pub(super) fn observe(&mut self, thread: usize, known: &Knowledge) {
         let state = &mut self.states[thread];
-        self.joiner.join(RAN, &mut state.clocks[RAN], &known[RAN]);
+        for layer in [RAN, BEFORE_SYNC] {
+            self.joiner.join(layer, &mut state.clocks[layer], &known[layer]);
+        }
         for (layer, clock) in state.observed.get_or_insert_default().iter_mut().enumerate() {
             self.joiner.join(layer, clock, &known[layer]);
         }

@@ -9,17 +9,21 @@ mod clock;
 mod fences;
 mod memory;
 mod shape;
+mod tensor;
 mod tiles;
 mod warpgroups;
 
 use std::collections::BTreeMap;
 
 use barriers::{Barrier, Key};
-use clock::{Clock, Gathering, Joiner, LAYERS, RAN, RELEASED, SEEN, SLOTS};
+use clock::{
+    AFTER_SYNC, BEFORE_SYNC, Clock, Gathering, Joiner, LAYERS, RAN, RELEASED, SEEN, SLOTS,
+};
 pub use fences::Bias;
 use memory_model::Proxy;
 pub use shape::Ranks;
 
+use crate::interpret::{Layout, Spot};
 use crate::*;
 
 /// A moment of one component.
@@ -39,8 +43,10 @@ pub type Action = (usize, Value);
 pub enum Relation {
     /// It is over when the later one starts.
     Before,
-    /// Likewise, but no proxy fence leads from it to the later one.
+    /// Likewise, but no proxy fence, or in tensor memory no `tcgen05.fence`, leads to the later one.
     Unfenced,
+    /// Likewise, but the manual asks for a `tcgen05.fence`, or for an `mbarrier` of cluster scope.
+    Informal,
     /// Nothing orders them.
     Unordered,
 }
@@ -85,6 +91,16 @@ pub enum Misuse {
     BlockEnded,
     /// A block ends while a bulk copy may still use its shared memory.
     AbandonedCopy,
+    /// Columns are allocated or freed against the rules.
+    BadAllocation,
+    /// A block ends with columns of tensor memory still allocated.
+    LeakedColumns,
+    /// An access goes to columns that are not allocated.
+    UnallocatedColumns,
+    /// A warp loads or stores the lanes of another.
+    ForeignLanes,
+    /// A product's accumulator overlaps another that is in use, at another place or with another shape.
+    MixedProducts,
     /// A lane that a mask names does not take part.
     AbsentLane,
     /// A lane takes part with a mask that does not name it.
@@ -123,6 +139,10 @@ enum Release {
     All,
     /// What came before its last fence that reaches so far.
     Fenced(Distance),
+    /// What its asynchronous proxy can see of shared memory.
+    Proxied,
+    /// That, and all that it has learnt from others, since its products come after both.
+    Learnt,
     Nothing,
 }
 
@@ -164,6 +184,8 @@ pub struct Order {
     has_block_barriers: bool,
     exits_arrive: bool,
     has_relaxed_signals: bool,
+    /// Whether the kernel relies on `tcgen05`'s fences at all. Those of CUTLASS and Triton do not.
+    has_tensor_fences: bool,
     /// Whether the kernel writes shared memory, and global memory, through the asynchronous proxy.
     has_proxied_writes: [bool; 2],
     /// Whether a block's shared memory may be in use after it has ended.
@@ -179,6 +201,7 @@ pub struct Order {
     /// For each block, the registers that its threads have given back.
     spare_registers: Vec<i64>,
     warpgroups: BTreeMap<usize, warpgroups::Backlog>,
+    tensor: Vec<tensor::TensorMemory>,
     joiner: Joiner,
     signals: memory::Signals,
     /// What has gone wrong, for the caller to take.
@@ -201,7 +224,8 @@ fn is_shared(op: Op) -> bool {
 }
 
 fn is_bulk_copy_of_shared(op: Op) -> bool {
-    matches!(op.queue(), Some(Queue::BulkRead | Queue::Barrier)) && is_shared(op)
+    matches!(op.queue(), Some(Queue::BulkRead | Queue::Barrier | Queue::PairBarrier))
+        && is_shared(op)
 }
 
 impl Order {
@@ -211,13 +235,23 @@ impl Order {
         let has_relaxed_signals = kernel.has_relaxed_signals();
         let cluster = kernel.cluster_sizes().iter().product::<u32>() as usize;
         let is_proxied_write = |op: Op, shared: bool| {
-            op.proxy() == Proxy::Async && op.writes() && is_shared(op) == shared
+            op.proxy() == Proxy::Async
+                && op.writes()
+                && op.access().is_some()
+                && is_shared(op) == shared
         };
         let layered = has_relaxed_signals
             || cluster > 1 && any(&|op| matches!(op, Op::Signal(Signal::Arrive { .. })))
             || any(&|op| {
                 op.queue().is_some_and(Queue::is_proxied)
-                    || matches!(op, Op::Signal(Signal::ArriveAfterCopies | Signal::Complete))
+                    || matches!(
+                        op,
+                        Op::Signal(
+                            Signal::ArriveAfterCopies
+                                | Signal::ArriveAfterProducts
+                                | Signal::Complete
+                        )
+                    )
             });
         let left = |inst: &Inst| match inst.op {
             Op::Signal(Signal::Drain(_, left)) => usize::from(left),
@@ -230,16 +264,24 @@ impl Order {
             threads,
             cluster,
             layers: match layered {
-                true if any(&|op| op == Op::Signal(Signal::ProxyRelease)) => LAYERS,
+                true if any(&|op| op == Op::Signal(Signal::AfterSync)) => LAYERS,
+                true if any(&|op| op == Op::Signal(Signal::ProxyRelease)) => RELEASED + 1,
                 true => RELEASED,
                 false => 1,
             },
-            slots: if kernel.protocol().is_some() { SLOTS } else { 1 },
+            slots: match kernel.tensor_memory() {
+                Some(_) => SLOTS,
+                None if kernel.protocol().is_some() => slot(Queue::Product) + 1,
+                None => 1,
+            },
             most_groups: kernel.insts.iter().map(left).max().unwrap_or(0),
             unit: if any(&|op| matches!(op, Op::Tile(_))) { WARPGROUP } else { WARP } as usize,
             has_block_barriers: any(&|op| matches!(op, Op::Barrier(..))),
             exits_arrive: kernel.exits_arrive,
             has_relaxed_signals,
+            has_tensor_fences: any(&|op| {
+                matches!(op, Op::Signal(Signal::BeforeSync | Signal::AfterSync))
+            }),
             has_proxied_writes: [true, false].map(|shared| any(&|op| is_proxied_write(op, shared))),
             has_visitors: cluster > 1 || any(&is_bulk_copy_of_shared),
             has_lost_releases: false,
@@ -249,6 +291,7 @@ impl Order {
             farewells: vec![Default::default(); blocks],
             spare_registers: vec![0; blocks],
             warpgroups: BTreeMap::new(),
+            tensor: vec![Default::default(); blocks],
             joiner: Joiner::default(),
             signals: Default::default(),
             breaches: Vec::new(),
@@ -269,7 +312,9 @@ impl Order {
     }
 
     fn component(&self, thread: usize, slot: usize) -> u32 {
-        let shared = if slot == self::slot(Queue::Product) { WARPGROUP as usize } else { 1 };
+        // The lanes of a warp share their loads and stores of tensor memory, and a warpgroup its `wgmma`s.
+        const SHARED_BY: [u32; SLOTS] = [1, 1, 1, 1, WARPGROUP, WARP, WARP, 1];
+        let shared = SHARED_BY[slot] as usize;
         (slot * self.states.len() + thread - thread % self.threads % shared) as u32
     }
 
@@ -297,7 +342,8 @@ impl Order {
     ) -> Stamp {
         let stamp = match barrier {
             Some((block, address)) => {
-                if op.writes() && block != home {
+                let is_peers = op.queue() == Some(Queue::PairBarrier) && block == home ^ 1;
+                if op.writes() && block != home && !is_peers {
                     self.breaches.push((Misuse::ForeignBarrier, action, None));
                 }
                 self.barrier(Key::Memory(block, address)).current_phase()
@@ -313,6 +359,34 @@ impl Order {
         stamp
     }
 
+    /// The runs of bytes that an instruction with no pointer accesses, in each block that it reaches.
+    /// Fails on operands that have no known meaning.
+    pub fn footprint(
+        &mut self,
+        layout: &Layout<'_>,
+        action: Action,
+        op: Op,
+        operands: [u64; 2],
+    ) -> Option<Vec<(Spot, u32)>> {
+        let (runs, mut all) =
+            (layout.footprint(op, operands, action.0 % self.threads)?, Vec::new());
+        for rank in self.ranks_of(action.0, op)?.into_iter().filter(|_| !runs.is_empty()) {
+            let home = self.home(action.0, rank)?;
+            let is_allocated = match op {
+                Op::Tensor(access) if access.space() == Space::Tensor => {
+                    self.use_columns(action, access, operands, home)
+                }
+                _ => true,
+            };
+            all.extend(
+                runs.iter()
+                    .filter(|_| is_allocated)
+                    .map(|&(spot, bytes)| (Spot { rank, ..spot }, bytes)),
+            );
+        }
+        Some(all)
+    }
+
     /// How an earlier access, with the thread that issued it, stands to one that a thread makes now.
     #[inline]
     pub fn relate(
@@ -322,15 +396,35 @@ impl Order {
         op: Op,
         space: Space,
     ) -> Relation {
+        if let (Op::Tensor(first), Op::Tensor(second), Space::Tensor) = (earlier.1, op, space) {
+            return self.relate_in_tensor_memory((earlier.0, first, earlier.2), thread, second);
+        }
         let (stamp, strength) = (earlier.0, |op: Op| op.access().map(|access| access.strength));
         let knows = |layer| self.heard(thread, layer, stamp.component) >= stamp.time;
         let warp = |thread: usize| (thread / self.threads, thread % self.threads / WARP as usize);
         let crosses_blocks =
             space != Space::Shared && earlier.2 / self.threads != thread / self.threads;
-        if !knows(if strength(op) == Some(Strength::Barrier) { RAN } else { SEEN }) {
+        // The order of execution is enough for `tcgen05`, and for the word of an `mbarrier`.
+        let is_executed =
+            strength(op) == Some(Strength::Barrier) || matches!(earlier.1, Op::Tensor(_));
+        if !knows(if is_executed { RAN } else { SEEN }) {
             let together = [earlier.1, op].map(strength) == [Some(Strength::Collective); 2]
                 && warp(stamp.component as usize) == warp(thread);
-            if together { Relation::Before } else { Relation::Unordered }
+            let is_over = || {
+                let has_ended = match earlier.1.proxy() {
+                    Proxy::Async => knows(RAN),
+                    _ => !earlier.1.writes() && knows(clock::proxy_layer(space)),
+                };
+                has_ended
+                    && self.has_lost_releases
+                    && space == Space::Shared
+                    && op.proxy() == Proxy::Async
+            };
+            match together {
+                true => Relation::Before,
+                false if is_over() => Relation::Informal,
+                false => Relation::Unordered,
+            }
         } else if needs_proxy_fence(earlier.1, op.proxy(), crosses_blocks) {
             if knows(clock::proxy_layer(space)) { Relation::Before } else { Relation::Unfenced }
         } else {
@@ -376,13 +470,25 @@ impl Order {
         let state = &self.states[thread];
         let components: [u32; SLOTS] = std::array::from_fn(|slot| self.component(thread, slot));
         for layer in 0..self.layers {
-            let clocks = match release {
-                Release::Fenced(reach) if layer != RAN => state.fenced[reach as usize].as_deref(),
-                Release::Nothing if layer != RAN => None,
-                _ => Some(&state.clocks),
+            let (proxied, mut learnt) = (clock::proxy_layer(Space::Shared), None);
+            let clock = match release {
+                // A thread needs a fence of its own after it has synchronised.
+                _ if layer == AFTER_SYNC => None,
+                _ if layer == RAN || layer == BEFORE_SYNC => Some(&state.clocks[layer]),
+                Release::All => Some(&state.clocks[layer]),
+                Release::Fenced(reach) => {
+                    state.fenced[reach as usize].as_ref().map(|clocks| &clocks[layer])
+                }
+                Release::Proxied => Some(&state.clocks[layer]).filter(|_| layer == proxied),
+                Release::Learnt => {
+                    let clock: &mut Clock = learnt.insert(state.clocks[layer].clone());
+                    clock.own[0] = clock.own[0].min(state.clocks[proxied].own[0]);
+                    Some(&*clock)
+                }
+                Release::Nothing => None,
             };
-            if let Some(clocks) = clocks {
-                gathering.add(layer, &clocks[layer], &components[..self.slots]);
+            if let Some(clock) = clock {
+                gathering.add(layer, clock, &components[..self.slots]);
             }
         }
     }
@@ -409,10 +515,16 @@ impl Order {
         if self.cluster > 1 {
             self.leave_cluster(thread);
         }
+        let block = thread / self.threads;
+        let has_ended = |state: &ThreadState| state.ended;
+        if !self.tensor[block].allocations.is_empty()
+            && self.states[block * self.threads..][..self.threads].iter().all(has_ended)
+        {
+            self.check_columns_freed(block);
+        }
         if !self.has_visitors {
             return;
         }
-        let block = thread / self.threads;
         let (count, mut known) = std::mem::take(&mut self.farewells[block]);
         self.publish(thread, Release::All, &mut known);
         if count + 1 == self.threads {
@@ -498,6 +610,11 @@ impl Order {
                     return Progress::Blocked;
                 }
                 (*spare, state.registers) = (*spare - more, count.into());
+            }
+            Signal::BeforeSync => self.fence_before_sync(thread),
+            Signal::AfterSync => state.clocks[AFTER_SYNC] = state.clocks[BEFORE_SYNC].clone(),
+            Signal::Columns { step, paired } => {
+                return self.manage_columns(action, step, paired, [first.1 as u32, second as u32]);
             }
             Signal::Warps(step) => return self.tile_barrier(thread, step, first.1, second),
             Signal::ProxyFence(_)

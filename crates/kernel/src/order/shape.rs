@@ -51,8 +51,13 @@ impl Order {
             let crosses_blocks = has_neighbours && space != Space::Shared;
             let needs_fence =
                 may_collide && super::needs_proxy_fence(op, Proxy::Async, crosses_blocks);
-            let floor = &floors[if needs_fence { clock::proxy_layer(space) } else { SEEN }];
-            floor.get(stamp.component as usize).is_some_and(|&time| time >= stamp.time)
+            let is_below = |layer: usize| {
+                floors[layer].get(stamp.component as usize).is_some_and(|&time| time >= stamp.time)
+            };
+            // Each thread needs its own fence after an access to tensor memory, so none is forgotten.
+            space != Space::Tensor
+                && is_below(SEEN)
+                && (!needs_fence || is_below(clock::proxy_layer(space)))
         }
     }
 
@@ -84,6 +89,8 @@ impl Order {
         self.visits
             .iter()
             .for_each(|(&(_, component), &(time, ..))| add(Stamp { component, time }));
+        let accumulators = self.tensor.iter().flat_map(|memory| memory.accumulators.values());
+        accumulators.for_each(|product| add(product.0));
         for own in &mut times {
             own.sort_unstable();
             own.dedup();
@@ -199,6 +206,25 @@ impl Order {
         for (ended, known) in self.farewells.iter().filter(|_| self.has_visitors) {
             shape.push(*ended as u32);
             shape.extend(ranks.of_all(&known.times[clock::RAN]));
+        }
+        for memory in &self.tensor {
+            shape.push(memory.most.unwrap_or(u32::MAX));
+            list(
+                shape,
+                memory.allocations.iter().flat_map(|(&first, held)| [first, held.0]).collect(),
+            );
+            list(
+                shape,
+                memory
+                    .waiting
+                    .iter()
+                    .flat_map(|(&thread, &met)| [thread as u32, met.into()])
+                    .collect(),
+            );
+            let products = memory.accumulators.iter().flat_map(|((cells, kind), (stamp, _))| {
+                [cells.bands.into(), cells.columns.0, *kind, stamp.component, ranks.of(*stamp)]
+            });
+            list(shape, products.collect());
         }
         shape.extend(clocks);
     }

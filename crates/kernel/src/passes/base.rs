@@ -19,7 +19,17 @@ pub enum Base {
 
 /// The one base of an address. `actual` gives the value that stands for another.
 pub fn base_of(kernel: &Kernel, address: Value, actual: &dyn Fn(Value) -> Value) -> Option<Base> {
-    let (mut pending, mut seen, mut found) = (vec![address], FxHashSet::default(), None);
+    let bases = bases_of(kernel, address, actual)?;
+    if let [only] = bases[..] { Some(only) } else { None }
+}
+
+/// All the bases that an address may have.
+pub fn bases_of(
+    kernel: &Kernel,
+    address: Value,
+    actual: &dyn Fn(Value) -> Value,
+) -> Option<Vec<Base>> {
+    let (mut pending, mut seen, mut found) = (vec![address], FxHashSet::default(), Vec::new());
     while let Some(value) = pending.pop().map(actual) {
         if !seen.insert(value) {
             continue;
@@ -46,11 +56,9 @@ pub fn base_of(kernel: &Kernel, address: Value, actual: &dyn Fn(Value) -> Value)
                 continue;
             }
         };
-        if *found.get_or_insert(base) != base {
-            return None;
-        }
+        found.extend((!found.contains(&base)).then_some(base));
     }
-    found
+    Some(found)
 }
 
 /// Whether a value is plainly no pointer.

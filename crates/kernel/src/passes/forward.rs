@@ -7,12 +7,15 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Replacements;
-use super::base::{Base, base_of};
+use super::base::{Base, bases_of};
+use super::{Replacements, create};
 use crate::*;
 
 /// The size and the value of what is known to lie at each offset of each private region.
 type Cells = FxHashMap<(RegionId, u64), (u8, Value)>;
+
+/// A stored value, its first bit that a load takes, and how many.
+type Piece = (Value, u8, u8);
 
 /// What a store may change.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -51,11 +54,51 @@ pub fn run(kernel: &mut Kernel) -> bool {
     let mut changes = vec![FxHashSet::default(); flow.loops.len()];
     loop {
         let before: usize = changes.iter().map(FxHashSet::len).sum();
-        let replacements = sweep(kernel, &flow, &mut changes);
+        let mut pieced = FxHashMap::default();
+        let replacements = sweep(kernel, &flow, &mut changes, &mut pieced);
         if before == changes.iter().map(FxHashSet::len).sum::<usize>() {
+            assemble(kernel, &pieced);
             replacements.apply(kernel);
-            return !replacements.0.is_empty();
+            return !replacements.0.is_empty() || !pieced.is_empty();
         }
+    }
+}
+
+/// The parts of stored values that make up some bytes, if all are known. Structs are copied in other
+/// sizes than those of their fields.
+fn pieces(cells: &Cells, (region, start): (RegionId, u64), bytes: u8) -> Option<Vec<Piece>> {
+    let (mut at, end, mut pieces) = (start, start + u64::from(bytes), Vec::new());
+    while at < end {
+        let (skipped, size, value) = (0..8.min(at + 1)).find_map(|back| {
+            let &(size, value) = cells.get(&(region, at - back))?;
+            (back < size.into()).then_some((back as u8, size, value))
+        })?;
+        let taken: u8 = 1 << (size - skipped).min((end - at) as u8).ilog2();
+        pieces.push((value, 8 * skipped, 8 * taken));
+        at += u64::from(taken);
+    }
+    Some(pieces)
+}
+
+/// Turns loads into the joins of their pieces.
+fn assemble(kernel: &mut Kernel, pieced: &FxHashMap<Value, Vec<Piece>>) {
+    for block in kernel.block_ids().filter(|_| !pieced.is_empty()) {
+        let mut insts = Vec::new();
+        for value in std::mem::take(&mut kernel.blocks[block.index()].insts) {
+            if let Some(pieces) = pieced.get(&value) {
+                let place = kernel[value].place;
+                let part = |&(whole, low, width): &Piece| {
+                    create(kernel, Op::Extract(low), &[whole], width, place)
+                };
+                let parts: Arguments = pieces.iter().map(part).collect();
+                insts.extend(&parts);
+                let inst = &mut kernel.insts[value.index()];
+                (inst.op, inst.args) =
+                    (if parts.len() == 1 { Op::Extract(0) } else { Op::Concat }, parts);
+            }
+            insts.push(value);
+        }
+        kernel.blocks[block.index()].insts = insts;
     }
 }
 
@@ -70,7 +113,12 @@ fn fixed_cell(kernel: &Kernel, known: &Replacements, address: Value) -> Option<(
         .then_some((region, offset))
 }
 
-fn sweep(kernel: &Kernel, flow: &Flow, changes: &mut [FxHashSet<Change>]) -> Replacements {
+fn sweep(
+    kernel: &Kernel,
+    flow: &Flow,
+    changes: &mut [FxHashSet<Change>],
+    pieced: &mut FxHashMap<Value, Vec<Piece>>,
+) -> Replacements {
     let mut known = Replacements(Vec::new());
     let mut entries: Vec<Option<Rc<Cells>>> = vec![None; kernel.blocks.len()];
     for block in kernel.block_ids() {
@@ -85,6 +133,8 @@ fn sweep(kernel: &Kernel, flow: &Flow, changes: &mut [FxHashSet<Change>]) -> Rep
                 (Op::Load(access), Some(cell)) => {
                     if let Some(held) = cells.get(&cell).filter(|held| held.0 == access.bytes) {
                         known.set(value, held.1);
+                    } else if let Some(pieces) = pieces(&cells, cell, access.bytes) {
+                        pieced.insert(value, pieces);
                     }
                     continue;
                 }
@@ -100,13 +150,24 @@ fn sweep(kernel: &Kernel, flow: &Flow, changes: &mut [FxHashSet<Change>]) -> Rep
                 {
                     continue;
                 }
-                _ => match base_of(kernel, args[0], &|value| known.get(value)) {
-                    Some(Base::Region(region)) if kernel[region].space == Space::Private => {
-                        Change::Region(region)
+                _ => {
+                    let bases = bases_of(kernel, args[0], &|value| known.get(value));
+                    let private = |base| match base {
+                        Base::Region(region) if kernel[region].space == Space::Private => {
+                            Some(region)
+                        }
+                        _ => None,
+                    };
+                    let bases = bases.filter(|bases| !bases.is_empty());
+                    match bases
+                        .map(|bases| bases.into_iter().filter_map(private).collect::<Vec<_>>())
+                        .as_deref()
+                    {
+                        Some([]) => continue,
+                        Some(&[region]) => Change::Region(region),
+                        _ => Change::Anything,
                     }
-                    Some(_) => continue,
-                    None => Change::Anything,
-                },
+                }
             };
             change.apply(&mut cells);
             flow.loops_of(block).for_each(|id| changes[id.index()].extend([change]));

@@ -2,6 +2,7 @@
 //! another thread could see.
 
 mod base;
+mod first_values;
 mod forward;
 mod idioms;
 mod layout;
@@ -24,7 +25,9 @@ pub(crate) fn run(kernel: &mut Kernel, variables: Vec<u8>) {
         ssa::construct(kernel, &widths);
         simplify::run(kernel);
         variables = promote::run(kernel);
-        while variables.is_none() && (forward::run(kernel) || idioms::run(kernel)) {
+        while variables.is_none()
+            && (forward::run(kernel) || idioms::run(kernel) || first_values::run(kernel))
+        {
             simplify::run(kernel);
             variables = promote::run(kernel);
         }

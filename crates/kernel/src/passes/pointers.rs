@@ -28,8 +28,15 @@ pub fn infer(kernel: &mut Kernel) {
     let mut inference = Inference { kernel, fields, users, points, held: Default::default() };
     inference.run();
     let Inference { points, .. } = inference;
+    if kernel.tensor_memory().is_none()
+        && kernel.insts.iter().any(|inst| inst.op.is_of_tensor_cores())
+    {
+        kernel.regions.push(crate::tensor::region());
+    }
+    let tensor_memory = Targets::from_iter(kernel.tensor_memory());
     let targets = |(inst, pointees): (&Inst, &Targets)| match inst.op.access() {
         Some(_) => points[inst.args[0].index()].clone(),
+        None if inst.op.described_space() == Some(Space::Tensor) => tensor_memory.clone(),
         None => pointees.clone(),
     };
     kernel.targets = kernel.insts.iter().zip(&points).map(targets).collect();

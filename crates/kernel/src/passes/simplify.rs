@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::base::{Base, base_of};
+use super::base::{Base, bases_of};
 use super::{Replacements, create, layout};
 use crate::*;
 
@@ -191,13 +191,15 @@ impl Folder<'_> {
                 else {
                     return None;
                 };
-                let space = match base_of(kernel, args[0], &|value| value)? {
+                let space_of = |base| match base {
                     // Another block's shared memory is not `shared::cta`, but it may be the block's own.
-                    Base::Remote if asked == Space::Shared && !cluster => return None,
-                    Base::Remote => Space::Shared,
-                    Base::Argument => Space::Global,
-                    Base::Region(region) => kernel[region].space,
+                    Base::Remote if asked == Space::Shared && !cluster => None,
+                    Base::Remote => Some(Space::Shared),
+                    Base::Argument => Some(Space::Global),
+                    Base::Region(region) => Some(kernel[region].space),
                 };
+                let spaces = bases_of(kernel, args[0], &|value| value)?.into_iter().map(space_of);
+                let space = spaces.reduce(|a, b| a.filter(|_| a == b))??;
                 matches!(space, Space::Global | Space::Shared | Space::Private)
                     .then(|| self.constant((asked == space).into(), 1))
             }

@@ -1,7 +1,7 @@
 //! Findings, from alarms and from what replays showed.
 
 use kernel::interpret::{Event, Fault, ThreadId};
-use kernel::{Kernel, Op, Safety, Transfer, Value};
+use kernel::{Kernel, Op, Safety, TensorOperation, Transfer, Value};
 
 use super::replay::{Breach, Evidence, Incident};
 use crate::context::{Alarm, Context};
@@ -93,6 +93,8 @@ fn verb(kernel: &Kernel, inst: Value) -> &'static str {
     match kernel[inst].op {
         Op::Store(_) => "writes",
         Op::Atomic(..) | Op::Span(_, Transfer::Reduce) => "atomically updates",
+        Op::Tensor(access) if access.operation == TensorOperation::Allocate => "allocates",
+        Op::Tensor(access) if access.operation == TensorOperation::Free => "frees",
         op if op.queue().is_some() && op.writes() => "asynchronously writes",
         op if op.queue().is_some() => "asynchronously reads",
         op if op.writes() => "writes",

@@ -11,7 +11,7 @@ use crate::findings::{Finding, FindingKind};
 /// Gives a finding the test whose outcome is its fault, and names a scope that is too narrow.
 pub fn explain(kernel: &Kernel, finding: &mut Finding, incident: &Incident) {
     let test = match *incident {
-        Incident::Collision(collision) if !collision.same_value && !collision.stale => {
+        Incident::Collision(collision) if !incident.kind().is_note() && !collision.stale => {
             if finding.kind == FindingKind::Race && is_out_of_scope(kernel, &collision) {
                 finding.relabel(FindingKind::NarrowScope, "too narrow a scope of an `mbarrier`");
                 finding.message +=
@@ -63,7 +63,11 @@ fn hazard(kernel: &Kernel, collision: &Collision) -> Option<Hazard> {
     );
     let is_plain = ops.iter().all(|op| op.queue().is_none());
     let is_about_cluster = distance == Distance::Cluster && (is_shared || gap != Gap::Signal);
-    let is_data = |op: &Op| op.access().is_none_or(|access| access.strength != Strength::Barrier);
+    // Litmus tests have no `tcgen05`.
+    let is_data = |op: &Op| {
+        !matches!(op, Op::Tensor(_))
+            && op.access().is_none_or(|access| access.strength != Strength::Barrier)
+    };
     if is_plain && !is_about_cluster || !ops.iter().all(is_data) {
         return None;
     }

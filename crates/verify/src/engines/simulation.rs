@@ -44,7 +44,8 @@ struct Outcome {
 /// What is left to do about two accesses that were found unordered.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Standing {
-    SameValue,
+    /// It is only a note, by this rule.
+    Noted(Rule),
     /// An address or a guard was not known, so another engine may do better.
     Unclear,
     Faulty,
@@ -73,6 +74,9 @@ impl Engine for Simulation {
                 {
                     outcome.found.skipped.contains(&inst).then_some(Standing::Unclear)
                 }
+                Obligation::Assertion(inst) if coverage.covers(inst) => {
+                    outcome.found.strays.contains(&inst).then_some(Standing::Unclear)
+                }
                 Obligation::Bounds { access, region }
                     if kernel[region].space == Space::Shared
                         && kernel.allocation(access, region).is_none() =>
@@ -95,10 +99,9 @@ impl Engine for Simulation {
                 // Questions about what follows a fault would only add noise.
                 _ if outcome.stop.is_some() => ledger.shelve(entry),
                 None => _ = ledger.discharge(entry, &[(Rule::Simulated, coverage)]),
-                Some(Standing::SameValue)
-                    if ledger.discharge(entry, &[(Rule::SameValue, coverage)]) => {}
+                Some(Standing::Noted(rule)) if ledger.discharge(entry, &[(rule, coverage)]) => {}
                 Some(Standing::Unclear) => {}
-                Some(Standing::SameValue | Standing::Faulty) => ledger.shelve(entry),
+                Some(Standing::Noted(_) | Standing::Faulty) => ledger.shelve(entry),
             }
         }
     }
@@ -194,15 +197,22 @@ impl Outcome {
     /// Raises an alarm for each suspect that no other engine can clear. Returns all their standings.
     fn raise_suspects(&self, cx: &mut Context<'_, '_>) -> FxHashMap<[Value; 2], Standing> {
         let (kernel, mut standings) = (cx.kernel, FxHashMap::default());
-        let has_remote = kernel.insts.iter().any(|inst| inst.op == Op::Remote);
+        let has_remote = kernel.reaches_other_blocks();
         let mut suspects: Vec<&Suspect> = self.found.suspects.iter().collect();
         suspects.sort_by_key(|suspect| (suspect.key.kind.is_note(), !suspect.key.sure));
         for Suspect { key, tids, path } in suspects {
             let SuspectKey { insts: insts @ [a, b], region, kind, sure, .. } = *key;
             let is_deferred = insts.iter().any(|&inst| kernel[inst].op.queue().is_some());
-            let is_ours = kernel[region].space == Space::Shared && (has_remote || is_deferred);
+            let is_ours = match kernel[region].space {
+                Space::Shared => has_remote || is_deferred,
+                space => space == Space::Tensor,
+            };
             let standing = match kind.is_note() {
-                true if sure || is_ours => Standing::SameValue,
+                true if kind == FindingKind::InformalOrder => Standing::Noted(Rule::ExecutionOrder),
+                true if kind == FindingKind::HarmlessRead && (sure || is_ours) => {
+                    Standing::Noted(Rule::HarmlessRead)
+                }
+                true if sure || is_ours => Standing::Noted(Rule::SameValue),
                 false if is_ours || sure && kernel.protocol().is_some() => Standing::Faulty,
                 _ => Standing::Unclear,
             };

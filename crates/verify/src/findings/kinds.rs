@@ -21,6 +21,21 @@ pub fn describe(kind: FindingKind) -> Description {
             "Several threads write one place with nothing to order them, and all write the same value.",
             "Let one thread write, unless the repeated writes are meant.",
         ),
+        HarmlessRead => (
+            "Harmless race of a read",
+            "A read races with a write, but its value is never used, or the write depends on it through a shuffle and so comes after it.",
+            "Guard a loop's last prefetch, or put `__syncwarp()` before the write.",
+        ),
+        MissingSyncwarp => (
+            "Missing `__syncwarp`",
+            "Two accesses would be ordered if a shuffle, a vote or a matrix instruction between them ordered memory. The lanes pass it together, but PTX promises no order.",
+            "Put `__syncwarp()` between the accesses, or accept the risk with `allow` in `warpcheck.toml`.",
+        ),
+        MissingTensorFence => (
+            "Missing `tcgen05.fence`",
+            "A barrier lies between two accesses to tensor memory, without the fences that tie `tcgen05` instructions to it.",
+            "Put `tcgen05.fence::before_thread_sync` before the arrival, and `tcgen05.fence::after_thread_sync` after the wait.",
+        ),
         BarrierDivergence => (
             "Barrier divergence",
             "Some threads of a block wait at a barrier while others go past it or wait at another.",
@@ -75,6 +90,16 @@ pub fn describe(kind: FindingKind) -> Description {
             "Missing proxy fence",
             "An ordinary access and an asynchronous one are ordered, but not across proxies.",
             "Put `fence.proxy.async` after the ordinary access, before the barrier.",
+        ),
+        InformalOrder => (
+            "Order that the manual does not promise",
+            "An access is over before asynchronous work starts, and a barrier says so. The manual also asks for `tcgen05`'s fences around that barrier, and between blocks for the scope `.cluster`. NVIDIA's own kernels leave both out.",
+            "Put `tcgen05.fence::before_thread_sync` before the arrival and `tcgen05.fence::after_thread_sync` after the wait, and give both the scope `.cluster`.",
+        ),
+        TensorMemoryMisuse => (
+            "Misused tensor memory",
+            "Columns are used without an allocation, are allocated or freed wrongly, or are never freed; or a warp names the lanes of another.",
+            "Allocate a power of two from 32 to 512 columns, use the address that the allocation gives, and free the same columns before the block ends.",
         ),
         MissingWait => (
             "Missing wait",

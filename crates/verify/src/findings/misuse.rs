@@ -79,6 +79,30 @@ pub fn words(misuse: Misuse) -> Words {
             "starts the copy, and no thread of its block waits for it",
             "",
         ),
+        Misuse::BadAllocation => (
+            TensorMemoryMisuse,
+            "columns of tensor memory are allocated or freed against the rules",
+            "needs a power of two from 32 to 512, no more than before, a permit, and to free what it allocated",
+            "",
+        ),
+        Misuse::LeakedColumns => {
+            (TensorMemoryMisuse, "tensor memory is never freed", "allocates it", "")
+        }
+        Misuse::UnallocatedColumns => {
+            (TensorMemoryMisuse, "access to tensor memory that is not allocated", "accesses it", "")
+        }
+        Misuse::ForeignLanes => (
+            TensorMemoryMisuse,
+            "a warp names another's lanes of tensor memory",
+            "can reach only its own 32",
+            "",
+        ),
+        Misuse::MixedProducts => (
+            MissingWait,
+            "accumulators of different places or shapes overlap",
+            "starts a product",
+            "may still be writing there",
+        ),
         Misuse::AbsentLane => {
             (AbsentLane, "a lane is named but absent", "names it here", "waits here")
         }

@@ -43,6 +43,14 @@ pub struct Anchor {
     pub farthest: i128,
 }
 
+impl Anchor {
+    /// One that stands only for states with the same words, and a path that implies its own.
+    pub fn exact(snapshot: Snapshot, shape: Rc<[u32]>) -> Anchor {
+        let freedoms = vec![Freedom::None; snapshot.roots.len()];
+        Anchor { snapshot, shape, freedoms, start: Vec::new(), farthest: 0 }
+    }
+}
+
 /// Counters that have changed in proportion between two states.
 struct Class {
     /// The change of a counter whose step is 1.

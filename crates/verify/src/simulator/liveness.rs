@@ -5,7 +5,7 @@ use std::rc::Rc;
 use kernel::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::plan::{PLACE, Plan};
+use super::plan::{DECIDE, PLACE, Plan};
 use logic::gcd;
 
 /// No pipeline has a longer period.
@@ -144,8 +144,13 @@ fn periods(plan: &Plan<'_>) -> Vec<u64> {
                 (op, _) if op.is_pure() || matches!(op, Op::Phi | Op::Shuffle(_)) => own,
                 _ => 0,
             };
-            for &arg in args.iter().filter(|arg| needed != 0 || plan.uses[arg.index()] & PLACE != 0)
-            {
+            let decides = matches!(op, Op::Shuffle(_)) && plan.uses[value.index()] & DECIDE != 0;
+            for (position, &arg) in args.iter().enumerate() {
+                // Which lane a decision is taken from must stay known.
+                let needed = if decides && position == 2 { 0 } else { needed };
+                if needed == 0 && plan.uses[arg.index()] & PLACE == 0 {
+                    continue;
+                }
                 let known = periods[arg.index()];
                 let both = known
                     .saturating_mul(needed)

@@ -8,7 +8,7 @@ use kernel::*;
 
 use super::shadow::{Conflict, Record};
 use super::thread::Thread;
-use super::words::Word;
+use super::words::{Operands, Word};
 use super::{Simulator, Stop};
 
 /// A shared offset beyond this is as good as unknown.
@@ -73,8 +73,7 @@ impl Simulator<'_, '_> {
                 for rank in (0..if anywhere { blocks } else { 1 })
                     .map(|each| if anywhere { Some(each) } else { rank.flatten() })
                 {
-                    let home = self.state.order.home(thread.tid, rank);
-                    let home = home.ok_or(Stop::Unmodelled(inst, "a rank outside the cluster"))?;
+                    let home = self.home(thread, inst, rank)?;
                     self.event(thread, inst, (region, home), None)?;
                     if op.writes() {
                         self.state
@@ -110,11 +109,7 @@ impl Simulator<'_, '_> {
     ) -> Result<Option<Word>, Stop> {
         let (Spot { region, offset, rank }, Inst { op, args, .. }) =
             (spot, &self.plan.kernel[inst]);
-        let home = self
-            .state
-            .order
-            .home(thread.tid, rank)
-            .ok_or(Stop::Unmodelled(inst, "a rank outside the cluster"))?;
+        let home = self.home(thread, inst, rank)?;
         if self.layout.inside(spot, bytes) == Some(false) {
             self.found.strays.insert(inst);
         }
@@ -146,54 +141,67 @@ impl Simulator<'_, '_> {
         {
             return Ok(None);
         }
-        let cells = &mut self.state.contents.0;
-        let end = offset + i64::from(bytes);
-        let last = cells.range((region, owner, offset - 7)..(region, owner, end)).next_back();
-        Ok(
-            match last
-                .map(|(cell, &(size, word))| (cell.2, cell.2 + i64::from(size), word))
-                .filter(|held| held.1 > offset)
-            {
-                Some((from, to, word)) if (from, to) == (offset, end) => Some(word),
-                Some((from, to, Word::Known(bits))) if from <= offset && end <= to => {
-                    Some(Word::Known(bits >> (8 * (offset - from)) & mask(8 * bytes as u8)))
-                }
-                Some(_) => None,
-                // All who read it before it is written again get the same.
-                None => Some(
-                    cells
-                        .entry((region, owner, offset))
-                        .or_insert((bytes as u8, self.words.fresh()))
-                        .1,
-                ),
-            },
-        )
+        Ok(Some(self.recall((region, owner), offset, bytes as u8)))
     }
 
-    /// The first lane of each warp reads a `wgmma`'s operand for it.
-    pub fn tile(&mut self, thread: &Thread, inst: Value, tile: Tile) -> Result<(), Stop> {
-        if !(thread.tid % self.size).is_multiple_of(WARP as usize) {
-            return Ok(());
+    /// What some bytes hold. All who read them before they are written again get the same.
+    fn recall(&mut self, (region, owner): (RegionId, u32), offset: i64, bytes: u8) -> Word {
+        let (end, mut at, mut pieces) = (offset + i64::from(bytes), offset, Operands::new());
+        let mut number = Some(0);
+        while at < end {
+            let cells = &mut self.state.contents.0;
+            let near = cells.range((region, owner, at - 7)..(region, owner, end));
+            let next = near
+                .map(|(cell, &held)| (cell.2, held))
+                .find(|(from, held)| from + i64::from(held.0) > at);
+            let (from, (size, word)) = next.filter(|next| next.0 <= at).unwrap_or_else(|| {
+                let gap = (next.map_or(end, |next| next.0) - at) as u8;
+                (at, *cells.entry((region, owner, at)).or_insert((gap, self.words.fresh())))
+            });
+            if (from, size) == (offset, bytes) {
+                return word;
+            }
+            let (skipped, taken) =
+                ((at - from) as u8, (end.min(from + i64::from(size)) - at) as u8);
+            let part = word
+                .known()
+                .map(|bits| (bits >> (8 * skipped) & mask(8 * taken)) << (8 * (at - offset)));
+            number = number.zip(part).map(|(low, high)| low | high);
+            pieces.extend([word, Word::Known(u16::from_le_bytes([skipped, taken]).into())]);
+            at += i64::from(taken);
         }
-        let descriptor = self.read(thread, self.plan.kernel[inst].args[0]).known();
-        let spots = descriptor.and_then(|descriptor| self.layout.tile(tile, descriptor));
-        for spot in spots
-            .ok_or(Stop::Unmodelled(inst, "a `wgmma` descriptor that depends on the inputs"))?
+        number.map_or_else(|| self.words.name(Op::Phi, 8 * bytes, pieces), Word::Known)
+    }
+
+    /// An access through a descriptor, or to tensor memory.
+    pub fn described(&mut self, thread: &Thread, inst: Value) -> Result<(), Stop> {
+        let Inst { op, ref args, .. } = self.plan.kernel[inst];
+        let mut operands = [0; 2];
+        for (operand, &arg) in operands.iter_mut().zip(args) {
+            let what = "a descriptor, or an address in tensor memory, that depends on the inputs";
+            *operand = self.read(thread, arg).known().ok_or(Stop::Unmodelled(inst, what))?;
+        }
+        let runs = self.state.order.footprint(&self.layout, (thread.tid, inst), op, operands);
+        for (spot, bytes) in
+            runs.ok_or(Stop::Unmodelled(inst, "a descriptor of an unknown form"))?
         {
-            if self.layout.inside(spot, 16) == Some(false) {
+            if self.layout.inside(spot, bytes) == Some(false) {
                 return Err(Stop::Unmodelled(
                     inst,
-                    "a `wgmma` operand that is not within one array",
+                    "a matrix operand that is not within one array",
                 ));
             }
-            self.event(
-                thread,
-                inst,
-                (spot.region, thread.tid / self.size),
-                Some((spot.offset, 16)),
-            )?;
+            let home = self.home(thread, inst, spot.rank)?;
+            self.event(thread, inst, (spot.region, home), Some((spot.offset, bytes)))?;
         }
         Ok(())
+    }
+
+    fn home(&self, thread: &Thread, inst: Value, rank: Option<usize>) -> Result<usize, Stop> {
+        self.state
+            .order
+            .home(thread.tid, rank)
+            .ok_or(Stop::Unmodelled(inst, "a rank outside the cluster"))
     }
 
     fn event(
@@ -225,6 +233,7 @@ impl Simulator<'_, '_> {
         let (order, found, size, path) =
             (&self.state.order, &mut self.found, self.size, &self.state.path);
         let (follows, steps) = (&mut self.follows, &mut self.steps);
+        let warp = |tid: usize| (tid / size, tid % size / WARP as usize);
         let mut meet = |earlier: &Record, placed: bool, coincide: bool| {
             *steps += 1;
             let issued = (earlier.stamp, kernel[earlier.inst].op, earlier.tid as usize);
@@ -253,7 +262,13 @@ impl Simulator<'_, '_> {
             found.suspect(
                 kernel,
                 region,
-                Conflict { earlier: *earlier, relation, placed, coincide },
+                Conflict {
+                    earlier: *earlier,
+                    relation,
+                    placed,
+                    coincide,
+                    in_warp: warp(earlier.tid as usize) == warp(tid),
+                },
                 &record,
                 path,
             );
@@ -268,7 +283,7 @@ impl Simulator<'_, '_> {
             }
             traced
         };
-        let array = (region, if space == Space::Shared { home as u32 } else { 0 });
+        let array = (region, if space.is_per_block() { home as u32 } else { 0 });
         if watched {
             self.state.shadow.access(kernel, (array, range), record, &mut meet);
         }

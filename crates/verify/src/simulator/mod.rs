@@ -106,6 +106,8 @@ pub struct Simulator<'s, 'k> {
     mark: usize,
     terms: usize,
     excursions: u32,
+    /// Whether a decision has rested on data that may differ between threads.
+    has_decided_on_data: bool,
     steps: u64,
     most_steps: u64,
     /// When the limits were last looked at.
@@ -153,6 +155,7 @@ impl<'s, 'k> Simulator<'s, 'k> {
             terms: prover.terms.count(),
             prover,
             excursions: 0,
+            has_decided_on_data: false,
             steps: 0,
             most_steps,
             checked: 0,

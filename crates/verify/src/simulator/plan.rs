@@ -61,6 +61,8 @@ pub struct Plan<'k> {
     deciders: Vec<smallvec::SmallVec<[BlockId; 2]>>,
     executed: Vec<bool>,
     needs_fences: bool,
+    /// What is computed from the results of tensor cores, which no simulation knows.
+    data: Influence,
 }
 
 enum Need {
@@ -84,6 +86,17 @@ impl<'k> Plan<'k> {
             }
         }
         let (rejoins, blocks) = (Tree::post_dominators(&shell), kernel.blocks.len());
+        let is_product = |value: Value| {
+            matches!(kernel[value].op, Op::Arbitrary(Source::Other, _))
+                || kernel.function_kind(value) == Some(FunctionKind::Accumulator)
+        };
+        let stays_private = |value: Value| {
+            kernel[value].op.access().is_none()
+                || kernel
+                    .targets(value)
+                    .iter()
+                    .all(|&region| kernel[region].space == Space::Private)
+        };
         let mut plan = Plan {
             kernel,
             uniformity,
@@ -107,6 +120,7 @@ impl<'k> Plan<'k> {
             runs: FxHashMap::default(),
             executed: vec![false; kernel.insts.len()],
             needs_fences: kernel.has_relaxed_signals(),
+            data: Influence::new(kernel, is_product, stays_private),
         };
         if let Some(region) = plan.hints.counted {
             plan.find_runs(region);
@@ -137,7 +151,7 @@ impl<'k> Plan<'k> {
         let space = self.kernel[region].space;
         self.written[region.index()]
             && self.hints.counted.is_none()
-            && (space == Space::Shared || self.global && space == Space::Global)
+            && (space.is_per_block() || self.global && space == Space::Global)
     }
 
     fn find_runs(&mut self, region: RegionId) {
@@ -209,6 +223,26 @@ impl<'k> Plan<'k> {
         }
     }
 
+    /// If a block joins the two sides of one branch: its condition, and the predecessor where that is true.
+    pub fn choice(&self, block: BlockId) -> Option<(Value, BlockId)> {
+        let (kernel, flow) = (self.kernel, &self.uniformity.flow);
+        let (&[a, b], fork) = (&kernel[block].predecessors[..], flow.dominators.parent(block)?)
+        else {
+            return None;
+        };
+        let Exit::Branch(condition, yes, no) = self.blocks[fork.index()].exit else { return None };
+        let lies_on = |side: BlockId, from: BlockId| match side == block {
+            true => from == fork,
+            false => kernel[side].predecessors.len() == 1 && flow.dominators.dominates(side, from),
+        };
+        let taken =
+            [(a, b), (b, a)].into_iter().find(|&(a, b)| lies_on(yes, a) && lies_on(no, b))?;
+        (a < block
+            && b < block
+            && [fork, a, b].iter().all(|&part| flow.loop_of(part) == flow.loop_of(block)))
+        .then_some((condition, taken.0))
+    }
+
     pub fn is_uniform(&self, variance: Variance) -> bool {
         variance.possible & Variance::THREADS == 0
     }
@@ -223,12 +257,13 @@ impl<'k> Plan<'k> {
             _ if self.hints.counted.is_some() => return,
             Op::Signal(Signal::AwaitKernels) => return,
             Op::Barrier(..) => (0, (DECIDE, 0)),
-            Op::Signal(Signal::Consume(_) | Signal::Overwrite(_)) | Op::Tile(_) => {
-                (1, (GUARD, DECIDE))
+            Op::Signal(Signal::Consume(_) | Signal::Overwrite(_)) | Op::Tile(_) | Op::Tensor(_) => {
+                (2, (GUARD, DECIDE))
             }
             Op::Fence(_) if self.needs_fences => (0, (GUARD, DECIDE)),
             Op::Signal(_) => (2, (DECIDE, 0)),
             Op::WarpSync => (1, (GUARD, DECIDE)),
+            Op::Assert(Claim::Assertion) if self.global => (1, (GUARD, 0)),
             _ if op.access().is_none_or(|access| access.strength == Strength::Ghost) => return,
             _ => {
                 let targets = kernel.targets(value).iter();
@@ -308,7 +343,8 @@ impl<'k> Plan<'k> {
                         );
                         // Data is not followed from store to store just to recognise it.
                         if matches!(kernel[store].op, Op::Store(_))
-                            && (uses != NAME || kernel[region].space == Space::Private)
+                            && (uses != NAME && !self.data.feeds(args[1])
+                                || kernel[region].space == Space::Private)
                         {
                             needs.push(Need::Value(args[1], uses));
                         }
@@ -332,6 +368,11 @@ impl<'k> Plan<'k> {
         match op {
             Op::Phi => {
                 needs.extend(args.iter().map(|&arg| Need::Value(arg, uses)));
+                needs.extend(
+                    self.choice(block)
+                        .filter(|_| uses & DECIDE != 0)
+                        .map(|choice| Need::Value(choice.0, NAME)),
+                );
                 for &from in &kernel[block].predecessors {
                     needs.push(Need::Control(from, GUARD, uses & DECIDE));
                     if let Exit::Branch(condition, ..) = self.blocks[from.index()].exit {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::induction::Anchor;
 use super::rounds::Pause;
 use super::snapshot::Snapshot;
-use super::thread::Status;
+use super::thread::{Status, Thread};
 use super::words::Word;
 use super::{Simulator, Stop};
 use logic::{Effort, Node, Range, Role, Term};
@@ -84,6 +84,7 @@ impl Simulator<'_, '_> {
                     && {
                         is_faulty = true;
                         laps(&self.state.history).any(|lap| lap.is_anchor)
+                            || self.has_decided_on_data && search.patience == 0
                     } =>
                 {
                     return Ok(false);
@@ -136,8 +137,12 @@ impl Simulator<'_, '_> {
             .filter(|&block| !self.plan.is_uniform(self.plan.uniformity.branch(block)))
             && let kernel::Exit::Branch(condition, ..) = self.plan.blocks[block.index()].exit
             && self.prover.terms.subterms(&[formula]).iter().any(is_data)
+            && !matches!(
+                self.plan.kernel[condition].op,
+                kernel::Op::Arbitrary(kernel::Source::Cancellation, _)
+            )
         {
-            search.guesses += 1;
+            (search.guesses, self.has_decided_on_data) = (search.guesses + 1, true);
             if search.guesses > MOST_GUESSES {
                 return Err(Stop::Unmodelled(
                     condition,
@@ -170,7 +175,8 @@ impl Simulator<'_, '_> {
         let header = lapping.clone().next().map(|thread| thread.block).unwrap_or_default();
         let open =
             lapping.filter_map(|thread| flow.loop_of(thread.block)).any(|id| self.open[id.index()]);
-        let (open, places) = (open && !self.state.knows_ends, self.state.places());
+        let (open, places) =
+            ((open || self.has_decided_on_data) && !self.state.knows_ends, self.state.places());
         let mut lapping = self.state.threads.iter().filter(|thread| thread.status == Status::Lap);
         if lapping.all(|thread| thread.is_in_first_iteration()) {
             search.counts.remove(&places);
@@ -178,6 +184,9 @@ impl Simulator<'_, '_> {
         let (count, since) = search.counts.entry(places.clone()).or_insert((0, self.steps));
         *count += u32::from(self.steps - *since >= LONG_LOOP.1);
         let long = (2..LONG_LOOP.0).contains(count);
+        if open && search.patience == 0 {
+            self.forget_data_decisions();
+        }
         if open || long {
             let mut snapshot = self.freeze();
             let shape: Rc<[u32]> = snapshot.state.shape().into();
@@ -211,6 +220,7 @@ impl Simulator<'_, '_> {
                     .rev()
                     .any(|anchor| anchor.shape == shape && self.covers(anchor, &snapshot))
                 {
+                    search.guesses = 0;
                     return Ok(false);
                 }
                 let mut alike =
@@ -218,6 +228,10 @@ impl Simulator<'_, '_> {
                 anchor = alike.find_map(|lap| {
                     self.generalise(&lap.snapshot, &snapshot, shape.clone(), visits > MOST_LAPS[0])
                 });
+                if anchor.is_none() && search.patience == 0 && self.has_decided_on_data {
+                    snapshot.state.shadow.forget_values();
+                    search.anchors.push(Anchor::exact(snapshot.clone(), shape.clone()));
+                }
                 snapshot =
                     anchor.as_ref().map_or(snapshot, |anchor: &Anchor| anchor.snapshot.clone());
             } else if let Some(later) =
@@ -241,6 +255,20 @@ impl Simulator<'_, '_> {
         }
         self.resume(|status| status == Status::Lap);
         Ok(true)
+    }
+
+    /// Once all threads are between two iterations, what they decided about data in the last is seldom
+    /// needed again. Without it, the ways through a loop that skips some items meet again.
+    fn forget_data_decisions(&mut self) {
+        let is_between = |thread: &Thread| matches!(thread.status, Status::Lap | Status::Ended);
+        if !self.has_decided_on_data || !self.state.threads.iter().all(is_between) {
+            return;
+        }
+        let (terms, mut path) = (&self.prover.terms, std::mem::take(&mut self.state.path));
+        let is_data = |part: &Term| terms.role(*part) == Some(Role::Unknown);
+        path.retain(|&literal| !terms.subterms(&[literal]).iter().any(is_data));
+        self.enter_path(&path);
+        self.state.path = path;
     }
 
     /// Conditions of which one holds, and each of which fixes where a loop ends. A persistent kernel's

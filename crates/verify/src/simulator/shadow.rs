@@ -39,6 +39,8 @@ pub struct Conflict {
     pub placed: bool,
     /// Whether both are of the same bytes.
     pub coincide: bool,
+    /// Whether one warp makes both.
+    pub in_warp: bool,
 }
 
 type Chunks = FxHashMap<(Array, i64), SmallVec<[Record; 1]>>;

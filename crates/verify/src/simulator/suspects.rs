@@ -30,6 +30,7 @@ pub struct Suspect {
 pub struct Found {
     pub suspects: Vec<Suspect>,
     keys: FxHashSet<SuspectKey>,
+    shuffled: FxHashMap<[Value; 2], bool>,
     /// The accesses whose address was unknown, or outside their array.
     pub strays: FxHashSet<Value>,
     pub pairings: FxHashMap<[Value; 2], Pairings>,
@@ -72,7 +73,7 @@ impl Found {
     /// Whether a race on shared memory has been found since a mark.
     pub fn has_races_since(&self, mark: usize, kernel: &Kernel) -> bool {
         let races = |suspect: &Suspect| {
-            !suspect.key.kind.is_note() && kernel[suspect.key.region].space == Space::Shared
+            !suspect.key.kind.is_note() && kernel[suspect.key.region].space.is_per_block()
         };
         self.suspects[mark..].iter().any(races)
     }
@@ -92,7 +93,7 @@ impl Found {
         later: &Record,
         path: &[Term],
     ) {
-        let Conflict { earlier, relation, placed, coincide } = conflict;
+        let Conflict { earlier, relation, placed, coincide, in_warp } = conflict;
         let stores = |record: &&Record| match kernel[record.inst].op {
             Op::Span(access, transfer) => {
                 transfer == Transfer::Copy && access.strength != Strength::Barrier
@@ -106,7 +107,17 @@ impl Found {
         self.trusts_triton |= replicas;
         let twins = twins && !replicas;
         let kind = match relation {
-            Relation::Unfenced => FindingKind::MissingProxyFence,
+            Relation::Unfenced => FindingKind::unfenced(kernel[region].space),
+            Relation::Informal => FindingKind::InformalOrder,
+            _ if kernel.discards_either([earlier.inst, later.inst]) => FindingKind::HarmlessRead,
+            _ if in_warp
+                && *self
+                    .shuffled
+                    .entry([earlier.inst, later.inst])
+                    .or_insert_with_key(|&insts| kernel.orders_by_shuffle(insts)) =>
+            {
+                FindingKind::HarmlessRead
+            }
             _ if replicas => FindingKind::SameValueWrites,
             _ if twins && earlier.stored.is_some() && earlier.stored == later.stored => {
                 FindingKind::SameValueWrites

@@ -133,7 +133,7 @@ impl Simulator<'_, '_> {
                 Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Span(..) => {
                     self.access(thread, value)?
                 }
-                Op::Tile(tile) => self.tile(thread, value, tile).map(|()| None)?,
+                Op::Tile(_) | Op::Tensor(_) => self.described(thread, value).map(|()| None)?,
                 Op::Signal(_) | Op::Barrier(..) if self.census.is_some() => None,
                 _ if thread.excursion != 0 && is_hard(op) => {
                     return Err(Stop::Unmodelled(value, "synchronisation that depends on data"));
@@ -166,6 +166,12 @@ impl Simulator<'_, '_> {
                 }
                 Op::Fence(_) if thread.excursion == 0 => {
                     self.state.order.fence(kernel, (thread.tid, value), Bias::Unordered);
+                    None
+                }
+                Op::Assert(Claim::Assertion) => {
+                    if self.read(thread, kernel[value].args[0]).known() != Some(1) {
+                        self.found.strays.insert(value);
+                    }
                     None
                 }
                 // These yield an unknown value and order nothing, or are left to the obligations of other engines.
@@ -340,12 +346,24 @@ impl Simulator<'_, '_> {
             .collect();
         match thread.pending.binary_search_by(|pending| to.cmp(&pending.0)) {
             Ok(at) => {
-                let differing = thread.pending[at]
-                    .1
-                    .iter_mut()
-                    .zip(phis)
-                    .filter(|(known, word)| **known != *word);
-                differing.for_each(|(known, _)| *known = self.words.fresh());
+                for (index, (&phi, word)) in plan.phis[to.index()].iter().zip(phis).enumerate() {
+                    let known = thread.pending[at].1[index];
+                    // Threads that choose alike between equal values must be seen to decide alike.
+                    let is_named = known != word
+                        && plan.uses[phi.index()] & DECIDE != 0
+                        && thread.excursion != u32::MAX;
+                    thread.pending[at].1[index] = match is_named.then(|| plan.choice(to)).flatten()
+                    {
+                        Some((condition, taken)) => {
+                            let [yes, no] =
+                                if from == taken { [word, known] } else { [known, word] };
+                            let operands = [self.read(thread, condition), yes, no];
+                            self.words.name(Op::Select, plan.kernel[phi].width, operands[..].into())
+                        }
+                        None if known == word => known,
+                        None => self.words.fresh(),
+                    };
+                }
             }
             Err(at) => thread.pending.insert(at, (to, phis)),
         }

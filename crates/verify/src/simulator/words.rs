@@ -152,8 +152,8 @@ impl Simulator<'_, '_> {
         if self.census.is_some() && self.plan.placed[value.index()] {
             return self.words.fresh();
         }
-        let mut numbers = [0; 4];
-        let all_known = inst.args.len() <= 4
+        let mut numbers = [0; 8];
+        let all_known = inst.args.len() <= numbers.len()
             && inst.args.iter().zip(&mut numbers).all(|(arg, number)| {
                 operand(arg).and_then(Word::known).map(|bits| *number = bits).is_some()
             });

@@ -126,6 +126,11 @@ pub fn solve_for_thread(
         let rest = terms.combine(&[(offset, 1), (x, -step)], 0);
         let distance = terms.combine(&[(wanted, step.signum()), (rest, -step.signum())], 0);
         let linear = terms.subterms(&[rest]).iter().all(|term| !axes.contains(term));
+        if let Some(ranked) = solve_for_rank(inputs, terms, offset, wanted, step)
+            .filter(|_| !linear && thread.is_empty())
+        {
+            return (ranked, true);
+        }
         thread.push((x, terms.div_by(distance, step.abs())));
         if !linear {
             return (thread, false);
@@ -133,6 +138,29 @@ pub fn solve_for_thread(
     }
     let only = axes.iter().all(|axis| thread.iter().any(|pair| pair.0 == *axis));
     (thread, only)
+}
+
+/// The same for an offset that grows by `step` with a thread's rank in its block.
+fn solve_for_rank(
+    inputs: &Inputs<'_>,
+    terms: &mut Terms,
+    offset: Term,
+    wanted: Term,
+    step: i128,
+) -> Option<Vec<(Term, Term)>> {
+    let rank = inputs.rank(&inputs.thread, terms);
+    let rest = terms.combine(&[(offset, 1), (rank, -step)], 0);
+    let axes = inputs.thread.into_iter().zip(inputs.block);
+    let axes: Vec<(Term, Term)> = axes.filter(|axis| terms.constant(axis.0).is_none()).collect();
+    let parts = terms.subterms(&[rest]);
+    axes.iter().all(|axis| !parts.contains(&axis.0)).then_some(())?;
+    let distance = terms.combine(&[(wanted, step.signum()), (rest, -step.signum())], 0);
+    let (mut rank, mut thread) = (terms.div_by(distance, step.abs()), Vec::new());
+    for (index, &(axis, size)) in axes.iter().enumerate() {
+        thread.push((axis, if index + 1 == axes.len() { rank } else { terms.modulo(rank, size) }));
+        rank = terms.div(rank, size);
+    }
+    Some(thread)
 }
 
 impl Executor<'_, '_> {

@@ -63,29 +63,6 @@ impl Executor<'_, '_> {
         }
     }
 
-    /// Whether a thread can come from one instruction to another with no barrier on the way.
-    pub(super) fn reaches_at_once(&self, from: Value, wanted: impl Fn(Value) -> bool) -> bool {
-        let (kernel, home) = (self.kernel, self.claims.homes[from.index()]);
-        let after = kernel[home].insts.iter().position(|&inst| inst == from).map_or(0, |at| at + 1);
-        let (mut pending, mut seen) = (vec![(home, after)], vec![false; kernel.blocks.len()]);
-        while let Some((block, first)) = pending.pop() {
-            let ends = |value: &&Value| {
-                wanted(**value)
-                    || matches!(kernel[**value].op, Op::Barrier(fences, _) if fences.shared)
-            };
-            match kernel[block].insts[first..].iter().find(ends) {
-                Some(&own) if wanted(own) => return true,
-                Some(_) => {}
-                None => {
-                    let next = kernel[block].exit.successors().into_iter();
-                    let new = next.filter(|to| !std::mem::replace(&mut seen[to.index()], true));
-                    pending.extend(new.map(|to| (to, 0)));
-                }
-            }
-        }
-        false
-    }
-
     /// Records that a counter, of which `value` is read, is at least what it was set to, and at
     /// most that and what all threads can have added. A ticket passes what it adds as `own`.
     pub(super) fn bound_counter(&mut self, read: Read, value: Term, own: Option<i128>) {
@@ -96,8 +73,10 @@ impl Executor<'_, '_> {
             let adds = |inst: Value| {
                 kernel[inst].op.writes() && kernel.targets(inst).contains(&read.region)
             };
-            added =
-                added.filter(|_| !self.reaches_at_once(read.inst, adds) && self.is_only_step(read));
+            added = added.filter(|_| {
+                !self.kernel.reaches_before_barrier(read.inst, Space::Shared, adds)
+                    && self.is_only_step(read)
+            });
             added = added.map(|added| added + own);
         }
         Assumption::NoWrap(kernel[read.region].name.clone()).add_to(&mut self.assumptions);

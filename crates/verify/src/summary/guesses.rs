@@ -31,6 +31,29 @@ impl Executor<'_, '_> {
         guesses
     }
 
+    /// Guesses that a loop which runs while `i != end` never passes that end, from either side.
+    pub(super) fn stops_at_end(&mut self, tests: Term, counter: Term) -> Vec<Term> {
+        let (terms, mut guesses) = (self.terms(), Vec::new());
+        for test in terms.conjuncts(tests) {
+            if let Node::Not(equal) = terms[test]
+                && let Node::Zero(mut gap) = terms[equal]
+                && terms.ends_by(test, counter)
+            {
+                // Words are equal if they are congruent, which hides that the gap is linear.
+                for part in terms.subterms(&[gap]) {
+                    if let Node::Mod(_, modulus) = terms[part]
+                        && let Some(modulus @ 0x1000_0000..) = terms.constant(modulus)
+                    {
+                        gap = terms.congruent(gap, modulus);
+                    }
+                }
+                let zero = terms.int(0);
+                guesses.extend([terms.at_most(gap, zero), terms.at_most(zero, gap)]);
+            }
+        }
+        guesses
+    }
+
     /// Guesses a last iteration for a loop whose test would pass again once a product wraps around.
     pub(super) fn ends_before_wrapping(&mut self, tests: Term, counter: Term) -> Option<Term> {
         let terms = self.terms();

@@ -56,8 +56,13 @@ impl Executor<'_, '_> {
             // Which block's copy it is matters only to a simulation.
             Op::Remote => operands[0],
             Op::Span(..) => return self.span(value, operands[0], operands[1]),
-            Op::Signal(_) | Op::Tile(_) => return (width > 0).then(|| self.unknown(value)),
+            Op::Signal(_) | Op::Tile(_) | Op::Tensor(_) => {
+                return (width > 0).then(|| self.unknown(value));
+            }
             Op::Lanes(collective) => self.across_lanes(value, collective, operands[0], operands[1]),
+            Op::Pure(function) if let FunctionKind::Stolen(axis) = kernel[function].kind => {
+                self.stolen(axis.into(), &operands)
+            }
             Op::Pure(_) => {
                 let result = self.function(value, &operands);
                 self.as_rank(value, result).unwrap_or(result)

@@ -215,6 +215,7 @@ impl Executor<'_, '_> {
                 }
             });
         }
+        self.recall_stolen(trial, &starts, &forms, &open);
         // The trial read each variable in its range, so what replaces one must be read so too.
         let replacing = |this: &mut Self| {
             let number = |index: usize| {
@@ -235,6 +236,7 @@ impl Executor<'_, '_> {
         let mut with = replacing(self);
         let tests = self.terms().substitute(trial.plain_repeats, &mut with);
         guesses.extend(self.ends_before_wrapping(tests, counter));
+        guesses.extend(self.stops_at_end(tests, counter));
         let indices: Vec<_> = open
             .iter()
             .copied()

@@ -86,6 +86,9 @@ impl Executor<'_, '_> {
         });
         self.here = Edge { path: [&entry.path[..], &[reached]].concat(), epochs, phis };
         self.clobber_loop(id, [!advanced[0], !advanced[1]]);
+        if let Some((fact, variables)) = self.inherited.take() {
+            variables.into_iter().for_each(|variable| self.learn(fact, Some(variable)));
+        }
         let start = self.here.clone();
         let before = self.contents_claimed(id, &start);
         let mut ends = self.run_blocks(Some(id), start);

@@ -19,6 +19,7 @@ mod loops;
 mod masks;
 mod memory;
 mod safety;
+mod stealing;
 mod tickets;
 mod transfers;
 mod trial;
@@ -346,6 +347,9 @@ pub struct Executor<'e, 'k> {
     reserving: rustc_hash::FxHashMap<(Value, bool), bool>,
     tickets: Vec<tickets::Held>,
     passed: Vec<growth::Passed>,
+    /// For the loop that is about to be summarised: what is known of how some of its variables came by
+    /// their values, and those variables.
+    inherited: Option<(Term, Vec<Term>)>,
     /// The sites of the barriers of the grid.
     grid_sites: Vec<usize>,
     /// When the latest asynchronous copy started, which is the order of all its accesses.
@@ -419,6 +423,7 @@ impl<'e, 'k> Executor<'e, 'k> {
             reserving: Default::default(),
             tickets: Vec::new(),
             passed: Vec::new(),
+            inherited: None,
             grid_sites: Vec::new(),
             latest_copy: 0,
             assumptions: Vec::new(),

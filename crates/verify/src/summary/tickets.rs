@@ -95,7 +95,7 @@ impl Executor<'_, '_> {
                 && self.race_free
                 && !kernel.handed_over.contains(&region)
                 && matches!(kernel[value].op, Op::Store(access) if access.strength == Strength::Plain)
-                && !self.reaches_at_once(value, |value| {
+                && !self.kernel.reaches_before_barrier(value, Space::Shared, |value| {
                     writers.contains(&value) && matches!(kernel[value].op, Op::Atomic(..))
                 })
         };
@@ -188,7 +188,7 @@ impl Executor<'_, '_> {
                 && self.growth(inst, read.region).is_none()
                 && !self.is_apart(inst, read.inst)
         };
-        if !self.reaches_at_once(read.inst, lowers) {
+        if !self.kernel.reaches_before_barrier(read.inst, Space::Shared, lowers) {
             let (path, counters) = (self.path(), self.counters());
             self.tickets.push(Held { read, path, ticket, end, counters });
         }

@@ -36,8 +36,12 @@ impl Evidence {
 impl Incident {
     pub fn kind(&self) -> FindingKind {
         match self {
+            Incident::Collision(collision) if collision.harmless => FindingKind::HarmlessRead,
+            Incident::Collision(collision) if collision.informal => FindingKind::InformalOrder,
             Incident::Collision(collision) if collision.same_value => FindingKind::SameValueWrites,
-            Incident::Collision(collision) if collision.unfenced => FindingKind::MissingProxyFence,
+            Incident::Collision(collision) if collision.unfenced => {
+                FindingKind::unfenced(collision.space)
+            }
             Incident::Collision(collision) if collision.stale => FindingKind::StaleRead,
             Incident::Collision(_) => FindingKind::Race,
             Incident::Fault(Fault::Misuse(misuse, ..)) => {

@@ -221,7 +221,7 @@ impl Engine for Signals {
 /// Work that runs beside its thread, or reads through another cache, is not.
 fn is_released_by_fences(access: Access) -> bool {
     use Strength::*;
-    matches!(access.strength, Ghost | Plain | Volatile | BlockAtomic | Atomic)
+    matches!(access.strength, Ghost | Discarded | Plain | Volatile | BlockAtomic | Atomic)
         && access.space != Space::Image
         && access.coherent
 }

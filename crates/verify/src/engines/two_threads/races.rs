@@ -65,13 +65,15 @@ struct Classes<'e> {
 struct Pair<'p> {
     events: [&'p Event; 2],
     sides: [&'p Side; 2],
+    /// The instructions that are in question, for which others of their classes may stand.
+    accesses: [Value; 2],
 }
 
 impl Checker<'_, '_, '_> {
     pub(super) fn check_races(&mut self, has_early_exits: bool, peers: &mut [&mut dyn Engine]) {
         let (kernel, summary) = (self.cx.kernel, self.summary.clone());
         // An offset does not say in which block's shared memory it lies, and a descriptor has none.
-        let has_remote = kernel.insts.iter().any(|inst| inst.op == Op::Remote);
+        let has_remote = kernel.reaches_other_blocks();
         let is_shared = |&region: &RegionId| kernel[region].space == Space::Shared;
         let is_placed = |inst: Value| {
             kernel[inst].op.access().is_some()
@@ -206,8 +208,10 @@ impl Checker<'_, '_, '_> {
                 return SmallVec::new();
             }
             let [a, b] = [&classes.all[i], &classes.all[j]];
-            let (pair, mut meeting) =
-                (Pair { events: [a.event, b.event], sides: [&a.sides[0], &b.sides[1]] }, None);
+            let (pair, mut meeting) = (
+                Pair { events: [a.event, b.event], sides: [&a.sides[0], &b.sides[1]], accesses },
+                None,
+            );
             for (entry, rule, lemmas) in &mut states {
                 let Obligation::Race { distance, .. } = entry.obligation() else {
                     return SmallVec::new();
@@ -215,11 +219,12 @@ impl Checker<'_, '_, '_> {
                 let (key, count) = ((i.min(j), i.max(j), distance), lemmas.len());
                 let found = classes.known.get(&key).copied().unwrap_or_else(|| {
                     let mut consult = |checker: &mut Self, formula| {
-                        checker.narrow(accesses, pair, (distance, formula), threads, peers, lemmas)
+                        checker.narrow(pair, (distance, formula), threads, peers, lemmas)
                     };
                     self.check_pair(pair, distance, threads, &mut meeting, &mut consult)
                 });
-                if (a.is_shared || b.is_shared) && (lemmas.len() == count || found.is_none()) {
+                let is_general = lemmas.len() == count && found != Some(Rule::HarmlessRead);
+                if (a.is_shared || b.is_shared) && (is_general || found.is_none()) {
                     classes.known.insert(key, found);
                 }
                 *rule = all_of([*rule, found]);
@@ -232,7 +237,7 @@ impl Checker<'_, '_, '_> {
     }
 
     /// That two byte ranges meet, as an equation.
-    fn overlap(&mut self, Pair { events, sides: [a, b] }: Pair<'_>) -> Term {
+    fn overlap(&mut self, Pair { events, sides: [a, b], .. }: Pair<'_>) -> Term {
         let (terms, bytes) =
             (&mut self.cx.prover.terms, events.map(|event| i128::from(event.bytes)));
         let gap = terms.sub(a.offset, b.offset);
@@ -255,7 +260,7 @@ impl Checker<'_, '_, '_> {
     /// `FALSE` if algebra rules that out.
     fn meeting(
         &mut self,
-        pair @ Pair { events, sides: [a, b] }: Pair<'_>,
+        pair @ Pair { events, sides: [a, b], .. }: Pair<'_>,
         threads: &Threads,
     ) -> Term {
         let kernel = self.cx.kernel;
@@ -293,7 +298,7 @@ impl Checker<'_, '_, '_> {
     /// other distances, and `consult` narrows a formula by what other engines know.
     fn check_pair(
         &mut self,
-        pair @ Pair { events, sides: [a, b] }: Pair<'_>,
+        pair @ Pair { events, sides: [a, b], .. }: Pair<'_>,
         distance: Distance,
         threads: &Threads,
         meeting: &mut Option<Term>,
@@ -339,7 +344,6 @@ impl Checker<'_, '_, '_> {
     /// Adds the peers' lemmas to a race's formula, one by one, until it is refuted.
     fn narrow(
         &mut self,
-        accesses: [Value; 2],
         pair: Pair<'_>,
         (distance, mut formula): (Distance, Term),
         threads: &Threads,
@@ -349,7 +353,10 @@ impl Checker<'_, '_, '_> {
         // A lemma is about the instructions themselves, for which others of their class may stand here.
         let events = [0, 1].map(|side| {
             let event = pair.events[side];
-            Event { point: Point { inst: accesses[side], ..event.point.clone() }, ..event.clone() }
+            Event {
+                point: Point { inst: pair.accesses[side], ..event.point.clone() },
+                ..event.clone()
+            }
         });
         let (blocks_agree, warps_agree) = (
             !threads.has_early_exits && self.summary.intervals == Intervals::BySite,
@@ -370,7 +377,11 @@ impl Checker<'_, '_, '_> {
     }
 
     /// Refutes a race, or shows that both threads write the same value.
-    fn judge(&mut self, Pair { events, sides: [a, b] }: Pair<'_>, formula: Term) -> Option<Rule> {
+    fn judge(
+        &mut self,
+        Pair { events, sides: [a, b], accesses }: Pair<'_>,
+        formula: Term,
+    ) -> Option<Rule> {
         let (kernel, insts) = (self.cx.kernel, events.map(|event| event.point.inst));
         if self.cx.refutes(formula, Effort::Brief) {
             return Some(Rule::Refuted);
@@ -386,6 +397,11 @@ impl Checker<'_, '_, '_> {
             offsets: offsets.clone(),
             ..Alarm::new(kind, insts[0], formula)
         };
+        if self.is_harmless(accesses, formula) {
+            return self
+                .refute(alarm(FindingKind::HarmlessRead, formula))
+                .or(Some(Rule::HarmlessRead));
+        }
         let (terms, polling) = (&mut self.cx.prover.terms, &self.cx.subject.uniformity.polling);
         let comparable = events[0].bytes == events[1].bytes
             && !insts.iter().any(|&inst| polling.is_update(inst));
@@ -411,6 +427,20 @@ impl Checker<'_, '_, '_> {
         self.refute(alarm(FindingKind::Race, formula))
     }
 
+    /// Whether a race is of a read that the write cannot harm.
+    fn is_harmless(&mut self, accesses: [Value; 2], formula: Term) -> bool {
+        let kernel = self.cx.kernel;
+        if !kernel.orders_by_shuffle(accesses) {
+            return kernel.discards_either(accesses);
+        }
+        let (inputs, terms) = (&self.cx.inputs, &mut self.cx.prover.terms);
+        let together = [inputs.same_block(terms), inputs.same_warp(WARP, terms)];
+        let together = terms.and(&together);
+        let apart = [formula, terms.not(together)];
+        let apart = terms.and(&apart);
+        self.cx.refutes(apart, Effort::Moderate)
+    }
+
     /// Rules out that a write comes before a load of its bytes through the read-only cache. If
     /// nothing orders the two they race, which is an obligation of its own.
     fn check_freshness(
@@ -429,7 +459,9 @@ impl Checker<'_, '_, '_> {
             && self.cx.kernel.handed_over.is_empty()
             && threads.unsynced.is_none_or(|_| threads.warps_agree);
         let earlier = if is_in_step { earlier } else { terms.or(&[earlier, threads.distinct]) };
-        let parts = [self.overlap(Pair { events, sides: [&a, &b] }), a.guard, b.guard, earlier];
+        let accesses = events.map(|event| event.point.inst);
+        let parts =
+            [self.overlap(Pair { events, sides: [&a, &b], accesses }), a.guard, b.guard, earlier];
         let alarm =
             Alarm::new(FindingKind::StaleRead, read.point.inst, self.cx.prover.terms.and(&parts));
         let (insts, offsets) =
