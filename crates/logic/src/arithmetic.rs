@@ -291,6 +291,14 @@ impl Terms {
         self.combine(&simpler, least(constant))
     }
 
+    /// The same, through remainders that are nested to any depth.
+    pub fn residue(&mut self, mut term: Term, by: i128) -> Term {
+        for _ in 0..=self.depth(term) {
+            term = self.congruent(term, by);
+        }
+        term
+    }
+
     /// The lesser of two numbers.
     pub fn min(&mut self, a: Term, b: Term) -> Term {
         let difference = self.sub(a, b);

@@ -43,6 +43,7 @@ pub fn judge<'k>(
     budget: &Budget,
 ) -> Result<(KernelReport, Cow<'k, Kernel>), Error> {
     let (mut kernel, mut rounds) = (Cow::Borrowed(kernel), Rounds::default());
+    let mut may_unroll = true;
     loop {
         let uniformity = Uniformity::new(&kernel);
         let subject = Subject { uniformity: &uniformity, options, budget };
@@ -54,7 +55,11 @@ pub fn judge<'k>(
             continue;
         }
         let mut search = Search::start(subject)?;
-        if let Some(refined) = refinement::after_proof(&search.proof) {
+        let refined = refinement::after_proof(&search.proof).or_else(|| {
+            let is_first = search.is_open() && std::mem::take(&mut may_unroll);
+            is_first.then(|| refinement::unrolled(&mut search.proof.cx)).flatten()
+        });
+        if let Some(refined) = refined {
             drop(search);
             kernel = Cow::Owned(refined);
         } else if let Some(conventions) =

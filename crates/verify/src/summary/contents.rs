@@ -377,7 +377,10 @@ impl Executor<'_, '_> {
         // A value is copied for its writer, so a cipher's rounds would grow without end.
         let is_small = |value: Term| self.prover.terms.subterms(&[value]).len() <= LARGEST_FOLLOWED;
         // Another thread's stores can be followed only if all of that interval's are known.
-        let whole = (1..=MOST_FOLLOWED).contains(&stores.len())
+        // Stores to fixed places, as where one thread fills a table, add no writers to consider.
+        let moving = stores.iter().filter(|store| self.prover.terms.constant(store.offset).is_none());
+        let whole = (1..LOOK_BACK).contains(&stores.len())
+            && moving.count() <= MOST_FOLLOWED
             && all_precede(rest, interval)
             && aligned(read.offset)
             && stores.iter().all(|store| aligned(store.offset) && is_small(store.value))
@@ -388,7 +391,7 @@ impl Executor<'_, '_> {
         if !whole {
             return self.overlay(read, &stores, unknown);
         }
-        let writers: Vec<_> = stores
+        let mut writers: Vec<_> = stores
             .iter()
             .map(|store| {
                 solve_for_thread(
@@ -400,6 +403,7 @@ impl Executor<'_, '_> {
                 )
             })
             .collect();
+        writers.dedup();
         let otherwise = if deep && writers.iter().all(|writer| writer.1) {
             self.carried(read, rest, unknown, depth + 1)
         } else {

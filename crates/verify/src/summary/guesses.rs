@@ -44,7 +44,7 @@ impl Executor<'_, '_> {
                     if let Node::Mod(_, modulus) = terms[part]
                         && let Some(modulus @ 0x1000_0000..) = terms.constant(modulus)
                     {
-                        gap = terms.congruent(gap, modulus);
+                        gap = terms.residue(gap, modulus);
                     }
                 }
                 let zero = terms.int(0);

@@ -305,17 +305,35 @@ impl Executor<'_, '_> {
                 }
             }
             let (exists, terms) = (self.exists(&voter), self.terms());
-            let theirs = terms.replace(own, &voter);
-            let (decided, theirs) = if vote == Vote::All {
-                (terms.not(outcome), terms.not(theirs))
-            } else {
-                (outcome, theirs)
-            };
+            let [decided, decides] = [outcome, own].map(|term| if vote == Vote::All { terms.not(term) } else { term });
+            let theirs = terms.replace(decides, &voter);
             let found = terms.and(&[exists, theirs]);
             let fact = terms.implies(decided, found);
             self.learn(fact, Some(number));
+            self.count_leader(number, decided, decides);
         }
         outcome
+    }
+
+    /// Learns that the thread which acts for the block has voted too, if it comes here.
+    fn count_leader(&mut self, number: Term, decided: Term, decides: Term) {
+        let (path, zero) = (self.path(), self.terms().int(0));
+        let terms = &mut self.prover.terms;
+        let (mut leader, _) = super::solve_for_thread(self.inputs, terms, decides, zero, zero);
+        if leader.is_empty() {
+            let axes = self.inputs.thread[..3].iter().filter(|&&axis| terms.constant(axis).is_none());
+            leader.extend(axes.map(|&axis| (axis, zero)));
+        }
+        if self.can_be_renamed(&[path]) {
+            let (exists, terms) = (self.exists(&leader), &mut self.prover.terms);
+            let [comes, decides] = [path, decides].map(|term| terms.replace(term, &leader));
+            let (taken, mut voted) = (terms.conjuncts(path), terms.conjuncts(comes));
+            voted.retain(|test| !taken.contains(test));
+            voted.extend([exists, decides]);
+            let voted = terms.and(&voted);
+            let fact = terms.implies(voted, decided);
+            self.learn(fact, Some(number));
+        }
     }
 
     /// The outcome of `All` or `Any`, which agrees with the thread's own vote.

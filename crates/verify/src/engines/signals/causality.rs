@@ -8,7 +8,8 @@ use kernel::*;
 
 use super::moments::Moment;
 use super::words::{Doers, Effect, Occurrence, Word};
-use super::{Protocol, Reach, Reasoner};
+use super::protocol::{Protocol, Role};
+use super::{Reach, Reasoner};
 use crate::handover::{Fence, Half, Handover, IDEAL};
 use crate::summary::Event;
 use logic::{FALSE, TRUE, Term};
@@ -210,14 +211,17 @@ impl Reasoner<'_, '_, '_> {
         direct: bool,
     ) -> Term {
         let mut conditions = Vec::new();
-        for (word, protocol) in self.protocols.clone().iter() {
-            let Some(further) = reach.through(protocol) else { continue };
+        for signal in self.protocols.clone().iter() {
+            let Some(further) = reach.through(signal) else { continue };
+            let (word, protocol) = (&*signal.word, signal.protocol.as_deref());
             let mut polls = match protocol {
-                Protocol::Turns(turns) => self.attempts(turns, word, now),
-                _ => self.past_occurrences(now, &word.polls(), Doers::Block),
+                Some(protocol) if protocol.is_lock() => self.attempts(protocol, now),
+                Some(protocol) => self.history(protocol, now, &word.polls()),
+                None => self.past_occurrences(now, &word.polls(), Doers::Block),
             };
+            self.assumptions.extend(signal.assumptions.iter().cloned());
             // A block may share out the polling of many flags, or one thread may go round them all.
-            if let (Protocol::Flag, Reach::Hops(hops)) = (protocol, reach)
+            if let (None, Reach::Hops(hops)) = (protocol, reach)
                 && (hops > 1 || !direct)
             {
                 for write in
@@ -238,7 +242,7 @@ impl Reasoner<'_, '_, '_> {
                 }
             }
             // Where each block signals to each, thread `b` waits for block `b`.
-            if let (Protocol::Flag, true) = (protocol, direct) {
+            if let (None, true) = (protocol, direct) {
                 let inputs = &self.cx.inputs;
                 let pairs = [0, 3].map(|axis| inputs.thread[axis]);
                 let pairs = [(pairs[0], earlier.moment.thread[3]), (pairs[1], now.thread[3])];
@@ -259,28 +263,84 @@ impl Reasoner<'_, '_, '_> {
             for poll in polls {
                 let acquisitions = self.acquisitions(&poll, now);
                 let route = match protocol {
-                    Protocol::Turns(_) => Route::Circuitous,
-                    Protocol::Generation(_) => Route::Transferred,
-                    Protocol::Flag | Protocol::Counter(_) => Route::Straight,
+                    Some(protocol) if protocol.guess.relays => Route::Circuitous,
+                    Some(protocol) if protocol.guess.announces.is_some() => Route::Transferred,
+                    _ => Route::Straight,
                 };
                 let observation = Observation { word, poll, acquisitions, direct, route };
                 let hidden = match protocol {
-                    Protocol::Flag => self.behind_flag(earlier, &observation, further),
-                    Protocol::Turns(turns) => {
-                        self.behind_turn(turns, earlier, &observation, further)
-                    }
-                    Protocol::Counter(counter) => {
-                        self.behind_counter(counter, earlier, &observation, further)
-                    }
-                    Protocol::Generation(barrier) => {
-                        self.behind_generation(barrier, earlier, &observation, further)
-                    }
+                    None => self.behind_flag(earlier, &observation, further),
+                    Some(protocol) => self.behind(protocol, earlier, &observation, further),
                 };
                 let hidden = self.terms().and(&[observation.poll.known, hidden]);
                 conditions.push(self.terms().implies(observation.poll.happens, hidden));
             }
         }
         self.terms().and(&conditions)
+    }
+
+    /// The keys of writes that a poll has observed, each under a condition, which may have followed an
+    /// earlier access; and what else is known.
+    fn observed_keys(&mut self, protocol: &Protocol, earlier: &Moment, poll: &Occurrence) -> (Vec<(Term, Vec<Term>)>, Term) {
+        let guess = &protocol.guess;
+        if protocol.is_lock() {
+            // A share that was taken earlier, and does not fit in the count, has been returned.
+            let holdings = self.holdings(protocol, earlier, poll);
+            let share = self.latest(&holdings, |holding| holding.share);
+            let theirs = self.latest(&holdings, |holding| holding.place);
+            let (count, own) = (self.before(protocol, poll).count, self.place_of(protocol, poll));
+            let returned = [self.terms().less(theirs, own), self.terms().less(count, share)];
+            let known = self.recall(holdings.iter().map(|holding| &holding.take));
+            return (vec![(self.terms().and(&returned), vec![theirs])], known);
+        }
+        let left = self.after(protocol, poll);
+        let mut rounds = Vec::new();
+        if guess.relays {
+            for part in guess.parts.iter().filter(|part| part.role == Role::Arrive) {
+                let (point, zero) = (&part.of.event.point, self.terms().int(0));
+                let counter = |(level, own)| match earlier.point.counters.get(level) == Some(own) {
+                    true => earlier.counters[level],
+                    false => zero,
+                };
+                let counters = point.counters.iter().enumerate().map(counter).collect();
+                let theirs = self.moment(point, earlier.thread, counters);
+                let round = self.round_at(protocol, part, &theirs, poll);
+                let over = [self.terms().non_negative(round), self.terms().less(round, left.round)];
+                rounds.push((self.terms().and(&over), round));
+            }
+        } else {
+            rounds.push(self.completed(protocol, left));
+        }
+        let seats = &guess.announces.as_deref().unwrap_or(protocol).guess.seats;
+        let ((seat, exists), terms) = (self.seat(seats, earlier), self.terms());
+        let key = |(over, round)| (terms.and(&[over, exists]), [&[round], &seat[..]].concat());
+        (rounds.into_iter().map(key).collect(), TRUE)
+    }
+
+    /// For each key that a poll has observed, some write has it.
+    fn behind(&mut self, protocol: &Protocol, earlier: &Earlier<'_>, observation: &Observation<'_>, reach: Reach) -> Term {
+        let (poll, source) = (&observation.poll, protocol.guess.announces.as_deref().unwrap_or(protocol));
+        let (keys, known) = self.observed_keys(protocol, earlier.moment, poll);
+        let mut facts = vec![known];
+        for (observed, key) in keys.into_iter().filter(|key| key.0 != FALSE) {
+            let mut ways = Vec::new();
+            for write in self.any_occurrences(&source.select(|role| matches!(role, Role::Arrive | Role::Return))) {
+                let (own, known) = self.key(source, &write);
+                let same = self.terms().all_equal(&own, &key);
+                if same != FALSE {
+                    let way = [known, same, self.acts(source, &write), self.unreleased(earlier, &write, observation, reach)];
+                    ways.push(self.terms().and(&way));
+                }
+            }
+            let ways = self.terms().or(&ways);
+            facts.push(self.terms().implies(observed, ways));
+        }
+        if observation.direct && protocol.part(poll).role == Role::Arrive {
+            let theirs = self.history(protocol, earlier.moment, &protocol.select(|role| role == Role::Arrive));
+            facts.push(self.recall(&theirs));
+            facts.extend(theirs.iter().map(|arrival| self.one_is_last(protocol, arrival, poll)));
+        }
+        self.terms().and(&facts)
     }
 
     /// A poll reads what the word held at first, or what some write left there.

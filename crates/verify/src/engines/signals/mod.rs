@@ -1,53 +1,53 @@
 //! Synchronising through memory: flags, locks, counters and hand-made barriers.
 //!
-//! Two accesses that no barrier orders are still no race if signals do. Each polled word is given a
-//! protocol, which is checked against every access to it, and which says what a poll has observed.
+//! Two accesses that no barrier orders are still no race if signals do. A protocol is guessed for
+//! each polled word, and checked by induction. It then says which writes a poll has observed.
 //! Whether the fences on the way suffice is asked of the memory model.
 
 mod causality;
-
-mod counters;
-
-mod generations;
-
+mod guesses;
+mod induction;
 mod moments;
-
-mod shares;
-mod turns;
+mod protocol;
 mod words;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use causality::Earlier;
-
 use kernel::*;
-
+use logic::{Effort, FALSE, Term, Terms};
 use rustc_hash::FxHashMap;
 
-use words::{Start, Word};
-
+use self::causality::Earlier;
+use self::protocol::Protocol;
+use self::words::{Start, Word};
 use super::{Engine, Lemma, Race};
 use crate::assumption::Assumption;
 use crate::context::Context;
 use crate::handover;
 use crate::ledger::{Coverage, Ledger, Rule};
 use crate::summary::{Event, Point, Rendezvous};
-use logic::{Effort, FALSE, Term, Terms};
 
-/// What a word is used as.
-enum Protocol {
-    /// Nothing is known but that a poll reads some write.
-    Flag,
-    Turns(turns::Turns),
-    Counter(counters::Counter),
-    Generation(generations::Generation),
+/// A polled word, and what has been proved of it.
+struct Signal {
+    word: Rc<Word>,
+    /// With none it is a flag, of which nothing is known but that a poll reads some write.
+    protocol: Option<Rc<Protocol>>,
+    /// What the protocol's proof rests on.
+    assumptions: Vec<Assumption>,
+}
+
+impl Signal {
+    /// Whether threads use it one after another.
+    fn gives_turns(&self) -> bool {
+        self.protocol.as_ref().is_some_and(|protocol| protocol.guess.relays)
+    }
 }
 
 /// Which signals to follow.
 #[derive(Clone, Copy)]
 enum Reach {
-    /// Only locks, which need no assumption about their start.
+    /// Only locks and turns.
     Locks,
     /// Any, through at most this many in a row.
     Hops(u8),
@@ -55,9 +55,9 @@ enum Reach {
 
 impl Reach {
     /// What is left after a signal on one word, if that is followed.
-    fn through(self, protocol: &Protocol) -> Option<Reach> {
+    fn through(self, signal: &Signal) -> Option<Reach> {
         match self {
-            Reach::Locks => matches!(protocol, Protocol::Turns(_)).then_some(Reach::Hops(0)),
+            Reach::Locks => signal.gives_turns().then_some(Reach::Hops(0)),
             Reach::Hops(hops) => hops.checked_sub(1).map(Reach::Hops),
         }
     }
@@ -74,7 +74,7 @@ struct Facts {
     verdicts: RefCell<FxHashMap<handover::Handover, bool>>,
 }
 
-type Protocols = Rc<Vec<(Rc<Word>, Protocol)>>;
+type Protocols = Rc<Vec<Signal>>;
 
 /// What one proof has found out about signals.
 #[derive(Default)]
@@ -99,43 +99,17 @@ impl Reasoner<'_, '_, '_> {
         &mut self.cx.prover.terms
     }
 
-    fn assume_no_wrap(&mut self, word: &Word) {
-        let name = &self.cx.kernel[word.region].name;
-        self.assumptions.push(Assumption::NoWrap(name.clone()));
-    }
-
-    fn find_protocols(&mut self, words: &[Rc<Word>]) -> Protocols {
-        let (mut protocols, mut resetting) = (Vec::new(), Vec::new());
-        for (index, word) in words.iter().enumerate() {
-            let protocol = match self.find_turns(word) {
-                Some(turns) => Protocol::Turns(turns),
-                None => match self.find_counter(word) {
-                    Some(counter) if counter.rounds == counters::Rounds::Resetting => {
-                        resetting.push((index, counter));
-                        Protocol::Flag
-                    }
-                    Some(counter) => Protocol::Counter(counter),
-                    None => Protocol::Flag,
-                },
-            };
-            protocols.push((word.clone(), protocol));
-        }
-        for (index, counter) in resetting {
-            let mut others = words.iter().enumerate().filter(|other| other.0 != index);
-            if let Some((at, found)) = others.find_map(|(at, word)| {
-                Some((at, self.find_generation(word, &words[index], &counter)?))
-            }) {
-                (protocols[at].1, protocols[index].1) =
-                    (Protocol::Generation(found), Protocol::Counter(counter));
-            }
-        }
-        // What a claim has stored may tell those who come later about its thread.
-        let claimed = protocols
-            .iter()
-            .filter(|protocol| matches!(&protocol.1, Protocol::Turns(turns) if turns.is_final()));
-        let flags: Vec<_> = claimed.map(|claim| (claim.0.clone(), Protocol::Flag)).collect();
-        protocols.extend(flags);
-        Rc::new(protocols)
+    /// The signals of some protocols, if the induction proves them.
+    fn accept(&mut self, group: &[Rc<Protocol>]) -> Option<Vec<Signal>> {
+        self.assumptions.clear();
+        self.is_inductive(group).then_some(())?;
+        let assumptions = std::mem::take(&mut self.assumptions);
+        let signal = |protocol: &Rc<Protocol>| Signal {
+            word: protocol.guess.word.clone(),
+            protocol: Some(protocol.clone()),
+            assumptions: assumptions.clone(),
+        };
+        Some(group.iter().map(signal).collect())
     }
 
     /// What else is true if signals order neither of two accesses before the other.
@@ -155,12 +129,8 @@ impl Reasoner<'_, '_, '_> {
 
     /// Narrows a race's formula to the cases that signals leave, or refutes it.
     fn narrow(&mut self, events: [&Event; 2], race: Term) -> Option<Term> {
-        let locks = self
-            .protocols
-            .iter()
-            .filter(|protocol| matches!(protocol.1, Protocol::Turns(_)))
-            .count();
-        let signals: usize = self.protocols.iter().map(|protocol| protocol.0.writes().len()).sum();
+        let locks = self.protocols.iter().filter(|signal| signal.gives_turns()).count();
+        let signals: usize = self.protocols.iter().map(|signal| signal.word.writes().len()).sum();
         let stages = [
             (Reach::Locks, locks > 0),
             (Reach::Hops(1), locks < self.protocols.len()),
@@ -254,8 +224,9 @@ impl Signals {
             (reasoner.facts.clone(), words)
         });
         reasoner.protocols = self.protocols[usize::from(generous)]
-            .get_or_insert_with(|| reasoner.find_protocols(words))
+            .get_or_insert_with(|| Rc::new(reasoner.find_signals(words)))
             .clone();
+        reasoner.assumptions.clear();
         reasoner
     }
 }

@@ -78,6 +78,10 @@ pub struct Occurrence {
 }
 
 impl Use {
+    pub fn writes(&self) -> bool {
+        self.effect != Effect::Read
+    }
+
     fn roots(&self) -> Vec<Term> {
         let event = &self.event;
         event.operands.iter().copied().chain(event.loaded).chain([event.offset]).collect()
@@ -90,7 +94,7 @@ impl Word {
     }
 
     pub fn writes(&self) -> Vec<Rc<Use>> {
-        self.select(|usage| usage.effect != Effect::Read)
+        self.select(Use::writes)
     }
 
     pub fn polls(&self) -> Vec<Rc<Use>> {
@@ -457,6 +461,32 @@ impl Reasoner<'_, '_, '_> {
             }
             Start::Unknown => None,
         }
+    }
+
+    /// The value that an occurrence leaves in a word which held another, as unsigned numbers.
+    pub(super) fn stored_by(&mut self, write: &Occurrence, old: Term) -> Term {
+        let width = write.of.event.bytes * 8;
+        let new = match write.of.effect {
+            Effect::Read => old,
+            Effect::Store(value) => self.number(write, value),
+            Effect::Swap { expected, new } => {
+                let [expected, new] = [expected, new].map(|operand| self.number(write, operand));
+                let succeeds = self.terms().compare(Compare::Equal, old, expected, width);
+                self.terms().ite(succeeds, new, old)
+            }
+            Effect::Add(step) => self.terms().offset(old, step),
+            Effect::Increment(limit) => {
+                let (limit, terms) = (self.number(write, limit), self.terms());
+                let (below, next, zero) = (terms.less(old, limit), terms.offset(old, 1), terms.int(0));
+                terms.ite(below, next, zero)
+            }
+            Effect::SetBits(bits) => {
+                let bits = self.number(write, bits);
+                self.terms().bits(Binary::Or, old, bits)
+            }
+            Effect::Other => self.terms().variable(Role::Unknown, Range::ALL),
+        };
+        self.terms().read(new, width, Sign::Unsigned)
     }
 
     /// That a write may have left this value in its word.
