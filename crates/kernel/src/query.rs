@@ -285,6 +285,19 @@ impl Kernel {
         needed
     }
 
+    /// The conditions of the branches that decide whether some instructions run.
+    pub fn guards(&self, insts: &[Value]) -> Vec<Value> {
+        let (homes, deciders) =
+            (self.homes(), control_dependence(self, &Tree::post_dominators(self)));
+        let mut pending: Vec<BlockId> = insts.iter().map(|inst| homes[inst.index()]).collect();
+        let mut found = std::collections::BTreeSet::new();
+        while let Some(block) = pending.pop() {
+            pending
+                .extend(deciders[block.index()].iter().filter(|&&decider| found.insert(decider)));
+        }
+        found.into_iter().filter_map(|block| self.branch_condition(block)).collect()
+    }
+
     /// For each value, whether it feeds an address, a branch, an annotation or a lane mask.
     pub fn steering(&self) -> Vec<bool> {
         let branches = self.block_ids().filter_map(|block| self.branch_condition(block));

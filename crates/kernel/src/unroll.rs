@@ -14,26 +14,6 @@ pub fn unroll(kernel: Kernel) -> Kernel {
     unroll_innermost(unroll_innermost(kernel, short), short)
 }
 
-impl Kernel {
-    /// The same kernel without those innermost loops that fill a shared table of indices, and that
-    /// a block of so many threads runs a known few times. What they store can then be followed.
-    pub fn with_tables_unrolled(&self, threads: u64) -> Option<Kernel> {
-        const MOST_PASSES: usize = 34;
-        let (flow, places) = (Flow::new(self), self.steering());
-        let loads = self.values().filter(|&value| places[value.index()] && matches!(self[value].op, Op::Load(_)));
-        let tables: Vec<RegionId> = loads.flat_map(|load| self.targets(load).iter().copied()).filter(|&region| self[region].space == Space::Shared).collect();
-        let fills = |natural: &&Loop| {
-            let insts = || natural.blocks().flat_map(|block| &self[block].insts);
-            natural.blocks().all(|block| flow.loop_of(block) == flow.loop_of(natural.header))
-                && insts().all(|&inst| self[inst].op.effects().party.is_none())
-                && insts().any(|&inst| matches!(self[inst].op, Op::Store(_)) && self.targets(inst).iter().any(|region| tables.contains(region)))
-        };
-        let counted = |natural| Some((natural, passes(self, natural, MOST_PASSES, Some(threads))?));
-        let chosen: Vec<(&Loop, usize)> = flow.loops.iter().filter(fills).filter_map(counted).collect();
-        (!chosen.is_empty() && flow.irreducible.is_none()).then(|| peel(self, &chosen, &|_, _, _| None))
-    }
-}
-
 /// Unrolls the loops with which compilers copy large structs, so that their fields become values.
 pub(crate) fn unroll_copies(kernel: Kernel) -> Kernel {
     const MOST_PASSES: usize = 1024;
@@ -103,7 +83,7 @@ pub(crate) fn unroll_innermost(kernel: Kernel, limit: impl Fn(&Kernel, &Loop) ->
     let innermost = |natural: &&Loop| {
         natural.blocks().all(|block| flow.loop_of(block) == flow.loop_of(natural.header))
     };
-    let counted = |natural| Some((natural, passes(&kernel, natural, limit(&kernel, natural), None)?));
+    let counted = |natural| Some((natural, passes(&kernel, natural, limit(&kernel, natural))?));
     let chosen: Vec<(&Loop, usize)> =
         flow.loops.iter().filter(innermost).filter_map(counted).collect();
     if chosen.is_empty() || flow.irreducible.is_some() {
@@ -112,9 +92,8 @@ pub(crate) fn unroll_innermost(kernel: Kernel, limit: impl Fn(&Kernel, &Loop) ->
     peel(&kernel, &chosen, &|_, _, _| None)
 }
 
-/// How often a loop's header runs, if it compares a counter with a constant. Given a block's
-/// threads, a loop that they share is guessed to start at 0 and to stride by their number.
-fn passes(kernel: &Kernel, natural: &Loop, limit: usize, threads: Option<u64>) -> Option<usize> {
+/// How often a loop's header runs, if it compares a counter with a constant.
+fn passes(kernel: &Kernel, natural: &Loop, limit: usize) -> Option<usize> {
     let Exit::Branch(mut test, yes, _) = kernel[natural.header].exit else { return None };
     let mut stays = natural.contains(yes);
     while kernel[test].op == Op::Binary(Binary::Xor)
@@ -125,13 +104,13 @@ fn passes(kernel: &Kernel, natural: &Loop, limit: usize, threads: Option<u64>) -
     let Op::Compare(Compare::Less(sign)) = kernel[test].op else { return None };
     let back = kernel.edge_index(natural.latch, natural.header);
     kernel.phis(natural.header).filter(|&phi| kernel[phi].args.len() == 2).find_map(|counter| {
-        let start = kernel.constant(kernel[counter].args[1 - back]).or(threads.map(|_| 0))?;
-        let next = kernel[counter].args[back];
+        let (start, next) =
+            (kernel.constant(kernel[counter].args[1 - back])?, kernel[counter].args[back]);
         let (Op::Binary(op), &[from, step]) = (kernel[next].op, &kernel[next].args[..]) else {
             return None;
         };
         let (step, width) =
-            (kernel.constant(step).or(threads).filter(|_| from == counter)?, kernel[counter].width);
+            (kernel.constant(step).filter(|_| from == counter)?, kernel[counter].width);
         let ends = |count: u64| {
             let side = |position: usize| match kernel[test].args[position] {
                 side if side == counter => Some(count),

@@ -149,7 +149,10 @@ impl Baseline {
                 places.map(|place| Location { column: 0, ..place.clone() }).collect();
             places.sort();
             let lines = places.iter().map(|place| self.sources.code(place)).collect();
-            let Finding { kind, confirmed, .. } = *finding;
+            // It is one race, whether or not there was time to find its cause.
+            let (is_race, confirmed) =
+                (finding.kind == FindingKind::MissingSyncwarp, finding.confirmed);
+            let kind = if is_race { FindingKind::Race } else { finding.kind };
             let entry =
                 Accepted { array: finding.array.clone(), kind, confirmed, lines, ..bare.clone() };
             all.push(Reason { entry, places, finding: Some(at) });

@@ -72,6 +72,8 @@ pub struct Case {
 /// What engines have learnt that helps a diagnosis or a later attempt.
 #[derive(Default)]
 pub struct Hints {
+    /// Whether an address that may race is made of what threads hand each other.
+    pub has_scans: bool,
     /// What each polled region is taken to be filled with, and the size of an element.
     pub starts: Vec<(RegionId, i128, u8)>,
     /// The pairs of lines that would not race with every fence in place.

@@ -295,18 +295,6 @@ pub fn apply(
     Launched { kernel, options, unchecked, clash }
 }
 
-/// The conditions of the branches that decide whether some instructions run.
-pub fn guards(kernel: &Kernel, insts: &[Value]) -> Vec<Value> {
-    let (homes, deciders) =
-        (kernel.homes(), control_dependence(kernel, &Tree::post_dominators(kernel)));
-    let mut pending: Vec<BlockId> = insts.iter().map(|inst| homes[inst.index()]).collect();
-    let mut found = std::collections::BTreeSet::new();
-    while let Some(block) = pending.pop() {
-        pending.extend(deciders[block.index()].iter().filter(|&&decider| found.insert(decider)));
-    }
-    found.into_iter().filter_map(|block| kernel.branch_condition(block)).collect()
-}
-
 /// The values that a replayed fault depends on, and that the program may never have.
 fn doubts<'l>(finding: &Finding, kernel: &Kernel, launch: &'l Description) -> Vec<&'l str> {
     let is_on_array = |value: Value| {
@@ -319,7 +307,7 @@ fn doubts<'l>(finding: &Finding, kernel: &Kernel, launch: &'l Description) -> Ve
     let accesses: Vec<Value> = kernel.values().filter(|&value| is_on_array(value)).collect();
     let addresses = accesses.iter().map(|&access| kernel[access].args[0]);
     let used = if !launch.arrays.is_empty() && !accesses.is_empty() {
-        kernel.slice(addresses.chain(guards(kernel, &accesses)))
+        kernel.slice(addresses.chain(kernel.guards(&accesses)))
     } else if finding.kind.is_collision() {
         kernel.slice(addresses)
     } else {

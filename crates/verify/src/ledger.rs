@@ -25,6 +25,7 @@ pub enum Rule {
     Refuted,
     Simulated,
     Census,
+    Scan,
     Signals,
     MathLibrary,
     Written,
@@ -56,6 +57,7 @@ impl Rule {
             Rule::Atomic
             | Rule::Epochs
             | Rule::Census
+            | Rule::Scan
             | Rule::Signals
             | Rule::SameValue
             | Rule::HarmlessRead
@@ -63,7 +65,15 @@ impl Rule {
                 matches!(obligation, Race { .. })
             }
             Rule::Simulated => {
-                matches!(obligation, Race { .. } | Bounds { .. } | Protocol(_) | Lanes(_))
+                matches!(
+                    obligation,
+                    Race { .. }
+                        | Bounds { .. }
+                        | Protocol(_)
+                        | Lanes(_)
+                        | Convergence(_)
+                        | Assertion(_)
+                )
             }
             Rule::Written => matches!(obligation, Safe(Safety::Initialisation, _)),
             Rule::NotChecked => matches!(obligation, Safe(..)),

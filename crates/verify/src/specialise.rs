@@ -10,7 +10,6 @@ use rustc_hash::FxHashMap;
 use crate::condition;
 use crate::definitions::Definitions;
 use crate::inputs::{Inputs, is_integer, sign_of};
-use crate::launch::guards;
 use crate::magic::{Divider, Scaling};
 use crate::options::Options;
 use logic::{Role, Terms};
@@ -167,7 +166,7 @@ fn indexed_by_data(kernel: &Kernel) -> Vec<Origin> {
         let operands = accesses.iter().flat_map(|&access| {
             kernel[access].args.iter().copied().take(kernel[access].op.effects().steering_operands)
         });
-        let bounds = guards(kernel, &accesses).into_iter().filter(|&test| indices.feeds(test));
+        let bounds = kernel.guards(&accesses).into_iter().filter(|&test| indices.feeds(test));
         let used = kernel.slice(operands.chain(bounds));
         let reads = kernel
             .values()

@@ -166,8 +166,10 @@ impl Machine<'_> {
         if let Some(garbage) = self.garbage_in(spot.region).filter(|_| transfer != Transfer::Read) {
             garbage.write(cell, bytes);
         }
-        // Data that steers nothing need not be moved.
-        if transfer != Transfer::Read && self.steering[inst.index()] {
+        // Data that steers nothing need not be moved, nor what ghost stores go on to spell out.
+        let next = self.kernel.insts.get(inst.index() + 1).map(|next| next.op);
+        let is_spelt_out = next.is_some_and(|op| op.writes() && op.is_ghost_access());
+        if transfer != Transfer::Read && self.steering[inst.index()] && !is_spelt_out {
             (transfer == Transfer::Copy).then_some(())?;
             let source = thread.carried.filter(|_| operands.len() > 3);
             for at in 0..bytes {

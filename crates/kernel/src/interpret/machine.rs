@@ -303,6 +303,14 @@ impl<'k> Machine<'k> {
         }
     }
 
+    /// Keeps the clusters of some blocks from being taken over, since they are to run later.
+    pub fn reserve(&mut self, blocks: &[[u32; 3]]) {
+        let cluster = self.kernel.cluster_sizes();
+        let first =
+            |block: &[u32; 3]| [0, 1, 2].map(|axis| block[axis] / cluster[axis] * cluster[axis]);
+        self.started.extend(blocks.iter().map(first));
+    }
+
     /// Takes over a cluster that has not started. That is done a few times, from the end of the grid.
     pub(super) fn cancel_cluster(&mut self) -> bool {
         let (grid, cluster) = (self.launch.grid, self.kernel.cluster_sizes());

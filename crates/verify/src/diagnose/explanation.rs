@@ -23,6 +23,7 @@ fn name(rule: Rule) -> &'static str {
         Rule::Refuted => "refuted",
         Rule::Simulated => "simulated",
         Rule::Census => "census",
+        Rule::Scan => "scan",
         Rule::Signals => "signals",
         Rule::MathLibrary => "math-library",
         Rule::Written => "written",

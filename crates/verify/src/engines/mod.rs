@@ -2,6 +2,7 @@
 
 mod census;
 mod safety;
+mod scans;
 mod signals;
 mod simulation;
 mod two_threads;
@@ -48,10 +49,11 @@ pub struct Lemma {
 /// The engines that the options allow, in the order in which they run.
 pub fn all(options: &Options) -> Vec<Box<dyn Engine>> {
     let allowed = options.engines;
-    let engines: [(bool, Box<dyn Engine>); 5] = [
+    let engines: [(bool, Box<dyn Engine>); 6] = [
         (allowed.simulation, Box::<simulation::Simulation>::default()),
         (allowed.two_threads, Box::<two_threads::TwoThreads>::default()),
         (allowed.census, Box::<census::Census>::default()),
+        (allowed.simulation, Box::<scans::Scans>::default()),
         (allowed.signals, Box::<signals::Signals>::default()),
         (allowed.two_threads, Box::new(safety::OneThread)),
     ];

@@ -60,6 +60,10 @@ impl Engine for Simulation {
         }
         let (kernel, coverage) = (cx.kernel, &*outcome.coverage);
         let suspected: FxHashSet<Value> = standings.keys().flatten().copied().collect();
+        let converges = kernel.protocol().is_some()
+            && outcome.stop.is_none()
+            && !outcome.found.has_diverged
+            && barriers_count_iterations(cx);
         for entry in ledger.obligations().all() {
             let standing = match entry.obligation() {
                 _ if !ledger.is_wanted(entry) => continue,
@@ -73,6 +77,12 @@ impl Engine for Simulation {
                         && outcome.stop.is_none() =>
                 {
                     outcome.found.skipped.contains(&inst).then_some(Standing::Unclear)
+                }
+                Obligation::Convergence(inst)
+                    if converges
+                        && matches!(kernel[inst].op, Op::Barrier(fences, _) if !fences.grid) =>
+                {
+                    None
                 }
                 Obligation::Assertion(inst) if coverage.covers(inst) => {
                     outcome.found.strays.contains(&inst).then_some(Standing::Unclear)
@@ -139,6 +149,22 @@ impl Engine for Simulation {
             coverage: outcome.coverage.clone(),
         })
     }
+}
+
+/// Whether threads that pass the same barriers in the same order are in the same iterations, since
+/// each loop around a barrier has one of its own that no iteration skips.
+fn barriers_count_iterations(cx: &Context<'_, '_>) -> bool {
+    let (kernel, flow) = (cx.kernel, &cx.subject.uniformity.flow);
+    let has_barrier = |block: &BlockId| {
+        kernel[*block].insts.iter().any(|&inst| matches!(kernel[inst].op, Op::Barrier(..)))
+    };
+    let homes: Vec<BlockId> = kernel.block_ids().filter(has_barrier).collect();
+    homes.iter().flat_map(|&home| flow.loops_of(home)).all(|id| {
+        let counts = |&home: &BlockId| {
+            flow.loop_of(home) == Some(id) && flow.dominators.dominates(home, flow[id].latch)
+        };
+        homes.iter().any(counts)
+    })
 }
 
 /// Simulates a block if that can help, again and again until the plan follows all that it must.

@@ -91,7 +91,9 @@ impl Simulator<'_, '_> {
         Ok((unchanging && has_operands && self.plan.uses[inst.index()] != 0 && !op.writes()).then(
             || {
                 let operands = args.iter().take(2).map(|&arg| self.read(thread, arg)).collect();
-                self.words.name(Op::Load(Access::plain(Space::Generic, 0)), width, operands)
+                let name =
+                    self.words.name(Op::Load(Access::plain(Space::Generic, 0)), width, operands);
+                self.as_element(inst, name)
             },
         ))
     }

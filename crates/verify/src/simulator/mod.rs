@@ -9,6 +9,7 @@ mod footprints;
 mod induction;
 mod leap;
 mod liveness;
+mod measures;
 mod memory;
 mod plan;
 mod rounds;
@@ -94,6 +95,8 @@ pub struct Simulator<'s, 'k> {
     boxes: Option<boxes::Measures>,
     /// In a run that only lists the accesses to one array, that list.
     census: Option<footprints::Recorder>,
+    /// In a run that measures some values, the words that each thread has had for each.
+    measured: Option<FxHashMap<Value, Vec<Vec<words::Word>>>>,
     liveness: Option<liveness::Liveness>,
     /// For each loop, whether the inputs have been seen to decide when it ends, and its ways out.
     open: Vec<bool>,
@@ -140,6 +143,13 @@ impl<'s, 'k> Simulator<'s, 'k> {
             layout: Layout::new(kernel),
             size,
             state: State::new(kernel, size, size),
+            measured: (!plan.hints.measured.is_empty()).then(|| {
+                plan.hints
+                    .measured
+                    .iter()
+                    .map(|&value| (value, vec![Vec::new(); coordinates.len()]))
+                    .collect()
+            }),
             coordinates,
             words: Default::default(),
             found: Default::default(),

@@ -14,6 +14,8 @@ pub const PLACE: Uses = 2;
 pub const NAME: Uses = 4;
 /// It decides who synchronises, so both its cases are followed.
 pub const DECIDE: Uses = 8;
+/// It may be a prefix sum, so its term is kept in every thread.
+pub const MEASURE: Uses = 16;
 
 /// What earlier runs have shown to be needed.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -24,6 +26,8 @@ pub struct Hints {
     pub wild: FxHashSet<Value>,
     /// Accesses to global memory for which it matters just which threads are unordered.
     pub traced: FxHashSet<Value>,
+    /// Values whose terms are wanted.
+    pub measured: FxHashSet<Value>,
     /// The array whose accesses are all that matters, in a census.
     pub counted: Option<RegionId>,
 }
@@ -129,6 +133,7 @@ impl<'k> Plan<'k> {
         }
         let mut needs = Vec::new();
         kernel.values().for_each(|value| plan.seed(value, &mut needs));
+        needs.extend(plan.hints.measured.iter().map(|&value| Need::Value(value, MEASURE)));
         plan.close(needs);
         for value in kernel.values().filter(|value| plan.uses[value.index()] != 0) {
             plan.slots[value.index()] = plan.registers as u32;
@@ -363,15 +368,15 @@ impl<'k> Plan<'k> {
     fn follow(&mut self, value: Value, uses: Uses, needs: &mut Vec<Need>) {
         let (kernel, block) = (self.kernel, self.homes[value.index()]);
         let Inst { op, ref args, .. } = kernel[value];
-        let recognises = uses & (NAME | DECIDE) != 0;
+        let recognises = uses & (NAME | DECIDE | MEASURE) != 0;
         needs.push(Need::Control(block, GUARD, uses & DECIDE));
         match op {
             Op::Phi => {
                 needs.extend(args.iter().map(|&arg| Need::Value(arg, uses)));
                 needs.extend(
                     self.choice(block)
-                        .filter(|_| uses & DECIDE != 0)
-                        .map(|choice| Need::Value(choice.0, NAME)),
+                        .filter(|_| uses & (DECIDE | MEASURE) != 0)
+                        .map(|choice| Need::Value(choice.0, NAME | uses & MEASURE)),
                 );
                 for &from in &kernel[block].predecessors {
                     needs.push(Need::Control(from, GUARD, uses & DECIDE));

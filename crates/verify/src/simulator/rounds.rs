@@ -87,9 +87,11 @@ impl Simulator<'_, '_> {
         if block.iter().any(|thread| thread.status != Status::Ended && barrier(thread).is_none()) {
             return false;
         }
+        let threads = block.len();
         let mut block: Vec<&mut Thread> = block.iter_mut().filter(is_awaited).collect();
         let all: Option<Vec<_>> = block.iter().map(|thread| barrier(thread)).collect();
         let Some(all) = all.filter(|all| !all.is_empty()) else { return false };
+        self.found.has_diverged |= all.len() < threads || all.iter().any(|place| *place != all[0]);
         let ballots = block
             .iter()
             .zip(&all)
@@ -154,7 +156,11 @@ impl Simulator<'_, '_> {
                     let outcome = ballot.map(|ballot| {
                         Word::Known(tally(vote, count(ballot) as usize, lanes.len()))
                     });
-                    vec![Some(outcome.unwrap_or_else(|| self.words.fresh())); lanes.len()]
+                    let votes = || lanes.iter().map(|&lane| (lane, own(lane))).collect();
+                    let votes = (vote == Vote::Ballot && self.measured.is_some()).then(votes);
+                    let outcome = outcome.unwrap_or_else(|| self.words.fresh());
+                    self.words.ballots.extend(votes.map(|votes| (outcome, votes)));
+                    vec![Some(outcome); lanes.len()]
                 }
                 _ => {
                     self.state.order.unite(lanes.iter().map(|&lane| warp[lane].tid));

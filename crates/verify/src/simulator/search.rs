@@ -137,12 +137,13 @@ impl Simulator<'_, '_> {
             .filter(|&block| !self.plan.is_uniform(self.plan.uniformity.branch(block)))
             && let kernel::Exit::Branch(condition, ..) = self.plan.blocks[block.index()].exit
             && self.prover.terms.subterms(&[formula]).iter().any(is_data)
-            && !matches!(
-                self.plan.kernel[condition].op,
-                kernel::Op::Arbitrary(kernel::Source::Cancellation, _)
-            )
         {
-            (search.guesses, self.has_decided_on_data) = (search.guesses + 1, true);
+            // One thread asks for the whole cluster, so these cannot multiply.
+            let op = self.plan.kernel[condition].op;
+            let is_cancellation =
+                matches!(op, kernel::Op::Arbitrary(kernel::Source::Cancellation, _));
+            search.guesses += u32::from(!is_cancellation);
+            self.has_decided_on_data = true;
             if search.guesses > MOST_GUESSES {
                 return Err(Stop::Unmodelled(
                     condition,

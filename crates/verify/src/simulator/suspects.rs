@@ -38,6 +38,8 @@ pub struct Found {
     pub trusts_triton: bool,
     /// The warp operations at which some thread did not wait, since it may not have come there.
     pub skipped: FxHashSet<Value>,
+    /// Whether a block's threads have met at different barriers, or without one that had returned.
+    pub has_diverged: bool,
 }
 
 /// Whether an access is to the shared memory that Triton's compiler manages. It gives several

@@ -8,7 +8,7 @@ use kernel::*;
 use smallvec::SmallVec;
 
 use super::boxes::Measures;
-use super::plan::{DECIDE, GUARD, PLACE, is_hard};
+use super::plan::{DECIDE, GUARD, MEASURE, PLACE, is_hard};
 use super::words::Word;
 use super::{Simulator, Stop};
 use logic::Term;
@@ -100,6 +100,9 @@ impl Simulator<'_, '_> {
     pub fn write(&mut self, thread: &mut Thread, value: Value, word: Option<Word>) {
         if let Some(register) = thread.registers.get_mut(self.plan.slots[value.index()] as usize) {
             *register = word.unwrap_or_else(|| self.words.fresh());
+            if let Some(measured) = self.measured.as_mut().and_then(|all| all.get_mut(&value)) {
+                measured[thread.tid].push(*register);
+            }
         }
     }
 
@@ -350,7 +353,7 @@ impl Simulator<'_, '_> {
                     let known = thread.pending[at].1[index];
                     // Threads that choose alike between equal values must be seen to decide alike.
                     let is_named = known != word
-                        && plan.uses[phi.index()] & DECIDE != 0
+                        && plan.uses[phi.index()] & (DECIDE | MEASURE) != 0
                         && thread.excursion != u32::MAX;
                     thread.pending[at].1[index] = match is_named.then(|| plan.choice(to)).flatten()
                     {
@@ -358,7 +361,7 @@ impl Simulator<'_, '_> {
                             let [yes, no] =
                                 if from == taken { [word, known] } else { [known, word] };
                             let operands = [self.read(thread, condition), yes, no];
-                            self.words.name(Op::Select, plan.kernel[phi].width, operands[..].into())
+                            self.choose(phi, operands)
                         }
                         None if known == word => known,
                         None => self.words.fresh(),
@@ -377,7 +380,9 @@ impl Simulator<'_, '_> {
             if left.leaked {
                 for home in flow[left.id].blocks() {
                     let values = plan.phis[home.index()].iter().chain(&plan.code[home.index()]);
+                    let measured = self.measured.take();
                     values.for_each(|&value| self.write(thread, value, None));
+                    self.measured = measured;
                 }
             }
         }
@@ -431,7 +436,7 @@ impl Simulator<'_, '_> {
         let uses = plan.phis[natural.header.index()].iter().map(|phi| plan.uses[phi.index()]);
         let useful = uses
             .zip(phis)
-            .any(|(uses, word)| uses & (PLACE | DECIDE) != 0 && word.known().is_some());
+            .any(|(uses, word)| uses & (PLACE | DECIDE | MEASURE) != 0 && word.known().is_some());
         // Counters that are kept in memory, or only guard, are worth a little.
         let little = if leaked || phis.is_empty() && plan.followed.iter().all(|&uses| uses <= GUARD)
         {

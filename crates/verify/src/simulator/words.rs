@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Simulator;
-use super::plan::{DECIDE, GUARD, NAME, PLACE};
+use super::plan::{DECIDE, GUARD, MEASURE, NAME, PLACE};
 use logic::{FALSE, Range, Role, TRUE, Term};
 
 /// Equal words are equal values.
@@ -27,6 +27,8 @@ pub struct Words {
     names: FxHashMap<(Op, u8, Operands), Word>,
     /// The variable that stands for a name.
     variables: FxHashMap<u64, Term>,
+    /// The votes that make up a ballot, for the lanes whose bits may be set.
+    pub ballots: FxHashMap<Word, Vec<(usize, Word)>>,
     /// What an instruction makes of terms, on the current path.
     pub results: FxHashMap<(Value, Operands), Word>,
 }
@@ -72,6 +74,18 @@ impl Simulator<'_, '_> {
             }),
         };
         terms.as_word(number, width)
+    }
+
+    /// The term of a name, which lies in a range.
+    pub fn within(&mut self, word: Word, range: Range) -> Word {
+        let (Word::Name(name), terms) = (word, &mut self.prover.terms) else { return word };
+        Word::Term(
+            *self
+                .words
+                .variables
+                .entry(name)
+                .or_insert_with(|| terms.variable(Role::Unknown, range)),
+        )
     }
 
     pub fn word(&mut self, term: Term, width: u8) -> Word {
@@ -194,6 +208,11 @@ impl Simulator<'_, '_> {
             (Op::Binary(Binary::Or), &[own, other] | &[other, own]) if own == zero => return other,
             _ => {}
         }
+        if uses & MEASURE != 0
+            && let Some(word) = self.count_votes(value, &operands)
+        {
+            return word;
+        }
         let (terms, horizon) = (&self.prover.terms, self.inputs.horizon);
         let counts =
             |word: &Word| matches!(*word, Word::Term(term) if !terms.ends_by(term, horizon));
@@ -202,7 +221,7 @@ impl Simulator<'_, '_> {
         let hopeful = !operands.iter().any(|word| matches!(word, Word::Name(_)))
             && (uniform && uses & (GUARD | PLACE) != 0
                 || uses & PLACE != 0 && operands.iter().any(counts));
-        if (uses & DECIDE != 0 || hopeful) && !matches!(op, Op::Pure(_) | Op::Remote) {
+        if (uses & (DECIDE | MEASURE) != 0 || hopeful) && !matches!(op, Op::Pure(_) | Op::Remote) {
             if let Some(&word) = self.words.results.get(&(value, operands.clone())) {
                 return word;
             }
@@ -220,7 +239,7 @@ impl Simulator<'_, '_> {
                 return word;
             }
         }
-        if uses & (NAME | DECIDE) == 0 {
+        if uses & (NAME | DECIDE | MEASURE) == 0 {
             return self.words.fresh();
         }
         let commutes = match op {

@@ -43,7 +43,6 @@ pub fn judge<'k>(
     budget: &Budget,
 ) -> Result<(KernelReport, Cow<'k, Kernel>), Error> {
     let (mut kernel, mut rounds) = (Cow::Borrowed(kernel), Rounds::default());
-    let mut may_unroll = true;
     loop {
         let uniformity = Uniformity::new(&kernel);
         let subject = Subject { uniformity: &uniformity, options, budget };
@@ -55,11 +54,7 @@ pub fn judge<'k>(
             continue;
         }
         let mut search = Search::start(subject)?;
-        let refined = refinement::after_proof(&search.proof).or_else(|| {
-            let is_first = search.is_open() && std::mem::take(&mut may_unroll);
-            is_first.then(|| refinement::unrolled(&mut search.proof.cx)).flatten()
-        });
-        if let Some(refined) = refined {
+        if let Some(refined) = refinement::after_proof(&search.proof) {
             drop(search);
             kernel = Cow::Owned(refined);
         } else if let Some(conventions) =
@@ -102,7 +97,7 @@ impl<'s, 'k> Search<'s, 'k> {
     /// The cheap attempts: a short run, and a proof with little effort for each question.
     fn start(subject: Subject<'s, 'k>) -> Result<Self, Error> {
         let mut proof = Proof::new(subject, &[])?;
-        let evidence = if subject.options.engines.replay {
+        let mut evidence = if subject.options.engines.replay {
             Replayer::new(&mut proof.cx).quick_search()
         } else {
             Vec::new()
@@ -110,6 +105,9 @@ impl<'s, 'k> Search<'s, 'k> {
         // Alarms beyond the first are only of use to a replay.
         proof.cx.hasty = !subject.options.engines.replay;
         proof.run();
+        if subject.options.engines.replay && evidence.is_empty() && proof.cx.hints.has_scans {
+            evidence = Replayer::new(&mut proof.cx).search_blindly();
+        }
         try_harder(&mut proof, Effort::Moderate);
         Ok(Search { proof, restricted: None, evidence })
     }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use kernel::*;
-use logic::Effort;
 use uniformity::Uniformity;
 
 use crate::context::{Alarm, Context, Subject};
@@ -27,20 +26,6 @@ pub fn after_proof(proof: &Proof<'_, '_>) -> Option<Kernel> {
     (!proof.succeeded() && proof.cut_short.is_none()).then_some(())?;
     tracking_shuffles(proof)
         .or_else(|| with_handovers(&proof.cx).filter(|kernel| is_helped_by(&proof.cx, kernel)))
-}
-
-/// The kernel with the loops that fill its tables unrolled, if that proves it.
-pub fn unrolled(cx: &mut Context<'_, '_>) -> Option<Kernel> {
-    let (threads, options) = (cx.block_size()?.iter().map(|&size| u64::from(size)).product(), cx.subject.options);
-    let is_placed = |alarm: &Alarm| matches!(alarm.kind, FindingKind::Race | FindingKind::OutOfBounds);
-    (cx.kernel.protocol().is_none() && cx.alarms.iter().any(is_placed)).then_some(())?;
-    let kernel = cx.kernel.with_tables_unrolled(threads)?;
-    let (uniformity, budget) = (&Uniformity::new(&kernel), &cx.subject.budget.share(options.steps() / 5));
-    let is_proved = Proof::new(Subject { uniformity, options, budget }, &[]).is_ok_and(|mut trial| {
-        (trial.cx.effort, trial.cx.hasty) = (Effort::Moderate, true);
-        trial.run()
-    });
-    is_proved.then_some(kernel)
 }
 
 /// The kernel with the shape of each box in place: as it is given, or else with the size that makes

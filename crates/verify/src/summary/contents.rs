@@ -13,7 +13,7 @@ use logic::{Node, Range, Role, Term, Terms};
 /// A load looks back over at most this many stores.
 const LOOK_BACK: usize = 40;
 /// Other threads' stores are followed if an interval has at most this many.
-const MOST_FOLLOWED: usize = 4;
+pub(super) const MOST_FOLLOWED: usize = 4;
 /// They are followed only if each value has at most this many terms.
 const LARGEST_FOLLOWED: usize = 300;
 /// An array that a claim speaks of is followed through this many intervals that write it.
@@ -377,21 +377,21 @@ impl Executor<'_, '_> {
         // A value is copied for its writer, so a cipher's rounds would grow without end.
         let is_small = |value: Term| self.prover.terms.subterms(&[value]).len() <= LARGEST_FOLLOWED;
         // Another thread's stores can be followed only if all of that interval's are known.
-        // Stores to fixed places, as where one thread fills a table, add no writers to consider.
-        let moving = stores.iter().filter(|store| self.prover.terms.constant(store.offset).is_none());
-        let whole = (1..LOOK_BACK).contains(&stores.len())
-            && moving.count() <= MOST_FOLLOWED
+        let whole = (1..=MOST_FOLLOWED).contains(&stores.len())
             && all_precede(rest, interval)
             && aligned(read.offset)
             && stores.iter().all(|store| aligned(store.offset) && is_small(store.value))
             && stores
                 .iter()
                 .all(|store| self.can_be_renamed(&[store.path, store.offset, store.value]))
-            && (deep || self.levels.is_empty() || self.shape.takes_tickets);
+            && (deep
+                || self.writes[latest.index].counters.is_empty()
+                || self.levels.is_empty()
+                || self.shape.takes_tickets);
         if !whole {
             return self.overlay(read, &stores, unknown);
         }
-        let mut writers: Vec<_> = stores
+        let writers: Vec<_> = stores
             .iter()
             .map(|store| {
                 solve_for_thread(
@@ -403,7 +403,6 @@ impl Executor<'_, '_> {
                 )
             })
             .collect();
-        writers.dedup();
         let otherwise = if deep && writers.iter().all(|writer| writer.1) {
             self.carried(read, rest, unknown, depth + 1)
         } else {

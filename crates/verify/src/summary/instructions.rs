@@ -305,7 +305,8 @@ impl Executor<'_, '_> {
                 }
             }
             let (exists, terms) = (self.exists(&voter), self.terms());
-            let [decided, decides] = [outcome, own].map(|term| if vote == Vote::All { terms.not(term) } else { term });
+            let [decided, decides] =
+                [outcome, own].map(|term| if vote == Vote::All { terms.not(term) } else { term });
             let theirs = terms.replace(decides, &voter);
             let found = terms.and(&[exists, theirs]);
             let fact = terms.implies(decided, found);
@@ -321,7 +322,8 @@ impl Executor<'_, '_> {
         let terms = &mut self.prover.terms;
         let (mut leader, _) = super::solve_for_thread(self.inputs, terms, decides, zero, zero);
         if leader.is_empty() {
-            let axes = self.inputs.thread[..3].iter().filter(|&&axis| terms.constant(axis).is_none());
+            let axes =
+                self.inputs.thread[..3].iter().filter(|&&axis| terms.constant(axis).is_none());
             leader.extend(axes.map(|&axis| (axis, zero)));
         }
         if self.can_be_renamed(&[path]) {

@@ -135,6 +135,8 @@ pub struct Summary {
     /// Each test that a thread may pass, with its block and the block that it leads away from.
     pub turns: Vec<(Term, BlockId, BlockId)>,
     pub fences: Vec<Point>,
+    /// The term of each value that is computed outside loops.
+    pub values: Vec<Term>,
     /// In a kernel that polls, each summarised loop by its counter.
     pub finishes: rustc_hash::FxHashMap<Term, Finish>,
     /// What is not modelled, and so must be unreachable.
@@ -444,6 +446,7 @@ impl<'e, 'k> Executor<'e, 'k> {
             assumptions: self.assumptions,
             is_complete: self.prover.exhaustion().is_none(),
             executed: self.reached,
+            values: self.values,
             indices: self.indices,
             ..self.summary
         }

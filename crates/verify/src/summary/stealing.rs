@@ -7,28 +7,36 @@ use kernel::*;
 
 use super::trial::Trial;
 use super::{Executor, PER_THREAD};
-use logic::{Range, Role, Term};
+use crate::inputs::Inputs;
+use logic::{Range, Role, Term, Terms};
 
 /// The variants of the owner's symbols, apart from those of all functions.
 const OWNER: u32 = u32::MAX - 2;
 
+/// That the thread's cluster does the work of the one with a block at some coordinates.
+fn owns(inputs: &mut Inputs<'_>, terms: &mut Terms, cluster: [i128; 3], block: &[Term]) -> Term {
+    let [own, taken] = [&inputs.thread[3..], block]
+        .map(|block| [0, 1, 2].map(|axis| terms.div_by(block[axis], cluster[axis])));
+    let owner = [0, 1, 2].map(|axis| {
+        let range = Range::new(0, i32::MAX.into());
+        let symbol = inputs.symbol(Role::Unknown, OWNER + axis, range, terms);
+        terms.apply(symbol, &taken)
+    });
+    terms.all_equal(&owner, &own)
+}
+
 impl Executor<'_, '_> {
     /// A coordinate from a response.
     pub(super) fn stolen(&mut self, axis: usize, response: &[Term]) -> Term {
-        let (cluster, range) =
-            (self.kernel.cluster_sizes().map(i128::from), Range::new(0, i32::MAX.into()));
+        let cluster = self.kernel.cluster_sizes().map(i128::from);
         let result = self.fresh(Role::Unknown, Range::of_type(Sign::Signed, 32), PER_THREAD);
         let (inputs, terms) = (&mut *self.inputs, &mut self.prover.terms);
         let words: Vec<Term> =
             response.iter().map(|&word| terms.read(word, 32, Sign::Signed)).collect();
-        let own = [0, 1, 2].map(|axis| terms.div_by(inputs.thread[3 + axis], cluster[axis]));
         let taken = [0, 1, 2].map(|axis| terms.div_by(words[axis], cluster[axis]));
-        let mut facts = Vec::new();
+        let mut facts = vec![owns(inputs, terms, cluster, &words)];
         for axis in 0..3 {
-            let owner = inputs.symbol(Role::Unknown, OWNER + axis as u32, range, terms);
-            let owners = [own, taken].map(|of| terms.apply(owner, &of));
             let first = terms.scale(taken[axis], cluster[axis]);
-            facts.extend(owners.map(|owner| terms.equal(owner, own[axis])));
             facts.extend([
                 terms.equal(first, words[axis]),
                 terms.non_negative(words[axis]),
@@ -72,7 +80,9 @@ impl Executor<'_, '_> {
                 terms.read(form, kernel[*phi].width, self.shape.signs[phi.index()]),
             ));
         }
-        let (mut first, mut later) = (Vec::new(), Vec::new());
+        let (cluster, own) = (kernel.cluster_sizes().map(i128::from), self.inputs.thread);
+        let (mut first, mut later) =
+            (vec![owns(self.inputs, terms, cluster, &own[3..])], Vec::new());
         let mut earlier = terms.substitution(earlier);
         later.extend([trial.known, trial.repeats].map(|fact| terms.substitute(fact, &mut earlier)));
         let fed: Vec<_> = open

@@ -3,6 +3,7 @@
 use kernel::*;
 use rustc_hash::FxHashMap;
 
+use super::contents::MOST_FOLLOWED;
 use super::trial::Trial;
 use super::{Edge, Executor};
 use logic::{Node, Term};
@@ -42,7 +43,16 @@ impl Executor<'_, '_> {
         let size: usize =
             self.uniformity.flow[id].blocks().map(|block| self.kernel[block].insts.len()).sum();
         let tested = self.prover.terms.subterms(&[trial.plain_repeats]);
-        let (mut wanted, mut geometric) = (1, 0);
+        // What a block stages in a table of indices is followed only from single stores.
+        let kernel = self.kernel;
+        let stages = |&inst: &Value| {
+            matches!(kernel[inst].op, Op::Store(_))
+                && self.shape.indexing[inst.index()]
+                && kernel.targets(inst).iter().any(|&region| kernel[region].space == Space::Shared)
+        };
+        let mut insts = self.uniformity.flow[id].blocks().flat_map(|block| &kernel[block].insts);
+        let (mut wanted, mut geometric) =
+            (if insts.any(stages) { MOST_FOLLOWED + 1 } else { 1 }, 0);
         for (index, &phi) in trial.phis.iter().enumerate() {
             let in_test = tested.contains(&trial.before[index]);
             if self.step_of(trial, index).is_some() {

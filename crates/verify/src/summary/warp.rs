@@ -5,6 +5,9 @@ use kernel::*;
 use super::{Channel, Epoch, Executor, Intervals, PER_THREAD, WarpOperation};
 use logic::{FALSE, Range, Role, TRUE, Term};
 
+/// Another lane's value is followed only if it has at most this many terms.
+const LARGEST_SHUFFLED: usize = 80;
+
 impl Executor<'_, '_> {
     /// Built afresh: this thread's lane is simplified by a path that the other need not be on.
     pub(super) fn other_lane(&mut self) -> Term {
@@ -93,7 +96,13 @@ impl Executor<'_, '_> {
 
     pub(super) fn shuffle(&mut self, value: Value, mask: Term, own: Term, lane: Term) -> Term {
         let unknown = self.unknown(value);
-        if !self.shape.steering[value.index()] {
+        // Each step of a scan doubles the term, and a simulation follows those better.
+        let is_tracked = |inst: &Inst| matches!(inst.op, Op::Assert(Claim::Defined { .. }));
+        let is_large = || {
+            self.prover.terms.subterms(&[own]).len() > LARGEST_SHUFFLED
+                && !self.kernel.insts.iter().any(is_tracked)
+        };
+        if !self.shape.steering[value.index()] || self.shape.indexing[value.index()] && is_large() {
             return unknown;
         }
         let lane = self.terms().mod_by(lane, WARP.into());

@@ -11,6 +11,9 @@ enum Work {
     Copy(i64, usize),
     Arrival(i64),
     Load(i64, i64),
+    /// A product, or a load or a store of tensor memory.
+    Tensor(Action),
+    Report(i64),
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -43,19 +46,36 @@ fn actions(program: &Program, warp: usize, n: i64) -> Vec<Action> {
                 Action::Await(first + own, (item / program.stages + flip) % 2)
             }
             Action::Load(cell, own) => Action::Load(first + cell, first + own),
+            Action::Multiply(cell) => Action::Multiply(first + cell),
+            Action::ArriveAfterProducts(own) => Action::ArriveAfterProducts(first + own),
+            Action::Fetch(cell) => Action::Fetch(first + cell),
+            Action::Put(cell) => Action::Put(first + cell),
             other => other,
         }
     })
     .collect()
 }
 
-/// The cell that an action touches, and whether it writes.
-fn access(action: Action) -> Option<(i64, bool)> {
+/// The cells that an action touches, and whether it writes each. Those of tensor memory are negative.
+fn accesses(action: Action) -> Vec<(i64, bool)> {
     match action {
-        Action::Read(cell) => Some((cell, false)),
-        Action::Write(cell) | Action::Copy(cell) | Action::Load(cell, _) => Some((cell, true)),
-        _ => None,
+        Action::Read(cell) => vec![(cell, false)],
+        Action::Write(cell) | Action::Copy(cell) | Action::Load(cell, _) => vec![(cell, true)],
+        Action::Multiply(cell) => vec![(cell, false), (!cell, true)],
+        Action::Fetch(cell) => vec![(!cell, false)],
+        Action::Put(cell) => vec![(!cell, true)],
+        _ => Vec::new(),
     }
+}
+
+/// Copies all move the same data, so two may overlap, and one warp's products keep their order.
+fn conflict(a: Action, b: Action) -> bool {
+    let both = |test: fn(&Action) -> bool| test(&a) && test(&b);
+    let meets =
+        |own: &(i64, bool)| accesses(b).iter().any(|other| own.0 == other.0 && (own.1 || other.1));
+    accesses(a).iter().any(meets)
+        && !both(|action| matches!(action, Action::Copy(_) | Action::Load(..)))
+        && !both(|action| matches!(action, Action::Multiply(_)))
 }
 
 impl State {
@@ -98,6 +118,17 @@ impl State {
                 next.change(program, barrier, 1, 1);
                 next.work.push((warp, Work::Load(cell, barrier)));
             }
+            Action::Multiply(_) | Action::Fetch(_) | Action::Put(_) => {
+                next.work.push((warp, Work::Tensor(action)))
+            }
+            Action::ArriveAfterProducts(barrier) => next.work.push((warp, Work::Report(barrier))),
+            Action::Settle => {
+                let moves = |work: &(usize, Work)| {
+                    work.0 == warp
+                        && matches!(work.1, Work::Tensor(Action::Fetch(_) | Action::Put(_)))
+                };
+                (!self.work.iter().any(moves)).then_some(())?
+            }
         }
         Some(next)
     }
@@ -105,7 +136,14 @@ impl State {
     fn after_work(&self, program: &Program, index: usize) -> Option<State> {
         let mut next = self.clone();
         match next.work.remove(index) {
-            (_, Work::Copy(..)) => {}
+            (_, Work::Copy(..) | Work::Tensor(_)) => {}
+            (warp, Work::Report(barrier)) => {
+                let multiplies = |work: &(usize, Work)| {
+                    work.0 == warp && matches!(work.1, Work::Tensor(Action::Multiply(_)))
+                };
+                (!self.work[..index].iter().any(multiplies)).then_some(())?;
+                next.change(program, barrier, 1, 0);
+            }
             (warp, Work::Arrival(barrier)) => {
                 let copies =
                     |work: &(usize, Work)| work.0 == warp && matches!(work.1, Work::Copy(..));
@@ -118,7 +156,7 @@ impl State {
     }
 }
 
-/// What can go wrong with `n` items. Copies all move the same data, so two may overlap.
+/// What can go wrong with `n` items.
 pub fn fault(program: &Program, n: i64) -> Option<&'static str> {
     let code: Vec<Vec<Action>> =
         (0..program.warps.len()).map(|warp| actions(program, warp, n)).collect();
@@ -132,20 +170,13 @@ pub fn fault(program: &Program, n: i64) -> Option<&'static str> {
         let flying = state.work.iter().filter_map(|work| match work.1 {
             Work::Copy(cell, _) => Some(Action::Copy(cell)),
             Work::Load(cell, _) => Some(Action::Load(cell, 0)),
-            Work::Arrival(_) => None,
+            Work::Tensor(action) => Some(action),
+            Work::Arrival(_) | Work::Report(_) => None,
         });
         let all: Vec<Action> = ready.iter().map(|entry| entry.1).chain(flying).collect();
-        for (index, &a) in all.iter().enumerate() {
-            for &b in &all[..index] {
-                let copies = [a, b]
-                    .iter()
-                    .all(|action| matches!(action, Action::Copy(_) | Action::Load(..)));
-                if access(a).zip(access(b)).is_some_and(|(a, b)| a.0 == b.0 && (a.1 || b.1))
-                    && !copies
-                {
-                    return Some("a race");
-                }
-            }
+        if (0..all.len()).any(|index| all[..index].iter().any(|&other| conflict(all[index], other)))
+        {
+            return Some("a race");
         }
         let acted =
             ready.iter().filter_map(|&(warp, action)| state.after_action(program, warp, action));

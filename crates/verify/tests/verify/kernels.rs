@@ -3,14 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use report::{Source, Verdict};
-use verify::{Compiler, FileReport, Options};
+use verify::{Compiler, FileReport, FindingKind, Options};
 
 fn path(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/verify").join(file)
 }
 
 fn verify(file: &str, options: &Options) -> Result<FileReport, report::Diagnostic> {
-    let architecture = ["hopper.cu", "products.cu"].contains(&file).then(|| "sm_90a".to_owned());
+    let architecture = match file {
+        "hopper.cu" | "products.cu" => Some("sm_90a".to_owned()),
+        "blackwell.cu" => Some("sm_100a".to_owned()),
+        _ => None,
+    };
     verify::verify_file(&path(file), &Compiler { architecture, ..Compiler::default() }, options)
 }
 
@@ -80,6 +84,34 @@ fn bulk_copies_products_and_clusters() {
 #[test]
 fn the_registers_and_warps_of_a_product() {
     check("products.cu", include_str!("products.cu"), &four_blocks(256));
+}
+
+#[test]
+fn tensor_memory_pairs_and_stolen_work() {
+    check("blackwell.cu", include_str!("blackwell.cu"), &four_blocks(128));
+}
+
+#[test]
+fn places_from_a_scan() {
+    let timeout = std::time::Duration::from_secs(60);
+    check("scans.cu", include_str!("scans.cu"), &Options { timeout, ..four_blocks(128) });
+}
+
+#[test]
+fn races_that_cannot_matter() {
+    check("harmless.cu", include_str!("harmless.cu"), &four_blocks(64));
+}
+
+#[test]
+fn an_allowed_kind_hides_no_other() {
+    let verdict = |kernel: &str, allow: FindingKind| {
+        let (kernel, allowed) = (Some(kernel.into()), vec![allow]);
+        verify("harmless.cu", &Options { kernel, allowed, ..four_blocks(64) }).unwrap().verdict
+    };
+    assert_eq!(verdict("shuffled<1>", FindingKind::MissingSyncwarp), Verdict::Holds);
+    assert_eq!(verdict("shuffled<1>", FindingKind::OutOfBounds), Verdict::Violated);
+    assert_eq!(verdict("shuffled_across_warps", FindingKind::MissingSyncwarp), Verdict::Violated);
+    assert_eq!(verdict("walk_to_the_end<1>", FindingKind::OutOfBounds), Verdict::Holds);
 }
 
 #[test]

@@ -398,3 +398,86 @@ KERNEL each_signals_each(int *data, int *out, int *flag) {
     __syncthreads();
     for (int b = 0; b < gridDim.x; b++) out[B * blockDim.x + T] += data[b * blockDim.x + T];
 }
+
+KERNEL turns_that_reset(int *tile, int *word) {
+    cuda::atomic_ref<int, cuda::thread_scope_device> turn(*word);
+    if (B > 0 && T == 0) while (turn.load(memory_order_acquire) != B);
+    __syncthreads();
+    tile[T] += B;
+    __syncthreads();
+    if (T == 0) turn.store(B + 1 == gridDim.x ? 0 : B + 1, memory_order_release);
+}
+
+KERNEL turns_of_each_tile(int *tiles, volatile int *turn) {
+    if (T != 0) return;
+    if (turn[B / 2] < B % 2) while (turn[B / 2] < B % 2) __nanosleep(20);
+    __threadfence();
+    tiles[B / 2] += 1;
+    __threadfence();
+    turn[B / 2] = B % 2 + 1;
+}
+
+KERNEL turns_that_pass_earlier_work(int *data, int *out) {
+    if (T != 0) return;
+    data[B] = B;
+    while (serving != B);
+    __threadfence();
+    for (int b = 0; b < B; b++) out[B] += data[b];
+    __threadfence();
+    serving = B + 1;
+}
+
+KERNEL turns_round_after_round(int *total, int n) {
+    for (int i = 0; i < n && i < 1000 && T == 0; i++) {
+        while (serving != i * gridDim.x + B);
+        __threadfence();
+        *total += i;
+        __threadfence();
+        serving = i * gridDim.x + B + 1;
+    }
+}
+
+KERNEL last_block_by_a_vote(int *partial, int *out) {
+    if (T == 0) partial[B] = B;
+    __threadfence();
+    if (__syncthreads_or(T ? 0 : 1 + atomicInc(&count, gridDim.x - 1) < gridDim.x)) return;
+    __threadfence();
+    if (T < gridDim.x) out[T] = partial[T];
+}
+
+KERNEL barrier_with_a_sense(int *now, int *next, int n) {
+    unsigned i = B * blockDim.x + T, size = gridDim.x * blockDim.x, sense = 0;
+    for (int step = 0; step < n; step++) {
+        int *from = step % 2 ? next : now, *to = step % 2 ? now : next;
+        to[i] = from[size - 1 - i];
+        sense ^= 1;
+        __syncthreads();
+        if (T == 0) {
+            __threadfence();
+            if (atomicInc(&count, gridDim.x - 1) == gridDim.x - 1) {
+                __threadfence();
+                generation = sense;
+            } else {
+                while (generation != sense);
+                __threadfence();
+            }
+        }
+        __syncthreads();
+    }
+}
+
+KERNEL barrier_that_tests_first(int *now, int *next, int n) {
+    unsigned i = B * blockDim.x + T, size = gridDim.x * blockDim.x;
+    for (int step = 0; step < n; step++) {
+        int *from = step % 2 ? next : now, *to = step % 2 ? now : next;
+        to[i] = from[size - 1 - i];
+        __syncthreads();
+        if (T == 0) {
+            __threadfence();
+            unsigned place = atomicAdd(&count, 1), goal = (step + 1) * gridDim.x;
+            if (place + 1 != goal) while (*(volatile unsigned *)&count < goal);
+            __threadfence();
+        }
+        __syncthreads();
+    }
+}

@@ -29,7 +29,7 @@ const WEAKENINGS: [(&str, &str); 13] = [
 ];
 
 /// What changes a protocol's logic.
-const SLIPS: [(&str, &str); 20] = [
+const SLIPS: [(&str, &str); 26] = [
     ("gridDim.x - 1)", "gridDim.x - 2)"),
     ("gridDim.x - 1;", "gridDim.x - 2;"),
     ("T == 0", "T <= 1"),
@@ -49,6 +49,12 @@ const SLIPS: [(&str, &str); 20] = [
     ("atomicSub(&mutex, 1)", "atomicExch(&mutex, 0)"),
     ("&permits, 1) <= 0", "&permits, 1) < 0"),
     ("    atomicAdd(&permits, 1)", "    atomicAdd(&permits, 2)"),
+    ("? 0 : B + 1", "? 0 : B + 2"),
+    ("B > 0 &&", "B > 1 &&"),
+    ("b < B;", "b <= B + 1;"),
+    ("serving = B + 1", "serving = B + 2"),
+    ("sense ^= 1", "sense |= 1"),
+    ("1 + atomicInc", "2 + atomicInc"),
     ("T < gridDim.x)", "T < gridDim.x - 1)"),
 ];
 

@@ -28,6 +28,9 @@ const LONG_STEPS: (u64, u64) = (20, 120_000_000);
 /// instructions.
 const WHOLE_RUN: (i128, u64) = (1 << 14, 40_000_000);
 
+/// A formula of more terms than this may take the solver long.
+const LARGE_FORMULA: usize = 200;
+
 /// No more alarms are replayed once this many have shown nothing.
 const MOST_FAILURES: usize = 6;
 
@@ -170,6 +173,26 @@ impl<'c, 's, 'k> Replayer<'c, 's, 'k> {
         }
         let steps = if is_whole { STEPS[1].min(WHOLE_RUN.1 / blocks as u64) } else { STEPS[0] };
         self.run_model(&model, Setting { is_whole, ..Setting::new(Fill::Indices, steps) }).evidence
+    }
+
+    /// Runs a small launch for a race whose formula is too large to be solved quickly, as after a scan.
+    pub fn search_blindly(&mut self) -> Vec<Evidence> {
+        let terms = &self.cx.prover.terms;
+        let is_hard = |alarm: &&Alarm| {
+            alarm.kind == FindingKind::Race
+                && terms.subterms(&[alarm.formula]).len() > LARGE_FORMULA
+        };
+        let hard =
+            self.cx.alarms.iter().find(is_hard).filter(|_| self.cx.inputs.quantified.is_empty());
+        let Some(alarm) = hard.cloned() else { return Vec::new() };
+        let any = Alarm { formula: self.cx.inputs.assumed, model: None, ..alarm };
+        let Some(model) = self.small_solution(&any) else { return Vec::new() };
+        let setting =
+            Setting { wanted: Some(wanted(&any)), ..Setting::new(Fill::Indices, STEPS[1] / 10) };
+        let seen = self.run_model(&model, setting).evidence;
+        let mut seen = self.judged(&model, seen);
+        seen.retain(|evidence| evidence.witness.tables.is_empty());
+        seen
     }
 
     /// Looks for a small solution of an alarm, and runs it.

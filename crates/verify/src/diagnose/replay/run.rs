@@ -331,6 +331,7 @@ impl Replayer<'_, '_, '_> {
             }
             [first, second] => vec![vec![first], vec![second]],
         };
+        machine.reserve(&blocks);
         let (mut stuck, mut ended, count) = (false, 0, runs.len());
         for blocks in runs {
             match machine.run_blocks(&blocks, &mut watcher) {

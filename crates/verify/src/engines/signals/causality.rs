@@ -7,8 +7,8 @@
 use kernel::*;
 
 use super::moments::Moment;
-use super::words::{Doers, Effect, Occurrence, Word};
 use super::protocol::{Protocol, Role};
+use super::words::{Doers, Effect, Occurrence, Word};
 use super::{Reach, Reasoner};
 use crate::handover::{Fence, Half, Handover, IDEAL};
 use crate::summary::Event;
@@ -281,7 +281,12 @@ impl Reasoner<'_, '_, '_> {
 
     /// The keys of writes that a poll has observed, each under a condition, which may have followed an
     /// earlier access; and what else is known.
-    fn observed_keys(&mut self, protocol: &Protocol, earlier: &Moment, poll: &Occurrence) -> (Vec<(Term, Vec<Term>)>, Term) {
+    fn observed_keys(
+        &mut self,
+        protocol: &Protocol,
+        earlier: &Moment,
+        poll: &Occurrence,
+    ) -> (Vec<(Term, Vec<Term>)>, Term) {
         let guess = &protocol.guess;
         if protocol.is_lock() {
             // A share that was taken earlier, and does not fit in the count, has been returned.
@@ -318,17 +323,31 @@ impl Reasoner<'_, '_, '_> {
     }
 
     /// For each key that a poll has observed, some write has it.
-    fn behind(&mut self, protocol: &Protocol, earlier: &Earlier<'_>, observation: &Observation<'_>, reach: Reach) -> Term {
-        let (poll, source) = (&observation.poll, protocol.guess.announces.as_deref().unwrap_or(protocol));
+    fn behind(
+        &mut self,
+        protocol: &Protocol,
+        earlier: &Earlier<'_>,
+        observation: &Observation<'_>,
+        reach: Reach,
+    ) -> Term {
+        let (poll, source) =
+            (&observation.poll, protocol.guess.announces.as_deref().unwrap_or(protocol));
         let (keys, known) = self.observed_keys(protocol, earlier.moment, poll);
         let mut facts = vec![known];
         for (observed, key) in keys.into_iter().filter(|key| key.0 != FALSE) {
             let mut ways = Vec::new();
-            for write in self.any_occurrences(&source.select(|role| matches!(role, Role::Arrive | Role::Return))) {
+            for write in self
+                .any_occurrences(&source.select(|role| matches!(role, Role::Arrive | Role::Return)))
+            {
                 let (own, known) = self.key(source, &write);
                 let same = self.terms().all_equal(&own, &key);
                 if same != FALSE {
-                    let way = [known, same, self.acts(source, &write), self.unreleased(earlier, &write, observation, reach)];
+                    let way = [
+                        known,
+                        same,
+                        self.acts(source, &write),
+                        self.unreleased(earlier, &write, observation, reach),
+                    ];
                     ways.push(self.terms().and(&way));
                 }
             }
@@ -336,7 +355,11 @@ impl Reasoner<'_, '_, '_> {
             facts.push(self.terms().implies(observed, ways));
         }
         if observation.direct && protocol.part(poll).role == Role::Arrive {
-            let theirs = self.history(protocol, earlier.moment, &protocol.select(|role| role == Role::Arrive));
+            let theirs = self.history(
+                protocol,
+                earlier.moment,
+                &protocol.select(|role| role == Role::Arrive),
+            );
             facts.push(self.recall(&theirs));
             facts.extend(theirs.iter().map(|arrival| self.one_is_last(protocol, arrival, poll)));
         }

@@ -50,13 +50,15 @@ impl Reasoner<'_, '_, '_> {
             }
             Role::Return => is_lock,
         };
-        let parts_of = |usage: &Rc<Use>| guess.parts.iter().filter(|part| Rc::ptr_eq(&part.of, usage)).count();
+        let parts_of =
+            |usage: &Rc<Use>| guess.parts.iter().filter(|part| Rc::ptr_eq(&part.of, usage)).count();
         let announces = |counter: &Rc<Protocol>| {
             let words = [&guess.word, &counter.guess.word];
             let spaces = words.map(|word| (self.cx.kernel[word.region].space, word.distance));
             let is_single = |uses: &[Rc<Use>]| {
                 let offset = |usage: &Rc<Use>| self.cx.prover.terms.constant(usage.event.offset);
-                uses.iter().all(|usage| offset(usage).is_some() && offset(usage) == offset(&uses[0]))
+                uses.iter()
+                    .all(|usage| offset(usage).is_some() && offset(usage) == offset(&uses[0]))
             };
             group.iter().any(|member| Rc::ptr_eq(member, counter))
                 && [protocol, counter].iter().all(|side| !side.is_lock() && !side.has(Role::Forget))
@@ -78,7 +80,12 @@ impl Reasoner<'_, '_, '_> {
     }
 
     /// Whether no seat is taken twice, no round is reset twice, or no share is returned twice.
-    fn has_distinct_keys(&mut self, protocol: &Protocol, role: Role, group: &[Rc<Protocol>]) -> bool {
+    fn has_distinct_keys(
+        &mut self,
+        protocol: &Protocol,
+        role: Role,
+        group: &[Rc<Protocol>],
+    ) -> bool {
         let writes = protocol.select(|own| own == role);
         self.never([&writes, &writes], |this, a, b| {
             let same = this.same_moment(&a.moment, &b.moment);
@@ -91,9 +98,12 @@ impl Reasoner<'_, '_, '_> {
             twice.push(this.terms().all_equal(&first, &second));
             // Such a write is left to whoever came last.
             let follows_arrivals = role == Role::Reset || protocol.guess.announces.is_some();
-            for counter in group.iter().filter(|member| follows_arrivals && member.guess.announces.is_none()) {
+            for counter in
+                group.iter().filter(|member| follows_arrivals && member.guess.announces.is_none())
+            {
                 let arrivals = counter.select(|role| role == Role::Arrive);
-                let [ours, theirs] = [a, b].map(|write| this.history(counter, &write.moment, &arrivals));
+                let [ours, theirs] =
+                    [a, b].map(|write| this.history(counter, &write.moment, &arrivals));
                 twice.push(this.recall(ours.iter().chain(&theirs)));
                 for own in &ours {
                     twice.extend(theirs.iter().map(|other| this.one_is_last(counter, own, other)));
@@ -123,7 +133,10 @@ impl Reasoner<'_, '_, '_> {
             Role::Arrive | Role::Reset => {
                 let round = self.round_of(protocol, &now);
                 duties.push(self.terms().non_negative(round));
-                duties.extend((part.role == Role::Arrive).then(|| self.seat(&protocol.guess.seats, &now.moment).1));
+                duties.extend(
+                    (part.role == Role::Arrive)
+                        .then(|| self.seat(&protocol.guess.seats, &now.moment).1),
+                );
             }
             Role::Return => {
                 let holdings = self.holdings(protocol, &now.moment, &now);
@@ -143,8 +156,16 @@ impl Reasoner<'_, '_, '_> {
         known.extend(given.into_iter().chain([self.hypothesis(protocol, &now), granted]));
         let mut duties = vec![invariant];
         if part.role != Role::Read {
-            duties.extend((protocol.guess.relays && !part.of.atomic).then(|| self.relays(protocol, &now)));
-            duties.extend(protocol.guess.announces.as_ref().map(|counter| self.announces(protocol, counter, &now)));
+            duties.extend(
+                (protocol.guess.relays && !part.of.atomic).then(|| self.relays(protocol, &now)),
+            );
+            duties.extend(
+                protocol
+                    .guess
+                    .announces
+                    .as_ref()
+                    .map(|counter| self.announces(protocol, counter, &now)),
+            );
         }
         self.follows(&known, &duties)
     }
@@ -157,7 +178,12 @@ impl Reasoner<'_, '_, '_> {
     }
 
     /// What the accesses before an occurrence say of the state that it finds.
-    fn has_seen(&mut self, protocol: &Rc<Protocol>, now: &Occurrence, group: &[Rc<Protocol>]) -> Term {
+    fn has_seen(
+        &mut self,
+        protocol: &Rc<Protocol>,
+        now: &Occurrence,
+        group: &[Rc<Protocol>],
+    ) -> Term {
         let (found, mut facts) = (self.before(protocol, now), Vec::new());
         for member in group.iter().filter(|member| !member.is_lock() && !member.has(Role::Forget)) {
             let past = self.history(member, &now.moment, &member.select(|_| true));
@@ -168,15 +194,21 @@ impl Reasoner<'_, '_, '_> {
                     // By coherence, and since every write moves the ghost state on.
                     let same_element = self.same_element(earlier, now);
                     let terms = self.terms();
-                    let same = terms.all_equal(&[left.count, left.value], &[found.count, found.value]);
+                    let same =
+                        terms.all_equal(&[left.count, left.value], &[found.count, found.value]);
                     let within = [terms.less(left.count, found.count), same];
                     let within = [terms.equal(left.round, found.round), terms.or(&within)];
                     let ways = [terms.less(left.round, found.round), terms.and(&within)];
                     (same_element, terms.or(&ways))
-                } else if member.guess.announces.as_ref().is_some_and(|counter| Rc::ptr_eq(counter, protocol))
+                } else if member
+                    .guess
+                    .announces
+                    .as_ref()
+                    .is_some_and(|counter| Rc::ptr_eq(counter, protocol))
                     && member.part(earlier).role == Role::Read
                 {
-                    let (acquisitions, distance) = (self.acquisitions(earlier, &now.moment), member.guess.word.distance);
+                    let (acquisitions, distance) =
+                        (self.acquisitions(earlier, &now.moment), member.guess.word.distance);
                     let acquired = self.answers(&Half::new(IDEAL, None), &acquisitions, distance);
                     (acquired, self.terms().at_most(left.round, found.round))
                 } else {
@@ -204,7 +236,14 @@ impl Reasoner<'_, '_, '_> {
                 let acquisitions = self.acquisitions(source, &release.start);
                 let answered = self.answers(&release.half, &acquisitions, distance);
                 let before = self.is_before(&source.moment, &release.start);
-                ways.push(self.terms().and(&[release.when, passes, source.happens, suits, answered, before]));
+                ways.push(self.terms().and(&[
+                    release.when,
+                    passes,
+                    source.happens,
+                    suits,
+                    answered,
+                    before,
+                ]));
             }
         }
         self.terms().or(&ways)
@@ -232,7 +271,8 @@ impl Reasoner<'_, '_, '_> {
             let suits = [self.same_element(earlier, store), self.terms().at_most(round, reached)];
             sources.push((earlier, self.terms().and(&suits)));
         }
-        let ways = [self.terms().zero(round), self.passes_on(store, &sources, distance, |_, _| TRUE)];
+        let ways =
+            [self.terms().zero(round), self.passes_on(store, &sources, distance, |_, _| TRUE)];
         self.terms().or(&ways)
     }
 

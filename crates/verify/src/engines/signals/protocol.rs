@@ -31,7 +31,10 @@ pub enum Role {
     /// Goes back to the first state, at any time.
     Forget,
     /// Adds a share to the count, if a formula is true of the value that it finds.
-    Take { share: i128, when: Term },
+    Take {
+        share: i128,
+        when: Term,
+    },
     /// Returns the latest share that its thread or its block took.
     Return,
 }
@@ -168,7 +171,8 @@ impl Reasoner<'_, '_, '_> {
 
     /// The state that an occurrence reads or overwrites.
     pub(super) fn before(&mut self, protocol: &Protocol, occurrence: &Occurrence) -> State {
-        let [value, round, count] = protocol.found.map(|symbol| self.ghost(symbol, &occurrence.moment));
+        let [value, round, count] =
+            protocol.found.map(|symbol| self.ghost(symbol, &occurrence.moment));
         let zero = self.terms().int(0);
         let counts = protocol.is_lock()
             || protocol.has(Role::Reset)
@@ -185,7 +189,9 @@ impl Reasoner<'_, '_, '_> {
         let (guess, found) = (&protocol.guess, self.before(protocol, occurrence).value);
         let chosen = match protocol.part(occurrence).role {
             Role::Read => FALSE,
-            Role::Take { when, .. } => self.terms().replace(when, &[(guess.variables.value, found)]),
+            Role::Take { when, .. } => {
+                self.terms().replace(when, &[(guess.variables.value, found)])
+            }
             _ => TRUE,
         };
         let Effect::Swap { expected, .. } = occurrence.of.effect else { return chosen };
@@ -221,9 +227,14 @@ impl Reasoner<'_, '_, '_> {
                 (zero, self.terms().sub(old.count, share))
             }
         };
-        let (acts, value) = (self.acts(protocol, occurrence), self.stored_by(occurrence, old.value));
+        let (acts, value) =
+            (self.acts(protocol, occurrence), self.stored_by(occurrence, old.value));
         let terms = self.terms();
-        State { value, round: terms.ite(acts, round, old.round), count: terms.ite(acts, count, old.count) }
+        State {
+            value,
+            round: terms.ite(acts, round, old.round),
+            count: terms.ite(acts, count, old.count),
+        }
     }
 
     /// The latest round whose arrivals a state comes straight after, if the formula says there is one.
@@ -237,7 +248,13 @@ impl Reasoner<'_, '_, '_> {
     }
 
     /// A part's round, for the thread of a moment and the element of an occurrence.
-    pub(super) fn round_at(&mut self, protocol: &Protocol, part: &Part, moment: &Moment, element: &Occurrence) -> Term {
+    pub(super) fn round_at(
+        &mut self,
+        protocol: &Protocol,
+        part: &Part,
+        moment: &Moment,
+        element: &Occurrence,
+    ) -> Term {
         let (round, start) = (self.at(moment, part.round), protocol.guess.start);
         if !self.terms().subterms(&[round]).contains(&start) {
             return round;
@@ -279,10 +296,20 @@ impl Reasoner<'_, '_, '_> {
     }
 
     /// The invariant for a state of an occurrence's element, and what it may take for granted.
-    pub(super) fn invariant(&mut self, protocol: &Protocol, state: State, element: &Occurrence) -> (Term, Term) {
+    pub(super) fn invariant(
+        &mut self,
+        protocol: &Protocol,
+        state: State,
+        element: &Occurrence,
+    ) -> (Term, Term) {
         let (guess, start) = (&protocol.guess, self.first_state(protocol, element).value);
         let State { value, round, count } = guess.variables;
-        let pairs = [(value, state.value), (round, state.round), (count, state.count), (guess.start, start)];
+        let pairs = [
+            (value, state.value),
+            (round, state.round),
+            (count, state.count),
+            (guess.start, start),
+        ];
         let terms = &mut self.cx.prover.terms;
         let mut granted = Vec::new();
         if !protocol.is_lock() {
@@ -296,14 +323,16 @@ impl Reasoner<'_, '_, '_> {
             let reached = terms.combine(&[(start, 1), (steps, direction)], 0);
             granted.push(terms.inside(reached, Range::of_type(sign, width)));
             granted.push(terms.inside(steps, Range::of_type(Sign::Signed, width)));
-            self.assumptions.push(Assumption::NoWrap(self.cx.kernel[guess.word.region].name.clone()));
+            self.assumptions
+                .push(Assumption::NoWrap(self.cx.kernel[guess.word.region].name.clone()));
         }
         (terms.replace(guess.invariant, &pairs), terms.and(&granted))
     }
 
     /// That an occurrence comes no earlier than its round, and a reset after that round's arrivals.
     pub(super) fn is_due(&mut self, protocol: &Protocol, occurrence: &Occurrence) -> Term {
-        let (found, round) = (self.before(protocol, occurrence), self.round_of(protocol, occurrence));
+        let (found, round) =
+            (self.before(protocol, occurrence), self.round_of(protocol, occurrence));
         let terms = self.terms();
         let reached = terms.at_most(round, found.round);
         if protocol.part(occurrence).role != Role::Reset {
@@ -321,9 +350,11 @@ impl Reasoner<'_, '_, '_> {
         let mut facts = vec![invariant, granted, self.is_due(protocol, occurrence)];
         // No other write has its key, so its seat is still free and its round has not ended.
         if matches!(role, Role::Arrive | Role::Reset) {
-            let (acts, round) = (self.acts(protocol, occurrence), self.round_of(protocol, occurrence));
+            let (acts, round) =
+                (self.acts(protocol, occurrence), self.round_of(protocol, occurrence));
             let terms = self.terms();
-            let is_free = if role == Role::Arrive { terms.less(found.count, protocol.seats) } else { TRUE };
+            let is_free =
+                if role == Role::Arrive { terms.less(found.count, protocol.seats) } else { TRUE };
             let open = [terms.equal(found.round, round), is_free];
             let open = terms.and(&open);
             facts.push(terms.implies(acts, open));
@@ -332,11 +363,17 @@ impl Reasoner<'_, '_, '_> {
     }
 
     /// The occurrences of some uses that may surely precede a moment, each with its hypothesis.
-    pub(super) fn history(&mut self, protocol: &Protocol, now: &Moment, uses: &[Rc<Use>]) -> Vec<Occurrence> {
+    pub(super) fn history(
+        &mut self,
+        protocol: &Protocol,
+        now: &Moment,
+        uses: &[Rc<Use>],
+    ) -> Vec<Occurrence> {
         let mut past = self.past_occurrences(now, uses, Doers::Block);
         // Where one thread acts for the block, its own view is the same as the others'.
         let others = past.iter().filter(|occurrence| occurrence.moment.thread != now.thread);
-        let delegated: Vec<usize> = others.map(|occurrence| occurrence.moment.point.order).collect();
+        let delegated: Vec<usize> =
+            others.map(|occurrence| occurrence.moment.point.order).collect();
         past.retain(|Occurrence { moment, .. }| {
             moment.thread != now.thread || !delegated.contains(&moment.point.order)
         });
@@ -350,7 +387,8 @@ impl Reasoner<'_, '_, '_> {
     /// All that is known of some past occurrences.
     pub(super) fn recall<'o>(&mut self, past: impl IntoIterator<Item = &'o Occurrence>) -> Term {
         let terms = self.terms();
-        let facts: Vec<Term> = past.into_iter().map(|past| terms.implies(past.happens, past.known)).collect();
+        let facts: Vec<Term> =
+            past.into_iter().map(|past| terms.implies(past.happens, past.known)).collect();
         terms.and(&facts)
     }
 
@@ -369,11 +407,17 @@ impl Reasoner<'_, '_, '_> {
     }
 
     /// The shares of an occurrence's element that may have been taken before a moment, the latest first.
-    pub(super) fn holdings(&mut self, protocol: &Protocol, now: &Moment, element: &Occurrence) -> Vec<Holding> {
+    pub(super) fn holdings(
+        &mut self,
+        protocol: &Protocol,
+        now: &Moment,
+        element: &Occurrence,
+    ) -> Vec<Holding> {
         let mut holdings = Vec::new();
         for take in self.attempts(protocol, now) {
             let Role::Take { share, .. } = protocol.part(&take).role else { continue };
-            let sure = [take.happens, self.acts(protocol, &take), self.same_element(&take, element)];
+            let sure =
+                [take.happens, self.acts(protocol, &take), self.same_element(&take, element)];
             let (sure, share) = (self.terms().and(&sure), self.terms().int(share));
             let place = self.place_of(protocol, &take);
             holdings.extend((sure != FALSE).then_some(Holding { take, sure, share, place }));
@@ -382,20 +426,36 @@ impl Reasoner<'_, '_, '_> {
     }
 
     /// A number of the latest holding that is sure, or -1.
-    pub(super) fn latest(&mut self, holdings: &[Holding], number: impl Fn(&Holding) -> Term) -> Term {
+    pub(super) fn latest(
+        &mut self,
+        holdings: &[Holding],
+        number: impl Fn(&Holding) -> Term,
+    ) -> Term {
         let terms = self.terms();
         let none = terms.int(-1);
-        holdings.iter().rev().fold(none, |rest, holding| terms.ite(holding.sure, number(holding), rest))
+        holdings
+            .iter()
+            .rev()
+            .fold(none, |rest, holding| terms.ite(holding.sure, number(holding), rest))
     }
 
     /// That two arrivals which each end the same round are one.
-    pub(super) fn one_is_last(&mut self, protocol: &Protocol, a: &Occurrence, b: &Occurrence) -> Term {
+    pub(super) fn one_is_last(
+        &mut self,
+        protocol: &Protocol,
+        a: &Occurrence,
+        b: &Occurrence,
+    ) -> Term {
         let mut rivals = vec![self.same_element(a, b)];
         for arrival in [a, b] {
             if protocol.part(arrival).role != Role::Arrive {
                 return TRUE;
             }
-            rivals.extend([arrival.happens, self.acts(protocol, arrival), self.is_last(protocol, arrival)]);
+            rivals.extend([
+                arrival.happens,
+                self.acts(protocol, arrival),
+                self.is_last(protocol, arrival),
+            ]);
         }
         let [first, second] = [a, b].map(|arrival| self.round_of(protocol, arrival));
         rivals.push(self.terms().equal(first, second));

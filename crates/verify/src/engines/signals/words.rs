@@ -477,7 +477,8 @@ impl Reasoner<'_, '_, '_> {
             Effect::Add(step) => self.terms().offset(old, step),
             Effect::Increment(limit) => {
                 let (limit, terms) = (self.number(write, limit), self.terms());
-                let (below, next, zero) = (terms.less(old, limit), terms.offset(old, 1), terms.int(0));
+                let (below, next, zero) =
+                    (terms.less(old, limit), terms.offset(old, 1), terms.int(0));
                 terms.ite(below, next, zero)
             }
             Effect::SetBits(bits) => {

@@ -86,7 +86,9 @@ impl Checker<'_, '_, '_> {
             (self.summary.clone(), self.cx.kernel.homes(), FxHashMap::default());
         let barriers = by_inst(&summary.rendezvous, |barrier| barrier.point.inst);
         for entry in self.ledger.obligations().singles() {
+            // One that is closed already was simulated, with every thread there.
             if let Obligation::Convergence(inst) = entry.obligation()
+                && self.ledger.is_open(entry)
                 && let Some(instances) = barriers.get(&inst)
             {
                 rules.insert(

@@ -13,9 +13,12 @@ use crate::summary::{Event, Point};
 impl Reasoner<'_, '_, '_> {
     /// A counter that stands alone, or else one that is reset and needs another word to announce it.
     pub(super) fn counters(&mut self, word: &Rc<Word>) -> (Option<Guess>, Option<Guess>) {
-        let arrives = |usage: &Use| matches!(usage.effect, Effect::Add(1 | -1) | Effect::Increment(_));
+        let arrives =
+            |usage: &Use| matches!(usage.effect, Effect::Add(1 | -1) | Effect::Increment(_));
         let (arrivals, mut guess) = (word.select(arrives), self.blank(word, Role::Forget));
-        let Some(first) = arrivals.first().filter(|_| guess.knows_start) else { return (None, None) };
+        let Some(first) = arrivals.first().filter(|_| guess.knows_start) else {
+            return (None, None);
+        };
         for part in guess.parts.iter_mut().filter(|part| arrives(&part.of)) {
             part.role = Role::Arrive;
         }
@@ -49,7 +52,8 @@ impl Reasoner<'_, '_, '_> {
     /// to the other sense.
     pub(super) fn generations(&mut self, word: &Rc<Word>, counter: &Rc<Protocol>) -> Vec<Guess> {
         let arrivals = counter.select(|role| role == Role::Arrive);
-        let mut guess = Guess { announces: Some(counter.clone()), ..self.blank(word, Role::Arrive) };
+        let mut guess =
+            Guess { announces: Some(counter.clone()), ..self.blank(word, Role::Arrive) };
         let next = |uses: &[Rc<Use>], after: usize| {
             uses.iter().map(|usage| usage.event.point.order).find(|&order| order > after)
         };
@@ -73,7 +77,11 @@ impl Reasoner<'_, '_, '_> {
         let terms = self.terms();
         let turned = terms.add(guess.start, round);
         let sense = terms.mod_by(turned, 2);
-        let numbered = Guess { invariant: terms.equal(steps, round), counts: Some((Sign::Unsigned, 1)), ..guess.clone() };
+        let numbered = Guess {
+            invariant: terms.equal(steps, round),
+            counts: Some((Sign::Unsigned, 1)),
+            ..guess.clone()
+        };
         let flipped = Guess { invariant: terms.equal(value, sense), ..guess.clone() };
         let any = noted.map(|_| Guess { knows_start: false, ..guess });
         any.into_iter().chain([numbered, flipped]).collect()
@@ -133,7 +141,11 @@ impl Reasoner<'_, '_, '_> {
         self.never([arrivals, arrivals], |this, a, b| {
             let (first, second) = (key(this, a), key(this, b));
             let same = this.same_moment(&a.moment, &b.moment);
-            let twice = [this.same_element(a, b), this.terms().all_equal(&first, &second), this.terms().not(same)];
+            let twice = [
+                this.same_element(a, b),
+                this.terms().all_equal(&first, &second),
+                this.terms().not(same),
+            ];
             this.terms().and(&twice)
         })
     }
@@ -179,8 +191,10 @@ impl Reasoner<'_, '_, '_> {
     fn find_seats(&mut self, guess: &Guess, arrivals: &[Rc<Use>]) -> Option<Vec<Dimension>> {
         let (inputs, terms) = (&self.cx.inputs, &mut self.cx.prover.terms);
         let (least, sizes) = (terms.int(0), [inputs.block, inputs.grid].concat());
-        let axes = inputs.thread.into_iter().zip(sizes).filter(|axis| terms.constant(axis.0).is_none());
-        let mut seats: Vec<Dimension> = axes.map(|(term, count)| Dimension { term, least, count }).collect();
+        let axes =
+            inputs.thread.into_iter().zip(sizes).filter(|axis| terms.constant(axis.0).is_none());
+        let mut seats: Vec<Dimension> =
+            axes.map(|(term, count)| Dimension { term, least, count }).collect();
         self.tells_apart(guess, arrivals, &seats).then_some(())?;
         for _ in 0..seats.len() {
             let whole = seats.remove(0);

@@ -21,7 +21,8 @@ impl Reasoner<'_, '_, '_> {
             Effect::Store(value) if !usage.polls => Some(value),
             _ => None,
         };
-        let free = writes.iter().find_map(expected).or(writes.iter().find_map(unpolled)).unwrap_or(zero);
+        let free =
+            writes.iter().find_map(expected).or(writes.iter().find_map(unpolled)).unwrap_or(zero);
         let taken = |usage: &Use| match usage.effect {
             _ if !usage.atomic || !usage.polls => None,
             Effect::Swap { expected, new } if expected == free => Some(new),
@@ -32,10 +33,13 @@ impl Reasoner<'_, '_, '_> {
         if busy.is_empty() || self.terms().constant(free).is_none() {
             return Vec::new();
         }
-        let mut guess = Guess { knows_start: false, relays: true, ..self.blank(word, Role::Return) };
+        let mut guess =
+            Guess { knows_start: false, relays: true, ..self.blank(word, Role::Return) };
         let State { value, count, .. } = guess.variables;
         let is_free = self.equal(word, value, free);
-        for part in guess.parts.iter_mut().filter(|part| part.of.writes() && taken(&part.of).is_some()) {
+        for part in
+            guess.parts.iter_mut().filter(|part| part.of.writes() && taken(&part.of).is_some())
+        {
             part.role = Role::Take { share: 1, when: is_free };
         }
         let mut usual: Vec<Term> = busy.iter().map(|&busy| self.equal(word, value, busy)).collect();
@@ -46,7 +50,8 @@ impl Reasoner<'_, '_, '_> {
         guess.invariant = terms.at_most(count, most);
         // A loop may test for the taken value, and take any other for free.
         let narrower = [guess.invariant, terms.or(&usual)];
-        let narrower = Guess { invariant: terms.and(&narrower), knows_start: true, ..guess.clone() };
+        let narrower =
+            Guess { invariant: terms.and(&narrower), knows_start: true, ..guess.clone() };
         let is_fixed = busy.iter().all(|&busy| terms.constant(busy).is_some());
         [guess].into_iter().chain(is_fixed.then_some(narrower)).collect()
     }
@@ -54,19 +59,31 @@ impl Reasoner<'_, '_, '_> {
     /// Each holder moves the word by a constant, so it is its start and the shares of all who hold it.
     pub(super) fn counting_locks(&mut self, word: &Rc<Word>) -> Vec<Guess> {
         let (mut guesses, width) = (Vec::new(), word.bytes * 8);
-        for (sign, direction) in [(Sign::Signed, 1), (Sign::Signed, -1), (Sign::Unsigned, 1), (Sign::Unsigned, -1)] {
-            let (mut guess, mut largest) = (Guess { relays: true, ..self.blank(word, Role::Return) }, 0);
+        for (sign, direction) in
+            [(Sign::Signed, 1), (Sign::Signed, -1), (Sign::Unsigned, 1), (Sign::Unsigned, -1)]
+        {
+            let (mut guess, mut largest) =
+                (Guess { relays: true, ..self.blank(word, Role::Return) }, 0);
             for part in guess.parts.iter_mut().filter(|part| part.of.polls) {
                 if let Some(share @ 1..) = self.share(&part.of, sign, direction) {
                     (part.role, largest) = (Role::Take { share, when: TRUE }, share.max(largest));
                 }
             }
-            let returns: Vec<_> = guess.parts.iter().filter(|part| part.role == Role::Return).map(|part| part.of.effect).collect();
+            let returns: Vec<_> = guess
+                .parts
+                .iter()
+                .filter(|part| part.role == Role::Return)
+                .map(|part| part.of.effect)
+                .collect();
             let frees = |effect: &Effect| match *effect {
                 Effect::Add(step) => step * direction < 0,
                 effect => matches!(effect, Effect::Store(_)),
             };
-            if largest == 0 || returns.is_empty() || !returns.iter().all(frees) || !guess.knows_start {
+            if largest == 0
+                || returns.is_empty()
+                || !returns.iter().all(frees)
+                || !guess.knows_start
+            {
                 continue;
             }
             let (State { value, count, .. }, terms) = (guess.variables, self.terms());

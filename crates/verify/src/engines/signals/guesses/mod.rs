@@ -33,9 +33,14 @@ impl Reasoner<'_, '_, '_> {
             let counter = Protocol::new(counter, self.terms());
             let is_free = |word: &&Rc<Word>| {
                 let mut taken = signals.iter().map(|signal: &Signal| &signal.word);
-                !Rc::ptr_eq(word, &counter.guess.word) && taken.all(|taken| !Rc::ptr_eq(taken, word))
+                !Rc::ptr_eq(word, &counter.guess.word)
+                    && taken.all(|taken| !Rc::ptr_eq(taken, word))
             };
-            let guesses: Vec<Guess> = words.iter().filter(is_free).flat_map(|word| self.generations(word, &counter)).collect();
+            let guesses: Vec<Guess> = words
+                .iter()
+                .filter(is_free)
+                .flat_map(|word| self.generations(word, &counter))
+                .collect();
             let found = guesses.into_iter().find_map(|guess| {
                 let generation = Protocol::new(guess, self.terms());
                 self.accept(&[counter.clone(), generation])
@@ -47,7 +52,11 @@ impl Reasoner<'_, '_, '_> {
         for word in words {
             let mut own = signals.iter().filter(|signal| Rc::ptr_eq(&signal.word, word));
             if own.all(|signal| signal.protocol.as_ref().is_some_and(is_claim)) {
-                signals.push(Signal { word: word.clone(), protocol: None, assumptions: Vec::new() });
+                signals.push(Signal {
+                    word: word.clone(),
+                    protocol: None,
+                    assumptions: Vec::new(),
+                });
             }
         }
         signals
@@ -61,7 +70,8 @@ impl Reasoner<'_, '_, '_> {
     /// A guess with one seat and no invariant, in which every write has one role and round 0.
     fn blank(&mut self, word: &Rc<Word>, role: Role) -> Guess {
         let terms = self.terms();
-        let [value, round, count] = ranges(word).map(|range| terms.variable(logic::Role::Unknown, range));
+        let [value, round, count] =
+            ranges(word).map(|range| terms.variable(logic::Role::Unknown, range));
         let part = |of: &Rc<Use>| Part {
             of: of.clone(),
             role: if of.writes() { role } else { Role::Read },
@@ -69,7 +79,12 @@ impl Reasoner<'_, '_, '_> {
         };
         Guess {
             word: word.clone(),
-            parts: word.uses.iter().filter(|usage| usage.event.bytes == word.bytes).map(part).collect(),
+            parts: word
+                .uses
+                .iter()
+                .filter(|usage| usage.event.bytes == word.bytes)
+                .map(part)
+                .collect(),
             seats: Vec::new(),
             variables: State { value, round, count },
             start: terms.variable(logic::Role::Unknown, ranges(word)[0]),

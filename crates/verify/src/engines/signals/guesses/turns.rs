@@ -19,7 +19,8 @@ impl Reasoner<'_, '_, '_> {
         if !writes.iter().any(|write| earlier(write).next().is_some()) {
             return Vec::new();
         }
-        let awaited: Vec<_> = writes.iter().map(|write| earlier(write).find_map(|poll| self.awaited(poll))).collect();
+        let awaited: Vec<_> =
+            writes.iter().map(|write| earlier(write).find_map(|poll| self.awaited(poll))).collect();
         let stored: Vec<_> = writes.iter().map(|write| self.turn_before(write)).collect();
         let (mut guesses, zero) = (Vec::new(), self.terms().int(0));
         for numbers in [&awaited, &stored] {
@@ -33,7 +34,8 @@ impl Reasoner<'_, '_, '_> {
             for (part, number) in parts.iter_mut().filter(|part| part.of.writes()).zip(numbers) {
                 let number = number.or(usual).unwrap_or(zero);
                 let terms = self.terms();
-                let is_ticket = |&term: &Term| matches!(terms.role(term), Some(logic::Role::Ticket { .. }));
+                let is_ticket =
+                    |&term: &Term| matches!(terms.role(term), Some(logic::Role::Ticket { .. }));
                 has_tickets |= terms.subterms(&[number]).iter().any(is_ticket);
                 part.round = self.steps_to(&guess, number, 1);
             }
