@@ -9,6 +9,7 @@ import triton.language as tl
 import warpcheck
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
+from triton.language.extra import libdevice
 from triton.tools.tensor_descriptor import TensorDescriptor
 from warpcheck import _arrays, _triton
 
@@ -171,3 +172,17 @@ def test_a_flag_under_a_lock_beside_a_reduction(fault):
     arrays = np.empty((8, 1024), np.float32), np.empty((4, 1024), np.float32), np.zeros(8, np.int32)
     result = warpcheck.verify(add_centred, *arrays, fault, grid=8, timeout=1 if fault else 60)
     assert bool(result) == (not fault), result
+
+
+@triton.jit
+def in_place_behind_branches(x, first, second, COUNT: tl.constexpr):
+    at, head = tl.arange(0, 16), tl.program_id(0)
+    if head < first:
+        tl.store(x + at, libdevice.log(tl.load(x + at, at < COUNT)), at < COUNT)
+    if head < second:
+        tl.store(x + 16 + at, 2 * tl.load(x + 16 + at, at < COUNT), at < COUNT)
+
+
+def test_spare_threads_may_branch_on_their_copies():
+    x = np.empty(32, np.float32)
+    warpcheck.verify(in_place_behind_branches, x, 2, 3, 4, grid=1).assert_holds()

@@ -74,6 +74,13 @@ fn words(kernel: &Kernel, size: u32) -> Vec<Words> {
             Op::Const(bits) => Some(bits),
             Op::Special(Special::Thread(0)) => Some(thread.into()),
             Op::Special(Special::Lane) => Some((thread % WARP).into()),
+            // A compiler may compute one value on each way into a block.
+            Op::Phi if is_known => {
+                let mut ways =
+                    inst.args.iter().map(|arg| Some(words[arg.index()].as_ref()?[thread as usize]));
+                let first = ways.next()?;
+                first.filter(|_| ways.all(|other| other == first))
+            }
             _ if is_known => kernel.evaluate(inst, |at| {
                 words[inst.args[at].index()].as_ref().map_or(0, |all| all[thread as usize])
             }),
@@ -128,14 +135,39 @@ fn visitors(kernel: &Kernel, words: &[Words], size: u32) -> Vec<Threads> {
     visitors
 }
 
-/// The threads in which each value may go into a branch, or into an instruction with an effect.
+/// The threads in which each value may go into an instruction with an effect, or decide whether one runs.
 fn users(kernel: &Kernel, words: &[Words], visitors: &[Threads]) -> Vec<Threads> {
     let (mut users, mut changed) = (vec![Threads::default(); kernel.insts.len()], true);
+    let deciders = control_dependence(kernel, &Tree::post_dominators(kernel));
     while std::mem::take(&mut changed) {
         for block in kernel.block_ids().rev() {
             let here = visitors[block.index()];
+            // The threads to which it matters whether they come here, and from where.
+            let (mut coming, mut choosing) = (Threads::default(), Threads::default());
+            for &value in &kernel[block].insts {
+                match kernel[value].op {
+                    Op::Phi => choosing = choosing.or(users[value.index()]),
+                    op if op.is_pure() => {}
+                    _ => coming = here,
+                }
+            }
             if let Some(test) = kernel.branch_condition(block) {
-                changed |= users[test.index()].absorb(here);
+                coming = coming.or(users[test.index()]);
+            }
+            let mut decide = |branch: BlockId, threads: Threads| {
+                if let Some(test) = kernel.branch_condition(branch) {
+                    changed |= users[test.index()].absorb(threads);
+                }
+            };
+            for &branch in &deciders[block.index()] {
+                // What a loop leaves behind depends on when it ends.
+                decide(branch, if branch >= block { visitors[branch.index()] } else { coming });
+            }
+            for &from in &kernel[block].predecessors {
+                deciders[from.index()]
+                    .iter()
+                    .chain([&from])
+                    .for_each(|&branch| decide(branch, choosing));
             }
             for &value in kernel[block].insts.iter().rev() {
                 for (position, arg) in kernel[value].args.iter().enumerate() {

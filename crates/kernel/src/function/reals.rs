@@ -55,6 +55,9 @@ impl Format {
         // `half` would round twice.
         let nearest = || self.round(real, f64::round_ties_even);
         match self {
+            // The card has one NaN. With the host's payloads, `a + b` could differ from `b + a`.
+            Format::Half | Format::Brain if real.is_nan() => 0x7fff,
+            Format::Single if real.is_nan() => 0x7fff_ffff,
             Format::Half => f16::from_f64(nearest()).to_bits().into(),
             Format::Brain => bf16::from_f64(nearest()).to_bits().into(),
             Format::Single => (real as f32).to_bits().into(),
