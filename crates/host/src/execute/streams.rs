@@ -19,6 +19,7 @@ const LEGACY: u64 = 1;
 const PER_THREAD: u64 = 2;
 /// `cudaMemcpyDeviceToDevice`, which the host does not wait for. Smaller kinds involve the host's memory.
 const WITHIN_DEVICE: u64 = 3;
+const TO_DEVICE: u64 = 1;
 
 /// Where a launch goes.
 #[derive(Clone, Copy)]
@@ -156,6 +157,17 @@ impl Machine<'_, '_> {
             ("cudaMemcpyAsync", &[_, _, _, _, on]) | ("cudaMemsetAsync", &[_, _, _, on]) => {
                 let on = stream(on);
                 self.submit(on, Since::Other, path);
+                // The host may wait for a copy into pageable memory, though CUDA does not promise it.
+                let (kind, targets) = (self.values.bits(args[3]), self.targets(args[0], 0));
+                let is_pinned = |bases: Vec<Value>| {
+                    bases.iter().all(|base| self.objects.sizes.contains_key(base))
+                };
+                if args.len() > 4
+                    && !matches!(kind, Some(TO_DEVICE | WITHIN_DEVICE))
+                    && !targets.is_some_and(is_pinned)
+                {
+                    path.doubt_order();
+                }
             }
             ("cudaMemcpy" | "cudaMemset", _) => {
                 let null = self.values.constant(0, 64);

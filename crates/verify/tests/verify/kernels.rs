@@ -98,6 +98,17 @@ fn places_from_a_scan() {
 }
 
 #[test]
+fn protocols_and_scans_with_one_slip_do_not_hold() {
+    let timeout = std::time::Duration::from_secs(10);
+    let kernels = verify("near_misses.cu", &Options { timeout, ..four_blocks(8) }).unwrap().kernels;
+    for kernel in &kernels {
+        assert_ne!(kernel.verdict, Verdict::Holds, "{}", kernel.name);
+    }
+    let shown = kernels.iter().filter(|kernel| kernel.verdict == Verdict::Violated).count();
+    assert!(shown >= 18, "only {shown} of {} are shown", kernels.len());
+}
+
+#[test]
 fn races_that_cannot_matter() {
     check("harmless.cu", include_str!("harmless.cu"), &four_blocks(64));
 }

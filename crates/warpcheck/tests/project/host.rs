@@ -31,7 +31,7 @@ fn each_kernel_gets_the_verdict_in_its_name() {
 
 #[test]
 fn kernels_race_unless_streams_events_or_waits_order_them() {
-    let report = verdicts_are_in_names(include_str!("host/streams.cu"), 35);
+    let report = verdicts_are_in_names(include_str!("host/streams.cu"), 37);
     let is_left = |name: &str| {
         let own = report.kernels.iter().filter(|kernel| kernel.name == name);
         own.flat_map(|kernel| &kernel.not_checked).any(|text| text.starts_with("races with"))

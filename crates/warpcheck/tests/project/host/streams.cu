@@ -244,3 +244,18 @@ void gather(float *x, const int *table, cudaStream_t a, cudaStream_t b) {
     violated_with_gather<<<1, 64, 0, a>>>(x, table);
     violated_with_gather<<<1, 64, 0, b>>>(x + 32, table);
 }
+
+READER(unchecked_pageable_copy)
+READER(violated_pinned_copy)
+void copies_back(float *mid, float *out) {
+    STREAMS(0);
+    float pageable, *pinned;
+    cudaMallocHost(&pinned, 4);
+    holds_produce<<<1, 64, 0, a>>>(mid);
+    cudaMemcpyAsync(&pageable, mid, 4, cudaMemcpyDeviceToHost, a);
+    unchecked_pageable_copy<<<1, 64, 0, b>>>(mid, out);
+    cudaDeviceSynchronize();
+    holds_produce<<<1, 64, 0, a>>>(mid);
+    cudaMemcpyAsync(pinned, mid, 4, cudaMemcpyDeviceToHost, a);
+    violated_pinned_copy<<<1, 64, 0, b>>>(mid, out);
+}
