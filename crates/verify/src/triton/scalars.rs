@@ -20,7 +20,7 @@ pub fn shared_by_blocks(kernel: &Kernel) -> Option<Kernel> {
     (!loads.is_empty() && kernel.protocol().is_none()).then_some(())?;
     let barriers: Vec<Value> =
         kernel.values().filter(|&value| matches!(kernel[value].op, Op::Barrier(..))).collect();
-    let deciding = kernel.slice(crate::launch::guards(kernel, &barriers));
+    let deciding = kernel.slice(kernel.guards(&barriers));
     loads.retain(|load| deciding[load.index()]);
     (!loads.is_empty()).then_some(())?;
     let (uniformity, homes) = (Uniformity::new(kernel), kernel.homes());
