@@ -101,20 +101,19 @@ impl Product<'_> {
         &mut self.ranks[owed as usize][state as usize]
     }
 
-    /// Each step with its letter, but for those with a banned mark.
-    fn steps(
-        &self,
-        (state, owed): Node,
-        banned: &FixedBitSet,
-    ) -> impl Iterator<Item = (Node, usize)> {
+    /// For each letter, whether it has no banned mark.
+    fn free_letters(&self, banned: &FixedBitSet) -> Vec<bool> {
+        self.automaton.letter_marks.iter().map(|marks| marks.is_disjoint(banned)).collect()
+    }
+
+    /// Each step whose letter is free, with that letter.
+    fn steps(&self, (state, owed): Node, is_free: &[bool]) -> impl Iterator<Item = (Node, usize)> {
         let edges = self.graph.edges[self.graph.edges_of(state as usize)].iter();
-        edges
-            .filter(|edge| self.automaton.letter_marks[edge.1 as usize].is_disjoint(banned))
-            .flat_map(move |&(to, letter)| {
-                self.automaton.moves[owed as usize][letter as usize]
-                    .iter()
-                    .map(move |&owed| ((to, owed), letter as usize))
-            })
+        edges.filter(|edge| is_free[edge.1 as usize]).flat_map(move |&(to, letter)| {
+            self.automaton.moves[owed as usize][letter as usize]
+                .iter()
+                .map(move |&owed| ((to, owed), letter as usize))
+        })
     }
 
     /// Tarjan's algorithm. Returns an accepted component, and adds those that need another look.
@@ -124,10 +123,7 @@ impl Product<'_> {
         later: &mut Vec<Region>,
     ) -> Result<Option<Vec<Node>>, Interrupted> {
         let (graph, automaton) = (self.graph, self.automaton);
-        let is_free = |letter: u32| {
-            region.banned.is_clear()
-                || automaton.letter_marks[letter as usize].is_disjoint(&region.banned)
-        };
+        let is_free = self.free_letters(&region.banned);
         region.nodes.iter().for_each(|&node| *self.rank(node) = 0);
         let (mut frames, mut open, mut count) = (Vec::<Frame>::new(), Vec::new(), 0u32);
         let (mut seen, mut roots) =
@@ -157,7 +153,7 @@ impl Product<'_> {
             while entering.is_none() && frame.edge < graph.ends[node.0 as usize] {
                 let (to, letter) = graph.edges[frame.edge];
                 match automaton.moves[node.1 as usize][letter as usize].get(frame.choice) {
-                    Some(&owed) if is_free(letter) => match *self.rank((to, owed)) {
+                    Some(&owed) if is_free[letter as usize] => match *self.rank((to, owed)) {
                         0 => entering = Some((to, owed)),
                         rank => (low, frame.choice) = (low.min(rank), frame.choice + 1),
                     },
@@ -169,7 +165,7 @@ impl Product<'_> {
                 continue;
             }
             let start = open.iter().rposition(|&it| it == node).expect("it is open");
-            if self.collect_marks(&open[start..], &region.banned, &mut seen) {
+            if self.collect_marks(&open[start..], &is_free, &mut seen) {
                 if automaton.condition.holds(&seen, &|_| false) {
                     return Ok(Some(open.split_off(start)));
                 }
@@ -180,16 +176,11 @@ impl Product<'_> {
     }
 
     /// The marks within a component that has just been completed. False if it has no step.
-    fn collect_marks(
-        &self,
-        component: &[Node],
-        banned: &FixedBitSet,
-        seen: &mut FixedBitSet,
-    ) -> bool {
+    fn collect_marks(&self, component: &[Node], is_free: &[bool], seen: &mut FixedBitSet) -> bool {
         let mut has_step = false;
         seen.clear();
         for &node in component {
-            for ((state, owed), letter) in self.steps(node, banned) {
+            for ((state, owed), letter) in self.steps(node, is_free) {
                 if self.ranks[owed as usize][state as usize] != DONE {
                     has_step = true;
                     seen.union_with(&self.automaton.letter_marks[letter]);
@@ -283,9 +274,10 @@ impl Product<'_> {
     ) -> Option<(Vec<Node>, usize)> {
         let mut parents: FxHashMap<Node, Option<Node>> =
             sources.iter().map(|&it| (it, None)).collect();
-        let mut queue = VecDeque::from_iter(sources.iter().copied());
+        let (mut queue, is_free) =
+            (VecDeque::from_iter(sources.iter().copied()), self.free_letters(banned));
         while let Some(from) = queue.pop_front() {
-            for (to, letter) in self.steps(from, banned).filter(|step| is_allowed(step.0)) {
+            for (to, letter) in self.steps(from, &is_free).filter(|step| is_allowed(step.0)) {
                 if is_goal(to, letter) {
                     let mut path = vec![to];
                     path.extend(std::iter::successors(Some(from), |node| parents[node]));

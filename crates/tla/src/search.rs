@@ -106,9 +106,32 @@ pub struct Graph {
     pub letters: IndexSet<Box<[u8]>, FxBuildHasher>,
     /// The initial states come first.
     pub initial: usize,
+    /// For each letter of up to two bytes, one more than its number, or 0.
+    short_letters: Vec<u32>,
 }
 
 impl Graph {
+    fn number_of(&mut self, letter: &[u8]) -> u32 {
+        let letters = &mut self.letters;
+        let mut look_up = || {
+            letters.get_index_of(letter).unwrap_or_else(|| letters.insert_full(letter.into()).0)
+                as u32
+        };
+        // All letters are of one length.
+        let place = match *letter {
+            [low] => usize::from(low),
+            [low, high] => usize::from(u16::from_le_bytes([low, high])),
+            _ => return look_up(),
+        };
+        if self.short_letters.is_empty() {
+            self.short_letters = vec![0; 1 << (8 * letter.len())];
+        }
+        if self.short_letters[place] == 0 {
+            self.short_letters[place] = look_up() + 1;
+        }
+        self.short_letters[place] - 1
+    }
+
     pub fn edges_of(&self, state: usize) -> Range<usize> {
         state.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[state]
     }
@@ -280,11 +303,9 @@ impl Search {
                 let target =
                     if step.state == 0 { source } else { self.store(step, &mut bytes, source) };
                 self.counts.transitions += u64::from(step.state != 0);
-                if let Some(Graph { edges, letters, .. }) = &mut self.graph {
-                    let number = letters
-                        .get_index_of(letter)
-                        .unwrap_or_else(|| letters.insert_full(letter.into()).0);
-                    edges.push((target, number as u32));
+                if let Some(graph) = &mut self.graph {
+                    let letter = graph.number_of(letter);
+                    graph.edges.push((target, letter));
                 }
             }
             self.graph.iter_mut().for_each(|graph| graph.ends.push(graph.edges.len()));

@@ -75,6 +75,28 @@ fn any_number_of_ranks_gives_the_same_counts_and_traces() {
 
 #[cfg(feature = "mpi")]
 #[test]
+fn ranks_resume_a_stored_checkpoint_and_write_one_for_others() {
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/explore/stored");
+    let (folder, model) = (tempfile::tempdir().unwrap(), stored.join("counters.dve"));
+    let (saves, old) =
+        (folder.path().join("system.checkpoint"), stored.join("version-1.checkpoint"));
+    std::fs::copy(&old, &saves).unwrap();
+    let resuming = |folder| ["--checkpoint", folder, "--checkpoint-interval", "0", "--resume"];
+    let arguments = resuming(folder.path().to_str().unwrap());
+    for ranks in [3, 2] {
+        let (status, out, err) = mpirun(&[(ranks, &model, &arguments)]);
+        let counts = r#""states":1296,"transitions":5184,"levels":21"#;
+        assert!(status == 0 && out.contains(counts), "{out}{err}");
+        assert_ne!(std::fs::read(&saves).unwrap(), std::fs::read(&old).unwrap());
+    }
+    let elsewhere = tempfile::tempdir().unwrap();
+    let apart = resuming(elsewhere.path().to_str().unwrap());
+    let (status, _, err) = mpirun(&[(1, &model, &arguments), (1, &model, &apart)]);
+    assert!(status == 2 && err.contains("do not see the same checkpoint"), "{err}");
+}
+
+#[cfg(feature = "mpi")]
+#[test]
 fn a_rank_that_fails_or_differs_never_leaves_holds() {
     let folder = tempfile::tempdir().unwrap();
     let (model, missing) = (counters(folder.path(), 4, 15), folder.path().join("missing.dve"));
