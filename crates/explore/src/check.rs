@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use model::Model;
 use report::Verdict;
-use serde::Serialize;
 
 use crate::code::{Effort, Native, Program};
 use crate::dive::Dive;
@@ -16,7 +15,7 @@ use crate::layout::Layout;
 use crate::plan::{Plan, narrow_key_bits};
 use crate::search::{Checkpoint, Checkpointer, End, Search};
 use crate::{
-    Counts, Deadlock, Device, Error, Notes, Options, Reduction, Solo, Stepper, Team, Trace, Watcher,
+    Counts, Deadlock, Device, Error, Notes, Options, Outcome, Solo, Stepper, Team, Trace, Watcher,
 };
 
 /// A search with fewer states than the last of these ends on quickly made code.
@@ -30,87 +29,6 @@ const FIRST_DIVE_STEPS: u64 = 300_000;
 const STEPS_PER_DIVE_STEP: u64 = 12;
 /// A GPU gains nothing on levels narrower than this.
 const GPU_LEVEL_WIDTH: u64 = 300;
-
-/// What a check came to.
-#[derive(Clone, Debug, Serialize)]
-pub struct Outcome {
-    /// The verdict.
-    pub verdict: Verdict,
-    /// What was violated, or why the verdict is unknown.
-    pub reason: Option<String>,
-    /// What was searched.
-    #[serde(flatten)]
-    pub counts: Counts,
-    /// `gpu` or `cpu`: the engine that gave the verdict.
-    pub device: &'static str,
-    /// The card's name, or the number of threads.
-    pub hardware: String,
-    /// Where the time went.
-    pub seconds: Seconds,
-    /// The reduction that was used.
-    pub reduction: Option<Reduction>,
-    /// The most memory that the engine held at once, summed over the ranks.
-    pub memory_bytes: u64,
-    /// Whether the states outgrew the engine's memory.
-    pub spilled: bool,
-    /// How many ranks searched.
-    pub ranks: usize,
-    /// What they sent each other.
-    pub bytes_sent: u64,
-    /// The run that shows a violation.
-    #[serde(skip)]
-    pub trace: Option<Trace>,
-    /// For [`check_rules`]: the cells of the states that lead to a violation.
-    #[serde(skip)]
-    pub path: Vec<Vec<i32>>,
-    /// For rules and Petri nets, unless the search was reduced or resumed.
-    #[serde(skip)]
-    pub notes: Option<Notes>,
-}
-
-impl Outcome {
-    /// That of a check which has searched nothing.
-    pub fn unknown(device: Device, ranks: usize) -> Outcome {
-        Outcome {
-            verdict: Verdict::Unknown,
-            reason: None,
-            counts: Counts::default(),
-            device: if device == Device::Gpu { "gpu" } else { "cpu" },
-            hardware: String::new(),
-            seconds: Seconds::default(),
-            reduction: None,
-            memory_bytes: 0,
-            spilled: false,
-            ranks,
-            bytes_sent: 0,
-            trace: None,
-            path: Vec::new(),
-            notes: None,
-        }
-    }
-}
-
-/// Wall-clock time. Compiling for the GPU overlaps with opening it and with searching on the CPU.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Seconds {
-    /// Everything.
-    pub total: f64,
-    /// Analysing the model and making code.
-    pub compile: f64,
-    /// Searching, with the allocation and growth of tables.
-    pub search: f64,
-    /// The part of the search that went into finding cycles and traces.
-    pub evidence: f64,
-}
-
-impl std::ops::AddAssign for Seconds {
-    fn add_assign(&mut self, other: Seconds) {
-        self.total += other.total;
-        self.compile += other.compile;
-        self.search += other.search;
-        self.evidence += other.evidence;
-    }
-}
 
 /// Checks a model. Running out of memory or being interrupted is an unknown verdict, not an error.
 pub fn check(
@@ -238,6 +156,11 @@ fn explain(error: &Error, model: &Model, options: &Options, team: &dyn Team) -> 
     };
     let more = if model.rules.is_some() { "" } else { ", or --por" };
     format!("out of memory, and {cause}; try more --memory{more}")
+}
+
+/// Whether a state is one word that fits the narrow slots of a large table.
+fn is_narrow(layout: &Layout, options: &Options) -> bool {
+    layout.words == 1 && layout.word_bits() <= narrow_key_bits(options)
 }
 
 struct Checker<'a> {
@@ -412,7 +335,11 @@ impl Checker<'_> {
             }
         }
         endlessness.map_or(Ok(()), Err)?;
-        if options.takes_shortcuts {
+        // A net's formula is mostly refuted by a whole run, and no lasso is promised to be short.
+        let seeks_only_cycles = plan.model.observer.is_some()
+            && plan.model.assertions.is_empty()
+            && options.deadlock == Deadlock::Unchecked;
+        if options.takes_shortcuts || plan.model.is_petri_net && seeks_only_cycles {
             let dive = self.dive.insert(Dive::new(code.clone()));
             dive.run(FIRST_DIVE_STEPS);
             if let Some(trace) = dive.trace(plan.model, options.deadlock) {
@@ -425,7 +352,7 @@ impl Checker<'_> {
                     return trace.map(Searched::Violated);
                 }
             }
-            if options.reductions.is_empty() {
+            if options.takes_shortcuts && options.reductions.is_empty() {
                 *code = self.compiling(|| plan.volunteer_reduction(code.clone(), options))?;
             }
         }
@@ -471,25 +398,42 @@ impl Checker<'_> {
         let compact = layouts.pop().expect("there is a layout");
         // A search that is worth saving is not worth risking on a guess, and a rank may run out of
         // memory where it cannot tell the others to start again.
-        let may_restart = saving.checkpointer.is_none() && is_solo;
-        let is_narrow =
-            |layout: &Layout| layout.words == 1 && layout.word_bits() <= narrow_key_bits(options);
         let is_safe =
-            |fast: &Layout| may_restart || saving.checkpointer.is_none() && is_narrow(fast);
-        let first = layouts.pop().filter(is_safe).unwrap_or_else(|| compact.clone());
-        // Spilling slows a card tenfold, so there even a long shot at fitting is worth a new start.
-        let may_split = may_restart && self.device != Device::Cpu && plan.model.observer.is_none();
-        let is_last =
-            if is_narrow(&first) { !may_split } else { first.words > 1 || first == compact };
-        match self.race(plan, first.clone(), saving, is_last) {
-            Err(Error::Misfit) if self.misfit.is_none() && first != compact => {
+            |fast: &Layout| saving.checkpointer.is_none() && (is_solo || is_narrow(fast, options));
+        let fast = layouts.pop().filter(is_safe).unwrap_or_else(|| compact.clone());
+        match self.fit_in_memory(plan, &fast, &compact, saving) {
+            Err(Error::Misfit) if self.misfit.is_none() && fast != compact => {
                 self.race(plan, compact, saving, true)
             }
-            Err(Error::OutOfMemory) if !is_last && compact.words == 1 => {
-                let split = self.compiling(|| plan.split_layout(&compact))?;
-                self.race(plan, split, saving, true)
-            }
-            Err(Error::OutOfMemory) if !is_last => self.race(plan, compact, saving, true),
+            ended => ended,
+        }
+    }
+
+    /// Before a search of states of one word spills, it starts again with them as trees.
+    fn fit_in_memory(
+        &mut self,
+        plan: &Plan,
+        fast: &Layout,
+        compact: &Layout,
+        saving: &Saving,
+    ) -> Result<Searched, Error> {
+        let (is_cpu, is_live) = (self.device == Device::Cpu, plan.model.observer.is_some());
+        // Spilling slows a card so much that even a long shot at a bitmap is worth a new start.
+        let may_gain = !is_narrow(fast, self.machine.options) || !is_cpu && !is_live;
+        let may_restart = saving.checkpointer.is_none() && self.machine.team.size() == 1;
+        let restarts = fast.words == 1 && may_gain && may_restart;
+        let ended = self.race(plan, fast.clone(), saving, !restarts);
+        if !restarts || !matches!(ended, Err(Error::OutOfMemory)) {
+            return ended;
+        }
+        let tree = match compact.words {
+            1 => self.compiling(|| plan.split_layout(compact))?,
+            _ => compact.clone(),
+        };
+        // A card spills faster with the short keys of a tree, and a CPU without its lookups.
+        let returns = is_cpu && self.machine.can_spill(is_live);
+        match self.race(plan, tree, saving, !returns) {
+            Err(Error::OutOfMemory) if returns => self.race(plan, fast.clone(), saving, true),
             ended => ended,
         }
     }

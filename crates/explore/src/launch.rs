@@ -101,9 +101,13 @@ impl<'a> Machine<'a> {
         cpu::available_bytes() / self.team.local_place().1 as u64
     }
 
+    pub fn can_spill(&self, has_observer: bool) -> bool {
+        self.options.spill_folder.is_some() && self.team.size() == 1 && !has_observer
+    }
+
     fn spill(&self, program: &Program, host_bytes: u64, is_card: bool) -> SpillSetup {
         let folder = self.options.spill_folder.clone();
-        let is_allowed = folder.is_some() && self.team.size() == 1 && !program.has_observer;
+        let is_allowed = self.can_spill(program.has_observer);
         // The thread that drives a card spins while it waits, and needs a core of its own.
         let threads = (self.threads() - usize::from(is_card)).max(1);
         SpillSetup { is_allowed, folder, host_bytes, threads, is_card }

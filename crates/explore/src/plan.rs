@@ -164,7 +164,7 @@ impl<'a> Plan<'a> {
         fast.filter(|fast| *fast != compact).into_iter().chain([compact]).collect()
     }
 
-    /// The least bold guess that gives one word, or else a cautious one that halves the words.
+    /// The least bold guess that gives one word, or else relations alone, if they halve the words.
     fn guess(&self, code: &Native, sample: &Sample, words: usize) -> Option<Layout> {
         let Plan { model, analysis, .. } = self;
         // Rules come with ranges that are tight already.
@@ -178,8 +178,9 @@ impl<'a> Plan<'a> {
             let is_worthwhile = words <= MAX_RELATED_WORDS;
             let relations =
                 is_worthwhile.then(|| Relations::observe(model, analysis, code, sample))??;
-            let layout = relations.layout(model, analysis, &guesses[0], sample);
-            (layout.words == 1 || 2 * layout.words <= words).then_some(layout)
+            let layout = |ranges| relations.layout(model, analysis, ranges, sample);
+            let narrowest = Some(layout(&guesses[0])).filter(|it| it.words == 1);
+            narrowest.or_else(|| Some(layout(&analysis.ranges)).filter(|it| 2 * it.words <= words))
         })
     }
 
