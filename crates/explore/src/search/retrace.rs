@@ -14,6 +14,8 @@ use crate::staging::Staging;
 use crate::store::Progress;
 
 pub struct Log {
+    /// Keys, which are shorter and need no lookups, unless a spill may make the store forget them.
+    form: Form,
     states: Spool,
     /// Where each level starts, and where the last ends.
     starts: Vec<u64>,
@@ -22,7 +24,13 @@ pub struct Log {
 impl Search<'_> {
     pub(super) fn log_level(&mut self) -> Result<(), Error> {
         let Some(mut log) = self.log.take() else { return Ok(()) };
-        self.read(Section::Current, |vectors| log.states.extend(bytemuck::cast_slice(vectors)))?;
+        let mut keep = |words: &[u64]| log.states.extend(bytemuck::cast_slice(words));
+        if log.form.is_key() {
+            let level = self.store.current();
+            self.store.read_queue(level, log.form, &mut self.reading, |mail| keep(mail.words()))?;
+        } else {
+            self.read(Section::Current, keep)?;
+        }
         log.starts.push(log.states.len());
         self.log = Some(log);
         Ok(())
@@ -37,9 +45,13 @@ impl Search<'_> {
     }
 
     fn search_again(&mut self, levels: u64) -> Result<Log, Error> {
-        let (setup, size) = (&self.spill_setup, Form::VECTORS.bytes(self.store.layout()));
+        // What fitted the first time fits again, but a resumed search did not hold the first levels.
+        self.spill_setup.is_allowed &= self.has_spilled || self.checkpointer.is_some();
+        let form =
+            if self.spill_setup.is_allowed { Form::VECTORS } else { Form::TAGGED_KEYS.untagged() };
+        let (setup, size) = (&self.spill_setup, form.bytes(self.store.layout()));
         let states = setup.spool(size, Staging::default(), if setup.is_card { 4 } else { 16 });
-        self.log = Some(Log { states, starts: vec![0] });
+        self.log = Some(Log { form, states, starts: vec![0] });
         self.spill = None;
         if levels > 0 {
             self.store.restart()?;
@@ -77,10 +89,10 @@ impl Search<'_> {
         let mut was_emptied = false;
         while !level.is_empty() {
             let count = self.store.loadable().min(level.end - level.start);
-            match log.states.with_stretch(level.start..level.start + count, |vectors| {
-                self.store.load_level(vectors, Form::VECTORS)
+            match log.states.with_stretch(level.start..level.start + count, |states| {
+                self.store.load_level(states, log.form)
             }) {
-                Err(Error::OutOfMemory) if count > 1 || !was_emptied => {
+                Err(Error::OutOfMemory) if !log.form.is_key() && (count > 1 || !was_emptied) => {
                     self.store.slice = if was_emptied { count / 2 } else { self.store.slice };
                     self.store.forget(self.spill_setup.cache_share())?;
                     was_emptied = true;

@@ -1,5 +1,5 @@
 //! States going into a store and coming out, in one of the [`Form`]s. A key means nothing without
-//! the nodes that made it, so only a spill takes keys out.
+//! the nodes that made it, so keys leave only to come back to the same store.
 
 use std::ops::Range;
 
