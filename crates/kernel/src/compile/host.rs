@@ -55,6 +55,8 @@ impl Interest {
             "Launch",
             "launch(",
             "launch<",
+            "launch_kernel",
+            "::device::",
             "KernelNode",
             "cub::Device",
             "thrust::",
