@@ -211,6 +211,16 @@ impl Machine<'_, '_> {
         returned
     }
 
+    fn is_variable(&self, base: Value) -> bool {
+        match self.values[base] {
+            Node::Symbol(module, index) => {
+                let symbol = self.program.symbol((module, index));
+                !symbol.is_function && !symbol.constant
+            }
+            ref node => matches!(node, Node::Object(_)),
+        }
+    }
+
     fn is_function(&self, pointer: Value) -> bool {
         match self.values[pointer] {
             Node::Symbol(module, index) => self.program.leads_to_launch((module, index)),
@@ -274,8 +284,20 @@ impl Machine<'_, '_> {
         }
         let given = site.pointers.len() - usize::from(site.result.is_some());
         let writes = given > symbol.map_or(0, |symbol| symbol.constant_pointers);
+        let mut writes_further = false;
         for &at in &site.pointers {
             let Some(&pointer) = args.get(usize::from(at)) else { continue };
+            // What a constant object points to is not constant, as with a lambda's references.
+            for base in
+                self.targets(pointer, 0).filter(|_| !writes && !is_library).unwrap_or_default()
+            {
+                for held in self.contents(path, base).values() {
+                    if self.values.base(held).is_some_and(|base| self.is_variable(base)) {
+                        self.escape(held);
+                        writes_further = true;
+                    }
+                }
+            }
             if writes && !name.ends_with("printf")
                 || site.result == Some(at)
                 || name.contains("sprintf")
@@ -290,7 +312,7 @@ impl Machine<'_, '_> {
                 self.escape(pointer);
             }
         }
-        if !is_library && (writes || in_view || given == 0) {
+        if !is_library && (writes || writes_further || in_view || given == 0) {
             let caller = self.stack.last().map_or(0, |frame| frame.0.0);
             for function in callee.into_iter().chain(self.objects.callbacks.clone()) {
                 for &name in self.program.variables_of(function, caller).iter() {

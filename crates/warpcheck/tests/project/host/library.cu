@@ -65,6 +65,14 @@ void loops(float *a, int n) {
 // Memory that other code writes
 SMALL(open_by_a_callee) SMALL(open_by_an_alias) SMALL(open_by_a_copy_back) SMALL(open_by_managed_memory)
 SMALL(open_by_a_map) SMALL(holds_by_a_vector) SMALL(open_by_an_index) SMALL(open_by_a_global)
+SMALL(open_through_a_constant)
+struct Knobs { int *threads; };
+void tune(const Knobs &knobs);
+void tuned(float *a) {
+    int threads = 64;
+    tune(Knobs{&threads});
+    open_through_a_constant<<<1, threads>>>(a);
+}
 int global_threads;
 void memory(float *a, int *device, int *managed, int index) {
     int filled = 64, aliased, *alias = address_of(&aliased), copied = 64, sizes[] = {64, 64};
