@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::memory::Contents;
 use crate::value::{Node, Value, Values};
 
-/// A tensor map is its tensor's address, and from this offset on a value that has its box.
-pub const BOX_AT: i64 = 8;
+/// A tensor map is its tensor's address, a word of flags that CUTLASS patches, and from this offset on
+/// a value that has its box.
+pub const BOX_AT: i64 = 16;
 
 /// What stands between `<<<` and `>>>`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

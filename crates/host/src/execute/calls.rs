@@ -131,7 +131,14 @@ impl Machine<'_, '_> {
             }
             _ if callee == encoder => {
                 let args = self.words(&arguments);
-                let result = self.cuda("cuTensorMapEncodeTiled", site, &args, &mut path)?;
+                let result = self.cuda("cuTensorMapEncodeTiled", site, &args, &mut path);
+                // A box that is not constant leaves the map unknown, and the program goes on.
+                let result = result.unwrap_or_else(|| {
+                    args.iter()
+                        .take(1)
+                        .for_each(|&map| self.overwrite(&mut path, map, Provenance::Lost));
+                    Contents::new(self.anything(Provenance::Free))
+                });
                 return Some((path, result));
             }
             Node::Select(..) => {}

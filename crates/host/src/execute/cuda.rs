@@ -213,17 +213,23 @@ impl Machine<'_, '_> {
                 // Boxes of one shape are alike to a proof, so they are one value.
                 let shape = self.values.intern(Node::Unknown(unknown.into(), 0), 0);
                 let rest = Piece { at: BOX_AT, bytes: MAP_BYTES as i64 - BOX_AT, value: shape };
-                self.write(path, map, &[Piece { at: 0, bytes: BOX_AT, value: tensor }, rest]);
+                let flags =
+                    Piece { at: 8, bytes: BOX_AT - 8, value: self.anything(Provenance::Opaque) };
+                self.write(path, map, &[Piece { at: 0, bytes: 8, value: tensor }, flags, rest]);
             }
             (
                 "cudaGetDriverEntryPoint" | "cudaGetDriverEntryPointByVersion" | "cuGetProcAddress",
-                &[text, to, ..],
+                &[text, to, .., status],
             ) => {
                 let Node::Symbol(module, index) = self.values[text] else { return None };
                 (self.program.symbol((module, index)).text.as_deref()? == "cuTensorMapEncodeTiled")
                     .then_some(())?;
                 let encoder = self.encoder();
                 self.store(path, to, encoder);
+                // Every driver that runs CUDA 12 has it.
+                let success = self.values.constant(0, 32);
+                self.store(path, status, success);
+                return Some(Contents::new(self.values.intern(Node::Zeros, 0)));
             }
             // These only ask about a kernel or tune it.
             (

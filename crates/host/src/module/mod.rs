@@ -19,7 +19,7 @@ use text::{Metadata, Operand, split};
 use crate::library;
 
 /// Of the functions that lead to no launch, this many lines are kept, the nearest to one first.
-const MOST_LINES: usize = 40_000;
+const MOST_LINES: usize = 150_000;
 
 /// The host code of one file.
 #[derive(Debug, Default, Serialize, Deserialize)]

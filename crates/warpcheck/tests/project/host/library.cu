@@ -73,6 +73,17 @@ void tuned(float *a) {
     tune(Knobs{&threads});
     open_through_a_constant<<<1, threads>>>(a);
 }
+SMALL(violated_after_any_box)
+void any_box(float *a, cuuint32_t rows, bool encodes) {
+    if (!encodes) return violated_after_any_box<<<1, 64>>>(a);
+    void *encode;
+    cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &encode, 12000, cudaEnableDefault);
+    CUtensorMap map;
+    cuuint64_t size = 4096;
+    cuuint32_t step = 1;
+    ((decltype(&cuTensorMapEncodeTiled))encode)(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT32, 1, a, &size, &size, &rows, &step, {}, {}, {}, {});
+    violated_after_any_box<<<1, 128>>>(a);
+}
 int global_threads;
 void memory(float *a, int *device, int *managed, int index) {
     int filled = 64, aliased, *alias = address_of(&aliased), copied = 64, sizes[] = {64, 64};
