@@ -50,6 +50,7 @@ impl Stepper {
     }
 
     /// Fills `bits` with those of the model's observations of states, or of steps if there is a `next`.
+    #[inline]
     pub fn observe<'a>(
         &self,
         state: &[u64],

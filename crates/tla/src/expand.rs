@@ -80,9 +80,15 @@ impl<'a> CompiledExpander<'a> {
         let (stepper, atoms) = (writer.stepper, self.examiner.spec.liveness.atoms.len());
         let (of_state, mut has_fault) = (stepper.observe(state, None, of_state), false);
         let mut add = |next: &[u64], is_stutter: bool| {
+            if !is_stutter && next.iter().eq(state.iter()) {
+                batch.loops += 1;
+                return;
+            }
             let of_step = stepper.observe(state, Some(next), of_step);
-            letter.clear();
-            letter.extend(of_step.iter().zip(of_state).map(|(a, b)| (a | b).to_le()));
+            letter.resize(of_step.len(), 0);
+            for ((both, a), b) in letter.iter_mut().zip(of_step).zip(of_state) {
+                *both = (a | b).to_le();
+            }
             let letter: &[u8] = bytemuck::cast_slice(letter);
             has_fault |= letter[atoms / 8] >> (atoms % 8) & 1 != 0;
             let letter = &letter[..atoms.div_ceil(8)];

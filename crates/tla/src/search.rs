@@ -15,6 +15,8 @@ use rustc_hash::FxBuildHasher;
 
 use crate::STACK_BYTES;
 
+/// A slot has 31 bits for a state's number, and one more batch may be stored.
+const MOST_STATES: usize = 2_000_000_000;
 /// The most states that a thread takes at once.
 const MAX_RUN: usize = 256;
 /// A batch starts with room for this many steps from each state.
@@ -38,28 +40,57 @@ pub struct Batch {
     /// For each sound state, where its steps end.
     ends: Vec<usize>,
     fired: FixedBitSet,
+    /// The transitions that change nothing, for which a stutter stands.
+    pub loops: u64,
 }
 
 /// Its bytes are its letter, its key and its state. A stutter has only the letter.
 struct Step {
-    hash: u32,
+    hash: u64,
     letter: u32,
     /// 0 where the state is its own key.
     key: u32,
     state: u32,
 }
 
+impl Step {
+    /// Whether its key is one word, of which no other has its hash.
+    fn is_word(&self) -> bool {
+        (if self.key == 0 { self.state } else { self.key }) == 8
+    }
+}
+
+/// A place in the table.
+#[derive(Clone, Copy, Default)]
+#[repr(C, packed(4))]
+struct Slot {
+    hash: u64,
+    /// Twice one more than a state's number, and 1 if its key is a word; or 0.
+    entry: u32,
+}
+
+impl Slot {
+    fn number(self) -> Option<u32> {
+        (self.entry / 2).checked_sub(1)
+    }
+}
+
 impl Batch {
+    #[inline]
     pub fn push(&mut self, key: Option<&[u8]>, letter: &[u8], write: impl FnOnce(&mut Vec<u8>)) {
         self.bytes.extend_from_slice(letter);
         self.bytes.extend_from_slice(key.unwrap_or_default());
         let start = self.bytes.len();
         write(&mut self.bytes);
-        let hash = FxBuildHasher.hash_one(key.unwrap_or(&self.bytes[start..]));
+        let hashed = key.unwrap_or(&self.bytes[start..]);
+        let hash =
+            hashed.try_into().map_or_else(|_| FxBuildHasher.hash_one(hashed), u64::from_le_bytes);
         let [letter, key, state] =
             [letter.len(), key.map_or(0, <[u8]>::len), self.bytes.len() - start]
                 .map(|it| it as u32);
-        let hash = ((hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32;
+        // Each round can be undone, so different words keep different hashes.
+        let mix = |hash: u64| (hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let hash = mix(mix(hash));
         self.steps.push(Step { hash, letter, key, state });
     }
 
@@ -69,11 +100,12 @@ impl Batch {
     }
 
     /// How much it holds, for [`Batch::truncate`].
-    pub fn mark(&self) -> (usize, usize) {
-        (self.bytes.len(), self.steps.len())
+    pub fn mark(&self) -> (usize, usize, u64) {
+        (self.bytes.len(), self.steps.len(), self.loops)
     }
 
-    pub fn truncate(&mut self, (bytes, steps): (usize, usize)) {
+    pub fn truncate(&mut self, (bytes, steps, loops): (usize, usize, u64)) {
+        self.loops = loops;
         self.bytes.truncate(bytes);
         self.steps.truncate(steps);
     }
@@ -157,9 +189,8 @@ pub enum End {
 pub struct Search {
     bytes: Vec<u8>,
     states: Vec<Stored>,
-    /// Each state's hash and one more than its number, by linear probing. A library's table does not
-    /// let a batch's slots be fetched ahead.
-    table: Vec<(u32, u32)>,
+    /// By linear probing. A library's table does not let a batch's slots be fetched ahead.
+    table: Vec<Slot>,
     expanded: usize,
     level_end: usize,
     pub counts: Counts,
@@ -197,8 +228,8 @@ fn expand(expander: &mut dyn Expander, (bytes, ends, depth): Run) -> Batch {
 }
 
 /// The first slot to probe. It rises with the hash, so that a table grows in one sweep.
-fn home(hash: u32, slots: usize) -> usize {
-    ((u64::from(hash) * slots as u64) >> 32) as usize
+fn home(hash: u64, slots: usize) -> usize {
+    ((u128::from(hash) * slots as u128) >> 64) as usize
 }
 
 impl Search {
@@ -246,10 +277,10 @@ impl Search {
 
     /// The first slot from a hash's home on that is empty or passes the test.
     #[inline]
-    fn probe(&self, hash: u32, is_wanted: impl Fn(usize) -> bool) -> usize {
+    fn probe(&self, hash: u64, is_wanted: impl Fn(u32) -> bool) -> usize {
         let mut slot = home(hash, self.table.len());
-        while let (found, number @ 1..) = self.table[slot]
-            && !(found == hash && is_wanted(number as usize - 1))
+        while let Slot { hash: found, entry: entry @ 1.. } = self.table[slot]
+            && !(found == hash && is_wanted(entry))
         {
             slot = (slot + 1) & (self.table.len() - 1);
         }
@@ -261,15 +292,20 @@ impl Search {
     fn prepare(&mut self, steps: &[Step]) {
         let slots = ((self.len() + steps.len() + 1) * 8 / 5).next_power_of_two();
         if slots > self.table.len() {
-            let old = std::mem::replace(&mut self.table, vec![(0, 0); slots]);
-            for entry in old.into_iter().filter(|entry| entry.1 != 0) {
-                let slot = self.probe(entry.0, |_| false);
+            let old = std::mem::replace(&mut self.table, vec![Slot::default(); slots]);
+            for entry in old.into_iter().filter(|slot| slot.entry != 0) {
+                let slot = self.probe(entry.hash, |_| false);
                 self.table[slot] = entry;
             }
         }
+        let first = |step: &Step| self.table[home(step.hash, self.table.len())];
+        if steps.last().is_some_and(Step::is_word) {
+            std::hint::black_box(steps.iter().fold(0, |all, step| all ^ first(step).entry));
+            return;
+        }
         let likely = |step: &Step| {
-            let (hash, number) = self.table[home(step.hash, self.table.len())];
-            number.saturating_sub(1) as usize * usize::from(hash == step.hash)
+            let slot = first(step);
+            slot.number().unwrap_or(0) as usize * usize::from({ slot.hash } == step.hash)
         };
         let mut places = Vec::from_iter(steps.iter().map(likely));
         places.iter_mut().for_each(|at| *at = self.states.get(*at).map_or(1, |it| it.end) - 1);
@@ -278,15 +314,20 @@ impl Search {
         );
     }
 
+    #[inline]
     fn store(&mut self, step: &Step, bytes: &mut &[u8], parent: u32) -> u32 {
         let both = bytes.split_off(..(step.key + step.state) as usize).expect("the batch has them");
         let key = if step.key == 0 { both } else { &both[..step.key as usize] };
-        let slot = self.probe(step.hash, |number| self.key_and_state(number).0 == key);
-        if let Some(number) = self.table[slot].1.checked_sub(1) {
+        let is_word = step.is_word();
+        let slot = self.probe(step.hash, |entry| match is_word {
+            true => entry % 2 == 1,
+            false => self.key_and_state(entry as usize / 2 - 1).0 == key,
+        });
+        if let Some(number) = self.table[slot].number() {
             return number;
         }
         let number = self.len() as u32;
-        self.table[slot] = (step.hash, number + 1);
+        self.table[slot] = Slot { hash: step.hash, entry: 2 * (number + 1) + u32::from(is_word) };
         self.bytes.extend_from_slice(both);
         self.states.push(Stored { end: self.bytes.len(), key: step.key, parent });
         number
@@ -295,6 +336,7 @@ impl Search {
     fn absorb(&mut self, batch: &Batch) {
         let (mut bytes, mut start) = (&batch.bytes[..], 0);
         self.fired.union_with(&batch.fired);
+        self.counts.transitions += batch.loops;
         self.prepare(&batch.steps);
         for &end in &batch.ends {
             let source = self.expanded as u32;
@@ -385,7 +427,7 @@ impl Search {
                         () if self.expanded < run.end => Some(End::Stopped(self.expanded)),
                         () if self.expanded == self.len() => None,
                         () if limits.watcher.is_interrupted() => Some(End::Interrupted),
-                        () if self.memory() > limits.bytes || self.len() > i32::MAX as usize => {
+                        () if self.memory() > limits.bytes || self.len() > MOST_STATES => {
                             Some(End::OutOfMemory)
                         }
                         () if limits.deadline.is_some_and(|it| std::time::Instant::now() > it) => {

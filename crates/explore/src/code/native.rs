@@ -140,6 +140,7 @@ impl Native {
         unsafe { observe(state.as_ptr(), key.as_mut_ptr(), super::rules::VIEW, 0, 0) };
     }
 
+    #[inline]
     pub fn observe<'a>(
         &self,
         state: &[u64],
@@ -150,10 +151,13 @@ impl Native {
             return &[];
         };
         let words = self.program.layout.words;
-        room.clear();
-        room.extend_from_slice(next.unwrap_or(state));
-        assert!(state.len() == words && room.len() == words);
+        let second = next.unwrap_or(state);
+        assert!(state.len() == words && second.len() == words);
         room.resize(words + most, 0);
+        // These are a few words, for which a call of `memcpy` costs more than the copy.
+        for (at, word) in room.iter_mut().enumerate() {
+            *word = second.get(at).copied().unwrap_or(0);
+        }
         // SAFETY: the function reads two whole states, and writes at most `most` words after the second.
         unsafe { observe(state.as_ptr(), room.as_mut_ptr(), next.is_some().into(), 0, 0) };
         &room[words..]
