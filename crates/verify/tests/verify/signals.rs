@@ -77,7 +77,7 @@ fn shuffles(text: &str) -> Vec<String> {
     let lines: Vec<&str> = text.lines().collect();
     let simple = |at: &usize| {
         let line = lines.get(*at).map_or("", |line| line.trim());
-        let declares = ["int ", "unsigned ", "bool ", "cuda::", "Bucket", "__shared__", "do "];
+        let declares = ["int ", "unsigned ", "bool ", "cuda::", "Bucket", "__shared__", "do ", "}"];
         line.ends_with(';')
             && !declares.iter().any(|word| line.starts_with(word))
             && !line.contains("seen")
