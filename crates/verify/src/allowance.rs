@@ -85,10 +85,11 @@ fn mended(kernel: &Kernel, kind: FindingKind) -> Kernel {
                 b.push(Op::Signal(Signal::ProxyFence(Fences::ALL)), &[], 0);
                 Some(copy(b, op))
             }
-            FindingKind::MissingTensorFence
-                if matches!(op, Op::Signal(Signal::BeforeSync | Signal::AfterSync)) =>
-            {
-                Some(b.constant(0, 1))
+            FindingKind::MissingTensorFence if op.effects().orders => {
+                b.push(Op::Signal(Signal::BeforeSync), &[], 0);
+                let result = copy(b, op);
+                b.push(Op::Signal(Signal::AfterSync), &[], 0);
+                Some(result)
             }
             FindingKind::MissingFence
                 if op.access().is_some_and(|access| access.ordering.is_strong()) =>

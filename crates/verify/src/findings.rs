@@ -155,9 +155,7 @@ pub enum FindingKind {
     NarrowScope,
     /// No proxy fence leads from an ordinary access to an asynchronous one.
     MissingProxyFence,
-    /// Asynchronous work is over, but a `tcgen05.fence` or a scope that the manual asks for is missing. A note.
-    InformalOrder,
-    /// A kernel that uses `tcgen05.fence` lacks one between two accesses to tensor memory.
+    /// A `tcgen05.fence` is missing between two accesses to tensor memory.
     MissingTensorFence,
     /// Tensor memory is allocated, freed or addressed against its rules.
     TensorMemoryMisuse,
@@ -210,7 +208,6 @@ impl FindingKind {
             self,
             FindingKind::SameValueWrites
                 | FindingKind::HarmlessRead
-                | FindingKind::InformalOrder
                 | FindingKind::SplitBarrier
                 | FindingKind::ExitedLane
                 | FindingKind::ExitedThread
@@ -230,7 +227,6 @@ impl FindingKind {
                 | FindingKind::HarmlessRead
                 | FindingKind::MissingSyncwarp
                 | FindingKind::MissingTensorFence
-                | FindingKind::InformalOrder
                 | FindingKind::StaleRead
         )
     }
@@ -352,11 +348,6 @@ impl Finding {
             }
             (FindingKind::MissingTensorFence, _) => {
                 "an access to tensor memory lacks a `tcgen05.fence`".to_owned()
-            }
-            (FindingKind::InformalOrder, _) => {
-                format!(
-                    "the manual asks for a `tcgen05.fence`, or a wider scope, to order `{name}`"
-                )
             }
             (FindingKind::BarrierDivergence, true) => "barrier divergence".to_owned(),
             (FindingKind::BarrierDivergence, false) => "possible barrier divergence".to_owned(),

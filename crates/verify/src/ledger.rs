@@ -34,7 +34,6 @@ pub enum Rule {
     // These leave a note, and `--strict` refuses them.
     SameValue,
     HarmlessRead,
-    ExecutionOrder,
     ExitedLanes,
     ExitsArrive,
     BarrierCount,
@@ -60,8 +59,7 @@ impl Rule {
             | Rule::Scan
             | Rule::Signals
             | Rule::SameValue
-            | Rule::HarmlessRead
-            | Rule::ExecutionOrder => {
+            | Rule::HarmlessRead => {
                 matches!(obligation, Race { .. })
             }
             Rule::Simulated => {

@@ -25,8 +25,6 @@ pub struct Collision {
     pub unfenced: bool,
     /// The space of their region.
     pub space: Space,
-    /// Whether the first is over, by a way that the manual does not list.
-    pub informal: bool,
     /// Whether one is a read that the other cannot harm.
     pub harmless: bool,
     /// Otherwise, what is missing between them.
@@ -208,7 +206,6 @@ impl<'k> Races<'k> {
                 || first.thread.block == second.thread.block
                     && together(WARP)
                     && self.is_ordered_by_shuffle([first.inst, second.inst]),
-            informal: relation == Relation::Informal,
             gap: gap(),
             stale,
         })
@@ -242,7 +239,7 @@ impl Observer for Races<'_> {
                     if self.seen.insert((
                         a.min(b),
                         a.max(b),
-                        collision.same_value || collision.informal || collision.harmless,
+                        collision.same_value || collision.harmless,
                     )) {
                         self.collisions.push(collision);
                     }

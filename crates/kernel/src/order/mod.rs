@@ -45,8 +45,6 @@ pub enum Relation {
     Before,
     /// Likewise, but no proxy fence, or in tensor memory no `tcgen05.fence`, leads to the later one.
     Unfenced,
-    /// Likewise, but the manual asks for a `tcgen05.fence`, or for an `mbarrier` of cluster scope.
-    Informal,
     /// Nothing orders them.
     Unordered,
 }
@@ -184,8 +182,6 @@ pub struct Order {
     has_block_barriers: bool,
     exits_arrive: bool,
     has_relaxed_signals: bool,
-    /// Whether the kernel relies on `tcgen05`'s fences at all. Those of CUTLASS and Triton do not.
-    has_tensor_fences: bool,
     /// Whether the kernel writes shared memory, and global memory, through the asynchronous proxy.
     has_proxied_writes: [bool; 2],
     /// Whether a block's shared memory may be in use after it has ended.
@@ -279,9 +275,6 @@ impl Order {
             has_block_barriers: any(&|op| matches!(op, Op::Barrier(..))),
             exits_arrive: kernel.exits_arrive,
             has_relaxed_signals,
-            has_tensor_fences: any(&|op| {
-                matches!(op, Op::Signal(Signal::BeforeSync | Signal::AfterSync))
-            }),
             has_proxied_writes: [true, false].map(|shared| any(&|op| is_proxied_write(op, shared))),
             has_visitors: cluster > 1 || any(&is_bulk_copy_of_shared),
             has_lost_releases: false,
@@ -410,21 +403,7 @@ impl Order {
         if !knows(if is_executed { RAN } else { SEEN }) {
             let together = [earlier.1, op].map(strength) == [Some(Strength::Collective); 2]
                 && warp(stamp.component as usize) == warp(thread);
-            let is_over = || {
-                let has_ended = match earlier.1.proxy() {
-                    Proxy::Async => knows(RAN),
-                    _ => !earlier.1.writes() && knows(clock::proxy_layer(space)),
-                };
-                has_ended
-                    && self.has_lost_releases
-                    && space == Space::Shared
-                    && op.proxy() == Proxy::Async
-            };
-            match together {
-                true => Relation::Before,
-                false if is_over() => Relation::Informal,
-                false => Relation::Unordered,
-            }
+            if together { Relation::Before } else { Relation::Unordered }
         } else if needs_proxy_fence(earlier.1, op.proxy(), crosses_blocks) {
             if knows(clock::proxy_layer(space)) { Relation::Before } else { Relation::Unfenced }
         } else {

@@ -195,8 +195,7 @@ impl Order {
         let is_synchronous = [earlier, later].iter().any(|access| access.queue().is_none());
         match is_fenced || is_own_wait || is_synchronous {
             true => Relation::Before,
-            false if self.has_tensor_fences => Relation::Unfenced,
-            false => Relation::Informal,
+            false => Relation::Unfenced,
         }
     }
 }

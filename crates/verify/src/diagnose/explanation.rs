@@ -29,7 +29,6 @@ fn name(rule: Rule) -> &'static str {
         Rule::Written => "written",
         Rule::NotChecked => "not-checked",
         Rule::SameValue => "same-value",
-        Rule::ExecutionOrder => "execution-order",
         Rule::HarmlessRead => "harmless-read",
         Rule::ExitedLanes => "exited-lanes",
         Rule::ExitsArrive => "exits-arrive",

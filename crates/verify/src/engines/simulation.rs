@@ -234,7 +234,6 @@ impl Outcome {
                 space => space == Space::Tensor,
             };
             let standing = match kind.is_note() {
-                true if kind == FindingKind::InformalOrder => Standing::Noted(Rule::ExecutionOrder),
                 true if kind == FindingKind::HarmlessRead && (sure || is_ours) => {
                     Standing::Noted(Rule::HarmlessRead)
                 }

@@ -91,11 +91,6 @@ pub fn describe(kind: FindingKind) -> Description {
             "An ordinary access and an asynchronous one are ordered, but not across proxies.",
             "Put `fence.proxy.async` after the ordinary access, before the barrier.",
         ),
-        InformalOrder => (
-            "Order that the manual does not promise",
-            "An access is over before asynchronous work starts, and a barrier says so. The manual also asks for `tcgen05`'s fences around that barrier, and between blocks for the scope `.cluster`. NVIDIA's own kernels leave both out.",
-            "Put `tcgen05.fence::before_thread_sync` before the arrival and `tcgen05.fence::after_thread_sync` after the wait, and give both the scope `.cluster`.",
-        ),
         TensorMemoryMisuse => (
             "Misused tensor memory",
             "Columns are used without an allocation, are allocated or freed wrongly, or are never freed; or a warp names the lanes of another.",

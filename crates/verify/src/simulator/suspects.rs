@@ -110,7 +110,6 @@ impl Found {
         let twins = twins && !replicas;
         let kind = match relation {
             Relation::Unfenced => FindingKind::unfenced(kernel[region].space),
-            Relation::Informal => FindingKind::InformalOrder,
             _ if kernel.discards_either([earlier.inst, later.inst]) => FindingKind::HarmlessRead,
             _ if in_warp
                 && *self

@@ -215,3 +215,21 @@ template <bool waits> KERNEL clear(float *out) {
 }
 template __global__ void clear<true>(float *);
 template __global__ void clear<false>(float *);
+
+// no_fence_at_all: violated, missing-tensor-fence
+KERNEL no_fence_at_all(const uint4 *in, float *out) {
+    __shared__ Stage stage;
+    if (T == 0) init(&stage.done, 1);
+    if (T < 32) DO("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], 32;", AT(&stage.slot));
+    stage.fill(in);
+    DO("fence.proxy.async;", );
+    __syncthreads();
+    if (T == 0) {
+        multiply(stage.slot, stage.a, stage.b);
+        commit(&stage.done);
+    }
+    wait(&stage.done, 0);
+    out[blockIdx.x * 128 + T] = load(own_lanes(stage.slot));
+    __syncthreads();
+    if (T < 32) DO("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, 32;", "r"(stage.slot));
+}

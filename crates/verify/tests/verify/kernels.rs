@@ -89,6 +89,9 @@ fn the_registers_and_warps_of_a_product() {
 #[test]
 fn tensor_memory_pairs_and_stolen_work() {
     check("blackwell.cu", include_str!("blackwell.cu"), &four_blocks(128));
+    let (kernel, allowed) = (Some("no_fence_at_all".into()), vec![FindingKind::MissingTensorFence]);
+    let options = Options { kernel, allowed, ..four_blocks(128) };
+    assert_eq!(verify("blackwell.cu", &options).unwrap().verdict, Verdict::Holds);
 }
 
 #[test]

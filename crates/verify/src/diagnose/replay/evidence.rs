@@ -37,7 +37,6 @@ impl Incident {
     pub fn kind(&self) -> FindingKind {
         match self {
             Incident::Collision(collision) if collision.harmless => FindingKind::HarmlessRead,
-            Incident::Collision(collision) if collision.informal => FindingKind::InformalOrder,
             Incident::Collision(collision) if collision.same_value => FindingKind::SameValueWrites,
             Incident::Collision(collision) if collision.unfenced => {
                 FindingKind::unfenced(collision.space)
