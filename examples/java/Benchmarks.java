@@ -27,7 +27,7 @@ public final class Benchmarks {
         int shrink = arguments.length > 0 ? Integer.parseInt(arguments[0]) : 1;
         launches(20_000 / shrink);
         objects(10_000_000 / shrink / shrink);
-        sum((1 << 27) / shrink / shrink);
+        sum((1 << 27) / shrink / shrink, 4096 / shrink);
         saxpy((1 << 26) / shrink / shrink);
         product(4096 / shrink);
         bodies(65_536 / shrink);
@@ -116,13 +116,18 @@ public final class Benchmarks {
     }
 
     @SuppressWarnings("try")
-    private static void sum(int count) {
+    private static void sum(int count, int warmUps) {
         double[] values = new double[count];
         Arrays.parallelSetAll(values, index -> index % 1000);
         double expected = Arrays.stream(values).parallel().sum();
         boolean[] agrees = {true};
         try (Resident kept = Gpu.keep(values)) {
-            Timing[] timings = repeat(gpu -> agrees[0] &= gpu.sum(count, index -> values[index]) == expected);
+            Consumer<Launcher> launch = gpu -> agrees[0] &= gpu.sum(count, index -> values[index]) == expected;
+            // A launch is so short that the host's part matters until the JIT has compiled it.
+            for (int run = 0; run < warmUps; run++) {
+                launch.accept(Gpu.launcher());
+            }
+            Timing[] timings = repeat(launch);
             System.out.printf("a sum over %d resident doubles: %.0f GB/s in its kernel, %.0f GB/s in the launch%s%n", count,
                     8e-6 * count / median(timings, Timing::kernel), 8e-6 * count / median(timings, Timing::total), agrees[0] ? "" : "  RESULTS DIFFER");
         }

@@ -231,6 +231,17 @@ impl Flow {
         reached
     }
 
+    /// Whether every iteration of each loop around a block passes a barrier, so that threads which
+    /// are in the block at once are in the same iterations.
+    pub fn is_in_step(&self, kernel: &Kernel, block: BlockId) -> bool {
+        let is_barrier = |&inst: &crate::Value| matches!(kernel[inst].op, crate::Op::Barrier(..));
+        self.loops_of(block).all(|id| {
+            let mut always =
+                self[id].blocks().filter(|&it| self.dominators.dominates(it, self[id].latch));
+            always.any(|it| kernel[it].insts.iter().any(is_barrier))
+        })
+    }
+
     /// The loops around a block, innermost first.
     pub fn loops_of(&self, block: BlockId) -> impl Iterator<Item = LoopId> {
         std::iter::successors(self.loop_of(block), |inner| self[*inner].parent)

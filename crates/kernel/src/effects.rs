@@ -102,7 +102,7 @@ impl Signal {
             Commit(_) | ProxyFence(_) | ProxyRelease | ProxyAcquire | Product(_) | Lend(_) => {
                 (Party::AsynchronousWork, true, false)
             }
-            Consume(_) | Overwrite(_) => (Party::AsynchronousWork, false, false),
+            Consume(_) | Overwrite(_) | Confirm => (Party::AsynchronousWork, false, false),
             Registers(_) => (Party::Arrivals, false, true),
             AwaitKernels => (Party::EarlierKernels, false, true),
         };

@@ -3,12 +3,14 @@
 use crate::{Binary, Compare, Inst, Kernel, Op, Sign};
 
 /// The low `width` bits set.
+#[inline]
 pub fn mask(width: u8) -> u64 {
     u64::MAX.checked_shr(64 - u32::from(width)).unwrap_or(0)
 }
 
 impl Sign {
     /// The number that the low `width` bits stand for.
+    #[inline]
     pub fn read(self, bits: u64, width: u8) -> i128 {
         let spare = 64 - u32::from(width.max(1));
         match self {
@@ -28,7 +30,7 @@ impl Sign {
 
 impl Binary {
     /// The result, unless this divides by zero.
-    #[inline]
+    #[inline(always)]
     pub fn apply(self, a: u64, b: u64, width: u8) -> Option<u64> {
         let read = |sign: Sign| (sign.read(a, width), sign.read(b, width));
         let bits = match self {
@@ -56,29 +58,37 @@ impl Binary {
     }
 }
 
-/// The result of an integer instruction, given its operands by position.
-#[inline]
-pub(crate) fn evaluate(kernel: &Kernel, inst: &Inst, arg: impl Fn(usize) -> u64) -> Option<u64> {
-    let width = |position: usize| kernel[inst.args[position]].width;
-    Some(match inst.op {
-        Op::Select => arg(if arg(0) == 1 { 1 } else { 2 }),
-        Op::Binary(op) => op.apply(arg(0), arg(1), inst.width)?,
-        Op::Compare(Compare::Equal) => (arg(0) == arg(1)).into(),
-        Op::Compare(Compare::Less(sign)) => {
-            (sign.read(arg(0), width(0)) < sign.read(arg(1), width(0))).into()
-        }
-        Op::ZeroExtend => arg(0),
-        Op::SignExtend => Sign::Signed.read(arg(0), width(0)) as u64 & mask(inst.width),
-        Op::Extract(low) => arg(0) >> low & mask(inst.width),
-        Op::Concat => (0..inst.args.len()).rev().fold(0, |high, at| high << width(at) | arg(at)),
-        _ => return None,
-    })
+impl Op {
+    /// The result of an integer operation of some width, given so many operands by position, and the
+    /// width of each.
+    #[inline(always)]
+    pub fn evaluate(
+        self,
+        width: u8,
+        count: usize,
+        width_of: impl Fn(usize) -> u8,
+        arg: impl Fn(usize) -> u64,
+    ) -> Option<u64> {
+        Some(match self {
+            Op::Select => arg(if arg(0) == 1 { 1 } else { 2 }),
+            Op::Binary(op) => op.apply(arg(0), arg(1), width)?,
+            Op::Compare(Compare::Equal) => (arg(0) == arg(1)).into(),
+            Op::Compare(Compare::Less(sign)) => {
+                (sign.read(arg(0), width_of(0)) < sign.read(arg(1), width_of(0))).into()
+            }
+            Op::ZeroExtend => arg(0),
+            Op::SignExtend => Sign::Signed.read(arg(0), width_of(0)) as u64 & mask(width),
+            Op::Extract(low) => arg(0) >> low & mask(width),
+            Op::Concat => (0..count).rev().fold(0, |high, at| high << width_of(at) | arg(at)),
+            _ => return None,
+        })
+    }
 }
 
 impl Kernel {
     /// The result of an integer instruction, given its operands by position.
     #[inline]
     pub fn evaluate(&self, inst: &Inst, arg: impl Fn(usize) -> u64) -> Option<u64> {
-        evaluate(self, inst, arg)
+        inst.op.evaluate(inst.width, inst.args.len(), |at| self[inst.args[at]].width, arg)
     }
 }

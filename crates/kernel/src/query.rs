@@ -371,6 +371,13 @@ impl Region {
         self.bytes.or(is_dynamic.then_some(i64::MAX as u64))
     }
 
+    /// What it holds at the start in some bytes, if its initialiser and its size say.
+    pub fn initial_bits(&self, offset: u64, bytes: u8) -> Option<u64> {
+        let (initial, end) = (self.initial.as_ref()?, offset.checked_add(bytes.into())?);
+        let byte = |at: u64| u64::from(*initial.get(at as usize).unwrap_or(&0));
+        (end <= self.bytes?).then(|| (offset..end).rev().fold(0, |high, at| high << 8 | byte(at)))
+    }
+
     /// The type of one element.
     pub fn element(&self) -> &Type {
         match &self.ty.kind {

@@ -150,6 +150,9 @@ pub enum Signal {
     Lend(u32),
     /// One of those registers is written.
     Overwrite(u32),
+    /// `[condition]`: what lifting has guessed about a value that warps hand each other. A run goes no
+    /// further unless it is known to be true.
+    Confirm,
     /// `[word, bits]`.
     Warps(TileStep),
     /// `setmaxnreg`: gives registers back to the block, or waits until the thread can have this many.

@@ -140,7 +140,7 @@ impl Kernel {
 }
 
 /// Copies each loop's first passes in front of it. Folding then removes the loop itself.
-fn peel(kernel: &Kernel, loops: &[(&Loop, usize)], rewrite: Rewrite<'_>) -> Kernel {
+pub(crate) fn peel(kernel: &Kernel, loops: &[(&Loop, usize)], rewrite: Rewrite<'_>) -> Kernel {
     let mut b = Builder::new(kernel.clone());
     append(&mut b, kernel, loops, rewrite);
     b.finish()

@@ -64,6 +64,13 @@ pub enum Assumption {
 }
 
 impl Assumption {
+    /// That a table holds its initial value, unless the language says so or it is the compiler's own.
+    pub fn initial_value(kernel: &Kernel, table: RegionId) -> Option<Assumption> {
+        let name = &kernel[table].name;
+        (!kernel.opencl && !name.starts_with("__"))
+            .then(|| Assumption::Lifted(Presumption::InitialValue(name.clone())))
+    }
+
     /// What any proof about a kernel rests on, whatever its rules.
     pub fn of_kernel(kernel: &Kernel) -> Vec<Assumption> {
         let name = |region: RegionId| kernel[region].name.clone();

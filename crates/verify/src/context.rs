@@ -35,6 +35,8 @@ pub struct Alarm {
     /// True of the inputs and the threads if the fault can happen.
     pub formula: Term,
     pub model: Option<Model>,
+    /// Whether the model has threads that a census saw at fault, so that a replay needs no other.
+    pub is_witnessed: bool,
     /// The offsets that are in question, each with its guard.
     pub offsets: Vec<(Term, Term)>,
     /// Why no effort of the solver would rule it out, such as a construct that is not modelled.
@@ -45,8 +47,18 @@ pub struct Alarm {
 
 impl Alarm {
     pub fn new(kind: FindingKind, inst: Value, formula: Term) -> Alarm {
-        let (region, model, offsets, detail, message) = Default::default();
-        Alarm { kind, insts: [inst; 2], region, formula, model, offsets, detail, message }
+        let (region, model, is_witnessed, offsets, detail, message) = Default::default();
+        Alarm {
+            kind,
+            insts: [inst; 2],
+            region,
+            formula,
+            model,
+            is_witnessed,
+            offsets,
+            detail,
+            message,
+        }
     }
 
     pub fn with_detail(self, detail: impl Into<String>) -> Alarm {
@@ -76,6 +88,8 @@ pub struct Hints {
     pub has_scans: bool,
     /// What each polled region is taken to be filled with, and the size of an element.
     pub starts: Vec<(RegionId, i128, u8)>,
+    /// The faults that a run has already shown, by their lines, which no question can rule out.
+    pub shown: FxHashSet<(FindingKind, [Location; 2])>,
     /// The pairs of lines that would not race with every fence in place.
     pub unfenced: FxHashSet<[Location; 2]>,
     /// The arrays whose census was put off, each with the least steps that it would take.
@@ -397,6 +411,7 @@ impl<'s, 'k> Context<'s, 'k> {
             .iter()
             .filter(|alarm| alarm.kind == kind && self.lines(alarm.insts) == *lines);
         alike.map(|alarm| if alarm.model.is_some() { 2 } else { 1 }).sum::<u32>() >= 4
+            || !self.hints.shown.is_empty() && self.hints.shown.contains(&(kind, lines.clone()))
     }
 
     /// The alarms that stand in the way of `holds`.
@@ -413,7 +428,15 @@ impl<'s, 'k> Context<'s, 'k> {
 
     /// Whether to leave the remaining obligations open.
     pub fn should_stop(&mut self) -> bool {
-        let showable = |alarm: &Alarm| alarm.kind == FindingKind::Race && alarm.model.is_some();
+        let awaits_census = |region: RegionId| {
+            let needed = self.hints.postponed.get(&region);
+            needed.is_some_and(|&needed| needed < self.subject.options.steps() / 2)
+        };
+        let showable = |alarm: &Alarm| {
+            alarm.kind == FindingKind::Race
+                && alarm.model.is_some()
+                && !alarm.region.is_some_and(awaits_census)
+        };
         // Where threads poll, races are only the first step of a proof.
         let late =
             self.prover.budget.spent() > self.patience && !self.subject.uniformity.polling.any();

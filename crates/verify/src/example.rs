@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use host::{Array, Description, Element};
 use kernel::{Kernel, Kind, Op, Origin, Presumption, RegionId, Type, Value};
@@ -10,11 +11,14 @@ use report::Verdict;
 
 use crate::condition;
 use crate::error::Error;
-use crate::findings::KernelReport;
+use crate::findings::{Finding, KernelReport};
 use crate::options::{Engines, Options};
 
 /// A table that spans more bytes is not laid out.
 const LARGEST_TABLE: i64 = 64 << 20;
+
+/// The time for a proof under conditions, before one is tried for the tables' very contents.
+const FIRST_TRY: Duration = Duration::from_secs(1);
 
 /// An array of integers that decide which accesses a kernel makes.
 struct Table {
@@ -155,6 +159,29 @@ impl Table {
     }
 }
 
+/// A proof takes each pointer in a table to have an array of its own. Says so if one that the kernel
+/// writes through occurs twice.
+fn shared_pointee(kernel: &Kernel, tables: &[Table]) -> Option<String> {
+    let (written, mut seen) = (kernel.written(), BTreeMap::new());
+    for (region, is_written) in kernel.regions.iter().zip(written) {
+        let holds_it = |table: &&Table| region.origin == Origin::Indirect(table.region);
+        let Some(Table { name, integers: Some(pointers), .. }) = tables.iter().find(holds_it)
+        else {
+            continue;
+        };
+        for &pointer in pointers.values().filter(|&&pointer| pointer != 0) {
+            if let Some((other, is_also_written)) = seen.insert(pointer, (name, is_written))
+                && (is_written || is_also_written)
+            {
+                return Some(format!(
+                    "a pointer in `{other}` occurs again in `{name}`, which is not modelled"
+                ));
+            }
+        }
+    }
+    None
+}
+
 /// Verifies a kernel under the conditions that its tables meet, or else for their very contents.
 pub fn verify(
     kernel: &Kernel,
@@ -182,23 +209,33 @@ pub fn verify(
             _ => launch.uncertain.push(table.name.clone()),
         }
     }
-    let (mut report, mut seconds) = (None, 0.0);
-    if !layouts.is_empty() {
-        // A fault with other contents is none of this launch, so none is looked for.
+    // A fault with other contents is none of this launch, so none is looked for.
+    let (general, mut seconds) = (kernel.clone(), 0.0);
+    let mut under_conditions = |timeout| {
         let engines = Engines { replay: false, ..options.engines };
-        let quick = Options { engines, timeout: options.timeout / 4, ..options.clone() };
         let facts = [&launch.facts[..], &conditions].concat();
-        report = attempt(&kernel, &quick, &Description { facts, ..launch.clone() }).ok();
-        seconds = report
-            .take_if(|report| report.verdict != Verdict::Holds)
-            .map_or(0.0, |failed| failed.seconds);
-    }
+        let quick = Options { engines, timeout, ..options.clone() };
+        let report = attempt(&general, &quick, &Description { facts, ..launch.clone() }).ok()?;
+        seconds += if report.verdict == Verdict::Holds { 0.0 } else { report.seconds };
+        Some(report).filter(|report| report.verdict == Verdict::Holds)
+    };
     for (table, bytes) in &layouts {
         let region = &mut kernel.regions[table.region.index()];
         (region.bytes, region.initial) = (Some(bytes.len() as u64), Some(bytes[..].into()));
     }
-    let mut report = report.map_or_else(|| attempt(&kernel, options, &launch), Ok)?;
+    let (has_tables, share) = (!layouts.is_empty(), options.timeout / 4);
+    let proved = has_tables.then(|| under_conditions(share.min(FIRST_TRY))).flatten();
+    let mut report = proved.map_or_else(|| attempt(&kernel, options, &launch), Ok)?;
+    if has_tables && report.verdict == Verdict::Unknown && share > FIRST_TRY {
+        report = under_conditions(share).unwrap_or(report);
+    }
     report.seconds += seconds;
+    if let Some(cause) =
+        shared_pointee(&kernel, &tables).filter(|_| report.verdict == Verdict::Holds)
+    {
+        report.verdict = Verdict::Unknown;
+        report.findings.push(Finding::limit(&cause));
+    }
     for (table, _) in layouts {
         let initial = Presumption::InitialValue(table.name.clone()).to_string();
         for text in report.assumptions.iter_mut().filter(|text| **text == initial) {

@@ -55,12 +55,14 @@ impl Rule {
             Rule::ActiveLanes | Rule::ExitedLanes => matches!(obligation, Lanes(_)),
             Rule::Atomic
             | Rule::Epochs
-            | Rule::Census
             | Rule::Scan
             | Rule::Signals
             | Rule::SameValue
             | Rule::HarmlessRead => {
                 matches!(obligation, Race { .. })
+            }
+            Rule::Census => {
+                matches!(obligation, Race { .. } | Bounds { .. } | Safe(Safety::Alignment, _))
             }
             Rule::Simulated => {
                 matches!(

@@ -45,6 +45,8 @@ struct Record {
     copies: [u32; 2],
 }
 
+type Shadow = FxHashMap<(RegionId, u64, i64), SmallVec<[Record; 1]>>;
+
 /// An observer that collects collisions and faults, one for each instruction or pair of them.
 pub struct Races<'k> {
     kernel: &'k Kernel,
@@ -60,7 +62,10 @@ pub struct Races<'k> {
     /// The faults so far.
     pub faults: Vec<Fault>,
     seen: FxHashSet<(Value, Value, bool)>,
-    shadow: FxHashMap<(RegionId, u64, i64), SmallVec<[Record; 1]>>,
+    /// The accesses to each word of the memory that blocks share, and of that which each has to itself.
+    shadows: [Shadow; 2],
+    /// For each region, whether the kernel may write it. Nothing collides in any other.
+    written: Vec<bool>,
     /// For each block, how many barriers have ordered shared memory, and global memory.
     epochs: FxHashMap<[u32; 3], [u64; 2]>,
     run: u64,
@@ -84,7 +89,8 @@ impl<'k> Races<'k> {
             collisions: Vec::new(),
             faults: Vec::new(),
             seen: FxHashSet::default(),
-            shadow: FxHashMap::default(),
+            shadows: Default::default(),
+            written: kernel.written(),
             epochs: FxHashMap::default(),
             run: 0,
             polling: Polling::liberal(kernel, &Flow::new(kernel)),
@@ -215,7 +221,13 @@ impl<'k> Races<'k> {
 impl Observer for Races<'_> {
     fn event(&mut self, event: Event, order: &Order) {
         self.time += 1;
-        let op = self.kernel[event.inst].op;
+        if !self.written[event.region.index()] {
+            return;
+        }
+        let (op, side) = (
+            self.kernel[event.inst].op,
+            usize::from(self.kernel[event.region].space.is_per_block()),
+        );
         let epochs = self.epochs.get(&event.thread.block).copied().unwrap_or_default();
         let epoch = epochs[usize::from(self.kernel[event.region].space != Space::Shared)];
         let record = Record {
@@ -232,7 +244,7 @@ impl Observer for Races<'_> {
         for word in event.offset >> 2..=event.offset.saturating_add(i64::from(event.bytes) - 1) >> 2
         {
             let mut records =
-                self.shadow.remove(&(event.region, event.owner, word)).unwrap_or_default();
+                self.shadows[side].remove(&(event.region, event.owner, word)).unwrap_or_default();
             for earlier in &records {
                 if let Some(collision) = self.collide(earlier, &record, order) {
                     let (a, b) = (earlier.event.inst, event.inst);
@@ -263,8 +275,8 @@ impl Observer for Races<'_> {
                 records.remove(last);
             }
             records.push(record);
-            if self.shadow.len() < MOST_WORDS {
-                self.shadow.insert((event.region, event.owner, word), records);
+            if self.shadows[side].len() < MOST_WORDS {
+                self.shadows[side].insert((event.region, event.owner, word), records);
             }
         }
     }
@@ -282,7 +294,7 @@ impl Observer for Races<'_> {
 
     fn block(&mut self) {
         self.run += 1;
-        self.shadow.retain(|(region, ..), _| !self.kernel[*region].space.is_per_block());
+        self.shadows[1].clear();
     }
 
     fn fault(&mut self, fault: Fault) {

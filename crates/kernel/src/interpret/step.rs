@@ -166,7 +166,7 @@ impl Machine<'_> {
             | Op::ZeroExtend
             | Op::SignExtend
             | Op::Extract(_)
-            | Op::Concat => integer::evaluate(kernel, inst, arg).or(free.then_some(u64::MAX)),
+            | Op::Concat => kernel.evaluate(inst, arg).or(free.then_some(u64::MAX)),
         };
         match bits {
             Some(bits) => self.define(thread, value, bits, observer),

@@ -15,6 +15,7 @@ mod named;
 mod opencl;
 mod opencl_math;
 mod operand;
+mod partitions;
 mod stealing;
 mod sync;
 mod tables;
@@ -279,6 +280,7 @@ impl<'a> Program<'a> {
         lifter.lift_kernel(function);
         let kernel = lifter.b.finish();
         let kernel = tables::resolve(&kernel, &lifter.tables).unwrap_or(kernel);
+        let kernel = partitions::resolve(&kernel).unwrap_or(kernel);
         let kernel = unroll::unroll_objects(unroll::unroll_copies(maps::model(kernel)));
         let kernel = asynchronous::without_last_invalidations(kernel);
         let kernel = tensor::note_presumptions(cluster::with_masked_ranks(kernel));

@@ -596,7 +596,9 @@ impl Order {
                 return self.manage_columns(action, step, paired, [first.1 as u32, second as u32]);
             }
             Signal::Warps(step) => return self.tile_barrier(thread, step, first.1, second),
-            Signal::ProxyFence(_)
+            Signal::Confirm if first.1 != 1 => return Progress::Unmodelled,
+            Signal::Confirm
+            | Signal::ProxyFence(_)
             | Signal::ProxyRelease
             | Signal::ProxyAcquire
             | Signal::AwaitKernels => {}

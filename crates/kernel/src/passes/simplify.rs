@@ -155,7 +155,7 @@ impl Folder<'_> {
         }
         if args.iter().all(|&arg| kernel.constant(arg).is_some()) {
             let arg = |position: usize| kernel.constant(args[position]).unwrap_or(0);
-            if let Some(bits) = integer::evaluate(kernel, &kernel[value], arg) {
+            if let Some(bits) = kernel.evaluate(&kernel[value], arg) {
                 return Some(self.constant(bits, width));
             }
         }

@@ -38,8 +38,7 @@ fn only_skips_waits(kernel: &Kernel, test: Value) -> Option<()> {
                 cases.get(arg).copied().or(kernel.constant(*arg).map(|bits| [bits; 2]))
             };
             let operands: Vec<[u64; 2]> = inst.args.iter().map(both).collect::<Option<_>>()?;
-            let [no, yes] =
-                [0, 1].map(|case| integer::evaluate(kernel, inst, |at| operands[at][case]));
+            let [no, yes] = [0, 1].map(|case| kernel.evaluate(inst, |at| operands[at][case]));
             cases.insert(value, [no?, yes?]);
         }
     }
@@ -132,7 +131,7 @@ fn only_retries(kernel: &Kernel, natural: &Loop, test: Value) -> bool {
                 Op::Phi | Op::Arbitrary(..) => None,
                 op if op.is_pure() => {
                     let operands: Option<Vec<u64>> = inst.args.iter().map(bits).collect();
-                    operands.and_then(|all| integer::evaluate(kernel, inst, |at| all[at]))
+                    operands.and_then(|all| kernel.evaluate(inst, |at| all[at]))
                 }
                 _ if is_idle_load(kernel, inst) => None,
                 Op::Assert(_) if is_timed_out(kernel, block) => None,

@@ -14,6 +14,7 @@ use logic::Term;
 
 use crate::context::Context;
 use crate::ledger::{Coverage, Ledger, Rule};
+use crate::obligation::Entry;
 use crate::options::Options;
 use crate::summary::Event;
 
@@ -24,6 +25,18 @@ pub trait Engine {
 
     /// Something that is true whenever a race happens, if it knows of any.
     fn lemma(&mut self, cx: &mut Context<'_, '_>, race: &Race<'_>) -> Option<Lemma>;
+
+    /// Settles one obligation ahead of its turn, if that is likely to cost less than the solver: it is
+    /// discharged, or has an alarm. No new work is started unless the obligation is known to be hard.
+    fn assist(
+        &mut self,
+        _: &mut Context<'_, '_>,
+        _: &mut Ledger,
+        _: Entry,
+        _is_hard: bool,
+    ) -> bool {
+        false
+    }
 }
 
 /// A race that an engine could not rule out by itself.

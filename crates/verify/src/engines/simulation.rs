@@ -208,8 +208,8 @@ fn simulate(cx: &mut Context<'_, '_>) -> Option<Outcome> {
                 (inspects_addresses, Assumption::SharedLayout),
                 (found.trusts_triton, Assumption::TritonReplicas),
             ];
-            let assumptions =
-                assumed.into_iter().filter_map(|(is_used, what)| is_used.then_some(what)).collect();
+            let assumed = assumed.into_iter().filter_map(|(is_used, what)| is_used.then_some(what));
+            let assumptions = assumed.chain(plan.table_assumptions()).collect();
             let covers = |inst| stop.is_none() && plan.covers(inst);
             let coverage = Rc::new(Coverage::new("simulation", kernel, covers, assumptions));
             let watched =

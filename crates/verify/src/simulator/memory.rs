@@ -40,9 +40,6 @@ impl Simulator<'_, '_> {
     /// Executes an access. Returns what it yields, if that is known.
     pub fn access(&mut self, thread: &Thread, inst: Value) -> Result<Option<Word>, Stop> {
         let kernel = self.plan.kernel;
-        if let Some(bytes) = self.plan.run_at(inst) {
-            return self.count(thread, inst, bytes).map(|()| None);
-        }
         let Inst { op, ref args, width, .. } = kernel[inst];
         let (address, targets) = (self.read(thread, args[0]), kernel.targets(inst));
         let bytes = match op {
@@ -83,6 +80,9 @@ impl Simulator<'_, '_> {
                 }
             }
         }
+        if let Some(bits) = self.look_up(inst, address) {
+            return Ok(Some(Word::Known(bits)));
+        }
         let unchanging = targets.iter().all(|&region| {
             !self.plan.written[region.index()]
                 && !matches!(kernel[region].space, Space::Shared | Space::Private)
@@ -96,6 +96,16 @@ impl Simulator<'_, '_> {
                 self.as_element(inst, name)
             },
         ))
+    }
+
+    /// What a load finds in a table whose contents are known, if its offset is.
+    fn look_up(&mut self, inst: Value, address: Word) -> Option<u64> {
+        let (kernel, table) = (self.plan.kernel, self.plan.table_of(inst)?);
+        let (Word::Term(address), terms) = (address, &mut self.prover.terms) else { return None };
+        let base = self.inputs.base(table, None, terms);
+        let offset = terms.sub(address, base);
+        let offset = terms.range(offset).single()?.try_into().ok()?;
+        kernel[table].initial_bits(offset, kernel[inst].op.access()?.bytes)
     }
 
     fn owner(&self, thread: &Thread, region: RegionId, home: usize) -> u32 {
@@ -217,7 +227,7 @@ impl Simulator<'_, '_> {
         let (&Inst { op, ref args, .. }, space) = (&kernel[inst], kernel[region].space);
         let watched = plan.watches(region)
             && op.access().is_none_or(|access| access.strength != Strength::Ghost);
-        if !watched && home == tid / self.size && op.queue().is_none() || self.census.is_some() {
+        if !watched && home == tid / self.size && op.queue().is_none() {
             return Ok(());
         }
         let barrier = if op.queue().is_some_and(Queue::is_counted) {
@@ -238,6 +248,12 @@ impl Simulator<'_, '_> {
         let warp = |tid: usize| (tid / size, tid % size / WARP as usize);
         let mut meet = |earlier: &Record, placed: bool, coincide: bool| {
             *steps += 1;
+            let traced = !plan.hints.traced.is_empty()
+                && [earlier.inst, inst].iter().all(|access| plan.hints.traced.contains(access));
+            // A pair that may race at unknown global addresses is left to other engines in any case.
+            if space == Space::Global && !traced && found.may_race([earlier.inst, inst], region) {
+                return false;
+            }
             let issued = (earlier.stamp, kernel[earlier.inst].op, earlier.tid as usize);
             let relation = order.relate(issued, tid, op, space);
             if relation == Relation::Before {
@@ -262,7 +278,7 @@ impl Simulator<'_, '_> {
                 return true;
             }
             found.suspect(
-                kernel,
+                plan,
                 region,
                 Conflict {
                     earlier: *earlier,
@@ -274,8 +290,6 @@ impl Simulator<'_, '_> {
                 &record,
                 path,
             );
-            let traced = !plan.hints.traced.is_empty()
-                && [earlier.inst, inst].iter().all(|access| plan.hints.traced.contains(access));
             if traced && distance == Distance::Block {
                 let pairings = found
                     .pairings

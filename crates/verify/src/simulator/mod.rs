@@ -7,8 +7,10 @@
 mod boxes;
 mod footprints;
 mod induction;
+mod lanes;
 mod leap;
 mod liveness;
+mod lockstep;
 mod measures;
 mod memory;
 mod plan;
@@ -21,10 +23,11 @@ mod thread;
 mod words;
 
 pub use boxes::infer_box_sizes;
-pub use footprints::{Footprint, Overlaps, Tally, is_far};
+pub use footprints::{Accessor, Recorder, Tally, is_far, take_census};
 use kernel::interpret::{Launch, Layout};
 use kernel::order::{Breach, Order};
 use kernel::*;
+pub use lockstep::Lockstep;
 pub use plan::{Hints, Plan};
 use rustc_hash::FxHashMap;
 pub use suspects::{Found, Pairings, Suspect, SuspectKey};
@@ -93,8 +96,6 @@ pub struct Simulator<'s, 'k> {
     pub found: Found,
     /// In a run that only measures the boxes of tensor maps, what it has seen.
     boxes: Option<boxes::Measures>,
-    /// In a run that only lists the accesses to one array, that list.
-    census: Option<footprints::Recorder>,
     /// In a run that measures some values, the words that each thread has had for each.
     measured: Option<FxHashMap<Value, Vec<Vec<words::Word>>>>,
     liveness: Option<liveness::Liveness>,
@@ -130,13 +131,6 @@ impl<'s, 'k> Simulator<'s, 'k> {
             block.iter().product::<u32>() as usize,
             words::threads(kernel, Launch::new([1; 3], block)),
         );
-        let exits = |natural: &Loop| {
-            natural
-                .blocks()
-                .flat_map(|block| plan.blocks[block.index()].exit.successors())
-                .filter(|&to| !natural.contains(to))
-                .count()
-        };
         Simulator {
             plan,
             inputs,
@@ -154,10 +148,9 @@ impl<'s, 'k> Simulator<'s, 'k> {
             words: Default::default(),
             found: Default::default(),
             boxes: None,
-            census: None,
             liveness: None,
             open: vec![false; flow.loops.len()],
-            exits: flow.loops.iter().map(exits).collect(),
+            exits: flow.loops.iter().map(|natural| plan.exits(natural)).collect(),
             limits: Vec::new(),
             may_be_remote: may_be_remote(kernel),
             follows: FxHashMap::default(),

@@ -4,6 +4,8 @@ use kernel::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use uniformity::{Uniformity, Variance};
 
+use crate::assumption::Assumption;
+
 /// What a value is needed for. Each use needs it if it is a number.
 pub type Uses = u8;
 /// It guards accesses, which are taken to happen if it is not known.
@@ -56,6 +58,8 @@ pub struct Plan<'k> {
     pub followed: Vec<Uses>,
     /// For each loop, whether threads synchronise in it.
     pub synchronises: Vec<bool>,
+    /// For each block, whether threads that are there at once are in the same iterations.
+    pub is_in_step: Vec<bool>,
     /// In a census, the values that depend on where an array lies.
     pub placed: Vec<bool>,
     /// In a census, adjacent accesses of one kind are counted as one run. These give each access the
@@ -119,6 +123,10 @@ impl<'k> Plan<'k> {
             registers: 0,
             followed: vec![0; kernel.regions.len()],
             synchronises: vec![false; uniformity.flow.loops.len()],
+            is_in_step: kernel
+                .block_ids()
+                .map(|it| uniformity.flow.is_in_step(kernel, it))
+                .collect(),
             placed: Vec::new(),
             leaders: FxHashMap::default(),
             runs: FxHashMap::default(),
@@ -151,6 +159,52 @@ impl<'k> Plan<'k> {
         plan
     }
 
+    /// The plan that lists the accesses to one array.
+    pub fn for_census(uniformity: &'k Uniformity<'k>, region: RegionId) -> Plan<'k> {
+        let (kernel, written) = (uniformity.kernel, uniformity.kernel.written());
+        // Other threads' writes are not followed, and a stored address is not a real one.
+        let is_followed = |load: Value| match *kernel.targets(load) {
+            [table] if is_table(kernel, &written, table) => true,
+            ref all => {
+                kernel[load].width < 64 && all.iter().all(|&it| kernel[it].space == Space::Private)
+            }
+        };
+        let is_wild =
+            |&value: &Value| matches!(kernel[value].op, Op::Load(_)) && !is_followed(value);
+        let wild = kernel.values().filter(is_wild).collect();
+        Plan::new(uniformity, Hints { wild, counted: Some(region), ..Hints::default() })
+    }
+
+    /// The table whose known contents a load reads, if that is followed. A simulation follows only what
+    /// its whole block reads of a launch's tables.
+    pub fn table_of(&self, inst: Value) -> Option<RegionId> {
+        let (Op::Load(_), &[table]) = (self.kernel[inst].op, self.kernel.targets(inst)) else {
+            return None;
+        };
+        let is_common = || {
+            matches!(self.kernel[table].origin, Origin::Argument(..))
+                && self.is_uniform(self.uniformity.of(inst))
+        };
+        (self.is_table(table) && (self.hints.counted.is_some() || is_common())).then_some(table)
+    }
+
+    pub fn is_table(&self, region: RegionId) -> bool {
+        is_table(self.kernel, &self.written, region)
+    }
+
+    /// That each table which is followed holds what it is known to.
+    pub fn table_assumptions(&self) -> Vec<Assumption> {
+        let needed = self.kernel.values().filter(|value| self.uses[value.index()] != 0);
+        let tables = needed.filter_map(|load| self.table_of(load));
+        tables.filter_map(|table| Assumption::initial_value(self.kernel, table)).collect()
+    }
+
+    /// The number of ways out of a loop.
+    pub fn exits(&self, natural: &Loop) -> usize {
+        let edges = natural.blocks().flat_map(|block| self.blocks[block.index()].exit.successors());
+        edges.filter(|&to| !natural.contains(to)).count()
+    }
+
     /// Whether the accesses to a region are checked.
     pub fn watches(&self, region: RegionId) -> bool {
         let space = self.kernel[region].space;
@@ -177,6 +231,11 @@ impl<'k> Plan<'k> {
                 };
                 let continues = |run: &(Value, Value, u64)| {
                     access.lane > 0
+                        && kernel[run.0].op.access().is_some_and(|first| {
+                            let before = u32::from(access.lane.wrapping_sub(first.lane))
+                                * u32::from(access.bytes);
+                            first.bytes == access.bytes && self.runs[&run.0] == Some(before)
+                        })
                         && (run.1, run.2) == (base, offset)
                         && kernel[run.0].op.writes() == op.writes()
                 };
@@ -266,6 +325,10 @@ impl<'k> Plan<'k> {
                 (2, (GUARD, DECIDE))
             }
             Op::Fence(_) if self.needs_fences => (0, (GUARD, DECIDE)),
+            Op::Signal(Signal::Confirm) => {
+                needs.push(Need::Value(args[0], DECIDE));
+                (1, (DECIDE, 0))
+            }
             Op::Signal(_) => (2, (DECIDE, 0)),
             Op::WarpSync => (1, (GUARD, DECIDE)),
             Op::Assert(Claim::Assertion) if self.global => (1, (GUARD, 0)),
@@ -389,6 +452,9 @@ impl<'k> Plan<'k> {
                     }
                 }
             }
+            Op::Load(_) if self.table_of(value).is_some() => {
+                needs.push(Need::Value(args[0], PLACE | if recognises { NAME } else { 0 }));
+            }
             Op::Load(access) if !access.is_atomic() && !self.hints.wild.contains(&value) => {
                 for &region in kernel.targets(value) {
                     match kernel[region].space {
@@ -453,6 +519,15 @@ impl<'k> Plan<'k> {
             }
         })
     }
+}
+
+/// Whether a region holds known bytes throughout a launch.
+fn is_table(kernel: &Kernel, written: &[bool], region: RegionId) -> bool {
+    let Region { space, initial, bytes, .. } = &kernel[region];
+    matches!(space, Space::Global | Space::Constant)
+        && !written[region.index()]
+        && initial.is_some()
+        && bytes.is_some()
 }
 
 /// Whether an instruction cannot be left out, or taken to happen, without changing the order.

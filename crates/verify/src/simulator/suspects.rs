@@ -4,6 +4,7 @@ use kernel::order::Relation;
 use kernel::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Plan;
 use super::shadow::{Conflict, Record};
 use crate::findings::FindingKind;
 use logic::Term;
@@ -80,6 +81,12 @@ impl Found {
         self.suspects[mark..].iter().any(races)
     }
 
+    /// Whether two accesses are suspected of a race that is not sure.
+    pub fn may_race(&self, insts: [Value; 2], region: RegionId) -> bool {
+        let (kind, sure, twins) = (FindingKind::Race, false, false);
+        self.keys.contains(&SuspectKey { insts, region, kind, sure, twins })
+    }
+
     /// Forgets the suspects since a mark.
     pub fn restore(&mut self, mark: usize) {
         for suspect in self.suspects.drain(mark..) {
@@ -89,12 +96,13 @@ impl Found {
 
     pub fn suspect(
         &mut self,
-        kernel: &Kernel,
+        plan: &Plan<'_>,
         region: RegionId,
         conflict: Conflict,
         later: &Record,
         path: &[Term],
     ) {
+        let kernel = plan.kernel;
         let Conflict { earlier, relation, placed, coincide, in_warp } = conflict;
         let stores = |record: &&Record| match kernel[record.inst].op {
             Op::Span(access, transfer) => {
@@ -103,8 +111,14 @@ impl Found {
             op => matches!(op, Op::Store(_)),
         };
         let twins = coincide && [&earlier, later].iter().all(stores);
+        // A thread that issues copies has a later time than its neighbours at the same instruction.
+        let is_in_step = || {
+            kernel[later.inst].op.queue().is_none()
+                && plan.is_in_step[plan.homes[later.inst.index()].index()]
+        };
         let replicas = twins
-            && (earlier.inst, earlier.stamp.time) == (later.inst, later.stamp.time)
+            && earlier.inst == later.inst
+            && (earlier.stamp.time == later.stamp.time || is_in_step())
             && is_tritons(kernel, region);
         self.trusts_triton |= replicas;
         let twins = twins && !replicas;

@@ -137,7 +137,6 @@ impl Simulator<'_, '_> {
                     self.access(thread, value)?
                 }
                 Op::Tile(_) | Op::Tensor(_) => self.described(thread, value).map(|()| None)?,
-                Op::Signal(_) | Op::Barrier(..) if self.census.is_some() => None,
                 _ if thread.excursion != 0 && is_hard(op) => {
                     return Err(Stop::Unmodelled(value, "synchronisation that depends on data"));
                 }
@@ -207,6 +206,9 @@ impl Simulator<'_, '_> {
         signal: Signal,
     ) -> Result<Option<u64>, Stop> {
         let args = &self.plan.kernel[value].args;
+        if signal == Signal::Confirm && self.read(thread, args[0]) != Word::Known(1) {
+            return Err(Stop::Unmodelled(value, "what one warp tells another to do"));
+        }
         let first =
             args.first().map_or(Ok((0, 0)), |&arg| self.barrier_at(thread, arg)).map_err(|_| {
                 Stop::Unmodelled(value, "a barrier whose address or number depends on the inputs")
@@ -444,9 +446,7 @@ impl Simulator<'_, '_> {
         } else {
             40
         };
-        if self.census.is_some() && !leaked {
-            u32::MAX
-        } else if useful && (!leaked || self.exits[id.index()] > 1) {
+        if useful && (!leaked || self.exits[id.index()] > 1) {
             MOST_ITERATIONS[usize::from(leaked)]
         } else {
             little

@@ -110,22 +110,6 @@ impl Simulator<'_, '_> {
         let ([thread, member], inputs, terms) =
             (self.coordinates[tid], &mut *self.inputs, &mut self.prover.terms);
         let kernel = self.plan.kernel;
-        if let Some(census) = &self.census {
-            match op {
-                Op::Special(Special::Block(axis)) => {
-                    let axis = usize::from(axis);
-                    return Word::Known((census.origin[axis] + member[axis]).into());
-                }
-                Op::Address(region) => return Word::Known(self.layout.base(region)),
-                Op::Parameter(index, offset)
-                    if width == 64
-                        && kernel[census.region].origin == Origin::Argument(index, offset) =>
-                {
-                    return Word::Known(self.layout.base(census.region));
-                }
-                _ => {}
-            }
-        }
         let term = match op {
             Op::Const(bits) => return Word::Known(bits),
             Op::Special(Special::Thread(axis)) => {
@@ -162,9 +146,6 @@ impl Simulator<'_, '_> {
         let operand = |arg: &Value| registers.get(slots[arg.index()] as usize).copied();
         if let Op::Const(bits) = inst.op {
             return Word::Known(bits);
-        }
-        if self.census.is_some() && self.plan.placed[value.index()] {
-            return self.words.fresh();
         }
         let mut numbers = [0; 8];
         let all_known = inst.args.len() <= numbers.len()

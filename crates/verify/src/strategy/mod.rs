@@ -26,6 +26,9 @@ use crate::findings::{FindingKind, KernelReport};
 use crate::options::Options;
 use crate::proof::Proof;
 
+/// The percentage of a kernel's steps that a census may take before the solver tries harder, and after.
+const CENSUS_SHARES: [u64; 2] = [15, 60];
+
 /// All that has been found out about a kernel.
 struct Search<'s, 'k> {
     /// The proof for all inputs.
@@ -82,15 +85,18 @@ fn try_harder(proof: &mut Proof<'_, '_>, effort: Effort) -> bool {
     proof.succeeded() || is_undecided && proof.resume(|cx| cx.effort = effort)
 }
 
-/// Goes on with a proof, with steps for the censuses that were put off, if they may settle it.
-fn try_long_census(proof: &mut Proof<'_, '_>) -> bool {
-    let steps = proof.cx.subject.options.steps() / 5 * 3;
+/// Goes on with a proof, with a share of the steps for the censuses that were put off, if they may
+/// settle it.
+fn try_long_census(proof: &mut Proof<'_, '_>, percent: u64) -> bool {
+    let steps = proof.cx.subject.options.steps() / 100 * percent;
     let is_affordable = |alarm: &Alarm| {
         let needed = alarm.region.and_then(|region| proof.cx.hints.postponed.get(&region));
         needed.is_some_and(|&needed| needed < steps)
     };
     let may_help = proof.cx.faults().next().is_some() && proof.cx.faults().all(is_affordable);
-    may_help && proof.resume(|cx| cx.census_steps = steps)
+    // What a census leaves may need more than the first, brief effort.
+    let effort = proof.cx.effort.max(Effort::Moderate);
+    may_help && proof.resume(|cx| (cx.census_steps, cx.effort) = (steps, effort))
 }
 
 impl<'s, 'k> Search<'s, 'k> {
@@ -102,11 +108,22 @@ impl<'s, 'k> Search<'s, 'k> {
         } else {
             Vec::new()
         };
+        // Where threads poll, the alarms of races are the first step of a proof.
+        for seen in evidence.iter().filter(|seen| seen.is_violation()) {
+            let fault = (seen.incident.kind(), proof.cx.lines(seen.incident.insts()));
+            proof.cx.hints.shown.extend((!subject.uniformity.polling.any()).then_some(fault));
+        }
         // Alarms beyond the first are only of use to a replay.
         proof.cx.hasty = !subject.options.engines.replay;
         proof.run();
         if subject.options.engines.replay && evidence.is_empty() && proof.cx.hints.has_scans {
             evidence = Replayer::new(&mut proof.cx).search_blindly();
+        }
+        if subject.options.engines.replay {
+            Replayer::new(&mut proof.cx).replay_witnessed(&mut evidence);
+        }
+        if evidence.is_empty() {
+            try_long_census(&mut proof, CENSUS_SHARES[0]);
         }
         try_harder(&mut proof, Effort::Moderate);
         Ok(Search { proof, restricted: None, evidence })
@@ -137,7 +154,7 @@ impl<'s, 'k> Search<'s, 'k> {
         let has_solutions =
             self.proof.cx.alarms.iter().any(|alarm| alarm.model.is_some() && !alarm.kind.is_note());
         if self.is_open() && has_solutions {
-            try_long_census(&mut self.proof);
+            try_long_census(&mut self.proof, CENSUS_SHARES[1]);
         }
         if self.is_open() && options.engines.replay {
             self.restricted = Restriction::new(&mut self.proof).find();
@@ -147,7 +164,7 @@ impl<'s, 'k> Search<'s, 'k> {
         }
         if self.is_open() {
             if try_harder(&mut self.proof, Effort::Full)
-                || !has_solutions && try_long_census(&mut self.proof)
+                || !has_solutions && try_long_census(&mut self.proof, CENSUS_SHARES[1])
             {
                 self.restricted = None;
             } else if let Some(restricted) = &mut self.restricted {

@@ -253,9 +253,8 @@ impl Executor<'_, '_> {
             }
             return value;
         };
-        if !self.kernel.opencl && !declared.name.starts_with("__") {
-            Assumption::Lifted(Presumption::InitialValue(declared.name.clone()))
-                .add_to(&mut self.assumptions);
+        if let Some(assumption) = Assumption::initial_value(self.kernel, region) {
+            assumption.add_to(&mut self.assumptions);
         }
         let sign = crate::inputs::sign_of(declared.element());
         let element = |at: usize| {

@@ -104,24 +104,8 @@ impl Comparison<'_> {
                 }
             }
         }
-        if self.is_in_step(home) { Agreement::Proved } else { Agreement::Open }
-    }
-
-    /// Whether threads that are in a block at once are in the same iteration of each loop around it.
-    fn is_in_step(&self, block: BlockId) -> bool {
-        let (kernel, flow) = (self.kernel, &self.uniformity.flow);
-        flow.loops_of(block).all(|id| {
-            let natural = &flow[id];
-            let latches = || {
-                kernel[natural.header].predecessors.iter().filter(|&&from| natural.contains(from))
-            };
-            let mut always = natural
-                .blocks()
-                .filter(|&it| latches().all(|&latch| self.dominators.dominates(it, latch)));
-            always.any(|it| {
-                kernel[it].insts.iter().any(|&inst| matches!(kernel[inst].op, Op::Barrier(..)))
-            })
-        })
+        let is_in_step = self.uniformity.flow.is_in_step(kernel, home);
+        if is_in_step { Agreement::Proved } else { Agreement::Open }
     }
 
     /// The branches that every path to a block takes in one way.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use report::{Source, Verdict};
-use verify::{Compiler, FileReport, FindingKind, Options};
+use verify::{Compiler, Engines, FileReport, FindingKind, Options};
 
 fn path(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/verify").join(file)
@@ -62,6 +62,19 @@ fn warps_and_named_barriers() {
 #[test]
 fn faults_of_one_thread() {
     check("safety.cu", include_str!("safety.cu"), &four_blocks(64));
+}
+
+#[test]
+fn a_census_follows_any_arithmetic_and_misses_no_slip() {
+    let engines = Engines { two_threads: false, simulation: false, replay: false, ..Engines::ALL };
+    let options = Options { engines, explain: true, ..four_blocks(64) };
+    for kernel in verify("census.cu", &options).unwrap().kernels {
+        let is_global = |array: &str| ["a", "table"].contains(&array);
+        let mut asked =
+            kernel.obligations.iter().filter(|row| row.array.as_deref().is_some_and(is_global));
+        let is_settled = asked.all(|row| !row.discharged_by.is_empty());
+        assert_eq!(is_settled, kernel.name.ends_with("<0>"), "{}", kernel.name);
+    }
 }
 
 #[test]

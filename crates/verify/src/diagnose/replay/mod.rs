@@ -79,8 +79,18 @@ impl<'c, 's, 'k> Replayer<'c, 's, 'k> {
 
     /// Replays each alarm that no evidence shows yet, until a few have failed.
     pub fn replay_all(&mut self, evidence: &mut Vec<Evidence>) {
+        self.replay_each(self.cx.faults().cloned().collect(), evidence);
+    }
+
+    /// The same for the alarms that need no solver.
+    pub fn replay_witnessed(&mut self, evidence: &mut Vec<Evidence>) {
+        let witnessed = self.cx.faults().filter(|alarm| alarm.is_witnessed);
+        self.replay_each(witnessed.cloned().collect(), evidence);
+    }
+
+    fn replay_each(&mut self, alarms: Vec<Alarm>, evidence: &mut Vec<Evidence>) {
         let mut failures = 0;
-        for alarm in self.cx.faults().cloned().collect::<Vec<_>>() {
+        for alarm in alarms {
             if failures < MOST_FAILURES && !self.is_shown(&alarm, evidence) {
                 evidence.extend(self.replay(&alarm));
                 failures += usize::from(!self.is_shown(&alarm, evidence));
@@ -294,7 +304,9 @@ impl<'c, 's, 'k> Replayer<'c, 's, 'k> {
     }
 
     fn small_solution(&mut self, alarm: &Alarm) -> Option<Model> {
-        if !self.cx.inputs.quantified.is_empty() {
+        if alarm.is_witnessed {
+            return alarm.model.clone();
+        } else if !self.cx.inputs.quantified.is_empty() {
             return self.whole_solution(alarm);
         }
         let small = SMALL.into_iter().find_map(|(size, count)| {

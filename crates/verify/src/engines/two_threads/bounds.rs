@@ -1,18 +1,19 @@
 //! Asks whether an index can leave its array.
 
 use kernel::Length;
-use logic::Range;
+use logic::{Effort, Range};
 
 use super::{Checker, all_of, by_inst, coverage};
 use crate::assumption::Assumption;
 use crate::context::Alarm;
+use crate::engines::Engine;
 use crate::findings::FindingKind;
 use crate::ledger::Rule;
 use crate::obligation::Obligation;
 use crate::summary::Event;
 
 impl Checker<'_, '_, '_> {
-    pub(super) fn check_bounds(&mut self) {
+    pub(super) fn check_bounds(&mut self, peers: &mut [&mut dyn Engine]) {
         let (kernel, summary) = (self.cx.kernel, self.summary.clone());
         let trusted = kernel.argument_reductions(&self.cx.subject.uniformity.flow);
         if trusted.contains(&true) {
@@ -27,18 +28,30 @@ impl Checker<'_, '_, '_> {
             }
         }
         let events = by_inst(&summary.events, |event| event.point.inst);
-        self.settle(|checker, obligation| {
-            let Obligation::Bounds { access, region } = obligation else { return None };
+        for entry in self.ledger.obligations().singles() {
+            let Obligation::Bounds { access, region } = entry.obligation() else { continue };
+            if !self.ledger.is_wanted(entry) {
+                continue;
+            }
             let instances = events.get(&access).into_iter().flatten();
-            all_of(
-                instances
-                    .filter(|event| event.region == region)
-                    .map(|event| checker.check_event(event)),
-            )
-        });
+            let instances: Vec<_> = instances.filter(|event| event.region == region).collect();
+            let alarms: Vec<Alarm> =
+                instances.iter().flat_map(|event| self.escapes(event)).collect();
+            let is_hard = !self.cx.should_stop()
+                && alarms.iter().any(|alarm| !self.cx.refutes(alarm.formula, Effort::Algebra));
+            if !peers
+                .iter_mut()
+                .any(|peer| is_hard && peer.assist(self.cx, self.ledger, entry, true))
+                && all_of(alarms.into_iter().map(|alarm| self.refute(alarm))).is_some()
+            {
+                let rule = if instances.is_empty() { Rule::Unreachable } else { Rule::Refuted };
+                self.ledger.discharge(entry, &[(rule, &self.coverage)]);
+            }
+        }
     }
 
-    fn check_event(&mut self, event: &Event) -> Option<Rule> {
+    /// The ways in which one execution of an access may leave its array.
+    fn escapes(&mut self, event: &Event) -> Vec<Alarm> {
         let (size, terms) = (self.cx.kernel[event.region].bytes, &mut self.cx.prover.terms);
         let inside = match size {
             Some(size) => terms
@@ -60,7 +73,7 @@ impl Checker<'_, '_, '_> {
             }
             None => terms.non_negative(event.offset),
         };
-        let rules = terms.conjuncts(inside).into_iter().map(|bound| {
+        let alarms = terms.conjuncts(inside).into_iter().map(|bound| {
             let terms = &mut self.cx.prover.terms;
             let (guard, outside) =
                 (self.summary.guard(&event.point, &[event.offset], terms), terms.not(bound));
@@ -69,12 +82,8 @@ impl Checker<'_, '_, '_> {
                 event.point.inst,
                 terms.and(&[guard, outside]),
             );
-            self.refute(Alarm {
-                region: Some(event.region),
-                offsets: vec![(event.offset, guard)],
-                ..alarm
-            })
+            Alarm { region: Some(event.region), offsets: vec![(event.offset, guard)], ..alarm }
         });
-        all_of(rules).and(Some(Rule::Refuted))
+        alarms.collect()
     }
 }

@@ -65,7 +65,7 @@ impl Engine for TwoThreads {
         checker.check_premises();
         checker.check_races(basis.has_early_exits, peers);
         checker.check_assertions();
-        checker.check_bounds();
+        checker.check_bounds(peers);
     }
 
     fn lemma(&mut self, _: &mut Context<'_, '_>, _: &Race<'_>) -> Option<Lemma> {

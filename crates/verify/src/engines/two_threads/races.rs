@@ -88,7 +88,10 @@ impl Checker<'_, '_, '_> {
             let exits = has_early_exits.then(|| Channel::of(kernel[region].space));
             let mut classes = Classes { region, events: &events, exits, all, keys, members, known };
             for (accesses, mut entries) in array.pairs() {
-                entries.retain(|entry| self.ledger.is_wanted(*entry));
+                entries.retain(|&mut entry| {
+                    self.ledger.is_wanted(entry)
+                        && !peers.iter_mut().any(|it| it.assist(self.cx, self.ledger, entry, false))
+                });
                 if entries.is_empty() || !accesses.iter().all(|&inst| placed.covers(inst)) {
                     continue;
                 } else if self.cx.should_stop() {
