@@ -1,9 +1,10 @@
 //! What a check came to.
 
+use model::Model;
 use report::Verdict;
 use serde::Serialize;
 
-use crate::{Counts, Device, Notes, Reduction, Trace};
+use crate::{Counts, Device, Error, Notes, Options, Reduction, Trace};
 
 /// What a check came to.
 #[derive(Clone, Debug, Serialize)]
@@ -43,6 +44,24 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// That of a violation which a reader has found by itself, given the cells of the states up to it.
+    pub fn of_run(
+        model: &Model,
+        options: &Options,
+        ranks: usize,
+        run: Vec<Vec<i32>>,
+    ) -> Result<Outcome, Error> {
+        let states = run.len() as u64;
+        let trace = Trace::through(model, options.deadlock, run.into_iter(), None)?;
+        Ok(Outcome {
+            verdict: Verdict::Violated,
+            reason: Some(trace.reason.clone()),
+            counts: Counts { states, transitions: states - 1, levels: states },
+            trace: Some(trace),
+            ..Outcome::unknown(Device::Cpu, ranks)
+        })
+    }
+
     /// That of a check which has searched nothing.
     pub fn unknown(device: Device, ranks: usize) -> Outcome {
         Outcome {

@@ -36,7 +36,6 @@ impl Program {
     ) -> Result<Lowered> {
         let mut lowered = instances.lower(property, &|| watcher.is_interrupted())?;
         let model = &mut lowered.model;
-        model.overflow_is_fault = self.options.overflow_is_fault;
         model.files = self
             .sources
             .0
@@ -63,8 +62,8 @@ impl Program {
         watcher: &dyn Watcher,
     ) -> Result<Report> {
         let (mut instances, mut searches) = (Instances::new(self), Vec::new());
-        let mut properties =
-            Vec::from_iter(self.properties.iter().map(|it| (it.name(self).to_owned(), None)));
+        let mut properties = Vec::from_iter(self.property_names().map(|it| (it.to_owned(), None)));
+        instances.may_simulate = options.takes_shortcuts && properties.is_empty();
         if options.checkpoints.is_some() && properties.len() > 1 {
             return Err(Diagnostic::error("a checkpoint is of one search")
                 .help("choose one property with --claim"));
@@ -72,8 +71,11 @@ impl Program {
         for (number, property) in self.searches().into_iter().enumerate() {
             let (outcome, model) = loop {
                 let lowered = self.lowered(&mut instances, property, watcher)?;
-                let outcome = explore::check(&lowered.model, options, team, watcher)
-                    .map_err(|error| Diagnostic::error(error.to_string()))?;
+                let outcome = match instances.faulty_run.take() {
+                    Some(run) => Outcome::of_run(&lowered.model, options, team.size(), run),
+                    None => explore::check(&lowered.model, options, team, watcher),
+                };
+                let outcome = outcome.map_err(|error| Diagnostic::error(error.to_string()))?;
                 if !outcome.trace.as_ref().is_some_and(|trace| {
                     instances.extend(&lowered, &trace.last_state(&lowered.model))
                 }) {

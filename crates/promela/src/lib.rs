@@ -148,6 +148,11 @@ impl Program {
         Ok(all)
     }
 
+    /// The properties that are checked.
+    pub fn property_names(&self) -> impl Iterator<Item = &str> {
+        self.properties.iter().map(|it| it.name(self))
+    }
+
     /// Whether a formula or a never claim is checked. SPIN then passes over invalid end states.
     pub fn has_claim(&self) -> bool {
         self.properties.iter().any(|it| matches!(it, Property::Formula(_) | Property::Claim(_)))

@@ -1,5 +1,6 @@
 //! One construct at a time. With `WARPCHECK_ASK_SPIN` set, SPIN must agree wherever it takes the model.
 
+use explore::{Deadlock, Device, Options, Outcome, Solo};
 use promela::ReadOptions;
 use report::Verdict;
 
@@ -241,4 +242,39 @@ fn a_trace_shows_a_channel_as_its_messages() {
     for part in ["c = [empty, empty]", "c[1]: empty -> [7,1]", "c[1]: [7,1][9,0] -> [9,0]"] {
         assert!(trace.contains(part), "{trace}");
     }
+}
+
+#[test]
+fn a_deadlock_that_most_runs_meet_is_found_before_the_levels_reach_it() {
+    // A worker that is slow to see the count at 0 misses its round. The first 24 levels hold 2^24 states.
+    let text = "byte left = 24;
+        active [24] proctype worker() { do :: d_step { left > 0 -> left-- }; left == 0 od }
+        active proctype clock() { do :: left == 0 -> left = 24 od }";
+    let outcome = check_on_cpu(text);
+    assert_eq!(outcome.reason.as_deref(), Some("deadlock"));
+    assert!(outcome.counts.states < 1 << 20, "{:?}", outcome.counts);
+}
+
+/// Recursion by processes, whose arguments do not follow their numbers.
+#[test]
+fn processes_that_start_processes_get_their_verdict() {
+    let fibonacci = |n: u32, wanted: u32| {
+        format!(
+            "proctype fib(byte n; chan up) {{
+               chan down = [1] of {{ int }}; int a, b;
+               if :: n < 2 -> a = n :: else -> run fib(n - 1, down); down?a; run fib(n - 2, down); down?b fi;
+               up!a + b }}
+             init {{ chan c = [1] of {{ int }}; int sum; run fib({n}, c); c?sum; assert(sum == {wanted}) }}"
+        )
+    };
+    assert_eq!(check_on_cpu(&fibonacci(6, 8)).verdict, Verdict::Holds);
+    assert!(
+        check_on_cpu(&fibonacci(14, 378)).reason.unwrap().contains("`assert(sum == 378)` fails")
+    );
+}
+
+fn check_on_cpu(text: &str) -> Outcome {
+    let (device, deadlock) = (Device::Cpu, Deadlock::UnlessEnded);
+    let options = Options { device, deadlock, takes_shortcuts: true, ..Options::default() };
+    crate::read(text, &ReadOptions::default()).unwrap().check(&options, &Solo, &()).unwrap().outcome
 }
