@@ -28,6 +28,8 @@ pub enum Task {
     Enqueue,
     /// Sorts a stretch of the queue into the outbox's bins.
     Unload,
+    /// The same into two bins: the keys that the filter lacks, and the others.
+    Screen,
     /// Sorts the states of some buckets of the table into the outbox's bins.
     Dump,
     /// Queues and marks the accepting states that have a count left, and clears all other marks.
@@ -36,12 +38,14 @@ pub enum Task {
     Unsupported,
     /// Stores every key of the old table.
     Migrate,
+    /// Adds every key of the old table to the filter.
+    Summarise,
     /// Rebuilds a node's index from its entries.
     Reindex,
 }
 
 impl Task {
-    pub const ALL: [Task; 13] = [
+    pub const ALL: [Task; 15] = [
         Task::Search,
         Task::Find,
         Task::Count,
@@ -50,10 +54,12 @@ impl Task {
         Task::Admit,
         Task::Enqueue,
         Task::Unload,
+        Task::Screen,
         Task::Dump,
         Task::Seed,
         Task::Unsupported,
         Task::Migrate,
+        Task::Summarise,
         Task::Reindex,
     ];
 
@@ -100,8 +106,12 @@ impl Form {
 }
 
 pub const TAG_BYTES: usize = size_of::<u16>();
+pub const TAGGED_KEY_BYTES: usize = 8 + TAG_BYTES;
 /// The words from one bin's count to the next, which keep each on a cache line of its own.
 pub const BIN_COUNT_STRIDE: u64 = 16;
+
+/// How many bits of [`Job::filter`] stand for a key.
+pub const FILTER_BITS: u32 = 3;
 
 /// Why a job stopped early, beside [`crate::code::flag::VIOLATION`] and [`crate::code::flag::MISFIT`].
 ///
@@ -113,7 +123,7 @@ pub mod halt {
     pub const TABLE_FULL: u64 = 2;
     pub const NODE_FULL: u64 = 4;
     pub const OUTBOX_FULL: u64 = 8;
-    /// [`super::Task::Find`] has its answer.
+    /// [`super::Task::Find`] has its answer, or a search has met the accepting state that it was to stop at.
     pub const FOUND: u64 = 16;
 }
 
@@ -183,6 +193,9 @@ pub struct Job {
     pub node_counts: u64,
     /// A `u32` for each slot of the table.
     pub marks: u64,
+    /// A Bloom filter of the keys that have left the table.
+    pub filter: u64,
+    pub filter_words: u64,
     pub keys: u64,
     /// A `u16` for each key: one more than the transition that first reached it, or 0.
     pub tags: u64,
@@ -212,7 +225,8 @@ pub struct Job {
     /// The items in the inbox, the entries to index or to unload, or the buckets to scan.
     pub count: u64,
     /// For [`Task::Reindex`] the node; for [`Task::Seed`] whether all states still count; for
-    /// [`Task::Link`] whether to follow edges that lie on no cycle of the observer too.
+    /// [`Task::Link`] whether to follow edges that lie on no cycle of the observer too; for
+    /// [`Task::Search`] whether to halt at an accepting state.
     pub argument: u64,
 }
 
@@ -238,6 +252,18 @@ pub fn hash(words: impl IntoIterator<Item = u64>) -> u64 {
 #[inline(always)]
 pub fn bin(hash: u64, bins: u64) -> usize {
     (((hash >> 32) * bins) >> 32) as usize
+}
+
+/// A place among so many, which grows with the hash.
+#[inline(always)]
+pub fn scaled(hash: u64, places: usize) -> usize {
+    ((u128::from(hash) * places as u128) >> 64) as usize
+}
+
+/// The word of a Bloom filter of this length that stands for a hash, and `count` bits in it.
+#[inline(always)]
+pub fn filter_bits(hash: u64, length: usize, count: u32) -> (usize, u64) {
+    (scaled(hash, length), (0..count).fold(0, |bits, at| bits | 1 << (hash >> (8 + 6 * at) & 63)))
 }
 
 #[inline]
@@ -271,6 +297,14 @@ pub trait Buffer: std::any::Any + Send {
     fn bytes(&self) -> u64;
     fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error>;
     fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Error>;
+    /// Reads from each offset, without waiting for a running job. No such job may use the buffer.
+    fn read_beside(&self, parts: Vec<(u64, &mut [u8])>) -> Result<(), Error> {
+        parts.into_iter().try_for_each(|(offset, into)| self.read(offset, into))
+    }
+    /// Likewise writes at its start. A job must have ended since it was allocated or cleared.
+    fn write_beside(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.write(0, bytes)
+    }
     /// Its address may change.
     fn clear(&mut self) -> Result<(), Error>;
     /// Copies from another buffer of the same engine.

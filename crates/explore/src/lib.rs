@@ -34,9 +34,10 @@ mod stepper;
 mod store;
 mod trace;
 
-pub use check::{check, check_rules, compile_for_gpu, cuda_source};
+pub use check::{check, check_rules, check_within, compile_for_gpu, cuda_source};
 pub use cpu::available_bytes;
 pub use export::{Graph, export};
+pub use net::recurring_transitions;
 pub use notes::Notes;
 pub use options::*;
 pub use outcome::{Outcome, Seconds};

@@ -15,6 +15,8 @@ pub struct Options {
     /// Whether a large search may first dive for a violation, and take a reduction that is worth
     /// much although none is named. Its trace then need not be a shortest one.
     pub takes_shortcuts: bool,
+    /// Whether to give up, as unknown, once each of the model's measures has been above 0.
+    pub seeks_zero_measures: bool,
     /// Apply the cycle proviso even where the property does not need it.
     pub cycle_proviso: bool,
     /// Which engine to use.

@@ -3,7 +3,7 @@
 use ::gpu::{Device, PageLock};
 
 use crate::Error;
-use crate::cpu::HostBuffer;
+use crate::cpu::{HostBuffer, copy_in_parallel};
 
 /// Less than this is copied as fast without locking its pages.
 const LOCKED_FROM: usize = 1 << 20;
@@ -26,9 +26,14 @@ impl Staging {
     pub fn reserve(&mut self, bytes: usize, kept: usize) -> Result<(), Error> {
         if bytes > self.len() {
             let mut memory = HostBuffer::new(bytes as u64)?;
-            memory[..kept].copy_from_slice(&self[..kept]);
-            (self.lock, self.memory) = (None, memory);
             let card = self.card.as_ref().filter(|_| bytes >= LOCKED_FROM);
+            if card.is_some() {
+                memory.touch();
+                copy_in_parallel(&mut memory[..kept], &self[..kept]);
+            } else {
+                memory[..kept].copy_from_slice(&self[..kept]);
+            }
+            (self.lock, self.memory) = (None, memory);
             // SAFETY: the lock is dropped before the memory. Without one, copies are only slower.
             self.lock = card.and_then(|card| unsafe { card.lock_pages(&mut self.memory) }.ok());
         }

@@ -8,6 +8,7 @@ use model::{Channel, Model, Role};
 use report::{Diagnostic, Source};
 use serde::{Deserialize, Serialize};
 
+use crate::layout::Layout;
 use crate::{Deadlock, Error};
 
 const FORMAT: &str = "warpcheck trace";
@@ -63,6 +64,32 @@ pub enum Value {
     Number(i32),
     /// A named location, or a channel's messages.
     Location(String),
+}
+
+/// What an engine knows of a [`Trace`].
+pub(crate) struct Run {
+    /// Packed states. The last of a lasso is the same as the one at `cycle_start`.
+    pub states: Vec<Vec<u64>>,
+    pub cycle_start: Option<usize>,
+}
+
+impl Run {
+    /// This run after a path that leads to its first state.
+    pub fn after(self, mut path: Vec<Vec<u64>>) -> Run {
+        path.pop();
+        let cycle_start = self.cycle_start.map(|start| path.len() + start);
+        Run { states: [path, self.states].concat(), cycle_start }
+    }
+
+    pub fn trace(
+        &self,
+        model: &Model,
+        layout: &Layout,
+        deadlock: Deadlock,
+    ) -> Result<Trace, Error> {
+        let states = self.states.iter().map(|words| layout.unpack(words));
+        Trace::through(model, deadlock, states, self.cycle_start)
+    }
 }
 
 #[derive(Serialize, Deserialize)]

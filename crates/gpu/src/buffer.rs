@@ -76,6 +76,27 @@ impl Buffer {
         Ok(values)
     }
 
+    /// Fills each place from its offset, on a stream that does not wait for earlier launches.
+    pub fn read_aside<'a>(
+        &self,
+        parts: impl IntoIterator<Item = (usize, &'a mut [u8])>,
+    ) -> Result<()> {
+        let stream = self.device.stream()?;
+        let issued = parts.into_iter().try_for_each(|(offset, into)| {
+            // SAFETY: the place is borrowed until this returns, which is after the wait.
+            unsafe { stream.read(self, offset, into.as_mut_ptr(), into.len()) }
+        });
+        stream.wait().and(issued)
+    }
+
+    /// Copies bytes to the card, on a stream that does not wait for earlier launches.
+    pub fn write_aside(&self, offset: usize, bytes: &[u8]) -> Result<()> {
+        let stream = self.device.stream()?;
+        // SAFETY: the bytes are borrowed until this returns, which is after the wait.
+        unsafe { stream.write(self, offset, bytes.as_ptr(), bytes.len()) }?;
+        stream.wait()
+    }
+
     /// Copies bytes from another buffer on the same card.
     pub fn copy_from(
         &self,

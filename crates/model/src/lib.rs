@@ -23,7 +23,7 @@ use report::{Diagnostic, Source};
 
 pub use expr::{BinaryOp, Expr, ExprId, Exprs};
 pub use interpret::{Fault, FaultKind, Step};
-pub use ltl::Temporal;
+pub use ltl::{Automaton, Temporal};
 use network::Network;
 pub use observer::{Edge, Observer};
 pub use output::{Output, Piece};

@@ -73,7 +73,12 @@ fn truth(truth: bool) -> Option<String> {
 }
 
 /// A net's answers, by the names that the tables give their questions, and a line on its speed.
-fn answer(arguments: &Arguments, name: &str) -> anyhow::Result<(Answers, String)> {
+/// Formulas that have no published answer are left out.
+fn answer(
+    arguments: &Arguments,
+    name: &str,
+    is_published: impl Fn(&str) -> bool,
+) -> anyhow::Result<(Answers, String)> {
     let deadline = (Instant::now() + Duration::from_secs(arguments.timeout)).into();
     let (folder, turn) = (arguments.folder.join(name), Turn { deadline, card: None.into() });
     let (mut answers, mut speed) = (Answers::new(), String::new());
@@ -116,6 +121,7 @@ fn answer(arguments: &Arguments, name: &str) -> anyhow::Result<(Answers, String)
                 format!("<property-set>{all}</property-set>"),
             ))?;
         }
+        net.retain_formulas(&is_published);
         // Most LTL formulas are refuted among the first states, before a GPU could start.
         let device = if !arguments.gpu {
             Device::Cpu
@@ -197,7 +203,8 @@ fn main() -> anyhow::Result<()> {
         let published = answers.iter().filter(|it| it[0] == row[0]).map(|it| (&it[1], &it[2]));
         let (expected, started): (HashMap<_, _>, _) =
             (counts[0].iter().zip(row).chain(published).collect(), Instant::now());
-        let ((found, speed), mut tally) = (answer(&arguments, &row[0])?, [0; 3]);
+        let is_published = |name: &str| expected.contains_key(&name.to_owned());
+        let ((found, speed), mut tally) = (answer(&arguments, &row[0], is_published)?, [0; 3]);
         for (question, answer, expected) in
             found.iter().filter_map(|(name, answer)| Some((name, answer, *expected.get(name)?)))
         {

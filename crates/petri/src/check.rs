@@ -1,11 +1,15 @@
 //! A whole check: one search for the bounds and all reachability formulas, and one for each LTL formula.
 
-use explore::{Deadlock, Options, Outcome, Seconds, Team, Trace, Watcher};
-use model::{Assertion, Expr, Model};
+use explore::{Deadlock, Device, Options, Outcome, Seconds, Team, Trace, Watcher};
+use model::{Assertion, Automaton, Expr, ExprId, Model, Temporal};
 use report::{Diagnostic, Verdict};
 
 use crate::formula::Formula;
+use crate::linear::OpenFormulas;
 use crate::{Net, Result};
+
+/// An LTL formula is first given this many states, in case the markings are many more.
+const FIRST_PRODUCT_STATES: u64 = 1_000_000;
 
 /// What a formula comes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,25 +38,43 @@ struct Checker<'a> {
     options: &'a Options,
     team: &'a dyn Team,
     watcher: &'a dyn Watcher,
-    searches: Vec<Outcome>,
+    /// Each with the number of its formula, or none for that of the markings.
+    searches: Vec<(Option<usize>, Outcome)>,
+}
+
+/// The model that checks one invariant or LTL formula, the latter by this automaton or else its own.
+fn with_formula(
+    model: &Model,
+    (name, formula): &(String, Formula),
+    automaton: Option<Automaton>,
+) -> Result<Model> {
+    let (mut model, message) = (model.clone(), format!("the formula `{name}` is false"));
+    model.assertions.clear();
+    model.additions = vec![format!("formula {name}")];
+    match (formula, automaton) {
+        (&Formula::Invariant(condition), _) => {
+            model.assertions.push(Assertion { condition, message })
+        }
+        (Formula::Linear(_), Some(automaton)) => model.add_automaton(automaton, message),
+        (Formula::Linear(path), None) => {
+            let automaton = model.automaton(path)?;
+            model.add_automaton(automaton, message)
+        }
+        (Formula::Possible(_) | Formula::Bound(_), _) => {}
+    }
+    Ok(model)
+}
+
+fn truth(outcome: &Outcome) -> Option<Answer> {
+    (outcome.verdict != Verdict::Unknown)
+        .then_some(Answer::Truth(outcome.verdict == Verdict::Holds))
+}
+
+fn failed(error: explore::Error) -> Diagnostic {
+    Diagnostic::error(error.to_string())
 }
 
 impl Net {
-    /// The model that checks one invariant or LTL formula.
-    fn with_formula(&self, (name, formula): &(String, Formula)) -> Result<Model> {
-        let (mut model, message) = (self.model.clone(), format!("the formula `{name}` is false"));
-        model.assertions.clear();
-        model.additions = vec![format!("formula {name}")];
-        match formula {
-            &Formula::Invariant(condition) => {
-                model.assertions.push(Assertion { condition, message })
-            }
-            Formula::Linear(path) => model.add_formula(path, message)?,
-            Formula::Possible(_) | Formula::Bound(_) => {}
-        }
-        Ok(model)
-    }
-
     /// What a saved trace violates, if anything. The inner error says why the net cannot take its steps.
     pub fn replay(
         &self,
@@ -61,7 +83,7 @@ impl Net {
     ) -> Result<std::result::Result<Option<String>, String>> {
         let formula =
             self.formulas.iter().find(|it| trace.checks.contains(&format!("formula {}", it.0)));
-        let model = formula.map(|it| self.with_formula(it)).transpose()?;
+        let model = formula.map(|it| with_formula(&self.model, it, None)).transpose()?;
         Ok(trace.replay(model.as_ref().unwrap_or(&self.model), deadlock))
     }
 
@@ -90,23 +112,33 @@ impl Net {
             || !self.model.assertions.is_empty()
             || self.formulas.is_empty();
         let searches_markings = has_checks || !self.formulas.iter().all(is_linear);
+        // Who asks for a reduction does not expect all markings to fit, and ranks refuse liveness.
+        let may_prune = options.reductions.is_empty() && team.size() == 1;
+        let mut open = OpenFormulas::new(
+            &self.model,
+            &if may_prune { checker.search_small_products(&mut report)? } else { Vec::new() },
+        )?;
         if searches_markings {
-            checker.search_markings(&mut report)?;
+            checker.search_markings(&mut report, &mut open)?;
+        } else if !open.sought().is_empty() {
+            checker.search_guards(&mut open)?;
         }
-        for (formula, (_, answer)) in self.formulas.iter().zip(&mut report.properties) {
+        for (number, (formula, (_, answer))) in
+            self.formulas.iter().zip(&mut report.properties).enumerate()
+        {
             // Of the invariants that are false, only the first gets a search for its trace.
             let lacks_trace = *answer == Some(Answer::Truth(false))
-                && checker.searches.iter().all(|it| it.trace.is_none());
-            if !watcher.is_interrupted()
-                && (is_linear(formula) || lacks_trace && matches!(formula.1, Formula::Invariant(_)))
+                && checker.searches.iter().all(|(of, it)| it.trace.is_none() || *of > Some(number));
+            if watcher.is_interrupted() {
+                break;
+            } else if let Some(automata) = open.automata(number) {
+                *answer = truth(checker.search_large_product(number, &open.model, automata)?);
+            } else if is_linear(formula) && !may_prune
+                || lacks_trace && matches!(formula.1, Formula::Invariant(_))
             {
-                *answer = match checker
-                    .search(&self.with_formula(formula)?, Deadlock::Unchecked)?
-                    .verdict
-                {
-                    Verdict::Unknown => None,
-                    verdict => Some(Answer::Truth(verdict == Verdict::Holds)),
-                };
+                let model = with_formula(&self.model, formula, None)?;
+                *answer =
+                    truth(checker.search(Some(number), &model, &checker.formula_options())?);
             }
         }
         checker.conclude(&mut report, searches_markings, has_checks);
@@ -114,19 +146,82 @@ impl Net {
     }
 }
 
-impl Checker<'_> {
-    fn search(&mut self, model: &Model, deadlock: Deadlock) -> Result<&Outcome> {
-        let outcome = explore::check(
-            model,
-            &Options { deadlock, ..self.options.clone() },
-            self.team,
-            self.watcher,
-        );
-        Ok(self.searches.push_mut(outcome.map_err(|error| Diagnostic::error(error.to_string()))?))
+impl<'a> Checker<'a> {
+    fn search(
+        &mut self,
+        formula: Option<usize>,
+        model: &Model,
+        options: &Options,
+    ) -> Result<&Outcome> {
+        let outcome = explore::check(model, options, self.team, self.watcher).map_err(failed)?;
+        Ok(&self.searches.push_mut((formula, outcome)).1)
     }
 
-    fn search_markings(&mut self, report: &mut Report) -> Result<()> {
-        let (net, mut model) = (self.net, self.net.model.clone());
+    fn formula_options(&self) -> Options {
+        Options { deadlock: Deadlock::Unchecked, ..self.options.clone() }
+    }
+
+    /// Answers the LTL formulas whose search is small. Returns the others, with their numbers.
+    fn search_small_products(
+        &mut self,
+        report: &mut Report,
+    ) -> Result<Vec<(usize, &'a Temporal<ExprId>)>> {
+        let (options, mut open) = (self.formula_options(), Vec::new());
+        for (number, formula) in self.net.formulas.iter().enumerate() {
+            let Formula::Linear(path) = &formula.1 else { continue };
+            if options.device != Device::Gpu && !self.watcher.is_interrupted() {
+                let model = with_formula(&self.net.model, formula, None)?;
+                let checked =
+                    explore::check_within(&model, FIRST_PRODUCT_STATES, &options, self.watcher);
+                if let Some(outcome) = checked.map_err(failed)? {
+                    report.properties[number].1 = truth(&outcome);
+                    self.searches.push((Some(number), outcome));
+                    continue;
+                }
+            }
+            open.push((number, path));
+        }
+        Ok(open)
+    }
+
+    /// The relaxed automaton has the last word if it accepts no run, or one that the exact one accepts too.
+    fn search_large_product(
+        &mut self,
+        number: usize,
+        model: &Model,
+        [relaxed, exact]: [Automaton; 2],
+    ) -> Result<&Outcome> {
+        let (formula, options) = (&self.net.formulas[number], self.formula_options());
+        let exact = with_formula(model, formula, Some(exact))?;
+        let relaxed = with_formula(model, formula, Some(relaxed))?;
+        let mut outcome =
+            explore::check(&relaxed, &options, self.team, self.watcher).map_err(failed)?;
+        let breaks =
+            |trace: &Trace| trace.replay(&exact, Deadlock::Unchecked).is_ok_and(|it| it.is_some());
+        if outcome.verdict != Verdict::Holds && !outcome.trace.as_ref().is_some_and(breaks) {
+            let spent = outcome.seconds;
+            outcome = explore::check(&exact, &options, self.team, self.watcher).map_err(failed)?;
+            outcome.seconds += spent;
+        }
+        Ok(&self.searches.push_mut((Some(number), outcome)).1)
+    }
+
+    /// Searches the markings for the open formulas' guards alone, and only while that may pay.
+    fn search_guards(&mut self, open: &mut OpenFormulas) -> Result<()> {
+        let mut model = open.model.clone();
+        model.measures = open.sought();
+        let options =
+            Options { spill_folder: None, seeks_zero_measures: true, ..self.options.clone() };
+        let outcome = self.search(None, &model, &options)?;
+        if let (Verdict::Holds, Some(notes)) = (outcome.verdict, &outcome.notes) {
+            open.learn(&notes.peaks);
+        }
+        Ok(())
+    }
+
+    fn search_markings(&mut self, report: &mut Report, open: &mut OpenFormulas) -> Result<()> {
+        let (net, mut model) = (self.net, open.model.clone());
+        model.measures = open.sought();
         let mut slots = Vec::new();
         for (_, formula) in &net.formulas {
             slots.push(model.measures.len());
@@ -142,7 +237,7 @@ impl Checker<'_> {
             (0..net.places.len())
                 .for_each(|cell| model.measures.push(model.exprs.add(Expr::Cell(cell))));
         }
-        let outcome = self.search(&model, self.options.deadlock)?;
+        let outcome = self.search(None, &model, self.options)?;
         let (Some(notes), is_whole) = (&outcome.notes, outcome.verdict == Verdict::Holds) else {
             return Ok(());
         };
@@ -154,10 +249,11 @@ impl Checker<'_> {
                 Formula::Possible(_) => is_found().map(Answer::Truth),
                 Formula::Invariant(_) => is_found().map(|it| Answer::Truth(!it)),
                 Formula::Bound(_) => is_whole.then(|| Answer::Bound(notes.peaks[slot])),
-                Formula::Linear(_) => None,
+                Formula::Linear(_) => *answer,
             };
         }
         if is_whole {
+            open.learn(&notes.peaks);
             let names = model.variables.iter().map(|it| it.name.clone());
             report.bounds =
                 Some(Vec::from_iter(names.zip(notes.peaks[first_place..].iter().copied())))
@@ -173,17 +269,21 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn conclude(self, report: &mut Report, searched_markings: bool, has_checks: bool) {
+    fn conclude(mut self, report: &mut Report, searched_markings: bool, has_checks: bool) {
         let Report { outcome, properties, .. } = report;
+        self.searches.sort_by_key(|it| it.0);
+        let searches = || self.searches.iter().map(|it| &it.1);
         let main = if searched_markings {
-            self.searches.first()
+            searches().next()
         } else {
-            self.searches.iter().max_by_key(|it| it.counts.states)
+            searches().max_by_key(|it| it.counts.states)
         };
         main.into_iter().for_each(|main| outcome.clone_from(main));
         outcome.seconds = Seconds::default();
-        self.searches.iter().for_each(|it| outcome.seconds += it.seconds);
-        let with = |verdict| self.searches.iter().find(|it| it.verdict == verdict);
+        searches().for_each(|it| outcome.seconds += it.seconds);
+        // A search of the markings that was made only for the guards' sake has no say.
+        let asked = self.searches.iter().filter(|it| searched_markings || it.0.is_some());
+        let with = |verdict| asked.clone().map(|it| &it.1).find(|it| it.verdict == verdict);
         let refuted = properties.iter().find(|it| it.1 == Some(Answer::Truth(false)));
         (outcome.verdict, outcome.reason, outcome.trace) = match (with(Verdict::Violated), refuted)
         {

@@ -1,6 +1,6 @@
 //! The Model Checking Contest's formulas: reachability, bounds and LTL.
 
-use model::{BinaryOp, ExprId, Temporal};
+use model::{BinaryOp, ExprId, Model, Temporal};
 use report::Source;
 use roxmltree::Node;
 
@@ -17,12 +17,28 @@ pub enum Formula {
     Linear(Temporal<ExprId>),
 }
 
+/// The condition that no transition is enabled.
+pub fn deadlock(model: &mut Model) -> ExprId {
+    let moves = model.exprs.any(&Vec::from_iter(model.transitions.iter().map(|it| it.guard)));
+    model.exprs.not(moves)
+}
+
 struct Reader<'a> {
     file: &'a File<'a>,
     net: &'a mut Net,
 }
 
 impl Net {
+    /// The `id` of each formula that has been added.
+    pub fn formula_names(&self) -> impl Iterator<Item = &str> {
+        self.formulas.iter().map(|it| it.0.as_str())
+    }
+
+    /// Keeps only the formulas whose `id` is wanted.
+    pub fn retain_formulas(&mut self, is_wanted: impl Fn(&str) -> bool) {
+        self.formulas.retain(|it| is_wanted(&it.0));
+    }
+
     /// Adds the formulas of a `<property-set>`.
     pub fn add_formulas(&mut self, source: &Source) -> Result<()> {
         let file = File::parse(source, "property-set")?;
@@ -119,12 +135,7 @@ impl<'a> Reader<'a> {
                 let guards: Vec<ExprId> = elements(node).map(guard).collect::<Result<_>>()?;
                 self.net.model.exprs.any(&guards)
             }
-            "deadlock" => {
-                let model = &mut self.net.model;
-                let moves =
-                    model.exprs.any(&Vec::from_iter(model.transitions.iter().map(|it| it.guard)));
-                model.exprs.not(moves)
-            }
+            "deadlock" => deadlock(&mut self.net.model),
             "all-paths" | "exists-path" => {
                 return Err(self.file.error(node, "CTL is not supported"));
             }

@@ -3,6 +3,7 @@
 
 mod check;
 mod formula;
+mod linear;
 mod pnml;
 mod xml;
 

@@ -55,6 +55,8 @@ pub struct Successor<'a> {
     /// The transition's bit in the set.
     pub position: usize,
     pub choice: u32,
+    /// Among the edges that leave the observer's location.
+    pub edge: u32,
     pub on_cycle: bool,
 }
 
@@ -208,6 +210,7 @@ impl Native {
                             words: successor,
                             position,
                             choice,
+                            edge,
                             on_cycle: step & flag::OFF_CYCLE == 0,
                         });
                     }

@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicU64;
 
 use memmap2::{MmapMut, MmapRaw};
+use rayon::prelude::*;
 use rlimit::Resource;
 use sysinfo::{MemoryRefreshKind, Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
@@ -12,6 +13,8 @@ use crate::engine::Buffer;
 
 /// Random probes miss the TLB on small pages, but a small search should not pay for a large one.
 const HUGE_PAGES_FROM: u64 = 2 << 20;
+
+const PAGE_BYTES: usize = 4096;
 
 /// A state of thousands of words has so many small tables that the system would run out of mappings.
 const MAPPED_FROM: u64 = 1 << 16;
@@ -44,6 +47,12 @@ impl HostBuffer {
             let _ = map.advise(memmap2::Advice::HugePage);
         }
         Ok(HostBuffer { memory: Memory::Mapped(map), bytes })
+    }
+
+    /// Has all threads fault its pages in, which is ten times as fast as the first user would.
+    pub fn touch(&mut self) {
+        self.par_chunks_mut(HUGE_PAGES_FROM as usize)
+            .for_each(|pages| pages.iter_mut().step_by(PAGE_BYTES).for_each(|byte| *byte = 0));
     }
 
     #[inline]
@@ -116,6 +125,14 @@ impl Buffer for HostBuffer {
     ) -> Result<(), Error> {
         source.read(from, &mut self[offset as usize..][..bytes as usize])
     }
+}
+
+/// Each thread takes whole huge pages, so that no two fault the same one in.
+pub fn copy_in_parallel(to: &mut [u8], from: &[u8]) {
+    let size = HUGE_PAGES_FROM as usize;
+    to.par_chunks_mut(size)
+        .zip(from.par_chunks(size))
+        .for_each(|(to, from)| to.copy_from_slice(from));
 }
 
 /// What this process can take without being killed for it: most of what the system, its control

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-pub use memory::{HostBuffer, available_bytes};
+pub use memory::{HostBuffer, available_bytes, copy_in_parallel};
 pub use tables::prefetch;
 
 use crate::Error;

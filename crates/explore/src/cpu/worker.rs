@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 use super::outbox::{Gathered, Outbox};
 use super::tables::{Insertion, Numbering, Visited, prefetch, view};
 use crate::code::{Native, Scratch, flag};
-use crate::engine::{Control, Job, Node, SEED, Task, bin, halt, hash};
+use crate::engine::{Control, FILTER_BITS, Job, Node, SEED, Task, bin, filter_bits, halt, hash};
 use crate::layout::Layout;
 use crate::store::Home;
 
@@ -36,6 +36,7 @@ pub struct Shared<'a> {
     keys: &'a [AtomicU64],
     tags: &'a [AtomicU16],
     marks: &'a [AtomicU32],
+    filter: &'a [AtomicU64],
     inbox: &'a [u8],
     outbox: Outbox<'a>,
     head: u64,
@@ -89,6 +90,7 @@ impl<'a> Shared<'a> {
                 keys: view(job.keys, job.queue_capacity),
                 tags: view(job.tags, job.queue_capacity),
                 marks: view(job.marks, if is_marked { job.table.geometry.slots() } else { 0 }),
+                filter: view(job.filter, job.filter_words),
                 inbox: view(job.inbox, inbox_states * job.form.bytes(layout) as u64),
                 outbox: Outbox::new(job, layout),
                 head: control.head,
@@ -119,6 +121,12 @@ impl<'a> Shared<'a> {
         let capacity = self.keys.len();
         (position as usize % capacity..)
             .map(move |place| if place < capacity { place } else { place - capacity })
+    }
+
+    /// The word of the filter that stands for a key, and the bits in it.
+    fn filter_word(&self, key: u64) -> (&AtomicU64, u64) {
+        let (word, bits) = filter_bits(hash([key]), self.filter.len(), FILTER_BITS);
+        (&self.filter[word], bits)
     }
 
     #[inline(always)]
@@ -197,8 +205,14 @@ impl Worker {
                         })
                     });
                 }
+                (Task::Summarise, _) => items.for_each(|bucket| {
+                    shared.old_table.keys(shared.job.first + bucket, |_, key| {
+                        let (word, bits) = shared.filter_word(key);
+                        word.fetch_or(bits, Relaxed);
+                    })
+                }),
                 (Task::Admit | Task::Enqueue, _) => self.admit(shared, items),
-                (Task::Unload, _) => {
+                (Task::Unload | Task::Screen, _) => {
                     for place in shared.ring(shared.job.first + items.start).take(items.count()) {
                         let tag = shared.tags[place].load(Relaxed);
                         self.unload(shared, shared.keys[place].load(Relaxed), tag);
@@ -230,13 +244,16 @@ impl Worker {
         let (state, ids) = (&mut state[..words], &mut ids[..2 * (words - 1)]);
         let (task, job) = (shared.task, shared.job);
         let follows_all = task == Task::Link && job.argument != 0;
-        let mut transitions = 0;
+        let (seeks_accepting, mut transitions) = (task == Task::Search && job.argument != 0, 0);
         for place in shared.ring(shared.head + items.start).take(items.count()) {
             let (key, tag) = (shared.keys[place].load(Relaxed), shared.tags[place].load(Relaxed));
             if words == 1 {
                 state[0] = key;
             } else {
                 shared.unfold(key, ids, state);
+            }
+            if seeks_accepting && shared.code.accepts(state) {
+                return shared.stop_at(halt::FOUND, key);
             }
             let parent = if task == Task::Link {
                 shared.table.find(shared.table.geometry.home(key))
@@ -296,7 +313,15 @@ impl Worker {
 
     #[inline(always)]
     fn unload(&mut self, shared: &Shared, key: u64, tag: u16) {
-        if shared.job.form.is_key() {
+        if shared.task == Task::Screen {
+            let (word, bits) = shared.filter_word(key);
+            return self.batch.send(
+                shared,
+                (word.load(Relaxed) & bits == bits).into(),
+                &[key],
+                tag,
+            );
+        } else if shared.job.form.is_key() {
             return self.batch.send(shared, bin(hash([key]), shared.job.bins), &[key], tag);
         }
         shared.unfold(key, &mut self.ids, &mut self.state);

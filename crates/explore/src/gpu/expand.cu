@@ -1,4 +1,4 @@
-// The kernel that expands states. `inspect` and `apply` are generated from the model.
+// The kernel that expands states. `inspect`, `apply` and `accepting` are generated from the model.
 
 // The fewest states that a warp takes at a time.
 constexpr u32 MIN_BATCH = 8;
@@ -141,6 +141,7 @@ INLINE u64 expand_states(const Job &job, Appender &out, bool has_state, u64 plac
     Cursor at;
     u64 key = 0, transitions = 0;
     u32 edges = 0, left = 0;
+    bool is_sought = false;
     if (has_state) {
         // Past the first-level cache, since a launch that runs on reuses the ring.
         key = __ldcg(job.keys + place);
@@ -152,7 +153,10 @@ INLINE u64 expand_states(const Job &job, Appender &out, bool has_state, u64 plac
         edges = result;
         left = fill(job, pending, at, set);
         if (!edges) left = 0;
+        if (HAS_OBSERVER && job.task == SEARCH && job.argument) is_sought = accepting(own.words, nullptr, 0, 0, 0, job.ints, job.words);
+        if (is_sought) out.report(FOUND, key);
     }
+    if (HAS_OBSERVER) out.stop_if(is_sought, FOUND);
 #pragma unroll 1
     while (!out.halt && __any_sync(ALL_LANES, left)) {
         const u32 total = offer(pending, at, left, out.memory.steps);

@@ -47,6 +47,7 @@ struct Job {
     u64 task;
     Table table, old_table;
     u32 *node_counts, *marks;
+    u64 *filter, filter_words;
     u64 *keys;
     u16 *tags;
     u64 queue_capacity, queue_room, table_room, slice, run_on;

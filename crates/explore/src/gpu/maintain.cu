@@ -14,6 +14,27 @@ INLINE bool select(const Job &job, u64 slot, u64 key) {
     return chosen;
 }
 
+// The word of the filter that stands for a key, and the bits in it.
+INLINE u64 *filter_word(const Job &job, u64 key, u64 &bits) {
+    const u64 hash = scramble(key);
+    bits = 0;
+#pragma unroll
+    for (int at = 0; at < FILTER_BITS; at++) bits |= 1ull << (hash >> 8 + 6 * at & 63);
+    return job.filter + __umul64hi(hash, job.filter_words);
+}
+
+INLINE bool is_in_filter(const Job &job, u64 key) {
+    u64 bits;
+    const u64 held = __ldcg(filter_word(job, key, bits));
+    return (held & bits) == bits;
+}
+
+INLINE void add_to_filter(const Job &job, u64 key) {
+    u64 bits;
+    u64 *word = filter_word(job, key, bits);
+    atomicOr(word, bits);
+}
+
 // Sends a state to the bin of its hash, in the job's form. All lanes call it together.
 INLINE void unload(Appender &out, bool exists, u64 key, u16 tag) {
     if (WORDS == 1 || out.job.form.is_key) return send<1>(out, exists, bin_of(out.job, scramble(key)), &key, tag);
@@ -29,7 +50,7 @@ INLINE void unload(Appender &out, bool exists, u64 key, u16 tag) {
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) maintain(const __grid_constant__ Job job) {
     __shared__ WarpMemory memory[WARPS];
     Appender out(job, job.board->control, job.board->tallies[0], memory[threadIdx.x / 32]);
-    const Table &scanned = job.task == MIGRATE ? job.old_table : job.table;
+    const Table &scanned = job.task == MIGRATE || job.task == SUMMARISE ? job.old_table : job.table;
     const u64 stride = (u64)gridDim.x * BLOCK_THREADS;
 #pragma unroll 1
     for (u64 item = (u64)blockIdx.x * BLOCK_THREADS + threadIdx.x; item - lane() < job.count && !out.halt; item += stride) {
@@ -55,9 +76,11 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) maintain(const __gri
             const u16 tag = exists && job.form.is_tagged ? entry[4 * words] : 0;
             if (job.task == ENQUEUE) out.push(exists && fits, key, tag);
             else out.store(exists && fits, key, tag);
-        } else if (job.task == UNLOAD) {
-            const u64 place = queue_place(job, job.first + item);
-            unload(out, exists, exists ? job.keys[place] : 0, exists ? job.tags[place] : 0);
+        } else if (job.task == UNLOAD || job.task == SCREEN) {
+            const u64 place = queue_place(job, job.first + item), key = exists ? job.keys[place] : 0;
+            const u16 tag = exists ? job.tags[place] : 0;
+            if (job.task == SCREEN) send<1>(out, exists, exists && is_in_filter(job, key), &key, tag);
+            else unload(out, exists, key, tag);
         } else {
             const Geometry &g = scanned.geometry;
             const u64 slot = job.first + item;
@@ -68,7 +91,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) maintain(const __gri
             while (__any_sync(ALL_LANES, held != 0)) {
                 u64 key = 0;
                 if (held) key = g.slot_bits == 1 ? spread(g, 32 * slot + __ffsll(held) - 1) : key_of(g, slot / (g.slot_bits == 64 ? 4 : 8), held);
-                if (job.task == MIGRATE) out.stop_if(held && probe(job.table, key) == NO_SLOT, TABLE_FULL);
+                if (job.task == SUMMARISE) held ? add_to_filter(job, key) : void();
+                else if (job.task == MIGRATE) out.stop_if(held && probe(job.table, key) == NO_SLOT, TABLE_FULL);
                 else if (job.task == DUMP) unload(out, held != 0, key, 0);
                 else if (HAS_OBSERVER) out.push(held && select(job, slot, key), key, 0);
                 held = g.slot_bits == 1 ? held & held - 1 : 0;

@@ -6,7 +6,8 @@ use bytemuck::{Pod, Zeroable};
 use crate::Error;
 use crate::code::Program;
 use crate::engine::{
-    BIN_COUNT_STRIDE, BUSY, Buffer, Control, Engine, FILLED, Job, Node, SEED, Task, Tuning, halt,
+    BIN_COUNT_STRIDE, BUSY, Buffer, Control, Engine, FILLED, FILTER_BITS, Job, Node, SEED, Table,
+    Task, Tuning, halt,
 };
 use crate::staging::Staging;
 use crate::store::{BUCKET_BYTES, INVERSES, MAX_STEPS, MULTIPLIERS, STEP_BITS, kind};
@@ -55,6 +56,7 @@ fn prelude(program: &Program) -> String {
         ("STEP_BITS", STEP_BITS.into()),
         ("MAX_STEPS", MAX_STEPS),
         ("FILLED", FILLED),
+        ("FILTER_BITS", FILTER_BITS.into()),
         ("BUSY", BUSY.into()),
         ("SEED_MARK", SEED.into()),
         ("NO_ROOM", halt::NO_ROOM),
@@ -203,13 +205,12 @@ impl Engine for GpuEngine {
         meanwhile: &mut dyn FnMut(),
     ) -> Result<(), Error> {
         let task = job.task();
-        let scanned =
-            if task == Task::Migrate { job.old_table.geometry } else { job.table.geometry };
         // A thread of a scan takes a slot, or 32 bits of a bitmap.
+        let per_bucket =
+            |table: Table| 8 * BUCKET_BYTES / u64::from(table.geometry.slot_bits.max(kind::NARROW));
         let threads_each = match task {
-            Task::Migrate | Task::Dump | Task::Seed | Task::Unsupported => {
-                8 * BUCKET_BYTES / u64::from(scanned.slot_bits.max(kind::NARROW))
-            }
+            Task::Migrate | Task::Summarise => per_bucket(job.old_table),
+            Task::Dump | Task::Seed | Task::Unsupported => per_bucket(job.table),
             _ => 1,
         };
         let (first, count) = (job.first * threads_each, job.count * threads_each);
@@ -252,6 +253,14 @@ impl Buffer for ::gpu::Buffer {
 
     fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Error> {
         Ok(Self::write(self, offset as usize, bytes)?)
+    }
+
+    fn read_beside(&self, parts: Vec<(u64, &mut [u8])>) -> Result<(), Error> {
+        Ok(self.read_aside(parts.into_iter().map(|(offset, into)| (offset as usize, into)))?)
+    }
+
+    fn write_beside(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        Ok(self.write_aside(0, bytes)?)
     }
 
     fn clear(&mut self) -> Result<(), Error> {

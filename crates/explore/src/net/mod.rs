@@ -13,6 +13,7 @@ mod walk;
 use std::collections::BTreeMap;
 
 use fixedbitset::FixedBitSet;
+use itertools::Itertools;
 use model::{BinaryOp, Expr, Model, Role, Transition};
 
 pub use encoding::Encoding;
@@ -90,6 +91,26 @@ fn arcs_of(model: &Model, transition: &Transition) -> Option<Option<Vec<Arc>>> {
     let is_plain = exprs.as_constant(transition.choices) == Some(1)
         && arcs.values().all(|arc| arc.needs.low + arc.change >= 0);
     is_plain.then(|| Some(arcs.into_values().collect()))
+}
+
+/// For each transition, whether it may lie on a cycle of states. In a net, one cannot if it changes
+/// a place that the others which can never change back.
+pub fn recurring_transitions(model: &Model) -> Vec<bool> {
+    let Some(net) = Net::of(model) else { return vec![true; model.transitions.len()] };
+    let (mut recurs, mut pending) =
+        (vec![true; net.transitions.len()], Vec::from_iter(net.places()));
+    while let Some(cell) = pending.pop() {
+        let changes = Vec::from_iter(net.changes(cell).filter(|it| recurs[it.0]));
+        if changes.iter().map(|it| it.1 > 0).all_equal() {
+            for (position, _) in changes {
+                recurs[position] = false;
+                pending.extend(net.transitions[position].1.iter().map(|arc| arc.cell));
+            }
+        }
+    }
+    let mut all = vec![false; model.transitions.len()];
+    net.transitions.iter().zip(recurs).for_each(|(&(number, _), recurs)| all[number] = recurs);
+    all
 }
 
 impl Net {

@@ -8,16 +8,11 @@ use rustc_hash::FxHashMap;
 use super::Search;
 use crate::Error;
 use crate::engine::{Form, Task};
-
-/// Packed states. The last is the same as the one at `cycle_start`.
-pub struct Lasso {
-    pub states: Vec<Vec<u64>>,
-    pub cycle_start: usize,
-}
+use crate::trace::Run;
 
 impl Search<'_> {
     /// Among the states stored so far. The search cannot go on afterwards.
-    pub fn find_cycle(&mut self, accepts: impl Fn(&[u64]) -> bool) -> Result<Option<Lasso>, Error> {
+    pub fn find_cycle(&mut self, accepts: impl Fn(&[u64]) -> bool) -> Result<Option<Run>, Error> {
         self.store.prepare_marks()?;
         for round in 0.. {
             self.store.select(Task::Seed, (round == 0).into())?;
@@ -25,6 +20,11 @@ impl Search<'_> {
             self.store.select(Task::Unsupported, 0)?;
             match self.sweep(Task::Discount, 0, None)? {
                 removed if removed == reached => return Ok(None),
+                0 if !self.store.can_link() => {
+                    let limit =
+                        "a cycle remains, but finding its lasso needs a table of under 2^32 slots";
+                    return Err(Error::Limit(limit.into()));
+                }
                 0 => {
                     // A seed is queued again when it is reached.
                     self.store.widen_queue(2 * reached)?;
@@ -54,7 +54,7 @@ impl Search<'_> {
         Ok(self.store.control.states)
     }
 
-    fn lasso(&mut self, accepts: impl Fn(&[u64]) -> bool) -> Result<Lasso, Error> {
+    fn lasso(&mut self, accepts: impl Fn(&[u64]) -> bool) -> Result<Run, Error> {
         let accepting = self.accepting_on_cycle(accepts)?;
         let cycle = self.shortest_path(accepting, accepting, false)?;
         self.store.load_level(bytemuck::cast_slice(&self.program.initial), Form::VECTORS)?;
@@ -71,7 +71,7 @@ impl Search<'_> {
         slots.truncate(cycle_start);
         slots.extend(cycle[place..].iter().chain(&cycle[1..=place]));
         let states = slots.into_iter().map(|slot| self.store.vector(self.store.key_at(slot)?));
-        Ok(Lasso { states: states.collect::<Result<_, _>>()?, cycle_start })
+        Ok(Run { states: states.collect::<Result<_, _>>()?, cycle_start: Some(cycle_start) })
     }
 
     fn parent(&self, slot: u64) -> Result<u64, Error> {

@@ -3,6 +3,7 @@
 mod archive;
 mod checkpoint;
 mod exchange;
+mod history;
 mod liveness;
 mod retrace;
 mod spill;
@@ -18,7 +19,7 @@ pub use spill::SpillSetup;
 pub use team::{Solo, Team};
 
 use crate::code::Program;
-use crate::engine::{Form, Task};
+use crate::engine::{Form, Task, halt};
 use crate::staging::Staging;
 use crate::store::{Mail, Progress, Store};
 use crate::{Error, Watcher};
@@ -43,6 +44,9 @@ pub enum End {
     Exhausted,
     /// This packed state, on the last level counted, breaks a check.
     Violation(Vec<u64>),
+    /// This one, on the last level counted, was met while [accepting states were sought](Search::seeks_accepting_from).
+    /// The search can go on.
+    Accepting(Vec<u64>),
     /// The caller's condition came true.
     Preempted,
 }
@@ -52,6 +56,10 @@ pub struct Search<'a> {
     pub counts: Counts,
     pub bytes_sent: u64,
     pub has_spilled: bool,
+    /// Once it has this many states, a search in memory stops at the next accepting one.
+    pub seeks_accepting_from: u64,
+    /// As in [`crate::Options`].
+    pub seeks_zero_measures: bool,
     /// The packed state at which the search met a misfit.
     pub misfit: Option<Vec<u64>>,
     store: Store<'a>,
@@ -112,6 +120,8 @@ impl<'a> Search<'a> {
             counts: Counts::default(),
             bytes_sent: 0,
             has_spilled: false,
+            seeks_accepting_from: u64::MAX,
+            seeks_zero_measures: false,
             misfit: None,
             outgoing: store.mail(team.size()),
             incoming: store.staging(),
@@ -179,9 +189,11 @@ impl<'a> Search<'a> {
             if total.status == status::VIOLATION {
                 self.counts =
                     Counts { states: total.states, transitions: total.earlier_transitions, levels };
-                let vector = self.share_vector(witness)?;
-                return vector
-                    .map(End::Violation)
+                // If the slice has a violation too, that shows when it is run again.
+                let is_accepting = self.store.control.halt & halt::FOUND != 0;
+                return self
+                    .share_vector(witness)?
+                    .map(if is_accepting { End::Accepting } else { End::Violation })
                     .ok_or_else(|| Error::Internal("a witness is lost".into()));
             } else if is_level_done && total.next == 0 {
                 return Ok(End::Exhausted);
@@ -204,8 +216,12 @@ impl<'a> Search<'a> {
                 if self.log.is_some() { "finding the trace" } else { "searching" },
                 self.counts,
             );
+            let set_words = self.program.set_words;
             if enough(self.counts) {
                 return Ok(End::Preempted);
+            } else if self.seeks_zero_measures && !self.notes(set_words)?[set_words..].contains(&0)
+            {
+                return Err(Error::Limit("no measure stays at 0".into()));
             }
         }
     }
@@ -215,10 +231,15 @@ impl<'a> Search<'a> {
     fn step(&mut self, is_settling: bool) -> Result<Option<u64>, Error> {
         let expands = self.store.control.remaining > 0 && !is_settling;
         let mut progress = match &mut self.spill {
-            Some(spill) if is_settling => spill.settle(&()).map(|()| Progress::Advanced),
+            Some(spill) if is_settling => {
+                spill.settle(&mut self.store, &()).map(|()| Progress::Advanced)
+            }
             Some(spill) => spill.step(&mut self.store, self.watcher),
             None if self.team.size() > 1 => self.exchange(expands),
-            None if expands => self.store.expand(Task::Search, 0, self.log.is_none()),
+            None if expands => {
+                let seeks = self.log.is_none() && self.counts.states >= self.seeks_accepting_from;
+                self.store.expand(Task::Search, seeks.into(), self.log.is_none())
+            }
             None => Ok(Progress::Advanced),
         };
         if let (Err(Error::OutOfMemory), None) = (&progress, &self.spill) {
@@ -249,8 +270,9 @@ impl<'a> Search<'a> {
             Some(spill) => (control.remaining + spill.waiting(), spill.states, spill.found()),
             None => (control.remaining, control.states, control.next),
         };
-        let is_unsettled =
-            !self.outgoing.is_empty() || self.spill.as_ref().is_some_and(Spill::is_unsettled);
+        let is_unsettled = !self.outgoing.is_empty()
+            || self.store.has_unfetched()
+            || self.spill.as_ref().is_some_and(Spill::is_unsettled);
         Report {
             status: match stepped {
                 Ok(None) if self.watcher.is_interrupted() => status::INTERRUPTED,
@@ -340,7 +362,7 @@ impl<'a> Search<'a> {
         let (store, form) = (&mut self.store, Form::VECTORS);
         let (mail, unwrap) = (&mut self.reading, |mail: &mut Mail| visit(mail.words()));
         match section {
-            Section::Visited if self.spill.is_some() => Ok(()),
+            Section::Visited if self.spill.as_ref().is_some_and(|it| !it.needs_table()) => Ok(()),
             Section::Visited => store.read_table(form, mail, unwrap),
             Section::Current => store.read_queue(store.current(), form, mail, unwrap),
             Section::Next => store.read_queue(store.next(), form, mail, unwrap),

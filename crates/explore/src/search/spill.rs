@@ -1,25 +1,22 @@
 //! Going on when the engine's memory is full.
 //!
 //! The levels move to the host, and pass through the engine a piece at a time. The engine's table
-//! becomes a cache that is emptied when full, and an [`Archive`] has the last word on what is new.
-//! It decides one piece's successors while a card expands the next piece.
+//! becomes a cache that is emptied when full, and a [`History`] has the last word on what is new.
+//! While a card expands one piece, the next travels to it, the last one's successors travel back,
+//! and the host decides those of the piece before.
 //!
 //! States stay keys, of one word, for as long as the engine has room for the nodes.
 
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use super::archive::Archive;
+use super::history::History;
 use super::spool::Spool;
-use crate::engine::{Form, Task};
+use crate::engine::Form;
 use crate::staging::Staging;
 use crate::store::{Mail, Progress, Store};
 use crate::{Error, Watcher};
 
-/// More shards than threads even out the threads' work.
-const SHARDS_PER_THREAD: usize = 4;
-/// The fewest states of a full parcel that are worth a bin of their own.
-const MIN_BIN_STATES: u64 = 512;
 /// A level goes in this many pieces at least, since its first keeps the host waiting.
 const MIN_PIECES: u64 = 6;
 
@@ -56,9 +53,19 @@ impl SpillSetup {
         if self.is_card { 98 } else { 36 }
     }
 
-    /// What the archive may take while the engine has all its memory, and once that is a cache.
-    fn archive_bytes(&self) -> [u64; 2] {
-        if self.is_card { [70, 70] } else { [10, 60] }.map(|share| self.host_bytes * share / 100)
+    /// What snapshots may take. They gain nothing where the engine's memory is the host's.
+    pub(super) fn snapshot_bytes(&self) -> u64 {
+        if self.is_card { self.host_bytes / 100 * 62 } else { 0 }
+    }
+
+    /// What an archive may take beside so many bytes of snapshots.
+    pub(super) fn archive_bytes(&self, snapshot_bytes: u64, is_cache: bool) -> u64 {
+        let share = match () {
+            () if self.is_card => 70,
+            () if is_cache => 60,
+            () => 10,
+        };
+        self.host_bytes * share / 100 - snapshot_bytes
     }
 }
 
@@ -75,12 +82,12 @@ pub struct Spill {
     pub states: u64,
     setup: SpillSetup,
     form: Form,
-    archive: Archive,
+    history: History,
     current: Spool,
     next: Spool,
     /// How much of the current level has gone to the engine.
     loaded: u64,
-    /// The successors that the archive has yet to see, and room for those that follow them.
+    /// The successors that the history has yet to see, and room for those that follow them.
     mail: [Mail; 2],
     /// Whether a slice has been finished since the cache was last emptied.
     has_progressed: bool,
@@ -90,24 +97,12 @@ fn append(spool: &mut Spool) -> impl FnMut(&mut Mail) -> Result<(), Error> {
     |mail| mail.bins().try_for_each(|bin| spool.extend(bin))
 }
 
-impl Spill {
-    fn new(store: &Store, setup: &SpillSetup, form: Form, bytes: u64) -> Result<Spill, Error> {
-        let shards = (store.parcel(form) / MIN_BIN_STATES) as usize;
-        let shards = shards.clamp(1, SHARDS_PER_THREAD * setup.threads);
-        let level = || setup.spool(form.bytes(store.layout()), store.staging(), 32);
-        Ok(Spill {
-            states: store.control.states,
-            setup: setup.clone(),
-            form,
-            archive: Archive::new(setup, form.words(store.layout()), shards, bytes)?,
-            current: level(),
-            next: level(),
-            loaded: 0,
-            mail: [store.mail(shards), store.mail(shards)],
-            has_progressed: true,
-        })
-    }
+/// Room for the current level and the next.
+fn levels(store: &Store, setup: &SpillSetup, form: Form) -> [Spool; 2] {
+    [(); 2].map(|()| setup.spool(form.bytes(store.layout()), store.staging(), 32))
+}
 
+impl Spill {
     /// Takes over from a store, at whatever point of a level it ran out of memory.
     /// If it is interrupted, the store is as it was.
     pub fn begin(
@@ -115,21 +110,29 @@ impl Spill {
         setup: &SpillSetup,
         watcher: &dyn Watcher,
     ) -> Result<Spill, Error> {
-        let (form, [cramped, roomy]) = (Form::TAGGED_KEYS, setup.archive_bytes());
-        let mut spill = Spill::new(store, setup, form, cramped)?;
-        let Spill { archive, current, next, mail: [mail, _], .. } = &mut spill;
-        archive.expect(2 * (store.control.states + store.control.next))?;
-        store.read_table(form, mail, |mail| {
-            if watcher.is_interrupted() { Err(Error::Interrupted) } else { archive.absorb(mail) }
-        })?;
-        store.read_queue(store.current(), form, mail, append(current))?;
-        store.read_queue(store.next(), form, mail, append(next))?;
-        mail.clear();
-        spill.empty_cache(store)?;
-        if roomy > cramped {
-            spill.archive.set_budget(roomy)?;
-        }
+        let (form, history) = (Form::TAGGED_KEYS, History::new(store, setup)?);
+        let [current, next] = levels(store, setup, form);
+        let mut spill = Spill {
+            states: store.control.states,
+            setup: setup.clone(),
+            form,
+            mail: [(); 2].map(|()| store.mail(history.sorting().1)),
+            history,
+            current,
+            next,
+            loaded: 0,
+            has_progressed: true,
+        };
+        let mail = &mut store.mail(1);
+        store.read_queue(store.current(), form, mail, append(&mut spill.current))?;
+        store.read_queue(store.next(), form, mail, append(&mut spill.next))?;
+        spill.empty_cache(store, watcher)?;
         Ok(spill)
+    }
+
+    /// Whether some visited states are only in the engine's table.
+    pub fn needs_table(&self) -> bool {
+        self.history.needs_table()
     }
 
     /// How many states of the current level have yet to go to the engine.
@@ -144,92 +147,148 @@ impl Spill {
 
     /// Whether some successors are not yet known to be new or old.
     pub fn is_unsettled(&self) -> bool {
-        !self.mail[0].is_empty() || self.archive.is_unsettled()
+        !self.mail[0].is_empty() || self.history.is_unsettled()
     }
 
-    pub fn settle(&mut self, watcher: &dyn Watcher) -> Result<(), Error> {
-        self.archive.offer(&mut self.mail[0], &mut self.next, || {})?;
-        self.archive.settle(&mut self.next, watcher)
+    pub fn settle(&mut self, store: &mut Store, watcher: &dyn Watcher) -> Result<(), Error> {
+        self.drain(store)?;
+        self.history.settle(&mut self.next, watcher)
+    }
+
+    /// Brings the successors that are on their way to the history.
+    fn drain(&mut self, store: &mut Store) -> Result<(), Error> {
+        let [arrived, leaving] = &mut self.mail;
+        while store.has_unfetched() || !arrived.is_empty() {
+            self.history.offer(arrived, &mut self.next, || store.fetch(leaving))??;
+            std::mem::swap(arrived, leaving);
+        }
+        Ok(())
     }
 
     /// Expands a slice, or makes room for one, or ends the level.
     pub fn step(&mut self, store: &mut Store, watcher: &dyn Watcher) -> Result<Progress, Error> {
         if store.control.remaining + self.waiting() == 0 {
-            return self.settle(watcher).map(|()| Progress::Advanced);
+            return self.settle(store, watcher).map(|()| Progress::Advanced);
         }
-        let Spill { archive, current, next, loaded, mail: [arrived, leaving], .. } = self;
-        let most = store.loadable().min(store.parcel(self.form) / 3 * 2).max(1);
-        let mut attempted = current.len().div_ceil(MIN_PIECES).clamp(most.div_ceil(8), most);
-        let (mut is_exhausted, mut successors) = (true, 0..0);
-        leaving.clear();
-        let expanded = archive.offer(arrived, next, || {
+        let (form, (sorting, _)) = (self.form, self.history.sorting());
+        let Spill { history, current, next, loaded, mail: [arrived, leaving], .. } = self;
+        let most = store.loadable().min(store.parcel(form) / 3 * 2).max(1);
+        let size = current.len().div_ceil(MIN_PIECES).clamp(most.div_ceil(8), most);
+        let piece = |first: u64| first..current.len().min(first + size);
+        let (mut attempted, mut is_exhausted, mut successors) = (size, true, 0..0);
+        let expanded = history.offer(arrived, next, || {
             if store.control.remaining == 0 {
-                attempted = attempted.min(current.len() - *loaded);
-                let stretch = *loaded..*loaded + attempted;
-                current.with_stretch(stretch, |states| store.load_level(states, self.form))?;
-                *loaded += attempted;
+                attempted = piece(*loaded).end - *loaded;
+                *loaded += match store.load_posted(form)? {
+                    Some(count) => count,
+                    None => current
+                        .with_stretch(piece(*loaded), |states| store.load_level(states, form))
+                        .map(|()| attempted)?,
+                };
             }
             attempted = store.control.remaining;
-            let expanded = store.expand(Task::Search, 0, false);
+            let upcoming =
+                if store.can_post(size, form) { piece(*loaded) } else { *loaded..*loaded };
+            let expanded =
+                current.with_stretch(upcoming, |it| store.expand_piece(leaving, it, form));
             (is_exhausted, successors) = (store.table_is_exhausted(), store.next());
-            store.unload(&mut successors, self.form, leaving).and(expanded)
+            Ok(store.dispatch(sorting, &mut successors, form, leaving).map(|()| expanded))
         })?;
         std::mem::swap(arrived, leaving);
-        if !matches!(expanded, Ok(Progress::Advanced) | Err(Error::OutOfMemory)) {
+        // Only loading and expanding may run out of memory without losing a state.
+        let expanded = expanded.unwrap_or_else(|unloaded| Ok(Err(unloaded)))?;
+        if !matches!(
+            expanded,
+            Ok(Progress::Advanced) | Err(Error::OutOfMemory | Error::Interrupted)
+        ) {
             return expanded;
         }
         while !successors.is_empty() {
-            archive
-                .offer(arrived, next, || store.unload(&mut successors, self.form, leaving))??;
+            history.offer(arrived, next, || {
+                store.dispatch(sorting, &mut successors, form, leaving)
+            })??;
             std::mem::swap(arrived, leaving);
         }
         store.discard_next();
         match expanded {
             Ok(_) => self.has_progressed = true,
-            Err(_) if is_exhausted => {
-                store.read_queue(store.current(), self.form, leaving, append(current))?;
-                self.make_room(store, attempted)?;
+            Err(Error::OutOfMemory) if is_exhausted => {
+                // A snapshot holds every state of the table, so none may still be in doubt.
+                self.drain(store)?;
+                let (Spill { current, mail: [mail, _], .. }, places) =
+                    (&mut *self, store.current());
+                store.read_queue(places, form, mail, append(current))?;
+                mail.clear();
+                store.control.remaining = 0;
+                self.make_room(store, attempted, watcher)?;
             }
-            // Only the queue was full, and the cache remembers what has been taken from it.
+            // The slice is run again, and the cache remembers what has been taken from the queue.
             Err(_) => {}
         }
         Ok(Progress::Advanced)
     }
 
     /// An empty cache that could not hold what `attempted` states reach needs smaller slices.
-    fn make_room(&mut self, store: &mut Store, attempted: u64) -> Result<(), Error> {
+    fn make_room(
+        &mut self,
+        store: &mut Store,
+        attempted: u64,
+        watcher: &dyn Watcher,
+    ) -> Result<(), Error> {
         let nodes_grow = self.form.is_key() && store.has_full_node()?;
         if !nodes_grow && !std::mem::take(&mut self.has_progressed) {
             store.slice = NonZero::new(attempted / 2).ok_or(Error::OutOfMemory)?.get();
         }
-        self.empty_cache(store)
+        self.empty_cache(store, watcher)
     }
 
-    fn empty_cache(&mut self, store: &mut Store) -> Result<(), Error> {
-        let share = self.setup.cache_share();
-        if self.form.is_key() {
-            if store.evict(share)? {
-                return Ok(());
+    /// If it is interrupted, the store and the history are as they were.
+    fn empty_cache(&mut self, store: &mut Store, mut watcher: &dyn Watcher) -> Result<(), Error> {
+        let (share, was_archived) = (self.setup.cache_share(), !self.needs_table());
+        if self.history.take_snapshot(store)? {
+            return Ok(());
+        } else if !was_archived {
+            // With its table gone, the store cannot be left as it was.
+            if store.table_bytes() == 0 {
+                watcher = &();
             }
-            *self = self.with_vectors(store)?;
+            self.archive(store, self.form, watcher)?;
         }
-        store.forget(share)
+        if !self.form.is_key() || !store.evict(share, false)? {
+            if self.form.is_key() {
+                self.switch_to_vectors(store)?;
+            }
+            store.forget(share)?;
+        }
+        if was_archived { Ok(()) } else { self.history.widen() }
     }
 
-    /// The same states in a form that needs no nodes.
-    fn with_vectors(&mut self, store: &mut Store) -> Result<Spill, Error> {
-        self.settle(&())?;
-        self.archive.set_budget(0)?;
-        let (keys, form) = (self.form, Form::TAGGED_VECTORS);
-        let mut spill = Spill::new(store, &self.setup, form, self.setup.archive_bytes()[1])?;
-        let Spill { archive, current, next, mail: [_, mail], .. } = &mut spill;
-        self.archive.read(|states| {
-            store.convert(states, [keys.untagged(), form], mail, |mail| archive.absorb(mail))
-        })?;
-        for (old, first, new) in [(&self.current, self.loaded, current), (&self.next, 0, next)] {
-            old.read(first..old.len(), |it| store.convert(it, [keys, form], mail, append(new)))?;
+    fn archive(
+        &mut self,
+        store: &mut Store,
+        form: Form,
+        watcher: &dyn Watcher,
+    ) -> Result<(), Error> {
+        self.history.archive(store, (form, self.states + self.found()), watcher)?;
+        self.mail = [(); 2].map(|()| store.mail(self.history.sorting().1));
+        Ok(())
+    }
+
+    /// Keeps the same states in a form that needs no nodes.
+    fn switch_to_vectors(&mut self, store: &mut Store) -> Result<(), Error> {
+        self.settle(store, &())?;
+        let forms @ [_, form] = [self.form, Form::TAGGED_VECTORS];
+        self.archive(store, form, &())?;
+        let ([mut current, mut next], mail) =
+            (levels(store, &self.setup, form), &mut store.mail(1));
+        for (old, first, new) in
+            [(&self.current, self.loaded, &mut current), (&self.next, 0, &mut next)]
+        {
+            old.read(first..old.len(), |it| store.convert(it, forms, mail, append(new)))?;
         }
-        Ok(Spill { states: self.states, ..spill })
+        (self.form, self.current, self.next, self.loaded) = (form, current, next, 0);
+        self.has_progressed = true;
+        Ok(())
     }
 
     /// Takes packed states from a checkpoint. The engine's queue must be empty.
@@ -243,20 +302,27 @@ impl Spill {
         while !vectors.is_empty() {
             let (piece, rest) =
                 vectors.split_at(vectors.len().min(size * store.loadable() as usize));
-            let Spill { archive, current, next, mail: [_, mail], .. } = self;
+            let Spill { history, current, next, mail: [_, mail], .. } = self;
             let mut is_queued = false;
-            let converted = store.convert(piece, [Form::VECTORS, self.form], mail, |mail| {
-                is_queued = true;
-                match section {
-                    Section::Visited => archive.absorb(mail),
-                    Section::Current => append(current)(mail),
-                    Section::Next => append(next)(mail),
-                }
-            });
-            match converted {
+            let restored = if matches!(section, Section::Visited) && history.needs_table() {
+                let admitted = store.admit(piece, Form::VECTORS);
+                store.discard_next();
+                admitted
+            } else {
+                store.convert(piece, [Form::VECTORS, self.form], mail, |mail| {
+                    is_queued = true;
+                    match section {
+                        Section::Visited => history.absorb(mail),
+                        Section::Current => append(current)(mail),
+                        Section::Next => append(next)(mail),
+                    }
+                })
+            };
+            mail.clear();
+            match restored {
                 Ok(()) => (vectors, self.has_progressed) = (rest, true),
                 Err(Error::OutOfMemory) if !is_queued => {
-                    self.make_room(store, (piece.len() / size) as u64)?
+                    self.make_room(store, (piece.len() / size) as u64, &())?
                 }
                 Err(error) => return Err(error),
             }
@@ -284,7 +350,7 @@ impl Spill {
             }),
         };
         let (level, first) = match section {
-            Section::Visited => return self.archive.read(|it| convert(it, self.form.untagged())),
+            Section::Visited => return self.history.read(|it| convert(it, self.form.untagged())),
             Section::Current => (&self.current, self.loaded),
             Section::Next => (&self.next, 0),
         };

@@ -8,9 +8,11 @@ use crate::engine::Form;
 
 /// The queue holds a piece of a level, and what that reaches.
 const QUEUED_PIECES: u64 = 4;
+/// The percentage that a filter takes of what the queue and the nodes leave.
+const FILTER_SHARE: u64 = 40;
 
 impl Store<'_> {
-    pub(super) fn is_cache(&self) -> bool {
+    pub fn is_cache(&self) -> bool {
         self.cache_bytes.is_some()
     }
 
@@ -22,22 +24,36 @@ impl Store<'_> {
     /// Empties the table and the queue, and from now on keeps to this percentage of the budget.
     /// Keys keep their meaning. False if the nodes then need too much of it: the store can still
     /// [convert](Store::convert) keys, but must [forget](Store::forget) them to search on.
-    pub fn evict(&mut self, percent: u64) -> Result<bool, Error> {
+    /// A filter keeps what it holds, and leaves the nodes half as much.
+    pub fn evict(&mut self, percent: u64, has_filter: bool) -> Result<bool, Error> {
         (self.control.states, self.control.remaining, self.control.next) = (0, 0, 0);
-        if self.is_cache() && !self.has_full_node()? {
+        self.posted = 0;
+        let is_same = self.is_cache() && self.table.bytes() > 0 && has_filter == self.has_filter();
+        if is_same && !self.has_full_node()? {
             return self.table.clear().map(|()| true);
+        } else if !has_filter {
+            self.filter = self.allocate(0)?;
         }
         let share = self.drop_table(percent)?;
         match self.grow_nodes() {
-            Ok(()) if self.node_bytes <= share / 2 => self.make_cache_table().map(|()| true),
-            Ok(()) | Err(Error::OutOfMemory | Error::Limit(_)) => Ok(false),
-            Err(error) => Err(error),
+            Ok(()) if self.node_bytes <= share / if has_filter { 4 } else { 2 } => {}
+            Ok(()) | Err(Error::OutOfMemory | Error::Limit(_)) => return Ok(false),
+            Err(error) => return Err(error),
         }
+        if has_filter && !self.has_filter() {
+            self.filter = self.allocate(8 * (self.free_bytes() / 100 * FILTER_SHARE / 8).max(1))?;
+        }
+        self.make_cache_table().map(|()| true)
+    }
+
+    pub fn has_filter(&self) -> bool {
+        self.filter.bytes() > 0
     }
 
     /// Like [`Store::evict`], but empties the nodes too.
     pub fn forget(&mut self, percent: u64) -> Result<(), Error> {
         (self.control.states, self.control.remaining, self.control.next) = (0, 0, 0);
+        self.posted = 0;
         let sizes = self.node_sizes()?;
         (self.nodes, self.node_bytes) = (Vec::new(), 0);
         self.node_counts.clear()?;

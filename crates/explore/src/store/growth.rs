@@ -44,6 +44,14 @@ impl Budget {
     }
 }
 
+/// A sweep has changed marks by the time that it halts, so it cannot be run again.
+pub(super) fn sweep_failure(halted: u64) -> Error {
+    match halted {
+        halt::NO_ROOM => Error::OutOfMemory,
+        _ => Error::Internal("a sweep met a state that was not stored".into()),
+    }
+}
+
 impl<'a> Store<'a> {
     pub fn new(
         engine: Box<dyn Engine>,
@@ -73,8 +81,11 @@ impl<'a> Store<'a> {
             node_counts: engine.allocate(4 * layout.nodes() as u64)?,
             queue: Queue { keys: empty()?, tags: empty()? },
             marks: empty()?,
+            filter: empty()?,
             inbox: empty()?,
+            posted: 0,
             outbox: empty()?,
+            unfetched: None,
             bin_counts: engine.allocate(8 * BIN_COUNT_STRIDE)?,
             layout,
             engine,
@@ -100,6 +111,7 @@ impl<'a> Store<'a> {
             &self.queue.keys,
             &self.queue.tags,
             &self.marks,
+            &self.filter,
             &self.inbox,
             &self.outbox,
         ];
@@ -177,11 +189,7 @@ impl<'a> Store<'a> {
         let Control { remaining, next, states, .. } = self.control;
         let queue_is_full = remaining + next > self.queue_room();
         if !matches!(task, Task::Search | Task::Admit | Task::Enqueue) {
-            return if halted == 0 {
-                Ok(())
-            } else {
-                Err(Error::Internal("a sweep ran out of room".into()))
-            };
+            return if halted == 0 { Ok(()) } else { Err(sweep_failure(halted)) };
         }
         if halted & halt::OUTBOX_FULL != 0 {
             self.grow_outbox()?;
@@ -295,7 +303,11 @@ impl<'a> Store<'a> {
         // A sweep needs about twice as much again, for its marks and its queue.
         let share = if self.needs_slots { 34 } else { 82 };
         let mut bytes = self.free_bytes().min(self.budget.bytes / 100 * share);
-        while self.needs_slots && self.choose_geometry(bytes)?.slots() >= MAX_MARKED_SLOTS {
+        // A larger table can prove that there is no cycle, but not show one, so it comes last.
+        let is_capped = self.needs_slots
+            && self.fill != Fill::Packed
+            && self.geometry.slots() < MAX_MARKED_SLOTS;
+        while is_capped && self.choose_geometry(bytes)?.slots() >= MAX_MARKED_SLOTS {
             bytes = bytes / 16 * 15;
         }
         self.choose_geometry(bytes)
@@ -350,11 +362,9 @@ impl<'a> Store<'a> {
     fn enlarge_table(&mut self) -> Result<(), Error> {
         let second = self.tuning.second_table_bytes.min(self.budget.last_step_from);
         let bytes = (self.table.bytes() * self.tuning.growth).max(second);
-        let geometry = if bytes > self.budget.last_step_from {
-            self.last_geometry()
-        } else {
-            self.choose_geometry(bytes)
-        }?;
+        let is_last = bytes > self.budget.last_step_from
+            || self.needs_slots && self.choose_geometry(bytes)?.slots() >= MAX_MARKED_SLOTS;
+        let geometry = if is_last { self.last_geometry() } else { self.choose_geometry(bytes) }?;
         let is_larger =
             geometry.slot_bits == kind::BITMAP || geometry.slots() > self.geometry.slots() / 8 * 9;
         if is_larger { self.replace_table(geometry) } else { Err(Error::OutOfMemory) }
@@ -375,6 +385,7 @@ impl<'a> Store<'a> {
     /// Empties the table and the queue for another search.
     pub fn restart(&mut self) -> Result<(), Error> {
         (self.control, self.cache_bytes) = (Control::default(), None);
+        (self.filter, self.posted, self.unfetched) = (self.allocate(0)?, 0, None);
         self.table.clear()
     }
 }

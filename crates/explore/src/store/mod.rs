@@ -5,12 +5,14 @@ mod cache;
 mod geometry;
 mod growth;
 mod queue;
+mod snapshot;
 mod transfer;
 
 use bytemuck::Pod;
 
 pub use geometry::*;
 pub use growth::Budget;
+pub use snapshot::{Sieve, Snapshot};
 pub use transfer::Mail;
 
 use crate::code::flag;
@@ -28,6 +30,9 @@ pub enum Progress {
     /// The state with this key breaks a check, or is the one that was to be found.
     Witness(u64),
 }
+
+/// Called with the inbox and the outbox once a job has started.
+type Meanwhile<'a> = &'a mut dyn FnMut(&mut dyn Buffer, &dyn Buffer);
 
 struct NodeMemory {
     entries: Box<dyn Buffer>,
@@ -62,8 +67,14 @@ pub struct Store<'a> {
     node_counts: Box<dyn Buffer>,
     queue: Queue,
     marks: Box<dyn Buffer>,
+    /// Empty unless the table is a cache whose former contents are kept as [`Snapshot`]s.
+    filter: Box<dyn Buffer>,
     inbox: Box<dyn Buffer>,
+    /// How many states of the next piece of a level wait in the inbox.
+    posted: u64,
     outbox: Box<dyn Buffer>,
+    /// What waits in the outbox.
+    unfetched: Option<transfer::Bins>,
     bin_counts: Box<dyn Buffer>,
 }
 
@@ -92,6 +103,8 @@ impl Store<'_> {
             table: Table { address: self.table.address(), geometry: self.geometry },
             node_counts: self.node_counts.address(),
             marks: self.marks.address(),
+            filter: self.filter.address(),
+            filter_words: self.filter.bytes() / 8,
             keys: self.queue.keys.address(),
             tags: self.queue.tags.address(),
             queue_capacity: self.queue.capacity(),
@@ -106,10 +119,10 @@ impl Store<'_> {
     }
 
     fn submit(&mut self, job: &Job) -> Result<u64, Error> {
-        self.submit_while(job, &mut || {})
+        self.submit_while(job, &mut |_, _| {})
     }
 
-    fn submit_while(&mut self, job: &Job, meanwhile: &mut dyn FnMut()) -> Result<u64, Error> {
+    fn submit_while(&mut self, job: &Job, meanwhile: Meanwhile) -> Result<u64, Error> {
         let node = |(number, memory): (usize, &NodeMemory)| Node {
             entries: memory.entries.address(),
             index: memory.index.address(),
@@ -122,6 +135,7 @@ impl Store<'_> {
             self.bin_counts.clear()?;
         }
         let job = &Job { bin_counts: self.bin_counts.address(), ..*job };
+        let meanwhile = &mut || meanwhile(&mut *self.inbox, &*self.outbox);
         // SAFETY: the job's addresses and sizes are those of this store's buffers, and the queue
         // holds only keys that these nodes made.
         unsafe { self.engine.run(job, &nodes, &mut self.control, meanwhile) }?;
@@ -154,7 +168,7 @@ impl Store<'_> {
         &mut self,
         task: Task,
         adjust: impl Fn(&Self, Job) -> Job,
-        meanwhile: &mut dyn FnMut(),
+        meanwhile: Meanwhile,
     ) -> Result<Progress, Error> {
         let (mut halted, Control { next: queued, levels, .. }) = (0, self.control);
         loop {
@@ -179,7 +193,7 @@ impl Store<'_> {
 
     /// Works on the current level. With `run_on` the engine may go on to further levels.
     pub fn expand(&mut self, task: Task, argument: u64, run_on: bool) -> Result<Progress, Error> {
-        self.complete(task, |_, job| Job { argument, run_on: run_on.into(), ..job }, &mut || {})
+        self.complete(task, |_, job| Job { argument, run_on: run_on.into(), ..job }, &mut |_, _| {})
     }
 
     /// The packed state that a key stands for.
@@ -198,19 +212,19 @@ impl Store<'_> {
         Ok(counts.into_iter().map(u64::from).collect())
     }
 
-    /// Gives each slot a mark of 0, and the queue room for every state, since sweeps cannot be retried.
+    /// Gives each slot a mark of 0. Sweeps cannot be retried, so the queue gets room for every state,
+    /// or else all the memory that is left.
     pub fn prepare_marks(&mut self) -> Result<(), Error> {
-        if self.geometry.slots() >= growth::MAX_MARKED_SLOTS {
-            return Err(Error::Limit(
-                "liveness needs the product to fit a table of 2^32 slots".into(),
-            ));
-        }
         self.is_partial = self.control.remaining + self.control.next > 0;
         let states = self.control.states + self.control.next;
         (self.control.remaining, self.control.next) = (0, 0);
-        self.widen_queue(states)?;
-        self.marks = self.allocate(4 * self.geometry.slots())?;
-        Ok(())
+        self.marks = self.allocate_beside_queue(4 * self.geometry.slots())?;
+        self.widen_queue(states)
+    }
+
+    /// Whether a mark can name any slot, as those of [`Task::Link`] do.
+    pub fn can_link(&self) -> bool {
+        self.geometry.slots() < growth::MAX_MARKED_SLOTS
     }
 
     pub fn clear_marks(&mut self) -> Result<(), Error> {
@@ -220,8 +234,8 @@ impl Store<'_> {
     /// Fills an empty queue from the marks, by [`Task::Seed`] or [`Task::Unsupported`].
     pub fn select(&mut self, task: Task, argument: u64) -> Result<(), Error> {
         self.control = Control::default();
-        if self.scan(Job { argument, ..self.job(task) }, self.geometry)? != 0 {
-            return Err(Error::Internal("a sweep ran out of room".into()));
+        if let halted @ 1.. = self.scan(Job { argument, ..self.job(task) }, self.geometry)? {
+            return Err(growth::sweep_failure(halted));
         }
         self.control.advance();
         Ok(())

@@ -91,13 +91,20 @@ impl Store<'_> {
         Ok(Queue { keys: self.allocate(8 * capacity)?, tags: self.allocate(2 * capacity)? })
     }
 
-    /// Makes room for two levels that have this many states together.
+    /// Makes room for two levels that have this many states together, as far as the memory goes.
+    /// The queue must be empty.
     pub fn widen_queue(&mut self, states: u64) -> Result<(), Error> {
-        if states > self.queue_room() {
-            self.resize_queue(states + self.tuning.overshoot)
-        } else {
-            Ok(())
+        let most = self.queue.capacity() + self.free_bytes() / ENTRY_BYTES;
+        let capacity = (states + self.tuning.overshoot).min(most);
+        if capacity > self.queue.capacity() { self.resize_queue(capacity) } else { Ok(()) }
+    }
+
+    /// Allocates memory, which the queue gives up if need be. It must be empty.
+    pub(super) fn allocate_beside_queue(&mut self, bytes: u64) -> Result<Box<dyn Buffer>, Error> {
+        if bytes > self.free_bytes() {
+            self.resize_queue(self.tuning.overshoot + 16)?;
         }
+        self.allocate(bytes)
     }
 
     pub fn first_key(&self) -> Result<u64, Error> {

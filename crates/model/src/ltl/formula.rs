@@ -52,17 +52,33 @@ pub struct Formulas {
     pub nodes: Vec<Formula>,
     /// For each until, its bit in a set of promises.
     pub promises: FxHashMap<usize, u64>,
+    /// Whether to leave out the temporal operators that change nothing.
+    simplifies: bool,
+    /// For each node, whether it is a pure eventuality: one that `F` leaves the same.
+    is_eventual: Vec<bool>,
     numbers: FxHashMap<Formula, usize>,
     atoms: Vec<ExprId>,
 }
 
 impl Formulas {
+    pub fn new(simplifies: bool) -> Formulas {
+        Formulas { simplifies, ..Formulas::default() }
+    }
+
     pub fn read(&mut self, exprs: &mut Exprs, formula: &Temporal<ExprId>) -> Result<Pair> {
         let operands: Vec<Pair> =
             formula.operands().iter().map(|it| self.read(exprs, it)).collect::<Result<_>>()?;
         let pair = match (formula, &operands[..]) {
             (&Temporal::Atom(atom), _) => self.atom(exprs, atom)?,
             (Temporal::Not(_), &[a]) => a.negated(),
+            // Such a formula, as `G F p`, does not depend on any prefix.
+            (Temporal::Next(_), &[a])
+                if self.simplifies
+                    && self.is_eventual[a.positive]
+                    && self.is_eventual[a.negative] =>
+            {
+                a
+            }
             (Temporal::Next(_), &[a]) => {
                 self.pair(Formula::Next(a.positive), Formula::Next(a.negative))
             }
@@ -113,6 +129,14 @@ impl Formulas {
             if let Formula::Until(..) = formula {
                 self.promises.insert(self.nodes.len(), 1 << (self.promises.len() % MAX_BITS));
             }
+            let is = |node: usize| self.is_eventual[node];
+            self.is_eventual.push(match formula {
+                Formula::Constant(_) => true,
+                Formula::Literal(_) => false,
+                Formula::Next(a) => is(a),
+                Formula::Until(a, b) => self.nodes[a] == Formula::Constant(true) || is(b),
+                Formula::And(a, b) | Formula::Or(a, b) | Formula::Release(a, b) => is(a) && is(b),
+            });
             self.nodes.push(formula);
             self.nodes.len() - 1
         })
@@ -155,7 +179,19 @@ impl Formulas {
         self.and(a.negated(), b.negated()).negated()
     }
 
+    /// Each temporal operator that can be left out may halve the automaton.
     fn until(&mut self, a: Pair, b: Pair) -> Pair {
-        self.pair(Formula::Until(a.positive, b.positive), Formula::Release(a.negative, b.negative))
+        match [a.positive, b.positive, b.negative].map(|node| self.nodes[node]) {
+            _ if self.simplifies && self.is_eventual[b.positive] => b,
+            [
+                Formula::Constant(true),
+                Formula::Until(_, positive),
+                Formula::Release(_, negative),
+            ] if self.simplifies => self.until(a, Pair { positive, negative }),
+            _ => self.pair(
+                Formula::Until(a.positive, b.positive),
+                Formula::Release(a.negative, b.negative),
+            ),
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Linear temporal logic, translated to an [`Observer`] of the runs that break a formula.
 
+mod automaton;
 mod buchi;
 mod formula;
 mod tableau;
@@ -7,6 +8,7 @@ mod temporal;
 
 use report::{Diagnostic, Source};
 
+pub use automaton::Automaton;
 pub use temporal::Temporal;
 
 use crate::names::Resolver;
@@ -31,7 +33,20 @@ impl Model {
 
     /// The same for a formula over conditions, with what to say of a run that breaks it.
     pub fn add_formula(&mut self, formula: &Temporal<ExprId>, complaint: String) -> Result<()> {
-        let mut formulas = formula::Formulas::default();
+        // Checkpoints hold this automaton's locations by number, so its construction must not change.
+        let automaton = self.translate(formula, false)?;
+        self.add_automaton(automaton, complaint);
+        Ok(())
+    }
+
+    /// A small automaton of the runs that break a formula, for a search that is not saved. Its
+    /// guards are this model's expressions.
+    pub fn automaton(&mut self, formula: &Temporal<ExprId>) -> Result<Automaton> {
+        self.translate(formula, true)
+    }
+
+    fn translate(&mut self, formula: &Temporal<ExprId>, simplifies: bool) -> Result<Automaton> {
+        let mut formulas = formula::Formulas::new(simplifies);
         let negation = formulas.read(&mut self.exprs, formula)?.negative;
         let automaton =
             tableau::expand(&formulas, negation).and_then(|general| buchi::Buchi::new(&general));
@@ -42,21 +57,26 @@ impl Model {
             );
             Diagnostic::error(message).help("check its conjuncts one at a time")
         })?;
-        let process = self.add_process("ltl", automaton.accepting.len(), 0);
         let mut edges = Vec::new();
         for (&(from, to), cubes) in &automaton.edges {
             let cubes: Vec<_> =
                 cubes.iter().map(|cube| formulas.guard(&mut self.exprs, *cube)).collect();
             edges.push(Edge { from: from as i32, to: to as i32, guard: self.exprs.any(&cubes) });
         }
-        let here = self.location(process);
-        let accepting =
-            self.lookup(automaton.accepting.iter().map(|&is| is.into()).collect(), here);
         // Both `X` and an action can tell a stutter from none.
         let mut stutter_invariant = !formula.has_next();
         self.exprs.walk(formula.atoms().into_iter().copied(), |it| {
             stutter_invariant &= it != Expr::Label
         });
+        Ok(Automaton { edges, accepting: automaton.accepting, stutter_invariant })
+    }
+
+    /// Makes an automaton the model's liveness property.
+    pub fn add_automaton(&mut self, automaton: Automaton, complaint: String) {
+        let Automaton { edges, accepting, stutter_invariant } = automaton;
+        let process = self.add_process("ltl", accepting.len(), 0);
+        let here = self.location(process);
+        let accepting = self.lookup(accepting.into_iter().map(i32::from).collect(), here);
         let complaint = complaint + " on this run";
         self.observe(Observer {
             process,
@@ -67,7 +87,6 @@ impl Model {
             bounds_search: false,
             complaint,
         });
-        Ok(())
     }
 }
 

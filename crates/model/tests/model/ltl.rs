@@ -1,6 +1,6 @@
 //! The automaton of a random formula against the formula's meaning, on random lassos.
 
-use model::Model;
+use model::{BinaryOp, Expr, ExprId, Model, Temporal};
 use petgraph::graph::{DiGraph, NodeIndex};
 use rand::prelude::*;
 use report::Source;
@@ -85,6 +85,58 @@ fn the_automaton_accepts_exactly_the_runs_that_break_the_formula() {
         model.add_ltl(&Source::new("formula", &text)).unwrap();
         assert_eq!(has_accepting_cycle(&model), !truth[0], "{text} on {letters:?} back to {back}");
     }
+}
+
+fn temporal(random: &mut SmallRng, atoms: &[ExprId], depth: usize) -> Temporal<ExprId> {
+    if depth == 0 {
+        return Temporal::Atom(*atoms.choose(random).unwrap());
+    }
+    let [a, b] = [depth - 1, random.random_range(0..depth)].map(|it| temporal(random, atoms, it));
+    match random.random_range(0..7) {
+        0 => Temporal::Not(Box::new(a)),
+        1 => Temporal::Next(Box::new(a)),
+        2 => Temporal::Always(Box::new(a)),
+        3 => Temporal::Eventually(Box::new(a)),
+        4 => Temporal::And(Box::new([a, b])),
+        5 => Temporal::Or(Box::new([a, b])),
+        _ => Temporal::Until(Box::new([a, b])),
+    }
+}
+
+#[test]
+fn simplifying_or_pruning_an_automaton_keeps_the_verdict_and_relaxing_it_keeps_a_violation() {
+    let (mut random, [mut emptied, mut kept, mut proved]) = (SmallRng::seed_from_u64(5), [0; 3]);
+    for _ in 0..4000 {
+        let step = |number| {
+            let (from, to) = (number % 4, random.random_range(0..4));
+            format!("s -> s {{ guard n == {from}; effect n = {to}; }}")
+        };
+        let steps = Vec::from_iter((0..6).map(step)).join(", ");
+        let text = format!("byte n; process P {{ state s; init s; trans {steps}; }} system async;");
+        let mut model = Model::from_dve(&Source::new("graph", &text)).unwrap();
+        let cell = (0..model.initial.len()).find(|&it| model.cell_name(it) == "n").unwrap();
+        let (n, (states, _)) = (model.exprs.add(Expr::Cell(cell)), crate::reach(&model));
+        let atoms = Vec::from_iter((0..5).map(|it| model.exprs.with_constant(BinaryOp::Eq, n, it)));
+        let formula = temporal(&mut random, &atoms, 4);
+        let whole = model.automaton(&formula).unwrap();
+        let is_impossible = |&guard: &_| states.iter().all(|it| model.evaluate(guard, it) == Ok(0));
+        let pruned = whole.clone().without(&Vec::from_iter(whole.guards().filter(is_impossible)));
+        let recurring = vec![true; model.transitions.len()];
+        let relaxed = pruned.relaxed(&mut model, &[], &recurring);
+        let [before, after] = [&whole, &pruned].map(|it| it.guards().count());
+        let [whole, pruned, relaxed] = [whole, pruned, relaxed].map(|automaton| {
+            let mut model = model.clone();
+            model.add_automaton(automaton, String::new());
+            has_accepting_cycle(&model)
+        });
+        model.add_formula(&formula, String::new()).unwrap();
+        assert_eq!(whole, has_accepting_cycle(&model), "{formula:?} of {text}");
+        assert!(pruned == whole && relaxed >= whole, "{formula:?} of {text}");
+        emptied += usize::from(before > 0 && after == 0);
+        kept += usize::from(after < before && pruned);
+        proved += usize::from(after > 0 && !relaxed);
+    }
+    assert!(emptied > 20 && kept > 20 && proved > 20, "{emptied} {kept} {proved}");
 }
 
 #[test]

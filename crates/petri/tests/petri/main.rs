@@ -196,6 +196,60 @@ fn formulas_get_their_answers_and_a_trace() {
     );
 }
 
+/// The formulas, each named by its position. `[n]` says that the place of that number is empty.
+fn add_linear(net: &mut Net, formulas: &[&str]) {
+    let property = |(id, formula): (usize, &&str)| {
+        let formula = formula.replace('[', "<integer-le><tokens-count><place>p").replace(
+            ']',
+            "</place></tokens-count><integer-constant>0</integer-constant></integer-le>",
+        );
+        format!(
+            "<property><id>{id}</id><formula><all-paths>{formula}</all-paths></formula></property>"
+        )
+    };
+    let all: String = formulas.iter().enumerate().map(property).collect();
+    net.add_formulas(&Source::new("f.xml", format!("<property-set>{all}</property-set>"))).unwrap();
+}
+
+#[test]
+fn a_cycle_beyond_a_rare_event_is_found_without_the_whole_product() {
+    // At each of five gates, one of 30 transitions goes on, into a chain of 60 steps. The others
+    // mark p70, which sets 36 switches going.
+    let gates = (0..150)
+        .map(|it| vec![(it / 30, 1, 0), (if it % 30 == 7 { it / 30 + 1 } else { 70 }, 0, 1)]);
+    let chain = (5..65).map(|it| vec![(it, 1, 0), (it + 1, 0, 1)]);
+    let switches = (0..72).map(|it| vec![(70, 1, 1), (72 + it, 1, 0), (72 + (it ^ 1), 0, 1)]);
+    let initial = Vec::from_iter((0..144).map(|it| i32::from(it == 0 || it > 71 && it % 2 == 0)));
+    let mut net =
+        read(&pnml(&initial, &gates.chain(chain).chain(switches).collect(), &[])).unwrap();
+    add_linear(&mut net, &["<globally><next>[5]</next></globally>"]);
+    for device in
+        [Device::Cpu].into_iter().chain(gpu::Device::check_driver().is_ok().then_some(Device::Gpu))
+    {
+        let options = Options { device, memory: Some(1 << 30), ..Options::default() };
+        let report = net.check(&options, &Solo, &()).unwrap();
+        assert_eq!(report.properties[0].1, Some(Answer::Truth(false)));
+        assert!(report.outcome.counts.states < 30_000_000, "{:?}", report.outcome.counts);
+        assert!(report.outcome.trace.unwrap().cycle_start >= Some(65));
+    }
+}
+
+#[test]
+fn a_large_product_is_pruned_by_what_no_marking_satisfies() {
+    // Three counters pass 102 tokens each between two places. Only 103 would mark p6.
+    let counters = (0..6).map(|it| vec![(it, 1, 0), (it ^ 1, 0, 1)]);
+    let transitions = counters.chain([vec![(1, 103, 0), (6, 0, 1)]]).collect();
+    let mut net = read(&pnml(&[102, 0, 102, 0, 102, 0, 0], &transitions, &[])).unwrap();
+    add_linear(
+        &mut net,
+        &["<globally><finally>[6]</finally></globally>", "<finally>[0]</finally>"],
+    );
+    let Report { outcome, properties, .. } = check(&net, Device::Cpu, Deadlock::Unchecked);
+    let answers = Vec::from_iter(properties.iter().map(|it| it.1));
+    assert_eq!(answers, [true, false].map(|it| Some(Answer::Truth(it))));
+    assert_eq!(outcome.counts.transitions, 6 * 102 * 103 * 103);
+}
+
 #[test]
 fn an_unbounded_net_names_a_place_that_grows_unless_it_has_a_violation() {
     let pump = vec![vec![(0, 1, 0), (1, 0, 1)], vec![(1, 1, 0), (0, 0, 1), (2, 0, 1)]];

@@ -1,14 +1,15 @@
 //! Every visited state, for an engine whose own table has become only a cache of recent ones.
 //!
-//! The engine sorts states into a bin for each shard, and a thread then has a shard to itself.
+//! The engine sorts states into a bin for each shard, and a thread of the current pool then has a
+//! shard to itself.
 
 mod run;
 mod shard;
 
 use std::sync::Mutex;
 
+use rayon::ThreadPool;
 use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::SpillSetup;
 use super::spool::Spool;
@@ -18,9 +19,7 @@ use shard::{Novelty, Shard};
 
 pub struct Archive {
     shards: Vec<Shard>,
-    pool: ThreadPool,
-    /// Whether its threads may work while the engine does, which they may if that is a card.
-    overlaps: bool,
+    bytes: u64,
 }
 
 impl Archive {
@@ -34,23 +33,23 @@ impl Archive {
         let folder = setup.folder.as_ref().ok_or(Error::OutOfMemory)?;
         // Each run is an open file. Where the limit stays, the error names it.
         let _ = rlimit::increase_nofile_limit(u64::MAX);
-        let pool = ThreadPoolBuilder::new().num_threads(setup.threads).build();
         let shard = |_| Shard::new(words, folder.clone(), bytes / shards as u64);
-        Ok(Archive {
-            shards: (0..shards).map(shard).collect::<Result<_, _>>()?,
-            pool: pool.map_err(|cause| Error::Limit(format!("cannot start a thread: {cause}")))?,
-            overlaps: setup.is_card,
-        })
+        Ok(Archive { shards: (0..shards).map(shard).collect::<Result<_, _>>()?, bytes })
+    }
+
+    pub fn shards(&self) -> usize {
+        self.shards.len()
     }
 
     fn each(&mut self, work: impl Fn(&mut Shard) -> Result<(), Error> + Sync) -> Result<(), Error> {
-        self.pool.install(|| self.shards.par_iter_mut().with_max_len(1).try_for_each(&work))
+        self.shards.par_iter_mut().with_max_len(1).try_for_each(&work)
     }
 
     /// Changes how much memory it may take. No state may be waiting to be settled.
     pub fn set_budget(&mut self, bytes: u64) -> Result<(), Error> {
         let each = bytes / self.shards.len() as u64;
-        self.each(|shard| shard.set_budget(each))
+        let is_same = std::mem::replace(&mut self.bytes, bytes) == bytes;
+        if is_same { Ok(()) } else { self.each(|shard| shard.set_budget(each)) }
     }
 
     /// Makes room for this many states at once, as far as the budget goes, to save moving them later.
@@ -61,42 +60,26 @@ impl Archive {
 
     /// Takes states that are known to be visited. One that it has already may then stand twice on disk.
     pub fn absorb(&mut self, mail: &mut Mail) -> Result<(), Error> {
-        self.pool.install(|| sift(&mut self.shards, mail, Novelty::Settled).map(drop))
+        sift(&mut self.shards, mail, Novelty::Settled).map(drop)
     }
 
-    /// Takes states that may be new, while `work` runs on this thread. Those that are new reach
-    /// `new` now, or at [`Archive::settle`].
-    pub fn offer<T>(
-        &mut self,
-        mail: &mut Mail,
-        new: &mut Spool,
-        work: impl FnOnce() -> T,
-    ) -> Result<T, Error> {
-        if mail.is_empty() {
-            return Ok(work());
-        }
-        let mut offer = || new.extend_from_all(&sift(&mut self.shards, mail, Novelty::Unknown)?);
-        let mut offered = Ok(());
-        let result = if self.overlaps {
-            self.pool.in_place_scope(|scope| {
-                scope.spawn(|_| offered = offer());
-                work()
-            })
-        } else {
-            offered = self.pool.install(offer);
-            work()
-        };
-        mail.clear();
-        offered.map(|()| result)
+    /// Takes states that may be new. Those that are come back now, or at [`Archive::settle`].
+    pub fn sift<'a>(&mut self, mail: &'a mut Mail) -> Result<Vec<&'a [u8]>, Error> {
+        sift(&mut self.shards, mail, Novelty::Unknown)
     }
 
     /// Decides the states that wait. If it is interrupted, those that it has not reached wait on.
-    pub fn settle(&mut self, new: &mut Spool, watcher: &dyn Watcher) -> Result<(), Error> {
+    pub fn settle(
+        &mut self,
+        pool: &ThreadPool,
+        new: &mut Spool,
+        watcher: &dyn Watcher,
+    ) -> Result<(), Error> {
         let new = Mutex::new(new);
         let found = |states: &[u8]| new.lock().expect("a thread has panicked").extend(states);
-        for group in self.shards.chunks_mut(2 * self.pool.current_num_threads()) {
+        for group in self.shards.chunks_mut(2 * pool.current_num_threads()) {
             if group.iter().any(Shard::is_unsettled) && !watcher.is_interrupted() {
-                self.pool.install(|| group.par_iter_mut().try_for_each(|it| it.settle(found)))?;
+                pool.install(|| group.par_iter_mut().try_for_each(|it| it.settle(found)))?;
             }
         }
         Ok(())

@@ -12,7 +12,7 @@ use memmap2::Mmap;
 use rlimit::Resource;
 
 use crate::Error;
-use crate::engine::{self, scramble};
+use crate::engine::{self, scaled, scramble};
 use crate::search::spool::{unreadable, unwritable};
 
 /// How full a table gets, in percent.
@@ -26,12 +26,6 @@ const WINDOW_WORDS: usize = 1 << 13;
 #[inline(always)]
 pub fn hash(state: &[u64]) -> u64 {
     scramble(engine::hash(state.iter().copied()).rotate_left(32))
-}
-
-/// A place among so many, which grows with the hash.
-#[inline(always)]
-pub fn scaled(hash: u64, places: usize) -> usize {
-    ((u128::from(hash) * places as u128) >> 64) as usize
 }
 
 /// The first slot to look at, for states of so many words.

@@ -5,10 +5,10 @@
 
 use std::path::PathBuf;
 
-use super::run::{LOAD, Run, hash, home, is_empty, scaled, vacancy};
+use super::run::{LOAD, Run, hash, home, is_empty, vacancy};
 use crate::Error;
 use crate::cpu::{HostBuffer, prefetch};
-use crate::engine::TAG_BYTES;
+use crate::engine::{TAG_BYTES, filter_bits, scaled};
 use crate::search::spool::Spool;
 use crate::staging::Staging;
 
@@ -19,6 +19,8 @@ const SPARE_SLOTS: usize = 96;
 const GROWTH: usize = 4;
 /// How full a table gets while there is memory to grow it, in percent.
 const LIGHT_LOAD: usize = 60;
+/// How many bits of the filter stand for a state.
+const FILTER_BITS: u32 = 2;
 /// So many runs of one tier are merged.
 const FAN_IN: usize = 4;
 /// How many words are handed to a reader at a time.
@@ -57,16 +59,10 @@ fn words_of(buffer: &HostBuffer) -> &[u64] {
     bytemuck::cast_slice(buffer)
 }
 
-/// The word of a filter of this length that stands for a hash, and the bits in it.
-#[inline(always)]
-fn filter_bits(hash: u64, length: usize) -> (usize, u64) {
-    (scaled(hash, length), 1 << (hash >> 8 & 63) | 1 << (hash >> 14 & 63))
-}
-
 fn add_to_filter(filter: &mut HostBuffer, table: &[u64], words: usize) {
     let filter: &mut [u64] = bytemuck::cast_slice_mut(filter);
     let mut add = |slot: &[u64]| {
-        let (word, bits) = filter_bits(hash(slot), filter.len());
+        let (word, bits) = filter_bits(hash(slot), filter.len(), FILTER_BITS);
         filter[word] |= bits;
     };
     // An empty slot only sets the same two bits again, which costs less than telling it apart.
@@ -219,7 +215,7 @@ impl Shard {
                 let Some(slot) = vacancy(table, home(hash, self.homes, words), state) else {
                     continue;
                 };
-                let (word, bits) = filter_bits(hash, filter.len());
+                let (word, bits) = filter_bits(hash, filter.len(), FILTER_BITS);
                 if novelty == Novelty::Unknown
                     && filter.get(word).is_some_and(|it| it & bits == bits)
                 {

@@ -221,6 +221,7 @@ impl Arguments {
             },
             cycle_proviso: self.cycle_proviso,
             takes_shortcuts: false,
+            seeks_zero_measures: false,
             device: match self.device {
                 Device::Auto => explore::Device::Auto,
                 Device::Gpu => explore::Device::Gpu,

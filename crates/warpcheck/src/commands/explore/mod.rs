@@ -134,8 +134,20 @@ impl<'a> Job<'a> {
     }
 
     fn report_stop(&self) -> Result<Status> {
-        let options = self.arguments.options(Deadlock::UnlessEnded);
-        self.report(self.stopped(&options), options.deadlock, json!({}))
+        self.report_unanswered(Deadlock::UnlessEnded, [])
+    }
+
+    /// Reports a check that was left behind, with the names of its properties.
+    fn report_unanswered<'n>(
+        &self,
+        deadlock: Deadlock,
+        properties: impl IntoIterator<Item = &'n str>,
+    ) -> Result<Status> {
+        let (options, unanswered) =
+            (self.arguments.options(deadlock), |name| json!({ "name": name, "answer": null }));
+        let all = Vec::from_iter(properties.into_iter().map(unanswered));
+        let more = if all.is_empty() { json!({}) } else { json!({ "properties": all }) };
+        self.report(self.stopped(&options), options.deadlock, more)
     }
 
     /// Runs a check. One that does not answer a request to stop is left behind, unless it has ranks.

@@ -61,7 +61,7 @@ impl Job<'_> {
         let Some(report) =
             self.supervise(move |team, watcher| searched.check(&options, team, watcher))
         else {
-            return self.report_stop();
+            return self.report_unanswered(deadlock, net.formula_names());
         };
         let petri::Report { outcome, properties, bounds, dead } = report?;
         let property = |(name, answer)| match answer {

@@ -69,10 +69,11 @@ impl Job<'_> {
             };
             return self.report_replay(saved, trace, broken?);
         }
+        let searched = program.clone();
         let Some(report) =
-            self.supervise(move |team, watcher| program.check(&options, team, watcher))
+            self.supervise(move |team, watcher| searched.check(&options, team, watcher))
         else {
-            return self.report_stop();
+            return self.report_unanswered(deadlock, program.property_names());
         };
         let promela::Report { outcome, model, properties } = report?;
         let properties = Vec::from_iter(

@@ -110,12 +110,13 @@ impl Job<'_> {
             Some(Method::Compiled) => tla::Method::Compiled,
             Some(Method::Evaluated) => tla::Method::Evaluated,
         };
-        let searching = options.clone();
-        let Some(report) =
-            self.progress.supervise(move |watcher| spec.check(&searching, method, watcher))
-        else {
-            return stopped();
-        };
+        let (searching, searched) = (options.clone(), spec.clone());
+        let report = self
+            .progress
+            .supervise(move |watcher| searched.check(&searching, method, watcher))
+            .unwrap_or_else(|| {
+                Ok(tla::Report { outcome: self.stopped(&options), ..spec.unknown() })
+            });
         let tla::Report { mut outcome, witness, is_compiled, properties, never_enabled } = report?;
         outcome.trace = witness.as_ref().map(|witness| witness.shown.clone());
         let properties = Vec::from_iter(
