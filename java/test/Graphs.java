@@ -27,6 +27,25 @@ public final class Graphs {
         Object link;
     }
 
+    public static void longNewArraysWithinEachOther() {
+        Fresh holder = new Fresh();
+        Gpu.forEach(1, index -> {
+            Object[] outer = new Object[9000];
+            Fresh[] inner = new Fresh[outer.length];
+            for (int at = 0; at < outer.length; at++) {
+                outer[at] = inner[inner.length - 1 - at] = new Fresh();
+                inner[inner.length - 1 - at].link = at % 2 == 0 ? inner : outer;
+            }
+            holder.link = outer;
+        });
+        Object[] outer = (Object[]) holder.link;
+        Fresh[] inner = (Fresh[]) ((Fresh) outer[0]).link;
+        for (int at = 0; at < outer.length; at++) {
+            Fresh made = inner[inner.length - 1 - at];
+            Check.that(made == outer[at] && made.link == (at % 2 == 0 ? inner : outer), at);
+        }
+    }
+
     public static void identityCyclesAndStatics() {
         Node first = new Node();
         Node second = new Node();

@@ -4,12 +4,15 @@ import static warpcheck.host.Internals.UNSAFE;
 
 import java.lang.reflect.Array;
 import java.util.Arrays;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.atomic.AtomicInteger;
 import warpcheck.GpuException;
 
 /** Makes the host's versions of the objects on the device's heap, on several threads at once. */
 final class NewObjects {
     private static final int CHUNK = 1024;
+    private static final int ELEMENTS_AT_ONCE = 1024;
     /** The word of a fetched header that has the monitor's owner. Once the object is made, it has the complement of its number. */
     private static final int OWNER = 8;
 
@@ -18,6 +21,8 @@ final class NewObjects {
     private final Heap heap;
     private final AtomicInteger chunks = new AtomicInteger();
     private final Maker[] makers = new Maker[Cores.COUNT];
+    /** The addresses of long arrays of references that are still empty, such as a new map's table. */
+    private final Queue<Long> longArrays = new ConcurrentLinkedQueue<>();
     private volatile Object[][] made;
 
     NewObjects(long session, Image image, Heap heap) {
@@ -42,7 +47,20 @@ final class NewObjects {
     Object fetch(long address) {
         Object object = maker(0).resolve(address);
         maker(0).fillAll();
+        fillLongArrays();
         return object;
+    }
+
+    /** Fills the arrays that the makers have left, each on all cores. */
+    void fillLongArrays() {
+        while (!longArrays.isEmpty()) {
+            long address = longArrays.remove();
+            Object[] elements = (Object[]) maker(0).resolve(address);
+            Cores.split(elements.length, ELEMENTS_AT_ONCE, (thread, start, end) -> {
+                maker(thread).fillElements(elements, address, start, end);
+                maker(thread).fillAll();
+            });
+        }
     }
 
     private synchronized int addChunk(Object[] chunk) {
@@ -118,6 +136,7 @@ final class NewObjects {
             return object;
         }
 
+        /** Fills the empty objects, but for those that it leaves to {@link #fillLongArrays}. */
         void fillAll() {
             while (emptyCount > 0) {
                 long address = empty[--emptyCount];
@@ -127,13 +146,19 @@ final class NewObjects {
                     for (Plan.Slot slot : type.slots) {
                         store(object, slot, read(slot.kind, address + slot.offset));
                     }
-                } else if (object instanceof Object[] elements) {
-                    for (int index = 0; index < elements.length; index++) {
-                        elements[index] = resolve(read(Kind.REFERENCE, address + Image.HEADER_BYTES + 8L * index));
-                    }
-                } else {
+                } else if (!(object instanceof Object[] elements)) {
                     fillPrimitives(object, type.element, address);
+                } else if (elements.length > 4 * ELEMENTS_AT_ONCE) {
+                    longArrays.add(address);
+                } else {
+                    fillElements(elements, address, 0, elements.length);
                 }
+            }
+        }
+
+        private void fillElements(Object[] elements, long address, int start, int end) {
+            for (int index = start; index < end; index++) {
+                elements[index] = resolve(read(Kind.REFERENCE, address + Image.HEADER_BYTES + 8L * index));
             }
         }
 

@@ -67,6 +67,7 @@ final class Results {
                 made.maker(thread).fillAll();
             });
         }
+        made.fillLongArrays();
     }
 
     private void compareObject(NewObjects.Maker maker, Object object, int place, List<Integer> longArrays) {
