@@ -90,6 +90,20 @@ def test_a_descriptor_from_the_host_gives_its_box():
 
 
 @triton.jit
+def maxima_of_a_product(tiles, out, STEP: tl.constexpr):
+    tile = tiles.load([tl.program_id(0) * 128, 0])
+    maxima = tl.argmax(tl.dot(tile, tile.T), 1)
+    tl.store(out + tl.program_id(0) * STEP + tl.arange(0, 128), maxima)
+
+
+def test_the_thread_that_issues_copies_stores_a_replica_like_the_others():
+    tensor, out = np.empty((256, 64), np.float16), np.empty(256, np.int32)
+    tiles = TensorDescriptor(_arrays.Array.of(tensor), [256, 64], [64, 1], [128, 64])
+    warpcheck.verify(maxima_of_a_product, tiles, out, 128, grid=2, arch=90).assert_holds()
+    assert not warpcheck.verify(maxima_of_a_product, tiles, out, 127, grid=2, arch=90, timeout=2)
+
+
+@triton.jit
 def embed_and_sum(table, ids, out, ROWS: tl.constexpr):
     row, column = tl.program_id(0) * 4 + tl.arange(0, 4), tl.arange(0, 256)
     chosen = tl.load(ids + row)

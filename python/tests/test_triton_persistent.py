@@ -151,3 +151,30 @@ def test_what_a_worker_is_told_is_not_taken_on_trust(monkeypatch):
 
     monkeypatch.setattr(_triton, "_renamed", overwrite_the_capture)
     assert "what one warp tells another" in str(verify_relay())
+
+
+@triton.jit
+def specialised_product(a, b, c, N, K):
+    left = tl.make_tensor_descriptor(a, [N, K], [K, 1], [128, 64])
+    right = tl.make_tensor_descriptor(b, [N, K], [K, 1], [128, 64])
+    out = tl.make_tensor_descriptor(c, [N, N], [N, 1], [128, 128])
+    across = N // 128
+    for tile in tl.range(tl.program_id(0), across * across, 3, warp_specialize=True):
+        row, column = tile // across * 128, tile % across * 128
+        total = tl.zeros([128, 128], tl.float32)
+        for step in range(K // 64):
+            total = tl.dot(left.load([row, step * 64]), right.load([column, step * 64]).T, total)
+        out.store([row, column], total.to(tl.float16))
+
+
+def test_partitions_that_the_compiler_makes_need_their_waits(monkeypatch):
+    a, b, c = (np.empty((256, columns), np.float16) for columns in (128, 128, 256))
+    warpcheck.verify(specialised_product, a, b, c, 256, 128, grid=3, arch=90).assert_holds()
+    renamed = _triton._renamed
+
+    def cut_the_first_wait(ptx, *rest):
+        return renamed(re.sub(r"cp\.async\.bulk\.wait_group\s+0;", "", ptx, count=1), *rest)
+
+    monkeypatch.setattr(_triton, "_renamed", cut_the_first_wait)
+    result = warpcheck.verify(specialised_product, a, b, c, 256, 128, grid=3, arch=90)
+    assert result.verdict == "violated", result

@@ -102,7 +102,9 @@ impl Signal {
             Commit(_) | ProxyFence(_) | ProxyRelease | ProxyAcquire | Product(_) | Lend(_) => {
                 (Party::AsynchronousWork, true, false)
             }
-            Consume(_) | Overwrite(_) | Confirm => (Party::AsynchronousWork, false, false),
+            // It steers nothing, so a replay may still make up what products leave in shared memory.
+            Confirm => return meets(Party::AsynchronousWork, false, false, 0),
+            Consume(_) | Overwrite(_) => (Party::AsynchronousWork, false, false),
             Registers(_) => (Party::Arrivals, false, true),
             AwaitKernels => (Party::EarlierKernels, false, true),
         };

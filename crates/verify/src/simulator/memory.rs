@@ -251,7 +251,8 @@ impl Simulator<'_, '_> {
             let traced = !plan.hints.traced.is_empty()
                 && [earlier.inst, inst].iter().all(|access| plan.hints.traced.contains(access));
             // A pair that may race at unknown global addresses is left to other engines in any case.
-            if space == Space::Global && !traced && found.may_race([earlier.inst, inst], region) {
+            let is_known = space == Space::Global && found.may_race([earlier.inst, inst], region);
+            if is_known && !traced {
                 return false;
             }
             let issued = (earlier.stamp, kernel[earlier.inst].op, earlier.tid as usize);
@@ -277,19 +278,21 @@ impl Simulator<'_, '_> {
             {
                 return true;
             }
-            found.suspect(
-                plan,
-                region,
-                Conflict {
-                    earlier: *earlier,
-                    relation,
-                    placed,
-                    coincide,
-                    in_warp: warp(earlier.tid as usize) == warp(tid),
-                },
-                &record,
-                path,
-            );
+            if !is_known {
+                found.suspect(
+                    plan,
+                    region,
+                    Conflict {
+                        earlier: *earlier,
+                        relation,
+                        placed,
+                        coincide,
+                        in_warp: warp(earlier.tid as usize) == warp(tid),
+                    },
+                    &record,
+                    path,
+                );
+            }
             if traced && distance == Distance::Block {
                 let pairings = found
                     .pairings
