@@ -189,6 +189,25 @@ def test_a_flag_under_a_lock_beside_a_reduction(fault):
 
 
 @triton.jit
+def sum_in_the_last_block(x, parts, count, out, LAST: tl.constexpr):
+    block = tl.program_id(0)
+    tl.store(parts + block, tl.sum(tl.load(x + block * 1024 + tl.arange(0, 1024))))
+    if tl.atomic_add(count, 1) == LAST:
+        tl.store(out, tl.sum(tl.load(parts + tl.arange(0, 8))))
+
+
+def test_the_last_block_sums_the_parts_of_the_others():
+    def verify(last, elements=8192, timeout=60):
+        x, parts, out = (np.empty(size, np.float32) for size in (elements, 8, 1))
+        arrays = x, parts, np.zeros(1, np.int32), out
+        return warpcheck.verify(sum_in_the_last_block, *arrays, last, grid=8, timeout=timeout)
+
+    verify(7).assert_holds()
+    assert not verify(6, timeout=2)
+    assert verify(7, elements=8191).verdict == "violated"
+
+
+@triton.jit
 def in_place_behind_branches(x, first, second, COUNT: tl.constexpr):
     at, head = tl.arange(0, 16), tl.program_id(0)
     if head < first:

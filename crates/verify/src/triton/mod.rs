@@ -107,7 +107,11 @@ pub fn verify(
     let proved = general.filter(|report| report.verdict == Verdict::Holds);
     let mut report = proved.map_or_else(|| attempt(racing, options), Ok)?;
     if thinned.is_some() && report.verdict == Verdict::Holds && options.checks.bounds {
-        let checks = Checks { shared: false, global: false, assertions: false, ..options.checks };
+        // The first proof has shown that threads meet, which may rest on there being no race. Only a
+        // pipeline's bounds need that check again, since its simulation finds them.
+        let barriers = options.checks.barriers && kernel.protocol().is_some();
+        let (shared, global, assertions) = (false, false, false);
+        let checks = Checks { shared, global, barriers, assertions, ..options.checks };
         let bounds = attempt(kernel, &Options { checks, in_place: false, ..options.clone() })?;
         let seconds = report.seconds + bounds.seconds;
         report = match bounds.verdict {
