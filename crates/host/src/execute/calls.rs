@@ -270,7 +270,9 @@ impl Machine<'_, '_> {
     ) -> Contents {
         let symbol = callee.map(|name| self.program.symbol(name));
         let name = symbol.map_or("", |symbol| &symbol.name);
-        let is_library = library::is_contained(name) || library::is_skipped(name);
+        // A template of the C++ library, such as `std::for_each`, may run the program's own code.
+        let is_library = library::is_skipped(name)
+            || library::is_contained(name) && !symbol.is_some_and(|symbol| symbol.has_code);
         let is_indirect = callee.is_none() && matches!(site.target, Target::Function);
         if is_indirect && self.is_launching(path) || library::launches(name) {
             self.indirect = Some(site.location.clone().unwrap_or_default());

@@ -243,13 +243,20 @@ impl Machine<'_, '_> {
         let mut widening = Widening { start: self.values.mark(), count, ..Widening::default() };
         for round in 0.. {
             let checkpoint = self.checkpoint(frame);
-            let (mark, escapes) = (self.values.mark(), self.objects.escapes());
+            let (mark, escapes, steps) = (self.values.mark(), self.objects.escapes(), self.steps);
             let Some(next) = self.iterate(frame, cycle, edge.clone()) else { return };
             // The first round may be the first to name an older object, which the second names again.
             let unnamed = next.path.memory.keys().any(|&base| base >= mark);
             widening.changed = round == 0 && unnamed;
-            let mut bases: Vec<Value> =
-                next.path.memory.keys().copied().filter(|&base| base < mark).collect();
+            // Each round may load new pointers. What lies behind those of an earlier round is
+            // unknown anyway, and following it would never end.
+            let is_stale = |base: Value| {
+                base >= widening.start
+                    && matches!(self.values[base], Node::Input(..))
+                    && self.objects.last_use.get(&base).is_none_or(|&used| used < steps)
+            };
+            let mut bases: Vec<Value> = next.path.memory.keys().copied().collect();
+            bases.retain(|&base| base < mark && !is_stale(base));
             bases.sort_unstable();
             for base in bases {
                 let (before, after) = (self.contents(&edge.path, base), &next.path.memory[&base]);

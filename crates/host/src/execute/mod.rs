@@ -20,7 +20,7 @@ use crate::program::{Name, Procedure, Program};
 use crate::value::{Node, Provenance, Value, Values};
 
 /// After so many steps from one starting point, calls that lead to no launch are no longer followed,
-/// and after twice as many, none are.
+/// and after twice as many, none are. After three times as many, the run is given up.
 const MOST_STEPS: u64 = 10_000_000;
 /// The steps that a new value counts for, which bounds the memory too.
 const STEPS_PER_VALUE: u64 = 10;
@@ -108,6 +108,10 @@ impl<'p, 'm> Machine<'p, 'm> {
         self.steps + STEPS_PER_VALUE * self.values.nodes.len() as u64
     }
 
+    fn is_exhausted(&self) -> bool {
+        self.spent() > 3 * MOST_STEPS
+    }
+
     /// Runs a function on arguments that are not known.
     pub fn run(mut self, name: Name, provenance: Provenance) -> Found {
         let mut path = Path::default();
@@ -138,6 +142,9 @@ impl<'p, 'm> Machine<'p, 'm> {
                 }
             }
             None => self.skip(name),
+        }
+        if self.is_exhausted() {
+            self.skip(name);
         }
         Found { launches: self.launches, escaped: self.escaped, indirect: self.indirect }
     }
@@ -212,7 +219,7 @@ impl<'p, 'm> Machine<'p, 'm> {
     /// Runs the paths that wait at some blocks, until all have left those.
     fn blocks(&mut self, frame: &mut Frame, mut block: BlockId, end: BlockId) {
         let procedure = frame.procedure.clone();
-        while block < end {
+        while block < end && !self.is_exhausted() {
             let cycle = procedure.flow.loops.iter().find(|cycle| cycle.header == block);
             if let Some(edge) = self.join(std::mem::take(&mut frame.waiting[block.index()])) {
                 match cycle {

@@ -27,6 +27,10 @@ pub struct Objects {
     pub callbacks: Vec<crate::program::Name>,
     /// The values that have been searched for such pointers.
     searched: FxHashSet<Value>,
+    /// The bytes that were put in place of forgotten contents, and that nothing has looked at since.
+    unread: FxHashSet<Value>,
+    /// The step at which an address last pointed into each.
+    pub last_use: FxHashMap<Value, u64>,
     /// The size of each allocation that a kernel can use.
     pub sizes: FxHashMap<Value, Value>,
     /// Those that a kernel may write.
@@ -69,6 +73,7 @@ impl Machine<'_, '_> {
             return if self.values.bits(address).is_some() { Place::Null } else { Place::Anywhere };
         };
         let offset = self.values.offset(address, base);
+        self.objects.last_use.insert(base, self.steps);
         match self.values[base] {
             Node::Select(test, yes, no) if depth < 6 => {
                 let [yes, no] =
@@ -129,7 +134,9 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn contents(&mut self, path: &Path, base: Value) -> Rc<Contents> {
-        path.memory.get(&base).cloned().unwrap_or_else(|| self.initial(base))
+        let contents = path.memory.get(&base).cloned().unwrap_or_else(|| self.initial(base));
+        self.objects.unread.remove(&contents.rest);
+        contents
     }
 
     /// A new object.
@@ -335,9 +342,22 @@ impl Machine<'_, '_> {
                 return self.escape(base);
             }
         }
+        // Unknown bytes that nothing has read are as good as new ones, and most stay unread.
+        self.steps += 1;
+        let is_blank = |known: &Rc<Contents>| {
+            known.pieces.is_empty()
+                && self.objects.unread.contains(&known.rest)
+                && self.values.origin(known.rest).is_some_and(|old| old.provenance == provenance)
+        };
+        if path.memory.get(&base).is_some_and(is_blank) {
+            return;
+        }
         // Pointers that it held may still be there, and are no longer followed.
-        self.contents(path, base).values().for_each(|value| self.escape(value));
-        path.memory.insert(base, Contents::new(self.anything(provenance)).into());
+        let held = path.memory.get(&base).cloned().unwrap_or_else(|| self.initial(base));
+        held.values().for_each(|value| self.escape(value));
+        let blank = self.anything(provenance);
+        self.objects.unread.insert(blank);
+        path.memory.insert(base, Contents::new(blank).into());
     }
 
     /// What code that is not followed gives. Only a parser gives what the user chooses freely.

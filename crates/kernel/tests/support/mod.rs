@@ -1,12 +1,14 @@
 //! What the tests of `kernel`, `uniformity` and `verify` share.
 
-#![allow(dead_code)]
+#![allow(dead_code, unused_imports)]
 
 pub mod random;
+mod seeds;
 
 use kernel::compile::Compiler;
 use kernel::{Kernel, Program};
 use report::Source;
+pub use seeds::seeds;
 
 /// Compiles a text as if it were a file with this extension.
 pub fn compile(extension: &str, text: &str) -> Source {
@@ -29,11 +31,4 @@ pub fn lift(ptx: &Source) -> Vec<Kernel> {
 /// Arguments that give every parameter but the pointers the value `n`.
 pub fn arguments(kernel: &Kernel, n: i32) -> Vec<Vec<u8>> {
     vec![n.to_le_bytes().to_vec(); kernel.parameters.len()]
-}
-
-/// The seeds to try: one, unless `WARPCHECK_SEEDS=FROM..TO` asks for more.
-pub fn seeds() -> std::ops::Range<u64> {
-    let asked = std::env::var("WARPCHECK_SEEDS").unwrap_or("0..1".into());
-    let (from, to) = asked.split_once("..").unwrap();
-    from.parse().unwrap()..to.parse().unwrap()
 }

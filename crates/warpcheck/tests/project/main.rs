@@ -9,6 +9,7 @@ mod configuration;
 mod database;
 mod faults;
 mod host;
+mod random_streams;
 mod recordings;
 mod sizes;
 mod tensors;

@@ -260,3 +260,17 @@ __global__ void violated_shifted_beside_gather(float *to, const float *from, con
 void shifted_beside_gather(float *x, const float *weights, const int *ids) {
     violated_shifted_beside_gather<<<1, 64>>>(x, x + 1, weights, ids);
 }
+
+// The second algorithm comes after the steps for following calls are spent.
+SMALL(open_after_an_algorithm)
+template <int N> static int busy(int x) { return busy<N - 1>(x) ^ busy<N - 1>(x + 1); }
+template <> int busy<0>(int x) { return x; }
+static void choose_threads(int &threads) {
+    int values[1] = {busy<14>(1)}, low, high;
+    std::for_each(values, values + 1, [&](int x) { low = high = x, threads = 128; });
+}
+void after_an_algorithm(float *a) {
+    int threads = 64;
+    choose_threads(threads);
+    open_after_an_algorithm<<<1, threads>>>(a);
+}
