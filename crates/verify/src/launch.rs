@@ -49,6 +49,12 @@ pub fn sizes_of(launch: &Description) -> Description {
     }
 }
 
+pub fn without_place(launch: &Description) -> Description {
+    let without_conventions =
+        launch.without_conventions.as_deref().map(without_place).map(Box::new);
+    Description { place: None, without_conventions, ..launch.clone() }
+}
+
 /// What some launches have in common. It has no facts, so they must agree on their pointers.
 pub fn common(launches: &[&Description], kernel: &Kernel) -> Description {
     let mut all = Description {

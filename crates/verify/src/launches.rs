@@ -23,6 +23,9 @@ const MOST: usize = 40;
 /// How the verdict names the arrays whose allocation some index is not held to.
 const SOME_INDICES: &str = "some indices into";
 
+/// The launches that have a report, without their lines. A wrapper often has one line for each API.
+type Known = Vec<(Description, KernelReport)>;
+
 /// A line of the host code, as a finding shows it.
 pub(crate) fn site(place: Option<&str>, label: &str) -> Vec<Site> {
     let location = place.and_then(|place| {
@@ -79,6 +82,7 @@ impl Instance {
         launches.iter().try_for_each(|launch| self.check_sizes(options, launch))?;
         let (mut reports, mut waiting): (_, Vec<&Description>) =
             (Vec::new(), launches.iter().collect());
+        let mut known = Known::default();
         while let Some(&first) = waiting.first() {
             let is_alike = |other: &mut &Description| {
                 let key = |launch: &Description| {
@@ -97,7 +101,7 @@ impl Instance {
                         && key(other) == key(first)
             };
             let group: Vec<&Description> = waiting.extract_if(.., is_alike).collect();
-            reports.extend(self.verify_group(options, &group)?);
+            reports.extend(self.verify_group(options, &group, &mut known)?);
         }
         if reports.is_empty() {
             // The user's assumptions may exclude all that the host code does.
@@ -141,6 +145,7 @@ impl Instance {
         &self,
         options: &Options,
         group: &[&Description],
+        known: &mut Known,
     ) -> Result<Vec<KernelReport>, Error> {
         let possible = |result: Result<KernelReport, Error>| match result {
             Err(Error::Contradiction(_)) => Ok(None),
@@ -157,11 +162,21 @@ impl Instance {
         }
         let (mut reports, most) = (Vec::new(), if whole.is_some() { MOST } else { usize::MAX });
         for launch in group.iter().take(most) {
-            let mut report = possible(self.verify_launch(options, launch))?;
-            if let (None, Some(strict)) = (&report, &launch.without_conventions) {
-                report = possible(self.verify_launch(options, strict))?;
+            let unplaced = launch::without_place(launch);
+            if let Some((_, report)) = known.iter().find(|earlier| earlier.0 == unplaced) {
+                let launch = launch.place.clone();
+                reports.push(KernelReport { launch, seconds: 0.0, ..report.clone() });
+            } else {
+                let mut report = possible(self.verify_launch(options, launch))?;
+                if let (None, Some(strict)) = (&report, &launch.without_conventions) {
+                    report = possible(self.verify_launch(options, strict))?;
+                }
+                // The findings about a launch itself point at its line.
+                let is_general =
+                    launch.unread.is_none() && launch::refusal(launch, &self.kernel).is_none();
+                known.extend(report.clone().filter(|_| is_general).map(|kept| (unplaced, kept)));
+                reports.extend(report);
             }
-            reports.extend(report);
             // The others would only repeat the fault, or take as long to give up.
             if reports.last().is_some_and(|report| report.verdict == Verdict::Violated) {
                 return Ok(reports);

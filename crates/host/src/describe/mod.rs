@@ -1,17 +1,21 @@
 //! What a launch means for one kernel's parameters.
 
 mod cases;
+mod inputs;
 mod parsed;
 mod spell;
+mod writer;
 
-use kernel::{AXES, Binary, Field, Kernel, Kind, Op, Origin, Sign, Space};
+use inputs::{drop_idle, find_sizes, inputs, is_onto, provenance};
+use kernel::{AXES, Binary, Field, Inst, Kernel, Kind, Op, Origin, Sign, Space};
 use record::{MAP_BYTES, TensorBox};
 use rustc_hash::{FxHashMap, FxHashSet};
 use spell::Speller;
+use writer::Writer;
 
 use crate::launch::{BOX_AT, Launch, Shape, bearing_on};
 use crate::value::{Node, Provenance, Value, Values};
-use crate::{Amount, Description, Outside, Pointer, Slot, stable_name};
+use crate::{Amount, Description, Pointer, Slot, stable_name};
 
 /// A size of the launch, or an integer of the kernel's, with the word that the host gives it.
 struct Definition {
@@ -30,10 +34,12 @@ struct Address {
     valid: bool,
 }
 
-/// The words of the parameters that can change which accesses a kernel makes.
+/// The words of the parameters that can change which accesses a kernel makes, or what it divides by.
 pub fn steering(kernel: &Kernel) -> impl Fn(&Field) -> bool {
+    let divides = |inst: &&Inst| matches!(inst.op, Op::Binary(Binary::Div(_) | Binary::Rem(_)));
+    let divisors = kernel.slice(kernel.insts.iter().filter(divides).map(|inst| inst.args[1]));
     let steering = kernel.steering();
-    let steers = || kernel.values().filter(|value| steering[value.index()]);
+    let steers = || kernel.values().filter(|at| steering[at.index()] || divisors[at.index()]);
     let word = |value: kernel::Value| match kernel[value].op {
         Op::Parameter(index, at) => Some((index, at, at + u32::from(kernel[value].width / 8))),
         _ => None,
@@ -418,261 +424,5 @@ impl Describer<'_> {
             });
         }
         Description { place: self.launch.place(), is_dead: self.launch.is_dead, ..writer.finish() }
-    }
-}
-
-fn inputs(values: &Values, root: Value) -> Vec<Value> {
-    let mut all = values.closure([root]);
-    all.retain(|&value| matches!(values[value], Node::Input(..)));
-    all
-}
-
-/// Drops each comparison with an input that nothing else mentions, since that input can satisfy it.
-fn drop_idle(values: &Values, conditions: &mut Vec<Value>, roots: &[Value]) {
-    let mut uses: FxHashMap<Value, usize> = FxHashMap::default();
-    roots
-        .iter()
-        .chain(&*conditions)
-        .flat_map(|&root| inputs(values, root))
-        .for_each(|input| *uses.entry(input).or_default() += 1);
-    let is_alone = |input: &Value| {
-        uses[input] == 1
-            && values
-                .origin(*input)
-                .is_some_and(|origin| origin.range.is_none() && !origin.is_power)
-    };
-    conditions.retain(|&condition| {
-        let test = if let Node::Binary(Binary::Xor, inner, _) = values[condition] { inner } else { condition };
-        !matches!(values[test], Node::Compare(_, a, b) if [a, b].iter().any(|&side| is_onto(values, side, &is_alone)))
-    });
-}
-
-fn provenance(values: &Values, input: Value) -> Provenance {
-    values.origin(input).map_or(Provenance::Lost, |origin| origin.provenance)
-}
-
-/// Finds the inputs from outside that scale an extent. One that is only added to another is an
-/// offset, unless that other is among the `divisors`, as in `(n + size - 1) / size`.
-fn find_sizes(values: &Values, extent: Value, divisors: &[Value], sizes: &mut FxHashSet<Value>) {
-    let is_slack = |term: Value| inputs(values, term).iter().all(|input| divisors.contains(input));
-    match values[extent] {
-        Node::Input(..)
-            if provenance(values, extent) != Provenance::Lost && values.width(extent) >= 16 =>
-        {
-            _ = sizes.insert(extent)
-        }
-        Node::Extend(_, inner)
-        | Node::Extract(inner, 0)
-        | Node::Rounded(inner, _)
-        | Node::Binary(Binary::Shl | Binary::Shr(_) | Binary::And, inner, _) => {
-            find_sizes(values, inner, divisors, sizes)
-        }
-        Node::Binary(Binary::Div(_), a, b) => {
-            find_sizes(values, a, &inputs(values, b), sizes);
-            find_sizes(values, b, &[], sizes);
-        }
-        Node::Binary(Binary::Mul | Binary::Min(_), a, b)
-        | Node::Exact(Binary::Mul, a, b)
-        | Node::Select(_, a, b)
-            if values.closure([extent]).len() < 200 =>
-        {
-            [a, b].into_iter().for_each(|operand| find_sizes(values, operand, &[], sizes))
-        }
-        Node::Binary(op @ (Binary::Add | Binary::Sub), a, b) | Node::Exact(op, a, b) => {
-            if is_slack(b) {
-                find_sizes(values, a, divisors, sizes)
-            } else if is_slack(a) && op == Binary::Add {
-                find_sizes(values, b, divisors, sizes)
-            }
-        }
-        _ => {}
-    }
-}
-
-/// Whether a value is an input, or a product of inputs, perhaps in other units.
-fn is_plain(values: &Values, value: Value) -> bool {
-    match values[value] {
-        Node::Input(..) | Node::Constant(_) => true,
-        Node::Extend(_, inner) | Node::Extract(inner, 0) => is_plain(values, inner),
-        // A quotient that is rounded up.
-        Node::Binary(Binary::Div(_), a, b)
-            if let Node::Binary(Binary::Add | Binary::Sub, sum, one)
-            | Node::Exact(Binary::Add | Binary::Sub, sum, one) = values[a]
-                && values.bits(one).is_some()
-                && let Node::Binary(Binary::Add, whole, _) | Node::Exact(Binary::Add, whole, _) =
-                    values[sum] =>
-        {
-            is_plain(values, whole) && is_plain(values, b)
-        }
-        Node::Binary(Binary::Mul | Binary::Div(_) | Binary::Shl, a, b)
-        | Node::Exact(Binary::Mul, a, b) => is_plain(values, a) && is_plain(values, b),
-        _ => false,
-    }
-}
-
-/// Whether a value can be any size by the choice of an input that nothing else mentions.
-fn is_onto(values: &Values, value: Value, is_alone: &dyn Fn(&Value) -> bool) -> bool {
-    let is_onto = |operand: Value| is_onto(values, operand, is_alone);
-    match values[value] {
-        Node::Input(..) => is_alone(&value),
-        Node::Extend(_, inner) | Node::Extract(inner, 0) => {
-            values.width(inner) >= 32 && is_onto(inner)
-        }
-        Node::Binary(Binary::Div(_), a, _) => is_onto(a),
-
-        _ => false,
-    }
-}
-
-/// Puts definitions and conditions into words.
-struct Writer<'w> {
-    speller: Speller<'w>,
-    /// In how many definitions and conditions each input is.
-    uses: FxHashMap<Value, usize>,
-    /// The inputs that size the grid or a block.
-    launch_sizes: FxHashSet<Value>,
-    /// The inputs of conditions that could not be written.
-    doubted: FxHashSet<Value>,
-    /// The input that stands for each number of bytes.
-    amounts: FxHashMap<Value, usize>,
-    /// Whether some equation could not be written.
-    is_inexact: bool,
-    description: Description,
-}
-
-impl Writer<'_> {
-    fn write(&mut self, definitions: &[Definition], conditions: &[Value]) {
-        let values = self.speller.values;
-        let is_size = |definition: &Definition| {
-            definition.name.starts_with("gridDim.") || definition.name.starts_with("blockDim.")
-        };
-        let mut open = Vec::new();
-        // An input that is passed as it is goes by the parameter's name.
-        for definition in definitions {
-            let is_input =
-                matches!(values[definition.value], Node::Input(..)) && !is_size(definition);
-            if is_input && !self.speller.parameters.contains_key(&definition.value) {
-                self.speller
-                    .parameters
-                    .insert(definition.value, (definition.name.clone(), definition.sign));
-                self.speller.number(definition.value, definition.sign);
-            } else {
-                open.push(definition);
-            }
-        }
-        // One that is passed in fewer bits does too, once the convention says that it fits.
-        for definition in open.extract_if(.., |definition| !is_size(definition) && matches!(values[definition.value], Node::Extract(whole, 0) if matches!(values[whole], Node::Input(..)))).collect::<Vec<_>>() {
- self.define(definition);
- self.speller.rename(definition.value, &definition.name, definition.sign, &self.description.facts);
-}
-        for &condition in conditions {
-            // A test against overflow, such as `a <= MAX / b`, would only slow the solver.
-            let divides_limit = |part: &Value| matches!(values[*part], Node::Binary(Binary::Div(_), most, _) if values.bits(most) >= Some(i32::MAX as u64));
-            let is_wanted = !values.closure([condition]).iter().any(divides_limit);
-            match is_wanted.then(|| self.speller.truth(condition)).flatten() {
-                Some(spelt) => self.description.facts.push(spelt.text),
-                None => self.doubted.extend(inputs(values, condition)),
-            }
-        }
-        for definition in open {
-            self.define(definition);
-        }
-        definitions.iter().for_each(|definition| self.classify(&definition.name, definition.value));
-    }
-
-    fn define(&mut self, Definition { name, sign, value }: &Definition) {
-        let values = self.speller.values;
-        let is_alone = |input: &Value| {
-            self.uses[input] == 1
-                && values
-                    .origin(*input)
-                    .is_some_and(|origin| origin.range.is_none() && !origin.is_power)
-        };
-        let all = inputs(values, *value);
-        // An equation with inputs that nothing else mentions says next to nothing.
-        if is_onto(values, *value, &is_alone) {
-            self.description.uncertain.extend((!all.iter().all(is_alone)).then(|| name.clone()));
-            return;
-        }
-        let is_vague = all
-            .iter()
-            .any(|input| is_alone(input) && provenance(values, *input) == Provenance::Lost);
-        let before = (
-            self.speller.inputs.len(),
-            self.speller.known.clone(),
-            self.speller.meanings.len(),
-            self.speller.facts.len(),
-            self.speller.conventions.len(),
-        );
-        let (spelt, (low, high)) =
-            (self.speller.number(*value, *sign), sign.limits(values.width(*value)));
-        if let Some(spelt) = spelt.as_ref().filter(|_| !is_vague) {
-            return self.description.facts.push(format!("{name} == {}", spelt.side()));
-        }
-        self.speller.inputs.truncate(before.0);
-        self.speller.known = before.1;
-        self.speller.meanings.truncate(before.2);
-        self.speller.facts.truncate(before.3);
-        // Its range may rest on the conventions that were just made, which name inputs that are gone.
-        let is_certain = self.speller.conventions.len() == before.4;
-        self.speller.conventions.truncate(before.4);
-        if let Some(spelt) = spelt.filter(|_| is_certain) {
-            self.description.facts.extend(
-                (spelt.low > low / 2 && spelt.low > low)
-                    .then(|| format!("{name} >= {}", spelt.low)),
-            );
-            self.description
-                .facts
-                .extend((spelt.high < high / 1024).then(|| format!("{name} <= {}", spelt.high)));
-        }
-        self.description.uncertain.push(name.clone());
-        self.is_inexact = true;
-    }
-
-    /// Says how far a value can be trusted, and what conventions may say of it.
-    fn classify(&mut self, name: &str, value: Value) {
-        let (values, all) = (self.speller.values, inputs(self.speller.values, value));
-        let Some(worst) = all.iter().map(|&input| provenance(values, input)).max() else { return };
-        if worst != Provenance::Free || all.iter().any(|input| self.doubted.contains(input)) {
-            self.description.uncertain.push(name.to_owned());
-        }
-        // The code in view may give a value that was not followed any small size.
-        let is_plain = worst != Provenance::Lost && is_plain(values, value);
-        let is_independent = all.iter().any(|input| !self.launch_sizes.contains(input));
-        self.description.outside.push(Outside { name: name.to_owned(), is_plain, is_independent });
-    }
-
-    /// A number of bytes, as a constant or as an input of its own.
-    fn amount(&mut self, value: Value, wish: &str, sign: Sign) -> Option<Amount> {
-        if let Some(bits) = self.speller.values.bits(value) {
-            return Some(Amount::Constant(bits as i64));
-        }
-        if let Some(&known) = self.amounts.get(&value) {
-            return Some(Amount::Input(known));
-        }
-        self.amounts.insert(value, self.speller.inputs.len());
-        let (index, name) = (self.speller.inputs.len(), self.speller.declare(wish, 8, true));
-        let spelt = self.speller.number(value, sign);
-        match spelt {
-            Some(spelt) => self.description.facts.push(format!("{name} == {}", spelt.side())),
-            None => {
-                self.description.uncertain.push(name.clone());
-                self.is_inexact = true;
-            }
-        }
-        self.classify(&name, value);
-        Some(Amount::Input(index))
-    }
-
-    fn finish(mut self) -> Description {
-        for (value, name) in std::mem::take(&mut self.speller.meanings) {
-            self.classify(&name, value);
-        }
-        let Speller { inputs, mut facts, conventions, .. } = self.speller;
-        facts.append(&mut self.description.facts);
-        facts.retain(|fact| !fact.is_empty());
-        self.description.uncertain.sort();
-        self.description.uncertain.dedup();
-        Description { inputs, facts, conventions, ..self.description }
     }
 }

@@ -228,7 +228,7 @@ impl Speller<'_> {
             self.values.origin(part).is_none_or(|origin| origin.provenance != Provenance::Lost)
         };
         self.values.width(value) == 32
-            && super::is_plain(self.values, whole)
+            && super::inputs::is_plain(self.values, whole)
             && self.values.closure([whole]).into_iter().all(is_outside)
     }
 

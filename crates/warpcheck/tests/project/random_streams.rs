@@ -61,7 +61,12 @@ impl Program {
     /// What new work on a stream follows through the host and through other streams.
     fn implied(&self, stream: usize) -> Launches {
         let others: &[usize] = [&[1, 2][..], &[0], &[0], &[]][stream];
-        others.iter().flat_map(|&other| &self.streams[other]).chain(&self.awaited).copied().collect()
+        others
+            .iter()
+            .flat_map(|&other| &self.streams[other])
+            .chain(&self.awaited)
+            .copied()
+            .collect()
     }
 
     fn submit(&mut self, stream: usize) -> Launches {
@@ -91,7 +96,8 @@ impl Program {
         });
         let wait = if early.is_some() { "cudaGridDependencySynchronize();" } else { "" };
         let body = format!("float x = in[{load}]; {wait} out[{store}] = x;");
-        writeln!(self.kernels, "__global__ void {name}(float *in, float *out) {{ {body} }}").unwrap();
+        writeln!(self.kernels, "__global__ void {name}(float *in, float *out) {{ {body} }}")
+            .unwrap();
         let (on, is_early) = (STREAMS[stream], early.is_some());
         self.host += &match is_early || random.random() {
             true => format!("launch({name}, {on}, {is_early}, b[{from}], b[{to}]);\n"),
@@ -117,8 +123,13 @@ impl Program {
                 (format!("cudaStreamWaitEvent({on}, e[{event}])"), Launches::new())
             }
             12 => (format!("cudaEventSynchronize(e[{event}])"), self.events[event].clone()),
-            13 => (format!("cudaStreamSynchronize({on})"), &self.streams[stream] | &self.implied(stream)),
-            14 => ("cudaMemcpy(host, b[0] + 255, 4, cudaMemcpyDeviceToHost)".into(), self.submit(0)),
+            13 => (
+                format!("cudaStreamSynchronize({on})"),
+                &self.streams[stream] | &self.implied(stream),
+            ),
+            14 => {
+                ("cudaMemcpy(host, b[0] + 255, 4, cudaMemcpyDeviceToHost)".into(), self.submit(0))
+            }
             _ => ("cudaDeviceSynchronize()".into(), (0..self.footprints.len()).collect()),
         };
         self.awaited.extend(awaited);
