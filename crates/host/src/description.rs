@@ -52,6 +52,8 @@ pub struct Outside {
     pub name: String,
     /// Whether it is an input or a product of inputs, and so may be taken to be positive.
     pub is_plain: bool,
+    /// Whether it is a quotient that may have been rounded up.
+    pub is_rounded: bool,
     /// Whether something that sizes no launch goes into it, so that it may be taken for a stride.
     pub is_independent: bool,
 }

@@ -193,7 +193,8 @@ impl Example {
                 open.map(move |(axis, _)| format!("{stem}.{axis}"))
             });
         let open = fields.iter().filter(|field| !given.contains(&(field.parameter, field.offset)));
-        let outside = |name| Outside { name, is_plain: true, is_independent: true };
+        let outside =
+            |name| Outside { name, is_plain: true, is_rounded: false, is_independent: true };
         let shape = |(name, (extents, element)): (&String, &(Vec<u32>, u32))| {
             let &Field { parameter, offset: at, .. } = field_named(name, &fields)?;
             Some(TensorBox { parameter, at, extents: extents.clone(), element: *element })

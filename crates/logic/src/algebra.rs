@@ -14,6 +14,7 @@ impl Terms {
     pub(super) fn consequences(&mut self, formula: Term) -> Option<Vec<Term>> {
         let mut facts = self.conjuncts(formula);
         let mut derived = self.division_bounds(&facts);
+        derived.extend(self.tightened(&facts));
         facts.extend(&derived);
         for _ in 0..ROUNDS {
             // Twice, so that bounds found late narrow those found early.
@@ -57,6 +58,32 @@ impl Terms {
             }
         }
         Some(derived)
+    }
+
+    /// Inequalities with less slack, given the multiples among the facts: `2 * i < n` leaves room for
+    /// `2 * i + 1` if `n` is even.
+    fn tightened(&mut self, facts: &[Term]) -> Vec<Term> {
+        let multiple = |&fact: &Term| match self[fact] {
+            Node::Zero(rest) if let Node::Mod(whole, by) = self[rest] => {
+                Some((whole, self.constant(by).filter(|by| (2..1 << 12).contains(by))?))
+            }
+            _ => None,
+        };
+        let (multiples, mut tighter): (Vec<_>, _) =
+            (facts.iter().filter_map(multiple).collect(), Vec::new());
+        for &fact in facts.iter().filter(|_| !multiples.is_empty()) {
+            let Node::NonNegative(sum) = self[fact] else { continue };
+            let (parts, constant) = self.parts(sum);
+            let unit = parts.iter().fold(0, |unit, &(part, by)| {
+                let known = multiples.iter().find(|multiple| multiple.0 == part);
+                gcd(unit, by * known.map_or(1, |multiple| multiple.1))
+            });
+            if unit > 1 && constant % unit != 0 {
+                let sum = self.offset(sum, -constant.rem_euclid(unit));
+                tighter.push(self.inequality(sum));
+            }
+        }
+        tighter
     }
 
     /// Bounds on quotients and remainders by a variable, which ranges alone cannot give.
@@ -178,7 +205,13 @@ impl Terms {
             }
         }
         let products = parts.iter().filter(|part| matches!(self[part.0], Node::Product(_)));
-        let mut widths: Vec<Term> = products.flat_map(|part| self.factors(part.0)).collect();
+        let products: Vec<Vec<Term>> = products.map(|part| self.factors(part.0)).collect();
+        let mut widths = products.concat();
+        // A row may be as long as a product of sizes.
+        for mut sizes in products {
+            sizes.retain(|&factor| self.is_size(factor));
+            widths.extend((sizes.len() > 1).then(|| self.intern(Node::Product(sizes.into()))));
+        }
         widths.sort_unstable();
         widths.dedup();
         for width in widths {
@@ -192,6 +225,16 @@ impl Terms {
             }
         }
         equations.push(sum);
+        // Numbers with equal quotients differ as their remainders do.
+        if let ([(a, 1), (b, -1)], 0) = (&parts[..], constant)
+            && let (&Node::Div(x, by), &Node::Div(y, same)) = (&self[*a], &self[*b])
+            && by == same
+            && self.constant(by).is_none()
+            && self.range(by).low > 0
+        {
+            let [ours, theirs] = [x, y].map(|whole| self.modulo(whole, by));
+            equations.push(self.combine(&[(x, 1), (y, -1), (ours, -1), (theirs, 1)], 0));
+        }
         // Equal elements of an array without repeats are one element.
         if let ([(a, 1), (b, -1)], 0) = (&parts[..], constant)
             && let (Node::Apply(f, x), Node::Apply(g, y)) = (&self[*a], &self[*b])

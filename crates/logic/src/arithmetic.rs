@@ -116,7 +116,7 @@ impl Terms {
     pub fn mul(&mut self, a: Term, b: Term) -> Term {
         let ((left, left_constant), (right, right_constant)) = (self.parts(a), self.parts(b));
         let heavy = |parts: &Parts| {
-            parts.iter().any(|part| part.1.abs() > 1 << 40 || self.factors(part.0).len() > 4)
+            parts.iter().any(|part| part.1.abs() > 1 << 40 || self.factors(part.0).len() > 6)
         };
         let small = |term| self.constant(term).is_some_and(|value| value.abs() <= 1 << 40);
         if left.len() * right.len() > 64 || heavy(&left) && !small(b) || heavy(&right) && !small(a)

@@ -52,7 +52,7 @@ impl Terms {
     }
 
     /// The quotient of two terms, if nothing is left over.
-    fn exactly(&mut self, term: Term, divisor: Term) -> Option<Term> {
+    pub(super) fn exactly(&mut self, term: Term, divisor: Term) -> Option<Term> {
         let (quotient, rest) = self.split(term, divisor)?;
         (self.constant(rest) == Some(0)).then_some(quotient)
     }

@@ -8,6 +8,8 @@ use super::term::{Node, Role, Term, Terms};
 
 /// The replacements that one question may try.
 const BUDGET: u32 = 48;
+/// A guard such as `4 * i < n` bounds a multiple of an index, by at most this factor.
+const LONGEST_VECTOR: i128 = 16;
 
 impl Terms {
     /// Whether a term is at least 0 in the current scope. It may fail to see that.
@@ -15,9 +17,34 @@ impl Terms {
         let linear = self.parts(term).0.iter().all(|part| {
             !matches!(self[part.0], Node::Product(_)) && !self.has_open_divisor(part.0)
         });
-        let mut budget = if linear { 0 } else { BUDGET };
-        self.tentatively(|terms| Some(terms.stays_natural(term, &mut budget, &mut Vec::new())))
-            == Some(true)
+        if linear {
+            return self.range(term).low >= 0;
+        }
+        // The indices that only add to it are seldom needed, and each doubles the search.
+        let (mut parts, constant) = self.parts(term);
+        parts.retain(|&mut (part, by)| {
+            let is_size = self.factors(part).into_iter().all(|atom| self.is_size(atom));
+            by < 0 || is_size || self.range(part).low != 0
+        });
+        let mut goals = vec![self.combine(&parts, constant), term];
+        goals.dedup();
+        goals.into_iter().any(|goal| {
+            let search = |terms: &mut Terms| {
+                Some(terms.stays_natural(goal, &mut { BUDGET }, &mut Vec::new()))
+            };
+            self.tentatively(search) == Some(true)
+        })
+    }
+
+    /// Whether an atom is an input, or a quotient of inputs such as `bytes / 4`.
+    pub fn is_size(&self, atom: Term) -> bool {
+        let is_input = |term: Term| self.role(term) == Some(Role::Input);
+        match self[atom] {
+            Node::Div(whole, by) => {
+                is_input(whole) && (is_input(by) || self.constant(by).is_some())
+            }
+            _ => is_input(atom),
+        }
     }
 
     fn has_open_divisor(&self, term: Term) -> bool {
@@ -52,25 +79,29 @@ impl Terms {
 
     /// A polynomial over inputs alone that a term is at most in the current scope, if one is found.
     pub fn greatest(&mut self, term: Term) -> Option<Term> {
-        let (mut pending, mut found) = (vec![(self.scale(term, -1), Vec::new())], Vec::new());
-        for _ in 0..BUDGET {
-            let Some((negated, gone)) = pending.pop() else { break };
-            if !self.atoms(negated).into_iter().any(|atom| self.is_index(atom)) {
-                found.push(self.scale(negated, -1));
-                continue;
-            }
-            let mut steps = self.replacements(negated, &gone);
-            steps.retain(|step| self.is_index(step.0));
-            let onward = steps.into_iter().take(3).rev();
-            pending.extend(onward.map(|(atom, next)| (next, [&gone[..], &[atom]].concat())));
-        }
         // A large number comes from the range of a type, and says less than a size does.
-        found.into_iter().min_by_key(|&bound| {
+        self.upper_bounds(term).into_iter().min_by_key(|&bound| {
             let (parts, constant) = self.parts(bound);
             let largest = parts.iter().map(|part| part.1.abs()).fold(constant.abs(), i128::max);
             let is_plain = !parts.is_empty() && largest < 1 << 20;
             (!is_plain, if is_plain { 0 } else { self.range(bound).high })
         })
+    }
+
+    fn upper_bounds(&mut self, term: Term) -> Vec<Term> {
+        let (mut pending, mut found) = (vec![(self.scale(term, -1), Vec::new())], Vec::new());
+        for _ in 0..BUDGET {
+            let Some((negated, gone)) = pending.pop() else { break };
+            if self.atoms(negated).into_iter().all(|atom| self.is_size(atom)) {
+                found.push(self.scale(negated, -1));
+                continue;
+            }
+            let mut steps = self.replacements(negated, &gone);
+            steps.retain(|step| !self.is_size(step.0));
+            let onward = steps.into_iter().take(3).rev();
+            pending.extend(onward.map(|(atom, next)| (next, [&gone[..], &[atom]].concat())));
+        }
+        found
     }
 
     /// Atoms of a term, each with what the term is at least without it. The most promising is first.
@@ -89,19 +120,38 @@ impl Terms {
             if sign.low < 0 && sign.high > 0 || self.atoms(weight).contains(&atom) {
                 continue;
             }
-            for bound in self.bounds_on(atom, sign.low < 0, gone) {
-                let least = self.mul(weight, bound);
+            for (bound, times) in self.bounds_on(atom, weight, sign.low < 0, gone) {
+                let least = self.mul(times, bound);
                 steps.push((atom, self.add(least, rest), self.constant(bound).is_some()));
+            }
+            if sign.low < 0
+                && let Some(least) = self.without_quotient(atom, weight)
+            {
+                steps.push((atom, self.add(least, rest), false));
             }
         }
         steps.sort_by_key(|&(_, next, numeric)| {
             (
+                // Such a bound comes from the range of a type.
+                self.parts(next).1 < self.parts(term).1.min(0) - (1 << 29),
                 self.atoms(next).into_iter().filter(|&atom| self.is_index(atom)).count(),
                 numeric,
                 self.parts(next).0.len(),
             )
         });
         steps.into_iter().map(|(atom, next, _)| (atom, next)).collect()
+    }
+
+    /// What a quotient times a weight of at most 0 is at least: `x / n * n` and `x / n` are at most `x`.
+    fn without_quotient(&mut self, quotient: Term, weight: Term) -> Option<Term> {
+        let Node::Div(dividend, by) = self[quotient] else { return None };
+        (self.range(by).low > 0 && self.constant(by).is_none()).then_some(())?;
+        match self.split(weight, by) {
+            Some((times, rest)) if self.constant(rest) == Some(0) => {
+                Some(self.mul(times, dividend))
+            }
+            _ => (self.range(dividend).low >= 0).then(|| self.mul(weight, dividend)),
+        }
     }
 
     /// Terms that a sum is at most, or else at least, by what is in scope or by its form.
@@ -119,6 +169,7 @@ impl Terms {
         }
         match self[term].clone() {
             Node::Mod(_, by) if upper && self.range(by).low > 0 => limits.push(self.offset(by, -1)),
+            Node::Min(a, b) if upper => limits.extend([a, b]),
             // From `dividend < count * divisor`, the quotient is less than `count`.
             Node::Div(dividend, by) if upper && self.range(by).low > 0 => {
                 for limit in self.limits(dividend, true) {
@@ -135,12 +186,35 @@ impl Terms {
         limits
     }
 
-    /// The bounds on an atom that are worth trying. None brings back what has been replaced.
-    fn bounds_on(&mut self, atom: Term, upper: bool, gone: &[Term]) -> Vec<Term> {
-        let mut bounds = self.limits(atom, upper);
+    /// The bounds on an atom, or on a multiple of it, that are worth trying, each with what is left of
+    /// the atom's weight. None brings back what has been replaced.
+    fn bounds_on(
+        &mut self,
+        atom: Term,
+        weight: Term,
+        upper: bool,
+        gone: &[Term],
+    ) -> Vec<(Term, Term)> {
+        let mut multiples = vec![1];
+        for (form, _) in self.bounded_sums(atom) {
+            let by = self
+                .parts(form)
+                .0
+                .iter()
+                .find(|part| part.0 == atom)
+                .map_or(1, |part| part.1.abs());
+            multiples.extend((by <= LONGEST_VECTOR && !multiples.contains(&by)).then_some(by));
+        }
+        let mut bounds = Vec::new();
+        for by in multiples {
+            let (multiple, divisor) = (self.scale(atom, by), self.int(by));
+            if let Some(times) = self.exactly(weight, divisor) {
+                bounds.extend(self.limits(multiple, upper).into_iter().map(|bound| (bound, times)));
+            }
+        }
         // A size is not bounded by the indices below it.
         let index = self.is_index(atom);
-        bounds.retain(|&bound| {
+        bounds.retain(|&(bound, _)| {
             let fits = |term: &Term| {
                 *term != atom && !gone.contains(term) && (index || !self.is_index(*term))
             };
@@ -148,7 +222,7 @@ impl Terms {
         });
         let range = self.range(atom);
         let limit = if upper { range.high } else { range.low };
-        bounds.extend((limit.abs() < 1 << 64).then(|| self.int(limit)));
+        bounds.extend((limit.abs() < 1 << 64).then(|| (self.int(limit), weight)));
         bounds.sort_unstable();
         bounds.dedup();
         bounds

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::meter::Meter;
 use super::range::{Range, Scope, WORD};
+use super::sizes::Small;
 
 /// An integer or a formula. Equal terms have equal handles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -122,6 +123,7 @@ pub struct Terms {
     /// Whether a coefficient ever outgrew 128 bits, after which nothing can be trusted.
     pub overflowed: bool,
     pub(super) meter: Meter,
+    pub(super) small: FxHashMap<Term, Small>,
 }
 
 /// Replaces some terms with others, remembering its results.
@@ -174,8 +176,8 @@ impl Default for Terms {
 impl Terms {
     /// A store with only the two truth values.
     pub fn new() -> Terms {
-        let (entries, handles, symbols, scope, meter) = Default::default();
-        let mut terms = Terms { entries, handles, symbols, scope, overflowed: false, meter };
+        let (entries, handles, symbols, scope, meter, small) = Default::default();
+        let mut terms = Terms { entries, handles, symbols, scope, overflowed: false, meter, small };
         terms.intern(Node::Truth(false));
         terms.intern(Node::Truth(true));
         terms

@@ -23,7 +23,10 @@ impl Terms {
         }
         let raised = self.offset(word, -limits.low);
         let room = self.combine(&[(word, -1)], limits.high);
-        if self.is_natural(room) && self.is_natural(raised) {
+        let is_small = self.stays_small(word, width);
+        if is_small && sign == Sign::Signed
+            || (is_small || self.is_natural(room)) && self.is_natural(raised)
+        {
             return word;
         }
         let wrapped = self.mod_by(raised, 1 << width);
@@ -150,7 +153,7 @@ impl Terms {
 
     fn multiply(&mut self, a: Term, b: Term, width: u8) -> Term {
         let huge = self.fixed_range(a).times(self.fixed_range(b)).magnitude() > 1 << 104;
-        if !huge {
+        if !huge || [a, b].into_iter().all(|word| self.stays_small(word, width)) {
             return self.mul(a, b);
         }
         let words = [a, b];

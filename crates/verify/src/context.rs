@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use kernel::*;
 use logic::{
-    Answer, Budget, Effort, Limit, Model, Prover, Range, Role, SECOND, Substitution, Term,
+    Answer, Budget, Effort, Limit, Model, Node, Prover, Range, Role, SECOND, Substitution, Term,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use uniformity::Uniformity;
@@ -190,7 +190,7 @@ impl<'s, 'k> Context<'s, 'k> {
         let (inputs, terms) = (&mut self.inputs, &mut self.prover.terms);
         // With sizes known to be positive, a quotient of them needs no case for a negative one.
         let mut simplest_first: Vec<&String> = self.subject.options.conventions.iter().collect();
-        simplest_first.sort_by_key(|text| text.matches(' ').count());
+        simplest_first.sort_by_key(|text| (text.contains("no_wrap"), text.matches(' ').count()));
         for text in simplest_first {
             let formula = condition::parse(text, inputs, terms)?;
             inputs.assumed = terms.and(&[inputs.assumed, formula]);
@@ -199,6 +199,10 @@ impl<'s, 'k> Context<'s, 'k> {
         for text in &self.subject.options.assumptions {
             let formula = condition::parse(text, inputs, terms)?;
             inputs.assume(formula, Assumption::Given(text.clone()), terms);
+            // Later facts are simpler for it. What is said of arrays stays as it was written.
+            if terms.elements(&[formula]).is_empty() {
+                terms.assume(formula);
+            }
         }
         self.described = inputs.described(terms);
         let conventions =
@@ -269,16 +273,20 @@ impl<'s, 'k> Context<'s, 'k> {
     }
 
     fn can_hold(&mut self) -> Answer {
-        let assumed = self.inputs.assumed;
-        let answer = match sample::solution(&mut self.prover.terms, assumed) {
-            Some(model) => Answer::Possible(model),
-            _ => match self.prover.solve(assumed, Effort::Moderate) {
-                Answer::Unknown => self.prover.solve(assumed, Effort::Full),
-                answer => answer,
-            },
-        };
-        let is_final = matches!(answer, Answer::Impossible) || self.inputs.quantified.is_empty();
-        if is_final { answer } else { self.quantifiers().can_hold() }
+        let mut answer = Answer::Possible(Model::default());
+        for part in sample::independent_parts(&mut self.prover.terms, self.inputs.assumed) {
+            if sample::solution(&mut self.prover.terms, part).is_none() {
+                let mut answers = [Effort::Moderate, Effort::Full]
+                    .into_iter()
+                    .map(|effort| self.prover.solve(part, effort));
+                match answers.find(|answer| !matches!(answer, Answer::Unknown)) {
+                    Some(Answer::Impossible) => return Answer::Impossible,
+                    Some(_) => {}
+                    None => answer = Answer::Unknown,
+                }
+            }
+        }
+        if self.inputs.quantified.is_empty() { answer } else { self.quantifiers().can_hold() }
     }
 
     pub fn quantifiers(&mut self) -> Quantifiers<'_, 'k> {
@@ -333,6 +341,17 @@ impl<'s, 'k> Context<'s, 'k> {
         })
     }
 
+    /// An input, or a quotient that rounds as C's does.
+    fn spell_size(&self, size: Term) -> Option<String> {
+        let terms = &self.prover.terms;
+        match terms[size] {
+            Node::Div(whole, by) if terms.is_size(size) => {
+                Some(format!("({} / {})", self.spell(whole)?, self.spell(by)?))
+            }
+            _ => self.name_of(size),
+        }
+    }
+
     /// A polynomial over inputs, as text.
     pub fn spell(&self, term: Term) -> Option<String> {
         let (parts, constant) = self.prover.terms.parts(term);
@@ -343,7 +362,7 @@ impl<'s, 'k> Context<'s, 'k> {
                 .terms
                 .factors(part)
                 .into_iter()
-                .map(|factor| self.name_of(factor))
+                .map(|factor| self.spell_size(factor))
                 .collect::<Option<_>>()?;
             factors.splice(..0, (by != 1).then(|| by.to_string()));
             words.push(factors.join(" * "));

@@ -3,20 +3,18 @@
 //! This file is trusted: a proof under a condition that it admits is a `holds`. So each is of a
 //! kind that docs/host-code.md lists, and is only about values that nothing in view determines.
 
-use logic::{Effort, Node, Role, Term, Terms};
+use logic::{Effort, LEAST_LIMIT, Node, Role, Term, Terms};
 use rustc_hash::FxHashSet;
 
 use crate::context::Context;
-
-/// A smaller limit would no longer be about wrapping, but about how a kernel is used.
-const LEAST_LIMIT: i128 = 1 << 16;
 
 /// A condition that may be a convention.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Convention {
     Positive(Term),
-    /// A limit on a size, or on a product of sizes.
     AtMost(Term, i128),
+    /// That a size is small enough for no index to wrap. Its text is the size's name.
+    NoWrap(Term),
     /// That a stride is at least as long as its row.
     Stride {
         stride: Term,
@@ -27,10 +25,33 @@ pub enum Convention {
 /// What a kernel does with its inputs.
 #[derive(Default)]
 pub struct Uses {
-    /// Those that an index is multiplied or divided by.
+    /// Those that an index is multiplied by.
     scales: FxHashSet<Term>,
     /// Those that an index must stay below.
     bounds: FxHashSet<Term>,
+    /// Those that an index is divided by. Each is the length of an axis.
+    divisors: FxHashSet<Term>,
+}
+
+/// The inputs that a term is a product or a quotient of, as it would be if nothing wrapped.
+fn sizes_in(terms: &mut Terms, term: Term) -> Vec<Term> {
+    // A signed word is wrapped with half its range added.
+    let bias = wrapped(terms, term).map_or(0, |(inner, values)| {
+        if terms.parts(inner).1.abs() == values / 2 { terms.parts(inner).1 } else { 0 }
+    });
+    let term = unwrapped(terms, term);
+    let term = terms.offset(term, -bias);
+    let operands = match terms[term] {
+        Node::Div(whole, by) => vec![whole, by],
+        // C's quotient is a choice by signs, of which the first way is for positive numbers.
+        Node::Ite(_, positive, _) if matches!(terms[positive], Node::Div(..) | Node::Ite(..)) => {
+            vec![positive]
+        }
+        Node::Product(ref factors) => factors.to_vec(),
+        Node::Sum(ref parts, 0) if let [(product, 1..)] = parts[..] => vec![product],
+        _ => return Vec::from_iter((terms.role(term) == Some(Role::Input)).then_some(term)),
+    };
+    operands.into_iter().flat_map(|operand| sizes_in(terms, operand)).collect()
 }
 
 /// Whether a term differs between threads or iterations.
@@ -68,13 +89,14 @@ impl Uses {
         for term in terms.subterms(roots) {
             match terms[term].clone() {
                 Node::Product(factors) if is_index(terms, term) => {
-                    uses.scales.extend(factors.iter())
+                    for &factor in factors.iter() {
+                        if !is_index(terms, factor) {
+                            uses.scales.extend(sizes_in(terms, factor));
+                        }
+                    }
                 }
                 Node::Div(index, by) | Node::Mod(index, by) if is_index(terms, index) => {
-                    let by = unwrapped(terms, by);
-                    if let ([(product, 1..)], 0) = (&terms.parts(by).0[..], terms.parts(by).1) {
-                        uses.scales.extend(terms.factors(*product));
-                    }
+                    uses.divisors.extend(sizes_in(terms, by))
                 }
                 Node::Min(a, b) if is_index(terms, a) != is_index(terms, b) => {
                     let bound = unwrapped(terms, if is_index(terms, a) { b } else { a });
@@ -90,9 +112,7 @@ impl Uses {
                     if let [bound] = above[..]
                         && indices.iter().any(|part| part.1 < 0)
                     {
-                        let bound =
-                            if let Node::Div(whole, _) = terms[bound] { whole } else { bound };
-                        uses.bounds.extend(terms.factors(bound));
+                        uses.bounds.extend(sizes_in(terms, bound));
                     }
                 }
                 _ => {}
@@ -102,7 +122,7 @@ impl Uses {
     }
 
     fn is_size(&self, input: Term) -> bool {
-        self.scales.contains(&input) || self.bounds.contains(&input)
+        [&self.scales, &self.bounds, &self.divisors].iter().any(|all| all.contains(&input))
     }
 }
 
@@ -158,41 +178,34 @@ impl Convention {
         let inputs = |term: Term| {
             terms.subterms(&[term]).into_iter().filter(|&part| terms.role(part).is_some())
         };
-        let is_launch_size =
-            |input: Term| cx.inputs.grid.contains(&input) || cx.inputs.block.contains(&input);
         let is_plain = |input: Term| {
             is_outside(cx, input, |outside| outside.is_plain) && !is_described(cx, input)
+        };
+        let is_open = |size: Term| {
+            (uses.is_size(size) || cx.inputs.grid.contains(&size)) && is_outside(cx, size, |_| true)
         };
         match self {
             Convention::Positive(size) => (uses.is_size(size) && is_plain(size))
                 .then_some(format!("{} >= 1", cx.name_of(size)?)),
-            Convention::AtMost(product, most) => {
-                // A block's size is small whoever chose it.
-                let is_free = |input: Term| {
-                    cx.inputs.block.contains(&input) || is_outside(cx, input, |_| true)
-                };
-                // A parameter that is only added is an offset.
-                let is_size = uses.is_size(product)
-                    || is_launch_size(product)
-                    || terms.factors(product).len() > 1;
-                (most >= LEAST_LIMIT && is_size && inputs(product).all(is_free))
-                    .then_some(format!("{} <= {most}", cx.spell(product)?))
-            }
+            Convention::AtMost(size, most) => (most >= LEAST_LIMIT && is_open(size))
+                .then_some(format!("{} <= {most}", cx.name_of(size)?)),
+            Convention::NoWrap(size) => cx.name_of(size).filter(|_| is_open(size)),
             Convention::Stride { stride, row } => {
-                // One that also bounds an index is the length of some axis, and one that scales no
-                // index is an offset or the number of a row.
-                let scales = uses.scales.iter().filter(|&&factor| !is_index(terms, factor));
-                let scales: Vec<Term> = scales.flat_map(|&factor| inputs(factor)).collect();
+                // One that also bounds or divides an index is the length of some axis, and one that
+                // scales no index is an offset or the number of a row.
                 let is_free = |input: Term| {
                     is_plain(input)
-                        && scales.contains(&input)
+                        && uses.scales.contains(&input)
+                        && !uses.divisors.contains(&input)
                         && !inputs(row).any(|size| size == input)
                         && !uses.bounds.contains(&input)
                         && is_outside(cx, input, |outside| outside.is_independent)
                 };
                 // A row that is as long as a computed grid is what a missing guard makes it.
+                let is_exact =
+                    |input| is_plain(input) && is_outside(cx, input, |size| !size.is_rounded);
                 let follows_grid =
-                    inputs(row).any(|input| cx.inputs.grid.contains(&input) && !is_plain(input));
+                    inputs(row).any(|input| cx.inputs.grid.contains(&input) && !is_exact(input));
                 // A row of billions of elements is the range of a type, which says nothing of rows.
                 let (parts, constant) = terms.parts(row);
                 let is_realistic = parts
@@ -200,11 +213,10 @@ impl Convention {
                     .map(|part| part.1)
                     .chain([constant])
                     .all(|number| number.abs() <= LEAST_LIMIT);
-                (inputs(stride).all(is_free) && !follows_grid && is_realistic).then_some(format!(
-                    "{} >= {}",
-                    cx.spell(stride)?,
-                    cx.spell(row)?
-                ))
+                // A row that is one longer than a size is what `<=` in place of `<` makes it.
+                let is_padded = constant > 0 && !parts.is_empty();
+                (inputs(stride).all(is_free) && !follows_grid && is_realistic && !is_padded)
+                    .then_some(format!("{} >= {}", cx.spell(stride)?, cx.spell(row)?))
             }
         }
     }

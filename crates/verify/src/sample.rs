@@ -1,6 +1,7 @@
 //! Looks for inputs that meet the assumptions, without starting a solver.
 
-use logic::{Model, Node, Role, Term, Terms};
+use logic::{Model, Node, Role, Symbol, Term, Terms};
+use rustc_hash::FxHashSet;
 
 /// The values that are tried for an input. Sizes often have to be multiples of a power of two.
 const VALUES: [i128; 7] = [0, 1, 32, 256, 2, 4, 1024];
@@ -11,6 +12,26 @@ const MOST_INPUTS: usize = 6;
 
 fn holds(terms: &mut Terms, formula: Term, model: &Model) -> bool {
     terms.evaluate(formula, &mut model.clone()) == Some(1)
+}
+
+/// A formula as a conjunction of parts that have no symbol in common.
+pub fn independent_parts(terms: &mut Terms, formula: Term) -> Vec<Term> {
+    let mut parts: Vec<(FxHashSet<Symbol>, Vec<Term>)> = Vec::new();
+    for condition in terms.conjuncts(formula) {
+        let symbol =
+            |term| if let Node::Apply(symbol, _) = terms[term] { Some(symbol) } else { None };
+        let mut symbols: FxHashSet<_> =
+            terms.subterms(&[condition]).into_iter().filter_map(symbol).collect();
+        let mut conditions = vec![condition];
+        for (theirs, more) in
+            parts.extract_if(.., |part| !part.0.is_disjoint(&symbols)).collect::<Vec<_>>()
+        {
+            symbols.extend(theirs);
+            conditions.extend(more);
+        }
+        parts.push((symbols, conditions));
+    }
+    parts.into_iter().map(|part| terms.and(&part.1)).collect()
 }
 
 /// A solution of a formula, checked by evaluation.

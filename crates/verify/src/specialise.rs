@@ -424,8 +424,11 @@ impl Known {
                 }
             };
             let (dividend, end) =
-                (read(b, scaling.dividend), b.constant(limit.unwrap_or(1 << 31), width));
-            let small = b.compare(Compare::Less(Sign::Unsigned), dividend, end);
+                (read(b, scaling.dividend), b.constant(limit.unwrap_or(mask(width)), width));
+            let small = match limit {
+                Some(_) => b.compare(Compare::Less(Sign::Unsigned), dividend, end),
+                None => b.compare(Compare::Less(Sign::Signed), end, dividend),
+            };
             let quotient = b.binary(Binary::Div(Sign::Unsigned), dividend, by);
             if limit.is_some() {
                 let args: Vec<Value> = args.iter().map(|&arg| read(b, arg)).collect();

@@ -78,20 +78,31 @@ pub fn find_sizes(
     }
 }
 
+/// The `n` and the `d` of `(n + d - 1) / d`.
+pub fn rounded_up(values: &Values, value: Value) -> Option<[Value; 2]> {
+    let operands = |value: Value| match values[value] {
+        Node::Binary(Binary::Add | Binary::Sub, a, b)
+        | Node::Exact(Binary::Add | Binary::Sub, a, b) => Some((a, b)),
+        _ => None,
+    };
+    let Node::Binary(Binary::Div(_), sum, by) = values[value] else { return None };
+    let (rest, last) = operands(sum)?;
+    let is_folded = values.bits(last)?.checked_add(1) == values.bits(by);
+    let whole = if is_folded { rest } else { operands(rest).filter(|sum| sum.1 == by)?.0 };
+    Some([whole, by])
+}
+
 /// Whether a value is an input, or a product of inputs, perhaps in other units.
 pub fn is_plain(values: &Values, value: Value) -> bool {
     match values[value] {
         Node::Input(..) | Node::Constant(_) => true,
         Node::Extend(_, inner) | Node::Extract(inner, 0) => is_plain(values, inner),
-        // A quotient that is rounded up.
-        Node::Binary(Binary::Div(_), a, b)
-            if let Node::Binary(Binary::Add | Binary::Sub, sum, one)
-            | Node::Exact(Binary::Add | Binary::Sub, sum, one) = values[a]
-                && values.bits(one).is_some()
-                && let Node::Binary(Binary::Add, whole, _) | Node::Exact(Binary::Add, whole, _) =
-                    values[sum] =>
-        {
-            is_plain(values, whole) && is_plain(values, b)
+        // A convention must not hide a constant that the host may choose.
+        Node::Select(_, yes, no) if values.closure([value]).len() < 200 => {
+            [yes, no].iter().all(|&arm| values.bits(arm).is_none() && is_plain(values, arm))
+        }
+        _ if let Some(both) = rounded_up(values, value) => {
+            both.iter().all(|&at| is_plain(values, at))
         }
         Node::Binary(Binary::Mul | Binary::Div(_) | Binary::Shl, a, b)
         | Node::Exact(Binary::Mul, a, b) => is_plain(values, a) && is_plain(values, b),

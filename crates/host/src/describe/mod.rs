@@ -395,6 +395,7 @@ impl Describer<'_> {
             uses,
             launch_sizes,
             doubted: FxHashSet::default(),
+            multiples: Vec::new(),
             amounts: FxHashMap::default(),
             is_inexact: false,
             description: self.description,

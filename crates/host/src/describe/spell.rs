@@ -7,7 +7,7 @@ use crate::Input;
 use crate::value::{Node, Provenance, Value, Values};
 
 /// A longer expression would cost the solver more than it tells.
-const LONGEST: usize = 400;
+const LONGEST: usize = 200;
 /// The convention's limit on one size of 64 bits.
 const LARGEST_SIZE: i128 = 1 << 40;
 
@@ -131,7 +131,31 @@ pub struct Speller<'s> {
     pub known: FxHashMap<Value, Option<Expression>>,
 }
 
+/// How much had been written at some point.
+pub struct Mark {
+    counts: [usize; 3],
+    conventions: Vec<String>,
+    known: FxHashMap<Value, Option<Expression>>,
+}
+
 impl Speller<'_> {
+    pub fn mark(&self) -> Mark {
+        let counts = [self.inputs.len(), self.meanings.len(), self.facts.len()];
+        Mark { counts, conventions: self.conventions.clone(), known: self.known.clone() }
+    }
+
+    /// Takes back what was written since a mark. Returns whether a convention was among it.
+    pub fn restore(
+        &mut self,
+        Mark { counts: [inputs, meanings, facts], conventions, known }: Mark,
+    ) -> bool {
+        self.inputs.truncate(inputs);
+        self.meanings.truncate(meanings);
+        self.facts.truncate(facts);
+        self.known = known;
+        std::mem::replace(&mut self.conventions, conventions) != self.conventions
+    }
+
     /// Declares an integer, and returns its name.
     pub fn declare(&mut self, wish: &str, bytes: u8, signed: bool) -> String {
         let plain = wish.starts_with(|c: char| c.is_alphabetic() || c == '_')

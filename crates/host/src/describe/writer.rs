@@ -1,10 +1,10 @@
 //! Puts a launch's definitions and conditions into words.
 
-use kernel::{Binary, Sign};
+use kernel::{Binary, Compare, Sign};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Definition;
-use super::inputs::{inputs, is_onto, is_plain, provenance};
+use super::inputs::{inputs, is_onto, is_plain, provenance, rounded_up};
 use super::spell::Speller;
 use crate::value::{Node, Provenance, Value};
 use crate::{Amount, Description, Outside};
@@ -17,6 +17,8 @@ pub struct Writer<'w> {
     pub launch_sizes: FxHashSet<Value>,
     /// The inputs of conditions that could not be written.
     pub doubted: FxHashSet<Value>,
+    /// The values that a condition says are multiples of others, each with that other.
+    pub multiples: Vec<[Value; 2]>,
     /// The input that stands for each number of bytes.
     pub amounts: FxHashMap<Value, usize>,
     /// Whether some equation could not be written.
@@ -61,18 +63,40 @@ impl Writer<'_> {
             );
         }
         for &condition in conditions {
+            if let Node::Compare(Compare::Equal, rest, zero) = values[condition]
+                && let Node::Binary(Binary::Rem(_), whole, by) = values[rest]
+            {
+                self.multiples.extend((values.bits(zero) == Some(0)).then_some([whole, by]));
+            }
             // A test against overflow, such as `a <= MAX / b`, would only slow the solver.
             let divides_limit = |part: &Value| matches!(values[*part], Node::Binary(Binary::Div(_), most, _) if values.bits(most) >= Some(i32::MAX as u64));
             let is_wanted = !values.closure([condition]).iter().any(divides_limit);
+            let before = self.speller.mark();
             match is_wanted.then(|| self.speller.truth(condition)).flatten() {
                 Some(spelt) => self.description.facts.push(spelt.text),
-                None => self.doubted.extend(inputs(values, condition)),
+                None => {
+                    self.speller.restore(before);
+                    self.doubted.extend(inputs(values, condition));
+                }
             }
         }
+        conditions.iter().for_each(|&condition| _ = self.state_multiple(condition));
         for definition in open {
             self.define(definition);
         }
         definitions.iter().for_each(|definition| self.classify(&definition.name, definition.value));
+    }
+
+    /// Says that `n == 64 * d` where `n / d == 64` and `d` divides `n`, which algebra can use at once.
+    fn state_multiple(&mut self, condition: Value) -> Option<()> {
+        let values = self.speller.values;
+        let Node::Compare(Compare::Equal, quotient, times) = values[condition] else { return None };
+        let Node::Binary(Binary::Div(sign), whole, by) = values[quotient] else { return None };
+        (values.bits(times).is_some() && self.multiples.contains(&[whole, by])).then_some(())?;
+        let [whole, times, by] = [whole, times, by].map(|part| self.speller.number(part, sign));
+        let fact = format!("{} == {} * ({})", whole?.side(), times?.text, by?.text);
+        self.description.facts.push(fact);
+        Some(())
     }
 
     fn define(&mut self, Definition { name, sign, value }: &Definition) {
@@ -92,25 +116,14 @@ impl Writer<'_> {
         let is_vague = all
             .iter()
             .any(|input| is_alone(input) && provenance(values, *input) == Provenance::Lost);
-        let before = (
-            self.speller.inputs.len(),
-            self.speller.known.clone(),
-            self.speller.meanings.len(),
-            self.speller.facts.len(),
-            self.speller.conventions.len(),
-        );
+        let before = self.speller.mark();
         let (spelt, (low, high)) =
             (self.speller.number(*value, *sign), sign.limits(values.width(*value)));
         if let Some(spelt) = spelt.as_ref().filter(|_| !is_vague) {
             return self.description.facts.push(format!("{name} == {}", spelt.side()));
         }
-        self.speller.inputs.truncate(before.0);
-        self.speller.known = before.1;
-        self.speller.meanings.truncate(before.2);
-        self.speller.facts.truncate(before.3);
         // Its range may rest on the conventions that were just made, which name inputs that are gone.
-        let is_certain = self.speller.conventions.len() == before.4;
-        self.speller.conventions.truncate(before.4);
+        let is_certain = !self.speller.restore(before);
         if let Some(spelt) = spelt.filter(|_| is_certain) {
             self.description.facts.extend(
                 (spelt.low > low / 2 && spelt.low > low)
@@ -134,7 +147,10 @@ impl Writer<'_> {
         // The code in view may give a value that was not followed any small size.
         let is_plain = worst != Provenance::Lost && is_plain(values, value);
         let is_independent = all.iter().any(|input| !self.launch_sizes.contains(input));
-        self.description.outside.push(Outside { name: name.to_owned(), is_plain, is_independent });
+        let rounds =
+            |part| rounded_up(values, part).is_some_and(|at| !self.multiples.contains(&at));
+        let (name, is_rounded) = (name.to_owned(), values.closure([value]).into_iter().any(rounds));
+        self.description.outside.push(Outside { name, is_plain, is_rounded, is_independent });
     }
 
     /// A number of bytes, as a constant or as an input of its own.

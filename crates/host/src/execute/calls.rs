@@ -23,8 +23,8 @@ type Return = Option<(Path, Contents)>;
 impl Machine<'_, '_> {
     /// Runs the functions that initialise variables before `main`.
     pub(super) fn construct(&mut self, mut path: Path, main: Name) -> Path {
-        let site =
-            Site { target: Target::Function, location: None, pointers: Vec::new(), result: None };
+        let (location, pointers, copies, result) = Default::default();
+        let site = Site { target: Target::Function, location, pointers, copies, result };
         for module in self.program.modules_of(main) {
             for &index in &self.program.modules[module as usize].constructors {
                 let called = self.call_function(&site, (module, index), Vec::new(), path.clone());
@@ -287,19 +287,17 @@ impl Machine<'_, '_> {
         };
         let args = self.words(arguments);
         if !is_library && !matches!(site.target, Target::Assembly) {
-            let pointers =
-                site.pointers.iter().filter_map(|&at| args.get(usize::from(at)).copied());
+            let all = site.pointers.iter().chain(&site.copies);
+            let pointers = all.filter_map(|&at| args.get(usize::from(at)).copied());
             self.hand_out(path, pointers.collect(), Provenance::Lost);
         }
         let given = site.pointers.len() - usize::from(site.result.is_some());
         let writes = given > symbol.map_or(0, |symbol| symbol.constant_pointers);
         let mut writes_further = false;
-        for &at in &site.pointers {
-            let Some(&pointer) = args.get(usize::from(at)) else { continue };
-            // What a constant object points to is not constant, as with a lambda's references.
-            for base in
-                self.targets(pointer, 0).filter(|_| !writes && !is_library).unwrap_or_default()
-            {
+        // What a constant or a copy points to is not constant, as with a lambda's references.
+        let kept = site.pointers.iter().filter(|_| !writes).chain(&site.copies);
+        for &pointer in kept.filter(|_| !is_library).filter_map(|&at| args.get(usize::from(at))) {
+            for base in self.targets(pointer, 0).unwrap_or_default() {
                 for held in self.contents(path, base).values() {
                     if self.values.base(held).is_some_and(|base| self.is_variable(base)) {
                         self.escape(held);
@@ -307,6 +305,9 @@ impl Machine<'_, '_> {
                     }
                 }
             }
+        }
+        for &at in &site.pointers {
+            let Some(&pointer) = args.get(usize::from(at)) else { continue };
             if writes && !name.ends_with("printf")
                 || site.result == Some(at)
                 || name.contains("sprintf")

@@ -306,6 +306,10 @@ impl<'t> Lowering<'_, 't> {
             target,
             location: self.metadata.locate(line),
             pointers: pointers.map(|pair| pair.0).collect(),
+            copies: (0..)
+                .zip(arguments)
+                .filter_map(|pair| pair.1.copied.and(Some(pair.0)))
+                .collect(),
             result: (0..).zip(arguments).find(|pair| pair.1.is_result).map(|pair| pair.0),
         });
     }

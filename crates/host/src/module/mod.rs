@@ -76,6 +76,8 @@ pub(crate) struct Site {
     pub location: Option<Location>,
     /// The positions of the arguments that are pointers.
     pub pointers: Vec<u16>,
+    /// Those that point to a struct which is passed by value.
+    pub copies: Vec<u16>,
     /// That of the one that points to where the result goes.
     pub result: Option<u16>,
 }

@@ -248,7 +248,8 @@ impl<'p> Parser<'p, '_> {
                 })?;
                 Ok(self.terms.int(value.into()))
             }
-            "distinct" | "sorted" | "range" | "zeroed" | "magic" | "pow2" | "forall"
+            "distinct" | "sorted" | "range" | "zeroed" | "magic" | "no_wrap" | "pow2"
+            | "forall"
                 if self.eat("(") =>
             {
                 let value = self.call(word)?;
@@ -276,12 +277,31 @@ impl<'p> Parser<'p, '_> {
                 return Err(self.error(&format!("`{function}` cannot be within `forall`")));
             }
             "magic" => self.magic()?,
+            "no_wrap" => self.no_wrap()?,
             _ => self.fact(function)?,
         };
         let marker = self.terms.variable(Role::Unknown, Range::new(0, 1));
         let marker = self.terms.zero(marker);
         self.facts.push(marker);
         Ok(self.terms.and(&[marker, possible]))
+    }
+
+    /// `no_wrap(n, gridDim.x)`: these sizes are small enough that no index made from them wraps.
+    fn no_wrap(&mut self) -> Result<Term> {
+        loop {
+            let (start, size) = (self.at, self.integer()?);
+            let Inputs { grid, thread, other, .. } = *self.inputs;
+            if self.terms.role(size) == Some(Role::Input) {
+                let axis = grid.iter().position(|&blocks| blocks == size);
+                let blocks = axis.into_iter().flat_map(|axis| [thread[3 + axis], other[3 + axis]]);
+                blocks.chain([size]).for_each(|variable| self.terms.declare_small(variable, size));
+            } else if self.terms.constant(size).is_none() {
+                return invalid(self.source.error(start..self.at, "expected the name of a size"));
+            }
+            if !self.eat(",") {
+                return Ok(logic::TRUE);
+            }
+        }
     }
 
     /// A name with its constant subscripts, and where it starts.

@@ -1,6 +1,6 @@
 //! Adds conventions about sizes where a proof fails without them.
 
-use logic::Effort;
+use logic::{Effort, Node, Term};
 
 use crate::context::{Context, Subject};
 use crate::convention::Convention;
@@ -9,9 +9,8 @@ use crate::error::Error;
 use crate::options::{Checks, Engines, Options};
 use crate::proof::Proof;
 
-/// The bits that each product in a word of 32 or of 64 is allowed, round by round. Once one word cannot
-/// wrap, those that are computed from it can be bounded.
-const BITS: [[u32; 2]; 4] = [[30, 40], [30, 40], [30, 30], [28, 30]];
+/// Conventions are added at most so often. Each round can make indices simpler, and show more sizes.
+const MOST_ROUNDS: usize = 5;
 
 /// How often conventions have been added for one kernel.
 #[derive(Default)]
@@ -37,9 +36,13 @@ impl Rounds {
         let engines = Engines { simulation: false, census: false, signals: false, ..engines };
         let options = &Options { checks, engines, explain: false, ..subject.options.clone() };
         let mut proof = Proof::new(Subject { options, ..subject }, &[])?;
-        (proof.cx.effort, proof.cx.hasty) = (Effort::Brief, true);
-        let fails =
-            self.spent < BITS.len() && Convention::has_subject(&mut proof.cx) && !proof.run();
+        (proof.cx.effort, proof.cx.hasty) = (Effort::Algebra, true);
+        let mut fails =
+            self.spent < MOST_ROUNDS && Convention::has_subject(&mut proof.cx) && !proof.run();
+        // Where sizes multiply an index, the solver would only take long to fail.
+        if fails && !has_products(&proof.cx) {
+            fails = !proof.resume(|cx| cx.effort = Effort::Brief);
+        }
         let more = if fails { self.next(&mut proof.cx) } else { None };
         self.is_surveyed = more.is_none();
         Ok(more)
@@ -48,22 +51,15 @@ impl Rounds {
     /// The conventions of a failed proof, with some more, if there are any.
     pub fn next(&mut self, cx: &mut Context<'_, '_>) -> Option<Vec<String>> {
         (cx.subject.options.engines.replay && Convention::has_subject(cx)).then_some(())?;
-        let tried = self.spent;
-        while let Some(&bits) = BITS.get(self.spent) {
-            self.spent += 1;
-            if let Some(more) = Self::add(cx, bits) {
-                return Some(more);
-            }
-        }
-        // Another proof may have other alarms.
-        self.spent = tried;
-        None
+        let more = (self.spent < MOST_ROUNDS).then(|| Self::add(cx)).flatten();
+        self.spent += usize::from(more.is_some());
+        more
     }
 
-    fn add(cx: &mut Context<'_, '_>, bits: [u32; 2]) -> Option<Vec<String>> {
+    fn add(cx: &mut Context<'_, '_>) -> Option<Vec<String>> {
         let subject = cx.subject;
         let mut options = subject.options.clone();
-        let propose = |cx: &mut Context<'_, '_>| Guesser::new(cx).conventions(bits);
+        let propose = |cx: &mut Context<'_, '_>| Guesser::new(cx).conventions();
         let mut new = logic::Prover::within_limits(cx, |cx| &mut cx.prover, propose)?;
         new.retain(|text| {
             !options.conventions.iter().any(|known| known == text || is_tighter(known, text))
@@ -90,6 +86,14 @@ impl Rounds {
         options.conventions.retain(|text| !all.iter().any(|other| is_tighter(other, text)));
         is_more.then_some(options.conventions)
     }
+}
+
+fn has_products(cx: &Context<'_, '_>) -> bool {
+    let offsets = cx.faults().flat_map(|alarm| &alarm.offsets).map(|place| place.0);
+    let terms = &cx.prover.terms;
+    let is_open = |size: &Term| terms.is_size(*size) && !cx.inputs.block.contains(size);
+    let scales = |term: Term| matches!(&terms[term], Node::Product(all) if all.iter().any(is_open));
+    terms.subterms(&offsets.collect::<Vec<_>>()).into_iter().any(scales)
 }
 
 /// Whether one convention sets a lower limit on the same product than another.

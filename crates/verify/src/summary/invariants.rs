@@ -35,6 +35,24 @@ impl Executor<'_, '_> {
             .then(|| terms.read(step, width, Sign::Signed))
     }
 
+    /// Tells the convention about sizes how long a loop can be whose variable rises to a bound.
+    fn bound_by_sizes(&mut self, trial: &Trial, starts: &[Term]) {
+        for (index, &start) in starts.iter().enumerate() {
+            let step = self.step_of(trial, index);
+            let Some(step) = step.filter(|&step| self.terms().range(step).low > 0) else {
+                continue;
+            };
+            let terms = self.terms();
+            for test in terms.conjuncts(trial.plain_repeats) {
+                let Node::NonNegative(gap) = terms[test] else { continue };
+                let bound = terms.add(gap, trial.before[index]);
+                if terms.predates(bound, trial.counter) {
+                    terms.declare_count(trial.counter, start, step, bound);
+                }
+            }
+        }
+    }
+
     /// If each iteration multiplies or divides a phi by a constant: the operation and the constant.
     pub(super) fn shift_of(&self, id: LoopId, phi: Value) -> Option<(Binary, u64)> {
         let (kernel, natural) = (self.kernel, &self.uniformity.flow[id]);
@@ -193,6 +211,7 @@ impl Executor<'_, '_> {
             }
         };
         let starts: Vec<Term> = (0..trial.phis.len()).map(start).collect();
+        self.bound_by_sizes(trial, &starts);
         let tested = self.prover.terms.subterms(&[trial.repeats]);
         let (mut forms, mut open, mut guesses) = (Vec::new(), Vec::new(), Vec::new());
         for (index, &phi) in trial.phis.iter().enumerate() {
@@ -200,7 +219,8 @@ impl Executor<'_, '_> {
             let matters = self.shape.indexing[phi.index()] || tested.contains(&trial.before[index]);
             forms.push(match self.closed_form(id, trial, &starts, index) {
                 Some(form) => {
-                    if matters && kernel.targets(phi).is_empty() {
+                    let may_wrap = |terms: &mut logic::Terms| terms.read(form, width, sign) != form;
+                    if matters && kernel.targets(phi).is_empty() && may_wrap(self.terms()) {
                         let fits = self.terms().inside(form, Range::of_type(sign, width));
                         guesses.extend(self.prover.terms.conjuncts(fits));
                     }

@@ -30,6 +30,11 @@ fn each_kernel_gets_the_verdict_in_its_name() {
 }
 
 #[test]
+fn conventions_about_sizes_and_strides_hide_no_fault() {
+    verdicts_are_in_names(include_str!("host/strides.cu"), 12);
+}
+
+#[test]
 fn kernels_race_unless_streams_events_or_waits_order_them() {
     let report = verdicts_are_in_names(include_str!("host/streams.cu"), 37);
     let is_left = |name: &str| {

@@ -1,6 +1,7 @@
 //! Guesses the conditions that real inputs meet and degenerate ones do not.
 
 mod conventions;
+mod limits;
 mod offsets;
 mod strides;
 
@@ -272,7 +273,7 @@ impl Guesser<'_, '_, '_> {
             }
         }
         let bytes = kernel[alarm.insts[0]].op.access().map_or(1, |access| access.bytes);
-        self.strides(offset, guard, bytes.into(), conditions);
+        self.strides(offset, guard, bytes.into()).into_iter().for_each(|more| conditions.add(more));
     }
 
     fn sums(&self, offset: Term) -> Vec<Term> {
@@ -282,52 +283,6 @@ impl Guesser<'_, '_, '_> {
             .into_iter()
             .filter(|&term| matches!(terms[term], Node::Sum(..)))
             .collect()
-    }
-
-    /// That each stride in the offset of an access of some bytes is at least as long as its row.
-    fn strides(&mut self, offset: Term, guard: Term, bytes: i128, conditions: &mut Conditions) {
-        let nested = self.nested_strides(offset, guard, bytes);
-        if !nested.is_empty() {
-            return nested.into_iter().for_each(|condition| conditions.add(condition));
-        }
-        for sum in self.sums(offset) {
-            let terms = &self.cx.prover.terms;
-            let (parts, _) = terms.parts(sum);
-            let unit = parts.iter().fold(0, |unit, part| logic::gcd(unit, part.1));
-            let factors = parts
-                .iter()
-                .filter(|part| matches!(terms[part.0], Node::Product(_)))
-                .flat_map(|part| terms.factors(part.0));
-            let strides: Vec<Term> = factors
-                .filter(|factor| self.cx.inputs.arguments.iter().any(|known| known.term == *factor))
-                .collect();
-            for &stride in &strides {
-                let terms = &mut self.cx.prover.terms;
-                let free = |part: &&(Term, i128)| {
-                    terms.factors(part.0).iter().all(|factor| !strides.contains(factor))
-                };
-                let column: Vec<_> =
-                    parts.iter().filter(free).map(|&(part, by)| (part, by / unit)).collect();
-                // A pitch counts bytes, where its columns count elements.
-                let step = column.iter().fold(0, |step, part| logic::gcd(step, part.1)).max(1);
-                let column: Vec<_> =
-                    column.into_iter().map(|(part, by)| (part, by / step)).collect();
-                let column = terms.combine(&column, 0);
-                let row = self
-                    .row_length(column, guard)
-                    .filter(|&row| row != stride && self.cx.prover.terms.constant(row) != Some(1));
-                let Some(row) = row.map(|row| self.cx.prover.terms.scale(row, step)) else {
-                    continue;
-                };
-                let terms = &self.cx.prover.terms;
-                let scaled = parts.iter().filter(|part| terms.factors(part.0).contains(&stride));
-                let scale = scaled.fold(0, |scale, part| logic::gcd(scale, part.1 / unit));
-                let stride = self.cx.prover.terms.scale(stride, scale);
-                self.at_least(stride, row)
-                    .into_iter()
-                    .for_each(|condition| conditions.add(condition));
-            }
-        }
     }
 
     /// A term over inputs that a guard keeps a column below.

@@ -52,7 +52,12 @@ impl Guesser<'_, '_, '_> {
                     Some(Use::Index) => self.is_a_column(&summand),
                     _ => None,
                 };
-                explained.extend(guess.is_some().then_some(summand.region));
+                // Threads that share a row need distinct columns too.
+                let is_start = sources.iter().any(|source| source.1 == Use::Start);
+                let is_private = self.is_private_row(&summand);
+                explained.extend(
+                    (guess.is_some() && (is_start || is_private)).then_some(summand.region),
+                );
                 guess.into_iter().for_each(|guess| conditions.add(guess));
             }
         }
@@ -207,13 +212,23 @@ impl Guesser<'_, '_, '_> {
         ))
     }
 
+    /// Whether all that chooses an element also chooses the row that it is added to.
+    fn is_private_row(&self, column: &Summand) -> bool {
+        let terms = &self.cx.prover.terms;
+        let row = terms.subterms(&column.others.iter().map(|part| part.0).collect::<Vec<_>>());
+        let mut choosers = terms.subterms(&[column.index]).into_iter();
+        choosers.all(|term| terms.role(term) != Some(Role::Coordinate) || row.contains(&term))
+    }
+
     /// That an element which is added to the start of a thread's or a block's row stays in the row.
     fn is_a_column(&mut self, column: &Summand) -> Option<String> {
         let (name, field) = &column.spelling;
         let terms = &mut self.cx.prover.terms;
         let is_row = |part: &&(Term, i128)| {
             let of_thread = |term: &Term| terms.role(*term) == Some(Role::Coordinate);
-            terms.elements(&[part.0]).is_empty() && terms.subterms(&[part.0]).iter().any(of_thread)
+            part.1 % column.coefficient == 0
+                && terms.elements(&[part.0]).is_empty()
+                && terms.subterms(&[part.0]).iter().any(of_thread)
         };
         let rows: Vec<_> = column.others.iter().filter(is_row).copied().collect();
         let width = |&(row, by): &(Term, i128)| {

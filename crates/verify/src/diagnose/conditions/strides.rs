@@ -1,149 +1,161 @@
-//! Guesses what is true of a tensor: its strides nest, and its sizes have a modest product.
+//! Guesses how the strides of a tensor nest, so that its offsets never repeat.
 
-use std::collections::BTreeSet;
-
-use rustc_hash::FxHashMap;
+use logic::{Node, Role, Term, gcd};
 
 use super::{Condition, Guesser};
-use logic::{Node, Role, Term};
+use crate::convention::{is_index, unwrapped};
 
-/// One axis of an offset.
+/// An offset is taken apart at so many choices.
+const MOST_CHOICES: u32 = 2;
+/// A longer extent that is a number comes from the range of a type.
+const LONGEST_FIXED: i128 = 1 << 20;
+
+/// One axis of an offset: an index times a product of sizes.
 struct Axis {
     stride: Term,
     index: Term,
-    /// What the index is less than, if that is known.
-    extent: Option<Term>,
+    /// The stride times the extent of the index, if that is known.
+    span: Option<Term>,
 }
 
 impl Guesser<'_, '_, '_> {
-    /// Conditions under which a sum of indices times strides, and perhaps a column, never repeats.
-    /// The sum counts bytes, of which an access has `bytes`.
-    pub fn nested_strides(&mut self, offset: Term, guard: Term, bytes: i128) -> Vec<Condition> {
+    /// That each stride in the offset of an access of some bytes is at least as long as its row.
+    pub fn strides(&mut self, offset: Term, guard: Term, bytes: i128) -> Vec<Condition> {
         let terms = &mut self.cx.prover.terms;
-        let (mut column, mut axes) = (offset, Vec::new());
-        for stride in self.cx.inputs.arguments.iter().map(|known| known.term) {
-            let (parts, _) = terms.parts(column);
-            let scaled = parts
-                .into_iter()
-                .filter(|part| part.0 != stride && terms.factors(part.0).contains(&stride));
-            let scaled = terms.combine(&scaled.collect::<Vec<_>>(), 0);
-            if terms.role(stride) != Some(Role::Input) || terms.constant(scaled).is_some() {
-                continue;
+        let (mark, guard) = (terms.mark(), unwrapped(terms, guard));
+        let mut conditions = Vec::new();
+        if (0..2).all(|_| terms.assume(guard)) {
+            let offset = unwrapped(terms, offset);
+            for offset in self.alternatives(offset, MOST_CHOICES) {
+                conditions.extend(self.nest(offset, guard, bytes));
             }
-            let one = terms.int(1);
-            let indices = terms.parts(scaled).0.into_iter().map(|(part, by)| {
-                let others = terms.factors(part).into_iter().filter(|&factor| factor != stride);
-                (others.fold(one, |product, factor| terms.mul(product, factor)), by)
-            });
-            let indices: Vec<_> = indices.collect();
-            let unit = indices.iter().fold(0, |unit, part| logic::gcd(unit, part.1));
-            let index: Vec<_> = indices.into_iter().map(|(part, by)| (part, by / unit)).collect();
-            column = terms.sub(column, scaled);
-            axes.push(Axis {
-                stride: terms.scale(stride, unit),
-                index: terms.combine(&index, 0),
-                extent: None,
-            });
         }
-        // A size that multiplies another stride is no stride: the tensor is contiguous there.
-        let terms = &self.cx.prover.terms;
-        let sized = |axis: &Axis| {
-            let mut factors =
-                terms.parts(axis.index).0.into_iter().flat_map(|part| terms.factors(part.0));
-            factors.any(|factor| self.cx.inputs.arguments.iter().any(|known| known.term == factor))
-        };
-        if axes.iter().any(sized) || axes.len() < 2 {
-            return Vec::new();
-        }
-        for axis in &mut axes {
-            axis.extent = self
-                .row_length(axis.index, guard)
-                .filter(|&extent| self.cx.spell(extent).is_some());
-        }
+        self.cx.prover.terms.restore(mark);
+        conditions
+    }
+
+    fn alternatives(&mut self, offset: Term, depth: u32) -> Vec<Term> {
+        let terms = &mut self.cx.prover.terms;
+        let choice = terms.parts(offset).0.into_iter().find_map(|(part, by)| match terms[part] {
+            Node::Ite(_, yes, no) if depth > 0 => Some((part, by, [yes, no])),
+            _ => None,
+        });
+        let Some((part, by, sides)) = choice else { return vec![offset] };
+        let sums = sides.map(|side| terms.combine(&[(offset, 1), (part, -by), (side, by)], 0));
+        sums.into_iter().flat_map(|sum| self.alternatives(sum, depth - 1)).collect()
+    }
+
+    /// Puts the axes in order from the innermost, each at least as long as all before it.
+    fn nest(&mut self, offset: Term, guard: Term, bytes: i128) -> Vec<Condition> {
+        let mut axes = self.axes(offset, guard);
         // Any order would do for a proof. Programs put their inner axes on the launch's first ones.
-        let (terms, thread) = (&self.cx.prover.terms, self.cx.inputs.thread);
-        axes.sort_by_key(|axis| {
+        let (terms, thread) = (&mut self.cx.prover.terms, self.cx.inputs.thread);
+        axes.sort_by_cached_key(|axis| {
             let used = terms.subterms(&[axis.index]);
             let outermost = (0..6)
                 .filter(|&at| terms.constant(thread[at]).is_none() && used.contains(&thread[at]));
-            (axis.extent.is_none(), outermost.map(|at| at % 3).max())
+            let sizes = terms.parts(axis.stride).0.first().map(|part| terms.factors(part.0));
+            let axis_number = outermost.map(|at| at % 3).max();
+            (sizes.as_ref().map(Vec::len), axis.span.is_none(), axis_number, sizes)
         });
-        let terms = &mut self.cx.prover.terms;
-        let parts = terms.parts(column).0;
-        let unit = parts.iter().fold(0, |unit, part| logic::gcd(unit, part.1));
-        let parts: Vec<_> = parts.into_iter().map(|(part, by)| (part, by / unit)).collect();
-        let column = terms.combine(&parts, 0);
-        let mut span = match unit {
-            0 => Some(terms.int(bytes)),
-            _ => self.row_length(column, guard).map(|row| self.cx.prover.terms.scale(row, unit)),
-        };
-        let mut conditions = Vec::new();
-        for Axis { stride, extent, .. } in axes {
-            let Some(least) = span else { break };
-            conditions.extend(self.at_least(stride, least));
-            span = extent.map(|extent| self.cx.prover.terms.mul(extent, stride));
+        let (mut span, mut conditions) = (Some(terms.int(bytes)), Vec::new());
+        while let Some(row) = span.filter(|_| !axes.is_empty()) {
+            let terms = &mut self.cx.prover.terms;
+            let is_known = |axis: &Axis| {
+                let gap = terms.sub(axis.stride, row);
+                terms.constant(axis.stride).is_some()
+                    || terms.constant(row).is_none() && terms.is_natural(gap)
+            };
+            let known = axes.iter().position(is_known);
+            let next = axes.remove(known.unwrap_or(0));
+            conditions.extend(known.is_none().then(|| self.at_least(next.stride, row)).flatten());
+            span = next.span;
         }
         conditions
     }
 
-    /// That the products of several sizes among some terms, which are in order, are at most `most`.
-    pub fn volumes(&self, all: &[Term], sizes: &[Term], most: i128) -> Vec<super::Condition> {
-        const MOST_PRODUCTS: usize = 16;
-        let terms = &self.cx.prover.terms;
-        // The sizes in each monomial that a term would have, if nothing wrapped.
-        let mut products: FxHashMap<Term, Vec<Vec<Term>>> = FxHashMap::default();
-        for &term in all {
-            let mut factorisations = match &terms[term] {
-                _ if sizes.contains(&term) => vec![vec![term]],
-                Node::Product(factors) => {
-                    factors.iter().fold(vec![Vec::new()], |before, factor| {
-                        let joined = before.iter().flat_map(|left| {
-                            products[factor].iter().map(move |right| [&left[..], right].concat())
-                        });
-                        joined.take(MOST_PRODUCTS).collect()
-                    })
-                }
-                Node::Sum(parts, _) => {
-                    parts.iter().flat_map(|part| products[&part.0].clone()).collect()
-                }
-                Node::Group(inner) => products[inner].clone(),
-                Node::Mod(inner, by) if terms.constant(*by) >= Some(1 << 32) => {
-                    products[inner].clone()
-                }
-                _ => vec![Vec::new()],
+    /// The monomials of an offset, grouped by the sizes that scale them.
+    fn axes(&mut self, offset: Term, guard: Term) -> Vec<Axis> {
+        let (inputs, terms) = (&self.cx.inputs, &mut self.cx.prover.terms);
+        let (one, mut groups) = (terms.int(1), Vec::<(Term, Vec<(Term, i128)>)>::new());
+        for (part, by) in terms.parts(offset).0 {
+            let factors = terms.factors(part);
+            // The launch's sizes belong to the index in `blockIdx.x * blockDim.x + k * gridDim.x`.
+            let has = |role| factors.iter().any(|&factor| terms.role(factor) == Some(role));
+            let steps_by = |size: Term| {
+                let axis = inputs.block.iter().position(|&known| known == size);
+                axis.is_some_and(|axis| factors.contains(&inputs.thread[3 + axis]))
+                    || has(Role::Counter) && (axis.is_some() || inputs.grid.contains(&size))
             };
-            factorisations.iter_mut().for_each(|product| product.sort_unstable());
-            factorisations
-                .sort_by_key(|product| (std::cmp::Reverse(product.len()), product.clone()));
-            factorisations.dedup();
-            factorisations.truncate(MOST_PRODUCTS);
-            products.insert(term, factorisations);
+            let (indices, sizes): (Vec<Term>, Vec<Term>) =
+                factors.iter().partition(|&&factor| is_index(terms, factor) || steps_by(factor));
+            let [scale, index] = [sizes, indices]
+                .map(|all| all.into_iter().fold(one, |product, factor| terms.mul(product, factor)));
+            match groups.iter_mut().find(|group| group.0 == scale) {
+                _ if index == one => {}
+                Some(group) => group.1.push((index, by)),
+                None => groups.push((scale, vec![(index, by)])),
+            }
         }
-        let found: BTreeSet<&Vec<Term>> = products
-            .values()
-            .flatten()
-            .filter(|factors| (2..=5).contains(&factors.len()))
-            .collect();
-        let within = |sizes: &Vec<Term>, other: &Vec<Term>| {
-            sizes.len() < other.len() && sizes.iter().all(|size| other.contains(size))
+        let axis = |(scale, parts): (Term, Vec<(Term, i128)>)| {
+            let terms = &mut self.cx.prover.terms;
+            let unit = parts.iter().fold(0, |unit, part| gcd(unit, part.1));
+            let parts: Vec<_> = parts.into_iter().map(|(part, by)| (part, by / unit)).collect();
+            let (stride, index) = (terms.scale(scale, unit), terms.combine(&parts, 0));
+            let span = self.extent(index, unit, guard);
+            Axis { stride, index, span: span.map(|span| self.cx.prover.terms.mul(span, scale)) }
         };
-        let greatest = found.iter().filter(|sizes| !found.iter().any(|other| within(sizes, other)));
-        let spelt = greatest.filter_map(|sizes| {
-            sizes.iter().map(|&size| self.cx.name_of(size)).collect::<Option<Vec<_>>>()
-        });
-        spelt.take(4).map(|names| super::Condition::AtMost(names.join(" * "), most)).collect()
+        groups.into_iter().map(axis).collect()
     }
 
-    /// `a >= b` as text, without a factor that both have.
-    pub(super) fn at_least(&mut self, a: Term, b: Term) -> Option<Condition> {
+    /// A unit times the number of values of an index.
+    fn extent(&mut self, index: Term, unit: i128, guard: Term) -> Option<Term> {
+        let terms = &mut self.cx.prover.terms;
+        let (first, own) = *terms.parts(index).0.first()?;
+        let mut found = Vec::new();
+        for test in terms.conjuncts(guard) {
+            let Node::NonNegative(gap) = terms[test] else { continue };
+            let by =
+                terms.parts(gap).0.iter().find(|part| part.0 == first).map(|part| -part.1 / own);
+            if let Some(by) = by.filter(|&by| by > 0 && unit % by == 0) {
+                let bound = terms.combine(&[(gap, 1), (index, by)], 1);
+                found.push(terms.scale(bound, unit / by));
+            }
+        }
+        found.extend(
+            terms
+                .tentatively(|terms| terms.greatest(index))
+                .map(|last| terms.combine(&[(last, unit)], unit)),
+        );
+        // Beside a size, a constant only shifts the row or overshoots it.
+        let plain = |extent: Term| match terms.parts(extent) {
+            (parts, constant) if !parts.is_empty() => terms.offset(extent, -constant),
+            _ => extent,
+        };
+        found.into_iter().map(plain).collect::<Vec<_>>().into_iter().find(|&extent| {
+            let (parts, constant) = self.cx.prover.terms.parts(extent);
+            let mut numbers = parts.iter().map(|part| part.1).chain([constant]);
+            self.cx.spell(extent).is_some()
+                && numbers.all(|number| number.abs() < LONGEST_FIXED * unit)
+        })
+    }
+
+    /// `a >= b` as text, without the factors that both have.
+    fn at_least(&mut self, mut a: Term, mut b: Term) -> Option<Condition> {
         let terms = &mut self.cx.prover.terms;
         let all = [a, b].into_iter().flat_map(|side| {
             let (parts, constant) = terms.parts(side);
             parts.into_iter().map(|part| part.1).chain([constant])
         });
-        let unit = all.fold(0, logic::gcd);
-        let [a, b] = [a, b].map(|side| terms.div_by(side, unit));
+        let unit = all.fold(0, gcd);
+        let sizes = terms.factors(terms.parts(a).0.first()?.0);
+        for factor in sizes.into_iter().chain([terms.int(unit)]) {
+            let ((left, _), (right, rest)) = (terms.split(a, factor)?, terms.split(b, factor)?);
+            if terms.constant(rest) == Some(0) {
+                (a, b) = (left, right);
+            }
+        }
         let text = format!("{} >= {}", self.cx.spell(a)?, self.cx.spell(b)?);
-        Some(Condition::Stride { text, stride: a, row: b })
+        (a != b).then_some(Condition::Stride { text, stride: a, row: b })
     }
 }
