@@ -8,6 +8,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::prover::QUERY_STEPS;
 use crate::smt::{self, Theory};
 use crate::solver::{Query, Reply, Solver};
 use crate::term::{Node, Term, Terms};
@@ -21,7 +22,7 @@ const BACKSTOP: Duration = Duration::from_secs(60);
 pub struct Audit {
     /// Z3 refuted them too.
     pub confirmed: u64,
-    /// Z3 gave up.
+    /// Z3 gave up, or the audit had no steps left.
     pub undecided: u64,
     /// Z3 found a solution, which is a bug in the prover.
     pub contradicted: u64,
@@ -29,16 +30,22 @@ pub struct Audit {
 
 pub struct Auditor {
     solver: Solver,
+    /// The steps that are left, after which refutations stay undecided.
+    steps: u64,
     pub counts: Audit,
 }
 
 impl Auditor {
-    pub fn new(solver: Solver) -> Auditor {
-        Auditor { solver, counts: Audit::default() }
+    pub fn new(solver: Solver, steps: u64) -> Auditor {
+        Auditor { solver, steps, counts: Audit::default() }
     }
 
     /// Checks that a formula has no solution in the scope. Returns false if it has one.
     pub fn review(&mut self, terms: &mut Terms, formula: Term) -> bool {
+        if self.steps == 0 {
+            self.counts.undecided += 1;
+            return true;
+        }
         let stated = terms.and(&[&terms.premises()[..], &[formula]].concat());
         let (axioms, are_whole) = terms.axioms(&terms.subterms(&[stated]));
         let whole = terms.and(&[&axioms[..], &[stated]].concat());
@@ -81,6 +88,8 @@ impl Auditor {
             rlimit: RLIMIT,
             backstop: BACKSTOP,
         };
-        self.solver.check(&query).0
+        let (reply, work) = self.solver.check(&query);
+        self.steps = self.steps.saturating_sub(QUERY_STEPS + work * theory.steps_per_unit());
+        reply
     }
 }

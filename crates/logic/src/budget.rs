@@ -60,9 +60,12 @@ struct Shared {
 }
 
 impl Budget {
-    /// Any number of steps within some time, with this Z3. An audit checks each refutation again.
+    /// Any number of steps within some time, with this Z3. An audit checks each refutation again,
+    /// in about as long.
     pub fn new(z3: PathBuf, timeout: Duration, audit: bool) -> Budget {
-        let auditor = audit.then(|| RefCell::new(Auditor::new(Solver::new(z3.clone(), None))));
+        let steps = timeout.as_millis().saturating_mul((SECOND / 1000).into()).try_into();
+        let auditor = || Auditor::new(Solver::new(z3.clone(), None), steps.unwrap_or(u64::MAX));
+        let auditor = audit.then(|| RefCell::new(auditor()));
         // An audit's own time moves the deadline, so no solver can be told when to end.
         let solver = RefCell::new(Solver::new(z3, (!audit).then_some(timeout)));
         let (deadline, (timed_out, lost_solver, spent)) =

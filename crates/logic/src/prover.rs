@@ -13,7 +13,7 @@ use crate::solver::{Query, Reply};
 use crate::term::{FALSE, Node, Role, TRUE, Term, Terms};
 
 /// The steps that a question to the solver counts for, beside its work.
-const QUERY_STEPS: u64 = 50_000;
+pub const QUERY_STEPS: u64 = 50_000;
 
 /// The solver may finish a question this long after the deadline.
 const GRACE: Duration = Duration::from_millis(50);

@@ -53,6 +53,7 @@ fn check(seed: u64) {
     let mut sizes = words[..3].to_vec();
     sizes.extend([leaf(terms.int(4), terms), apply(terms, Binary::Mul, &words[0], &words[1])]);
     sizes.extend([3, 6].map(|size| leaf(terms.int(size), terms)));
+    let steps = [1, 1, 2, 4].map(|step| leaf(terms.int(step), terms));
     let mut alive: Vec<usize> = (0..inputs.len()).collect();
     let mut digits = Vec::new();
     for _ in 0..14 {
@@ -77,6 +78,7 @@ fn check(seed: u64) {
             4 => {
                 let bound = apply(terms, Binary::Mul, size, sizes.choose(random).unwrap());
                 let bound = if random.random() { &bound } else { size };
+                let a = apply(terms, Binary::Mul, &a, &steps[random.random_range(0..4usize)]);
                 let less = |&at: &usize| sign.read(a.1[at], WIDTH) < sign.read(bound.1[at], WIDTH);
                 let guard = terms.compare(Compare::Less(sign), a.0, bound.0, WIDTH);
                 alive.retain(less);
@@ -93,12 +95,17 @@ fn check(seed: u64) {
         let natural = terms.is_natural(gap);
         let equal = terms.compare(Compare::Equal, word.0, b.0, WIDTH);
         let refuted = terms.refutes_by_cases(equal, &mut 20);
+        let (rest, double) = (terms.mod_by(size.0, 2), terms.scale(a.0, 2));
+        let pair = [terms.zero(rest), terms.less(double, size.0), equal];
+        let pair = terms.and(&pair);
+        let is_pair_refuted = terms.refutes_by_cases(pair, &mut 20);
         for &at in &alive {
             let input = &mut inputs[at].clone();
             let same = word.1[at] == b.1[at];
             let mut value = |term| terms.evaluate(term, input).unwrap();
             assert_eq!(value(word.0) as u8 as u64, word.1[at], "seed {seed}");
             assert!(value(equal) == same.into() && !(refuted && same), "seed {seed}");
+            assert!(!is_pair_refuted || value(pair) == 0, "seed {seed}");
             assert!(!natural || value(gap) >= 0, "seed {seed}");
         }
         words.push(word);
@@ -109,6 +116,50 @@ fn check(seed: u64) {
 fn simplifying_and_refuting_agree_with_evaluation() {
     let count = std::env::var("WARPCHECK_TERMS").map_or(150, |count| count.parse().unwrap());
     (0..count).for_each(check);
+}
+
+/// Sizes of at most 4, multiplied at most eight times, are within every limit that a convention sets.
+#[test]
+fn a_word_that_is_taken_not_to_wrap_fits_for_small_sizes() {
+    let mut taken = 0;
+    for seed in 0..1000 {
+        let (random, terms) = (&mut StdRng::seed_from_u64(seed), &mut Terms::new());
+        let int = Range::of_type(Sign::Signed, 32);
+        let [rows, width] = [(); 2].map(|()| terms.variable(Role::Input, Range::new(1, int.high)));
+        let block = terms.variable(Role::Coordinate, Range::new(0, int.high));
+        let [data, index] =
+            [int, Range::new(0, int.high)].map(|range| terms.variable(Role::Unknown, range));
+        for (variable, size) in [(rows, rows), (width, width), (block, rows)] {
+            terms.declare_small(variable, size);
+        }
+        let guard = terms.less(index, width);
+        terms.assume(guard);
+        let mut words = vec![rows, width, block, data, index];
+        words.extend([3, -256, 1 << 14, 1 << 29].map(|number| terms.int(number)));
+        for _ in 0..3 {
+            let [a, b] = [(); 2].map(|()| *words[words.len() - 9..].choose(random).unwrap());
+            let word = match random.random_range(0..7) {
+                0 => terms.div(a, width),
+                1 => terms.min(a, b),
+                2 => terms.sub(a, b),
+                3 => terms.add(a, b),
+                _ => terms.mul(a, b),
+            };
+            let sign = *[Sign::Signed, Sign::Unsigned].choose(random).unwrap();
+            let limits = Range::of_type(sign, 32);
+            if terms.read(word, 32, sign) == word && !terms.range(word).within(limits) {
+                taken += 1;
+                for (size, value) in [(1, int.low), (4, int.high), (4, int.low)] {
+                    let sizes = [(rows, size), (width, size), (block, size - 1), (index, size - 1)];
+                    let mut model = sizes.into_iter().chain([(data, value)]).collect();
+                    let value = terms.evaluate(word, &mut model).unwrap();
+                    assert_eq!(limits.nearest(value), value, "seed {seed}");
+                }
+            }
+            words.push(word);
+        }
+    }
+    assert!(taken > 100);
 }
 
 /// Each encoding must give an operation exactly the value that evaluation does, whatever the signs.
@@ -178,7 +229,7 @@ fn off_path_terms(random: &mut StdRng, terms: &mut Terms) -> Vec<Term> {
 
 #[test]
 fn the_solver_finds_each_lemma_and_each_declared_range_valid() {
-    let mut auditor = Auditor::new(Solver::new(toolchain::Z3.find().unwrap(), None));
+    let mut auditor = Auditor::new(Solver::new(toolchain::Z3.find().unwrap(), None), u64::MAX);
     let mut checked = 0;
     for seed in 0..40 {
         let (random, terms) = (&mut StdRng::seed_from_u64(seed), &mut Terms::new());

@@ -94,7 +94,16 @@ fn run(mut command: Command) -> Result<String, Diagnostic> {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
     let name = program.rsplit('/').next().unwrap_or_default();
-    Err(failure(format!("{name} failed:\n{}", String::from_utf8_lossy(&output.stderr).trim_end())))
+    let message = without_temporary_folders(String::from_utf8_lossy(&output.stderr).trim_end());
+    Err(failure(format!("{name} failed:\n{message}")))
+}
+
+/// A compiler's message that is the same in each run, and names no folder that is gone.
+fn without_temporary_folders(message: &str) -> String {
+    let start = std::env::temp_dir().join(TEMPORARY).display().to_string();
+    let mut parts = message.split(&start);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |text, part| text + part.split_once('/').map_or(part, |rest| rest.1))
 }
 
 impl Compiler {
