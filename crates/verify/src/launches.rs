@@ -18,7 +18,9 @@ use crate::sizes;
 /// If one line makes more launches than this, they are first tried all at once.
 const FEW: usize = 8;
 /// At most so many of one line's launches are tried one by one.
-const MOST: usize = 40;
+const MOST: usize = 512;
+/// Once so many launches of a kernel are `unknown`, the others would only take as long to give up.
+const MOST_UNKNOWN: usize = 4;
 
 /// How the verdict names the arrays whose allocation some index is not held to.
 const SOME_INDICES: &str = "some indices into";
@@ -33,6 +35,18 @@ pub(crate) fn site(place: Option<&str>, label: &str) -> Vec<Site> {
         Some(kernel::Location { file: file.into(), line: line.parse().ok()?, column: 0 })
     });
     location.map(|location| Site::new(location, label.to_owned())).into_iter().collect()
+}
+
+fn unknown_in(reports: &[KernelReport]) -> usize {
+    reports.iter().filter(|report| report.verdict == Verdict::Unknown).count()
+}
+
+/// Says in the last `unknown` report that some launches have none.
+fn leave_untried(reports: &mut [KernelReport], count: usize) {
+    if let Some(report) = reports.iter_mut().rfind(|report| report.verdict == Verdict::Unknown) {
+        let message = format!("{count} more of this kernel's launches were not tried");
+        report.findings.push(Finding::limit(&message));
+    }
 }
 
 /// A kernel with the same parameters, which does nothing.
@@ -84,6 +98,10 @@ impl Instance {
             (Vec::new(), launches.iter().collect());
         let mut known = Known::default();
         while let Some(&first) = waiting.first() {
+            if unknown_in(&reports) >= MOST_UNKNOWN {
+                leave_untried(&mut reports, waiting.len());
+                break;
+            }
             let is_alike = |other: &mut &Description| {
                 let key = |launch: &Description| {
                     (
@@ -161,7 +179,7 @@ impl Instance {
             }
         }
         let (mut reports, most) = (Vec::new(), if whole.is_some() { MOST } else { usize::MAX });
-        for launch in group.iter().take(most) {
+        for (at, launch) in group.iter().enumerate().take(most) {
             let unplaced = launch::without_place(launch);
             if let Some((_, report)) = known.iter().find(|earlier| earlier.0 == unplaced) {
                 let launch = launch.place.clone();
@@ -177,8 +195,11 @@ impl Instance {
                 known.extend(report.clone().filter(|_| is_general).map(|kept| (unplaced, kept)));
                 reports.extend(report);
             }
-            // The others would only repeat the fault, or take as long to give up.
+            // The others would only repeat the fault.
             if reports.last().is_some_and(|report| report.verdict == Verdict::Violated) {
+                return Ok(reports);
+            } else if unknown_in(&reports) >= MOST_UNKNOWN && at + 1 < group.len() {
+                leave_untried(&mut reports, group.len() - at - 1);
                 return Ok(reports);
             }
         }

@@ -1,8 +1,8 @@
 //! What a launch means for one kernel's parameters.
 
 mod cases;
+mod choices;
 mod inputs;
-mod parsed;
 mod spell;
 mod writer;
 
@@ -88,9 +88,11 @@ impl Launch {
             return vec![Description::unread(self.place(), cause)];
         }
         let mut values = Values::from_nodes(self.nodes.clone());
-        let simpler = parsed::simplify(self, &mut values);
+        let simpler = choices::simplify(self, &mut values);
         let cases: Vec<Launch> =
             simpler.iter().flat_map(|launch| cases::split(launch, kernel, &mut values)).collect();
+        let cases: Vec<Launch> =
+            cases.iter().map(|case| choices::without_large_choices(case, &mut values)).collect();
         let mut describe = |case: &Launch, conventions: bool| {
             let mut describer = Describer {
                 launch: case,

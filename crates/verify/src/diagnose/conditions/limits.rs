@@ -6,7 +6,7 @@ use logic::{Node, Term};
 use rustc_hash::FxHashMap;
 
 use super::{Condition, Guesser};
-use crate::convention::Convention;
+use crate::convention::{Convention, wrapped};
 
 /// The limits on one size of 32 bits and of 64. They leave room for a loop's last step.
 const LARGEST_SIZE: [i128; 2] = [1 << 30, 1 << 40];
@@ -16,7 +16,13 @@ impl Guesser<'_, '_, '_> {
     pub(super) fn limits(&mut self, input: Term, may_wrap: bool) -> Vec<Convention> {
         let terms = &mut self.cx.prover.terms;
         let (range, is_parameter) = (terms.range(input), !self.cx.inputs.grid.contains(&input));
-        let most = LARGEST_SIZE[usize::from(range.high >= 1 << 32)];
+        // The host's own arithmetic, such as a count of bytes in an `int`, may need more room.
+        let wraps = |&term: &Term| {
+            wrapped(terms, term).is_some_and(|word| terms.subterms(&[word.0]).contains(&input))
+        };
+        let is_scaled = terms.subterms(&[self.cx.inputs.assumed]).iter().any(wraps);
+        let most =
+            LARGEST_SIZE[usize::from(range.high >= 1 << 32)] >> if is_scaled { 3 } else { 0 };
         let all = [
             (range.low < 1 && range.high > 1).then_some(Convention::Positive(input)),
             (range.high > most && is_parameter).then_some(Convention::AtMost(input, most)),

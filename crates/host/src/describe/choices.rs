@@ -1,15 +1,20 @@
-//! Sizes that a program parses from its command line or from a file.
+//! Puts one input in place of a tree of choices.
 //!
-//! A parser's result is a tree of choices between what it read, its defaults and its marks for
-//! failure. What it read may be any number, so one input can stand for the whole tree.
+//! A parser's result is such a tree, between what it read, its defaults and its marks for failure.
+//! What it read may be any number, so nothing is lost there.
 
 use kernel::Sign;
+use rustc_hash::FxHashSet;
 
+use super::inputs::{inputs, is_plain, provenance};
 use crate::launch::Launch;
-use crate::value::{Node, Unknown, Value, Values};
+use crate::value::{Node, Provenance, Unknown, Value, Values};
 
 /// A larger tree is left as it is.
 const MOST_LEAVES: usize = 64;
+
+/// A choice that is made of more values than this costs the solver more than it tells.
+const LARGEST_CHOICE: usize = 48;
 
 /// What some choices choose between.
 fn leaves(values: &Values, choice: Value) -> Option<Vec<Value>> {
@@ -71,4 +76,37 @@ pub fn simplify(launch: &Launch, values: &mut Values) -> Vec<Launch> {
     let is_possible =
         |launch: &Launch| launch.conditions.iter().all(|&test| values.bits(test) != Some(0));
     usual.filter(is_possible).into_iter().chain([general]).collect()
+}
+
+/// The launch with any number in place of each large choice. What is computed from one keeps its
+/// relation to it, as a grid does to a width.
+pub fn without_large_choices(launch: &Launch, values: &mut Values) -> Launch {
+    let (mut pending, mut seen, mut changes) = (launch.values(), FxHashSet::default(), Vec::new());
+    while let Some(value) = pending.pop() {
+        let width = values.width(value);
+        if !seen.insert(value) {
+            continue;
+        }
+        let is_large = matches!(values[value], Node::Select(..))
+            && [32, 64].contains(&width)
+            && values.closure([value]).len() > LARGEST_CHOICE;
+        let arms = is_large.then(|| leaves(values, value)).flatten().unwrap_or_default();
+        // A choice among constants has a range, and one among pointers says which are equal.
+        let is_pointer = |&arm: &Value| {
+            width == 64 && values.bits(arm) == Some(0)
+                || values.base(arm).is_some_and(|base| values.is_object(base))
+        };
+        if arms.iter().all(|&arm| values.bits(arm).is_some()) || arms.iter().any(is_pointer) {
+            pending.extend(values[value].operands());
+            continue;
+        }
+        // A convention must not hide a constant that the host may choose.
+        let origin = |&arm: &Value| {
+            let all = inputs(values, arm).into_iter().map(|input| provenance(values, input));
+            all.max().filter(|_| is_plain(values, arm)).unwrap_or(Provenance::Lost)
+        };
+        let origin = arms.iter().map(origin).fold(Provenance::Opaque, Provenance::max);
+        changes.push((value, values.fresh(Unknown::new(origin, None), width)));
+    }
+    changed(launch, &changes, values)
 }
