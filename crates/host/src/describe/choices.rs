@@ -11,22 +11,23 @@ use crate::launch::Launch;
 use crate::value::{Node, Provenance, Unknown, Value, Values};
 
 /// A larger tree is left as it is.
-const MOST_LEAVES: usize = 64;
+const LARGEST_TREE: usize = 512;
 
 /// A choice that is made of more values than this costs the solver more than it tells.
-const LARGEST_CHOICE: usize = 48;
+const LARGEST_CHOICE: usize = 24;
 
 /// What some choices choose between.
 fn leaves(values: &Values, choice: Value) -> Option<Vec<Value>> {
-    let (mut pending, mut found) = (vec![choice], Vec::new());
-    for _ in 0..4 * MOST_LEAVES {
+    let (mut pending, mut seen, mut found) = (vec![choice], FxHashSet::default(), Vec::new());
+    while seen.len() < LARGEST_TREE {
         let Some(value) = pending.pop() else { return Some(found) };
         match values[value] {
+            _ if !seen.insert(value) => {}
             Node::Select(_, yes, no) => pending.extend([yes, no]),
             Node::Extend(_, inner) | Node::Extract(inner, 0) if values.width(inner) >= 32 => {
                 pending.push(inner)
             }
-            _ => found.extend((!found.contains(&value)).then_some(value)),
+            _ => found.push(value),
         }
     }
     None

@@ -97,10 +97,6 @@ pub fn is_plain(values: &Values, value: Value) -> bool {
     match values[value] {
         Node::Input(..) | Node::Constant(_) => true,
         Node::Extend(_, inner) | Node::Extract(inner, 0) => is_plain(values, inner),
-        // A convention must not hide a constant that the host may choose.
-        Node::Select(_, yes, no) if values.closure([value]).len() < 200 => {
-            [yes, no].iter().all(|&arm| values.bits(arm).is_none() && is_plain(values, arm))
-        }
         _ if let Some(both) = rounded_up(values, value) => {
             both.iter().all(|&at| is_plain(values, at))
         }

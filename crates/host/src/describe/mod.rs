@@ -17,6 +17,9 @@ use crate::launch::{BOX_AT, Launch, Shape, bearing_on};
 use crate::value::{Node, Provenance, Value, Values};
 use crate::{Amount, Description, Pointer, Slot, stable_name};
 
+/// No property of a card that sizes a launch is larger.
+const LARGEST_PROPERTY: i64 = 1 << 20;
+
 /// A size of the launch, or an integer of the kernel's, with the word that the host gives it.
 struct Definition {
     name: String,
@@ -345,8 +348,15 @@ impl Describer<'_> {
         let (values, names) = (&*self.values, self.launch.names.iter().cloned().collect());
         let unseen = |roots: &[Value]| -> FxHashSet<Value> {
             let all = roots.iter().flat_map(|&root| inputs(values, root));
-            let is_count = |input| values.origin(input).is_some_and(|origin| origin.is_count);
-            all.filter(|&input| provenance(values, input) != Provenance::Free && !is_count(input))
+            // Neither a loop's count nor a property of the card knows of an allocation.
+            let is_blind = |input| {
+                values.origin(input).is_some_and(|origin| {
+                    let is_property = origin.provenance == Provenance::Opaque
+                        && origin.range.is_some_and(|range| range.1 <= LARGEST_PROPERTY);
+                    origin.is_count || is_property
+                })
+            };
+            all.filter(|&input| provenance(values, input) != Provenance::Free && !is_blind(input))
                 .collect()
         };
         let given: Vec<Value> =

@@ -195,6 +195,14 @@ KERNEL filled_by_a_loop(const unsigned char *in, int *out) {
     for (int i = T; i < 256; i += blockDim.x) atomicAdd(&out[i], counts[i]);
 }
 
+// maximum_without_a_start: violated, unwritten-read
+KERNEL maximum_without_a_start(const float *in, float *out) {
+    __shared__ float most[64];
+    for (int k = 0; k < 4; k++)
+        if (in[k * 64 + T] > most[T]) most[T] = in[k * 64 + T];
+    out[G] = most[T];
+}
+
 // loop_stops_short: violated, unwritten-read
 KERNEL loop_stops_short(const unsigned char *in, int *out) {
     __shared__ int counts[256];

@@ -154,8 +154,21 @@ fn accountable_reads(kernel: &Kernel, flow: &Flow, region: Option<RegionId>) -> 
             kernel[inst].op.access().is_some() && kernel.targets(inst).contains(&region)
         })
     };
+    // An update, as in `if (x > most[i]) most[i] = x`, is never the first access to its element.
+    let homes = kernel.homes();
+    let position =
+        |inst: Value| kernel[homes[inst.index()]].insts.iter().position(|&at| at == inst);
+    let precedes = |read: Value, write: Value| match [read, write].map(|inst| homes[inst.index()]) {
+        [a, b] if a == b => position(read) < position(write),
+        [a, b] => flow.dominators.dominates(a, b),
+    };
+    let updates = |write: Value| {
+        let mut loads = accesses().filter(|&read| matches!(kernel[read].op, Op::Load(_)));
+        loads.any(|read| kernel[read].args[0] == kernel[write].args[0] && precedes(read, write))
+    };
     let is_uncertain = |write: Value| {
         kernel[write].op.writes()
+            && !updates(write)
             && !kernel[write].op.effects().reads
             && (data.steers(kernel, write) || modes.guards(write))
     };

@@ -274,3 +274,12 @@ void after_an_algorithm(float *a) {
     choose_threads(threads);
     open_after_an_algorithm<<<1, threads>>>(a);
 }
+
+UNGUARDED(open_any_occupancy)
+void any_occupancy() {
+    float *a;
+    int grid, block;
+    cudaMalloc(&a, 32000 * sizeof(float));
+    cudaOccupancyMaxPotentialBlockSize(&grid, &block, open_any_occupancy);
+    open_any_occupancy<<<(32000 + block - 1) / block, block>>>(a);
+}
