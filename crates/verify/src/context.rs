@@ -190,7 +190,7 @@ impl<'s, 'k> Context<'s, 'k> {
         let (inputs, terms) = (&mut self.inputs, &mut self.prover.terms);
         // With sizes known to be positive, a quotient of them needs no case for a negative one.
         let mut simplest_first: Vec<&String> = self.subject.options.conventions.iter().collect();
-        simplest_first.sort_by_key(|text| (text.contains("no_wrap"), text.matches(' ').count()));
+        simplest_first.sort_by_key(|text| (text.starts_with("no_wrap"), text.matches(' ').count()));
         for text in simplest_first {
             let formula = condition::parse(text, inputs, terms)?;
             inputs.assumed = terms.and(&[inputs.assumed, formula]);

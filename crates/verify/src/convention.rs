@@ -8,6 +8,9 @@ use rustc_hash::FxHashSet;
 
 use crate::context::Context;
 
+/// How the list of the sizes that are [`Convention::NoWrap`] starts.
+pub const NO_WRAP: &str = "no_wrap(";
+
 /// A condition that may be a convention.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Convention {

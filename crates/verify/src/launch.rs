@@ -312,8 +312,19 @@ fn doubts<'l>(finding: &Finding, kernel: &Kernel, launch: &'l Description) -> Ve
     };
     let accesses: Vec<Value> = kernel.values().filter(|&value| is_on_array(value)).collect();
     let addresses = accesses.iter().map(|&access| kernel[access].args[0]);
-    let used = if !launch.arrays.is_empty() && !accesses.is_empty() {
-        kernel.slice(addresses.chain(kernel.guards(&accesses)))
+    let direct = kernel.slice(addresses.clone().chain(kernel.guards(&accesses)));
+    // An index into an array of declared size depends on nothing else, unless it comes from memory.
+    let is_declared = finding.kind == FindingKind::OutOfBounds
+        && !accesses.is_empty()
+        && accesses.iter().all(|&access| {
+            kernel.targets(access).iter().all(|&region| {
+                let Region { bytes, ref origin, .. } = kernel[region];
+                bytes.is_some() && !matches!(origin, Origin::Argument(..))
+            })
+        })
+        && kernel.values().all(|value| !direct[value.index()] || !kernel[value].op.effects().reads);
+    let used = if is_declared || !launch.arrays.is_empty() && !accesses.is_empty() {
+        direct
     } else if finding.kind.is_collision() {
         kernel.slice(addresses)
     } else {
@@ -342,7 +353,9 @@ fn doubts<'l>(finding: &Finding, kernel: &Kernel, launch: &'l Description) -> Ve
         .flat_map(|&value| kernel.targets(value));
     names.extend(loaded.map(|&region| kernel[region].name.clone()));
     let is_placement = |name: &str| match finding.kind {
-        FindingKind::OutOfBounds | FindingKind::Misaligned => name.starts_with("host."),
+        FindingKind::OutOfBounds | FindingKind::Misaligned => {
+            !is_declared && name.starts_with("host.")
+        }
         kind => kind.is_collision() && name.ends_with(".offset"),
     };
     launch

@@ -3,7 +3,7 @@
 use logic::{Effort, Node, Term};
 
 use crate::context::{Context, Subject};
-use crate::convention::Convention;
+use crate::convention::{Convention, NO_WRAP};
 use crate::diagnose::conditions::Guesser;
 use crate::error::Error;
 use crate::options::{Checks, Engines, Options};
@@ -84,6 +84,12 @@ impl Rounds {
 
         let all = options.conventions.clone();
         options.conventions.retain(|text| !all.iter().any(|other| is_tighter(other, text)));
+        let lists = options.conventions.extract_if(.., |text| text.starts_with(NO_WRAP));
+        let sizes: Vec<String> =
+            lists.map(|text| text[NO_WRAP.len()..text.len() - 1].into()).collect();
+        options
+            .conventions
+            .extend((!sizes.is_empty()).then(|| format!("{NO_WRAP}{})", sizes.join(", "))));
         is_more.then_some(options.conventions)
     }
 }
@@ -96,7 +102,7 @@ fn has_products(cx: &Context<'_, '_>) -> bool {
     terms.subterms(&offsets.collect::<Vec<_>>()).into_iter().any(scales)
 }
 
-/// Whether one convention sets a lower limit on the same product than another.
+/// Whether one convention sets a lower limit on the same size than another.
 fn is_tighter(one: &str, other: &str) -> bool {
     let limit = |text| {
         str::rsplit_once(text, " <= ")

@@ -401,6 +401,17 @@ impl Executor<'_, '_> {
         self.prover.refutes(counterexample, effort)
     }
 
+    /// The iteration at which a test of the form `bound - step * counter >= 0` first fails.
+    fn first_failure(&mut self, repeats: Term, counter: Term) -> Option<Term> {
+        let terms = self.terms();
+        let Node::NonNegative(test) = terms[repeats] else { return None };
+        let step = -terms.parts(test).0.iter().find(|part| part.0 == counter && part.1 < 0)?.1;
+        let bound = Some(terms.combine(&[(test, 1), (counter, step)], step))
+            .filter(|&bound| terms.predates(bound, counter))?;
+        let (count, zero) = (terms.div_by(bound, step), terms.int(0));
+        Some(terms.max(count, zero))
+    }
+
     /// An iteration is the first, or both the first and the previous one were followed by another.
     fn reached(&mut self, invariant: Term, repeats: Term, counter: Term) -> Term {
         let terms = self.terms();

@@ -1,4 +1,4 @@
-//! How many iterations a loop has, and how many of them to unroll.
+//! Chooses how many of a loop's iterations to unroll. Any number is sound, since the rest are summarised.
 
 use kernel::*;
 use rustc_hash::FxHashMap;
@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::contents::MOST_FOLLOWED;
 use super::trial::Trial;
 use super::{Edge, Executor};
-use logic::{Node, Term};
+use logic::Term;
 
 /// The most iterations that are unrolled: enough to shift out every bit of a word.
 const MOST_UNROLLED: usize = 66;
@@ -117,17 +117,6 @@ impl Executor<'_, '_> {
         }
         terms.restore(mark);
         bounded.unwrap_or(geometric)
-    }
-
-    /// The iteration at which a test of the form `bound - step * counter >= 0` first fails.
-    pub(super) fn first_failure(&mut self, repeats: Term, counter: Term) -> Option<Term> {
-        let terms = self.terms();
-        let Node::NonNegative(test) = terms[repeats] else { return None };
-        let step = -terms.parts(test).0.iter().find(|part| part.0 == counter && part.1 < 0)?.1;
-        let bound = Some(terms.combine(&[(test, 1), (counter, step)], step))
-            .filter(|&bound| terms.predates(bound, counter))?;
-        let (count, zero) = (terms.div_by(bound, step), terms.int(0));
-        Some(terms.max(count, zero))
     }
 
     /// How often a loop's header is reached, if a test of floats ends it within `most` times.

@@ -3,7 +3,7 @@
 use logic::{LEAST_LIMIT, Node, Role, Term};
 
 use super::{Condition, Conditions, Guesser};
-use crate::convention::{Convention, Uses, unwrapped};
+use crate::convention::{Convention, NO_WRAP, Uses, unwrapped};
 
 /// So many of a kernel's accesses are looked at, of which so many may suggest strides.
 const MOST_ACCESSES: [usize; 2] = [400, 12];
@@ -90,7 +90,7 @@ impl Guesser<'_, '_, '_> {
                 .collect::<Vec<_>>()
         });
         let mut texts = Conditions::default();
-        let joined = (!small.is_empty()).then(|| format!("no_wrap({})", small.join(", ")));
+        let joined = (!small.is_empty()).then(|| format!("{NO_WRAP}{})", small.join(", ")));
         others.into_iter().chain(joined).for_each(|text| texts.add(text));
         refused
             .into_iter()

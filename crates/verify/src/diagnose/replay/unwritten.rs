@@ -14,7 +14,9 @@ use crate::context::Alarm;
 /// number, so that one of them gets through a sum, a maximum, a minimum or a product with zero.
 const GARBAGE: [u8; 3] = [0x7e, 0xfe, 0xff];
 /// The instructions for one block, until something unwritten is read and from then on.
-const STEPS: [u64; 2] = [400_000, 40_000_000];
+const STEPS: [u64; 2] = [2_000_000, 40_000_000];
+/// A thread's own array is seldom read for nothing, and as an accumulator it shows only at the end.
+const PRIVATE_STEPS: u64 = 240_000_000;
 /// So many reads are tried one by one, to find the one that matters.
 const MOST_SUSPECTS: usize = 4;
 
@@ -190,9 +192,11 @@ impl Replayer<'_, '_, '_> {
         let model = self.brief_solution(lead)?;
         let all = |byte: u8| reads.iter().map(|&read| (read, byte)).collect();
         (!self.run_with(&model, all(GARBAGE[0]), STEPS[0]).unwritten.is_empty()).then_some(())?;
-        let first = self.run_with(&model, all(GARBAGE[0]), STEPS[1]);
+        let is_private = lead.region.is_some_and(|at| self.cx.kernel[at].space == Space::Private);
+        let steps = if is_private { PRIVATE_STEPS } else { STEPS[1] };
+        let first = self.run_with(&model, all(GARBAGE[0]), steps);
         let differs = |bytes| {
-            let run = self.run_with(&model, bytes, STEPS[1]);
+            let run = self.run_with(&model, bytes, steps);
             run.witness.as_ref()?;
             // Runs that were cut short need not have come equally far.
             let (kernel, are_whole) = (self.cx.kernel, first.finished && run.finished);
