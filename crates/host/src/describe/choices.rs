@@ -14,7 +14,7 @@ use crate::value::{Node, Provenance, Unknown, Value, Values};
 const LARGEST_TREE: usize = 512;
 
 /// A choice that is made of more values than this costs the solver more than it tells.
-const LARGEST_CHOICE: usize = 24;
+const LARGEST_CHOICE: usize = 16;
 
 /// What some choices choose between.
 fn leaves(values: &Values, choice: Value) -> Option<Vec<Value>> {

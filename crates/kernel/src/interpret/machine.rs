@@ -51,6 +51,8 @@ pub struct Machine<'k> {
     pub schedule: Schedule,
     /// The most instructions that one block may execute.
     pub steps: u64,
+    /// The one thread of a block that runs, as if all others had returned.
+    pub alone: Option<[u32; 3]>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -151,6 +153,7 @@ impl<'k> Machine<'k> {
             memory,
             schedule,
             steps,
+            alone: None,
         }
     }
 
@@ -213,6 +216,11 @@ impl<'k> Machine<'k> {
             return Outcome::Finished;
         }
         self.started.extend(firsts());
+        for thread in &mut threads {
+            if self.alone.is_some_and(|alone| alone != thread.id.thread) {
+                thread.state = State::Ended;
+            }
+        }
         let (count, size) = (threads.len(), self.launch.block.iter().product::<u32>() as usize);
         self.order = Order::new(self.kernel, size, count / size);
         (self.first_block, self.next_block) =

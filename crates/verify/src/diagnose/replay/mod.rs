@@ -210,6 +210,10 @@ impl<'c, 's, 'k> Replayer<'c, 's, 'k> {
         let Some(model) = self.small_solution(alarm) else { return Vec::new() };
         let seen = self.replay_model(alarm, &model);
         let mut seen = self.judged(&model, seen);
+        if !self.is_shown(alarm, &seen) {
+            let more = self.replay_alone(alarm, &model);
+            seen.extend(self.judged(&model, more));
+        }
         // The few elements that a solution has may be out of order with those around them.
         if seen.is_empty()
             && !self.cx.inputs.sorted.is_empty()
@@ -226,6 +230,31 @@ impl<'c, 's, 'k> Replayer<'c, 's, 'k> {
             let more = self.replay_model(&narrower, &model);
             seen.extend(self.judged(&model, more).into_iter().filter(Evidence::is_violation));
         }
+        seen
+    }
+
+    /// Runs only the thread that is at fault, if no other has a say in its course. That reaches the
+    /// last iteration of a loop which a whole block would take too long for.
+    fn replay_alone(&self, alarm: &Alarm, model: &Model) -> Vec<Evidence> {
+        let (kernel, condition) = (self.cx.kernel, condition(self.cx.kernel, alarm));
+        let (steering, written) = (kernel.steering(), kernel.written());
+        let is_shared =
+            |region: &RegionId| written[region.index()] && kernel[*region].space != Space::Private;
+        let is_from_others = |value: Value| {
+            let Effects { reads, party, .. } = kernel[value].op.effects();
+            party.is_some() || reads && kernel.targets(value).iter().any(is_shared)
+        };
+        let mut steers = kernel.values().filter(|value| steering[value.index()]);
+        if alarm.kind != FindingKind::OutOfBounds && condition.is_none()
+            || kernel.protocol().is_some()
+            || steers.any(is_from_others)
+        {
+            return Vec::new();
+        }
+        let setting =
+            Setting { is_alone: true, condition, ..Setting::new(Fill::Indices, 4 * STEPS[1]) };
+        let mut seen = self.run_model(model, setting).evidence;
+        seen.retain(|evidence| evidence.incident.kind() == alarm.kind);
         seen
     }
 

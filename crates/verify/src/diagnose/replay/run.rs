@@ -88,6 +88,8 @@ pub struct Setting<'w> {
     pub steps: u64,
     /// Whether every block runs, and not only the solution's two.
     pub is_whole: bool,
+    /// Whether only the first thread runs.
+    pub is_alone: bool,
     /// What replaces the solution's contents of memory.
     pub tables: Option<&'w WellFormed>,
     /// An instruction to watch for a breach of its condition.
@@ -104,6 +106,7 @@ impl Setting<'_> {
             wanted: None,
             steps,
             is_whole: false,
+            is_alone: false,
             tables: None,
             condition: None,
             garbage: None,
@@ -129,8 +132,17 @@ pub struct Run {
 
 impl Replayer<'_, '_, '_> {
     pub(super) fn run_model(&self, model: &Model, setting: Setting<'_>) -> Run {
-        let Setting { fill, swapped, wanted, steps, is_whole, tables, condition, garbage } =
-            setting;
+        let Setting {
+            fill,
+            swapped,
+            wanted,
+            steps,
+            is_whole,
+            is_alone,
+            tables,
+            condition,
+            garbage,
+        } = setting;
         let (kernel, inputs, options) = (self.cx.kernel, &self.cx.inputs, self.cx.subject.options);
         // Well-formed tables stand in for the conditions that were guessed, but not for the user's.
         let applies = |region: &RegionId| tables.is_none() || self.cx.described.contains(region);
@@ -246,7 +258,7 @@ impl Replayer<'_, '_, '_> {
             block: [3, 4, 5].map(|axis| number(who[axis]) as u32),
         });
         // One thread breaks a condition by itself.
-        if condition.is_some() || garbage.is_some() {
+        if is_alone || condition.is_some() || garbage.is_some() {
             pair[1] = pair[0];
         }
         pair.rotate_left(swapped.into());
@@ -289,7 +301,7 @@ impl Replayer<'_, '_, '_> {
         (watcher.races.lockstep, watcher.races.within_blocks, watcher.races.wanted) =
             (options.lockstep, !options.checks.between_blocks, wanted);
         let mut machine = Machine::new(running, launch, parameters, memory);
-        machine.steps = steps;
+        (machine.steps, machine.alone) = (steps, is_alone.then_some(pair[0].thread));
         machine.schedule = match (options.lockstep, fill) {
             (Some(size), _) => Schedule::Lockstep(size),
             // Which accesses a signal or a fence orders depends on the schedule.

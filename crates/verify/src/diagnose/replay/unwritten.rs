@@ -189,7 +189,14 @@ impl Replayer<'_, '_, '_> {
         let reads =
             accountable_reads(self.cx.kernel, &self.cx.subject.uniformity.flow, lead.region);
         (!reads.is_empty()).then_some(())?;
-        let model = self.brief_solution(lead)?;
+        let model = self.brief_solution(lead).or_else(|| {
+            // A run shows which thread reads, so the inputs are all that must be found.
+            let terms = &mut self.cx.prover.terms;
+            let mut about_inputs = terms.conjuncts(lead.formula);
+            about_inputs.retain(|&part| terms.ends_by(part, self.cx.inputs.horizon));
+            let formula = terms.and(&about_inputs);
+            self.brief_solution(&Alarm { formula, ..lead.clone() })
+        })?;
         let all = |byte: u8| reads.iter().map(|&read| (read, byte)).collect();
         (!self.run_with(&model, all(GARBAGE[0]), STEPS[0]).unwritten.is_empty()).then_some(())?;
         let is_private = lead.region.is_some_and(|at| self.cx.kernel[at].space == Space::Private);

@@ -283,3 +283,21 @@ void any_occupancy() {
     cudaOccupancyMaxPotentialBlockSize(&grid, &block, open_any_occupancy);
     open_any_occupancy<<<(32000 + block - 1) / block, block>>>(a);
 }
+
+// A whole block would take hundreds of millions of steps to come to the fault.
+__global__ void violated_in_the_last_round(const float *in, float *out, int rounds) {
+    __shared__ float tile[1024];
+    float sum = 0;
+    for (int round = 0; round <= rounds; round++) {
+        tile[threadIdx.x] = in[round * 1024 + threadIdx.x];
+        __syncthreads();
+        for (int k = 0; k < 16; k++) sum += tile[k];
+        __syncthreads();
+    }
+    out[threadIdx.x] = sum;
+}
+void last_round(float *out) {
+    float *in;
+    cudaMalloc(&in, 2000 * 1024 * sizeof(float));
+    violated_in_the_last_round<<<1, 1024>>>(in, out, 2000);
+}
