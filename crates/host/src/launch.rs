@@ -72,21 +72,21 @@ struct Slice<'s> {
     /// The inputs, and the runs of bytes whose every input counts.
     used: FxHashSet<Value>,
     known: FxHashMap<(Value, bool), Value>,
+    bearing: FxHashMap<Value, bool>,
 }
 
 impl Slice<'_> {
-    fn inputs(&self, test: Value) -> Vec<Value> {
-        let mut all = self.values.closure([test]);
-        all.retain(|&value| matches!(self.values[value], Node::Input(..)));
-        all
-    }
-
-    fn bears(&self, test: Value) -> bool {
-        let is_used = |input: &Value| {
-            self.used.contains(input)
-                || self.values[*input].operands().iter().any(|run| self.used.contains(run))
+    /// Whether a value has one of the inputs in it.
+    fn bears(&mut self, value: Value) -> bool {
+        if let Some(&known) = self.bearing.get(&value) {
+            return known;
+        }
+        let operands = self.values[value].operands();
+        let bears = match self.values[value] {
+            Node::Input(run, _) => self.used.contains(&value) || self.used.contains(&run),
+            _ => operands.into_iter().any(|operand| self.bears(operand)),
         };
-        self.inputs(test).iter().any(is_used)
+        *self.bearing.entry(value).or_insert(bears)
     }
 
     /// Something that follows from a test, or from its opposite.
@@ -94,7 +94,7 @@ impl Slice<'_> {
         if let Some(&known) = self.known.get(&(test, positive)) {
             return known;
         }
-        let weaker = match self.values[test] {
+        let weaker = match self.values[test].clone() {
             Node::Binary(Binary::Xor, inner, one) if self.values.bits(one) == Some(1) => {
                 self.weaken(inner, !positive)
             }
@@ -132,7 +132,8 @@ pub fn bearing_on(values: &mut Values, roots: &[Value], conditions: &[Value]) ->
     if used.is_empty() {
         return Vec::new();
     }
-    let mut slice = Slice { values, used, known: FxHashMap::default() };
+    let (known, bearing) = Default::default();
+    let mut slice = Slice { values, used, known, bearing };
     let mut kept = Vec::new();
     for _ in 0..3 {
         let mut pending: Vec<Value> =
@@ -145,12 +146,11 @@ pub fn bearing_on(values: &mut Values, roots: &[Value], conditions: &[Value]) ->
                 _ => kept.extend((!kept.contains(&test)).then_some(test)),
             }
         }
-        let (before, more) = (
-            slice.used.len(),
-            kept.iter().flat_map(|&test| slice.inputs(test)).collect::<Vec<_>>(),
-        );
+        let (before, mut more) = (slice.used.len(), slice.values.closure(kept.iter().copied()));
+        more.retain(|&value| matches!(slice.values[value], Node::Input(..)));
         slice.used.extend(more);
         slice.known.clear();
+        slice.bearing.clear();
         if slice.used.len() == before {
             break;
         }

@@ -12,7 +12,7 @@ use crate::example;
 use crate::findings::{Finding, FindingKind, KernelReport, Site};
 use crate::instance::Instance;
 use crate::launch::{self, Launched};
-use crate::options::{Checks, Options};
+use crate::options::Options;
 use crate::sizes;
 
 /// If one line makes more launches than this, they are first tried all at once.
@@ -365,12 +365,7 @@ impl Instance {
             return Ok(first);
         }
         // Sizes that are open make hard questions, so those have a proof of their own.
-        let checks = Checks {
-            shared: false,
-            global: false,
-            assertions: false,
-            ..options.checks.without_safety()
-        };
+        let checks = options.checks.without_safety().after_races(kernel);
         let timeout = options
             .timeout
             .saturating_sub(Duration::from_secs_f64(first.seconds))

@@ -59,6 +59,13 @@ impl Default for Checks {
 }
 
 impl Checks {
+    /// Those for a second proof about bounds. The first has shown that threads meet, which may rest on
+    /// there being no race. Only a pipeline needs that check again, since its simulation finds the bounds.
+    pub(crate) fn after_races(self, kernel: &kernel::Kernel) -> Checks {
+        let barriers = self.barriers && kernel.protocol().is_some();
+        Checks { shared: false, global: false, barriers, assertions: false, ..self }
+    }
+
     /// The same without alignment, division, overflow and unwritten memory.
     pub fn without_safety(self) -> Checks {
         Checks { alignment: false, division: false, overflow: false, unwritten: false, ..self }

@@ -201,7 +201,17 @@ impl<'p, 'm> Machine<'p, 'm> {
                 (1..edges.len()).flat_map(|b| (b.saturating_sub(4)..b).map(move |a| (a, b)));
             let (a, b) =
                 pairs.max_by_key(|&(a, b)| edges[a].path.shared_conditions(&edges[b].path))?;
-            let other = edges.remove(b);
+            let mut other = edges.remove(b);
+            for (base, theirs) in &mut other.path.memory {
+                let is_alike = |ours: &&Rc<Contents>| {
+                    let [a, b] =
+                        [ours, &*theirs].map(|side| self.objects.blank(side, &self.values));
+                    a.is_some() && a == b
+                };
+                if let Some(ours) = edges[a].path.memory.get(base).filter(is_alike) {
+                    *theirs = ours.clone();
+                }
+            }
             for &base in other.path.memory.keys().chain(edges[a].path.memory.keys()) {
                 if !self.objects.is_known(base) {
                     self.initial(base);

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Machine;
 use crate::memory::{Contents, Path, Piece, choose};
 use crate::module::Linkage;
-use crate::value::{Node, Provenance, Unknown, Value};
+use crate::value::{Node, Provenance, Unknown, Value, Values};
 
 /// The longest table that is read with an index that is not known.
 const LONGEST_TABLE: usize = 64;
@@ -44,6 +44,13 @@ impl Objects {
 
     pub fn initial(&self, base: Value) -> Rc<Contents> {
         self.initial[&base].clone()
+    }
+
+    /// Where some contents are from, if they are unknown bytes that nothing has read. Those are as
+    /// good as new ones, and most of what unseen code may write stays unread.
+    pub fn blank(&self, contents: &Contents, values: &Values) -> Option<Provenance> {
+        let is_unread = contents.pieces.is_empty() && self.unread.contains(&contents.rest);
+        values.origin(contents.rest).filter(|_| is_unread).map(|origin| origin.provenance)
     }
 
     pub fn escapes(&self) -> usize {
@@ -342,13 +349,9 @@ impl Machine<'_, '_> {
                 return self.escape(base);
             }
         }
-        // Unknown bytes that nothing has read are as good as new ones, and most stay unread.
         self.steps += 1;
-        let is_blank = |known: &Rc<Contents>| {
-            known.pieces.is_empty()
-                && self.objects.unread.contains(&known.rest)
-                && self.values.origin(known.rest).is_some_and(|old| old.provenance == provenance)
-        };
+        let is_blank =
+            |old: &Rc<Contents>| self.objects.blank(old, &self.values) == Some(provenance);
         if path.memory.get(&base).is_some_and(is_blank) {
             return;
         }

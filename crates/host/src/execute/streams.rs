@@ -219,7 +219,10 @@ impl Machine<'_, '_> {
             {
                 continue;
             }
-            let guard = if is_after {
+            let is_certain = pending.is_certain && !(is_after && pending.since > Since::Nothing);
+            let guard = if !is_certain {
+                self.values.constant(1, 1)
+            } else if is_after {
                 self.values.binary(Binary::And, pending.guard, is_dependent)
             } else {
                 pending.guard
@@ -230,12 +233,18 @@ impl Machine<'_, '_> {
                         launch: (*pending.launch).clone(),
                         guard,
                         is_dependent: is_after,
-                        is_certain: pending.is_certain
-                            && !(is_after && pending.since > Since::Nothing),
+                        is_certain,
                         elsewhere: Some(pending.launch.module)
                             .filter(|&module| module != launch.module),
                     };
-                    self.keep(Launch { earlier: Some(earlier.into()), ..launch.clone() });
+                    // An overlap that is not certain is only listed, so when it happens does not matter.
+                    let conditions =
+                        if is_certain { launch.conditions.clone() } else { Vec::new() };
+                    self.keep(Launch {
+                        earlier: Some(earlier.into()),
+                        conditions,
+                        ..launch.clone()
+                    });
                 }
             }
         }

@@ -12,7 +12,7 @@ use self::replicas::Agreement;
 use crate::assumption::Assumption;
 use crate::error::Error;
 use crate::findings::{Finding, FindingKind, KernelReport};
-use crate::options::{Checks, Engines, Options};
+use crate::options::{Engines, Options};
 use crate::preconditions;
 
 /// The one array in which the compiler keeps all that threads exchange.
@@ -107,11 +107,7 @@ pub fn verify(
     let proved = general.filter(|report| report.verdict == Verdict::Holds);
     let mut report = proved.map_or_else(|| attempt(racing, options), Ok)?;
     if thinned.is_some() && report.verdict == Verdict::Holds && options.checks.bounds {
-        // The first proof has shown that threads meet, which may rest on there being no race. Only a
-        // pipeline's bounds need that check again, since its simulation finds them.
-        let barriers = options.checks.barriers && kernel.protocol().is_some();
-        let (shared, global, assertions) = (false, false, false);
-        let checks = Checks { shared, global, barriers, assertions, ..options.checks };
+        let checks = options.checks.after_races(kernel);
         let bounds = attempt(kernel, &Options { checks, in_place: false, ..options.clone() })?;
         let seconds = report.seconds + bounds.seconds;
         report = match bounds.verdict {
