@@ -52,14 +52,23 @@ pub struct Program<'m> {
     /// The symbols from which a launch can be reached.
     launching: FxHashSet<Name>,
     variables: FxHashMap<Name, Rc<[Name]>>,
+    current: u32,
 }
 
 impl<'m> Program<'m> {
     pub fn new(modules: &'m [&'m Module], sources: &'m [Source]) -> Program<'m> {
         let parsed = modules.iter().map(|_| OnceCell::new()).collect();
-        let (procedures, definitions, launching, variables) = Default::default();
-        let mut program =
-            Program { modules, sources, parsed, procedures, definitions, launching, variables };
+        let (procedures, definitions, launching, variables, current) = Default::default();
+        let mut program = Program {
+            modules,
+            sources,
+            parsed,
+            procedures,
+            definitions,
+            launching,
+            variables,
+            current,
+        };
         let names: Vec<Name> = program.names().collect();
         let mut exported: FxHashMap<&str, Vec<Name>> = FxHashMap::default();
         for &name in names.iter().filter(|&&name| program.symbol(name).linkage == Linkage::Exported)
@@ -158,6 +167,16 @@ impl<'m> Program<'m> {
         self.procedures.entry(name).or_insert_with(lift).clone()
     }
 
+    /// Frees the code of the module whose functions were run last. They come module by module, so a
+    /// project then takes the memory of a few files.
+    fn turn_to(&mut self, module: u32) {
+        let last = std::mem::replace(&mut self.current, module);
+        if last != module {
+            self.parsed[last as usize].take();
+            self.procedures.retain(|name, _| name.0 != last);
+        }
+    }
+
     pub fn is_kernel(&self, name: Name) -> bool {
         self.symbol(name).is_function && self.symbol(name).device.is_some()
     }
@@ -203,6 +222,7 @@ impl<'m> Program<'m> {
             } else if !started.insert(name) {
                 continue;
             } else if self.symbol(name).is_function {
+                self.turn_to(name.0);
                 let found = Machine::new(&mut self, mains.contains(&name)).run(name, provenance);
                 launches.extend(found.launches);
                 pending.extend(found.escaped);

@@ -4,6 +4,9 @@ use kernel::{Binary, Compare, Sign, mask};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+/// A packed word is taken apart through so many nested choices.
+const DEEPEST_CHOICE: u32 = 8;
+
 /// A word of 1 to 64 bits, or a run of bytes of no fixed length.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -267,7 +270,7 @@ impl Values {
             {
                 self.extract(inner, low, width)
             }
-            Node::Select(test, yes, no) if self.is_packed(yes) && self.is_packed(no) => {
+            Node::Select(test, yes, no) if self.is_packed(value, DEEPEST_CHOICE) => {
                 let [yes, no] = [yes, no].map(|arm| self.extract(arm, low, width));
                 self.select(test, yes, no)
             }
@@ -281,8 +284,14 @@ impl Values {
         self.width(input) == 64 && self.words.contains_key(&(run, at + 4, 4))
     }
 
-    fn is_packed(&self, value: Value) -> bool {
-        matches!(self[value], Node::Constant(_) | Node::Concat(..) | Node::Extend(..))
+    /// Whether a word is put together from parts, as a `dim3` is, whichever way its choices go.
+    fn is_packed(&self, value: Value, depth: u32) -> bool {
+        match self[value] {
+            Node::Select(_, yes, no) => {
+                depth > 0 && [yes, no].iter().all(|&arm| self.is_packed(arm, depth - 1))
+            }
+            ref node => matches!(node, Node::Constant(_) | Node::Concat(..) | Node::Extend(..)),
+        }
     }
 
     pub fn extend(&mut self, sign: Sign, value: Value, width: u8) -> Value {

@@ -200,7 +200,9 @@ impl Machine<'_, '_> {
             && self.stack.last().is_some_and(|frame| frame.0.0 != name.0);
         let followed = !is_recursive
             && !elsewhere
-            && self.spent() <= if launches { 2 * MOST_STEPS } else { self.limit };
+            && (self.spent() <= if launches { 2 * MOST_STEPS } else { self.limit }
+                // By itself, the end of a kernel's stub would seem to launch any kernel.
+                || symbol.name.contains("__cudaLaunchKernel_helper"));
         let Some(procedure) = followed.then(|| self.program.procedure(name)).flatten() else {
             let provenance = if elsewhere { Provenance::Opaque } else { Provenance::Lost };
             self.escaped.extend(

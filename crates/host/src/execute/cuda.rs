@@ -475,7 +475,7 @@ impl Machine<'_, '_> {
 
     pub(super) fn keep(&mut self, launch: Launch) {
         let launch = launch.detached(&mut self.values, &self.names);
-        self.steps += launch.nodes.len() as u64 * super::STEPS_PER_VALUE;
+        self.steps += launch.nodes.len() as u64;
         if self.seen.insert(launch.clone()) {
             self.launches.push(launch);
         }
