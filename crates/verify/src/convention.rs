@@ -34,6 +34,8 @@ pub struct Uses {
     bounds: FxHashSet<Term>,
     /// Those that an index is divided by. Each is the length of an axis.
     divisors: FxHashSet<Term>,
+    /// The guards that equate a product of inputs with other inputs.
+    equations: Vec<Term>,
 }
 
 /// The inputs that a term is a product or a quotient of, as it would be if nothing wrapped.
@@ -105,6 +107,11 @@ impl Uses {
                     let bound = unwrapped(terms, if is_index(terms, a) { b } else { a });
                     uses.bounds.extend((terms.role(bound) == Some(Role::Input)).then_some(bound));
                 }
+                Node::Zero(gap) if !is_index(terms, gap) => {
+                    let is_product = |&part: &Term| matches!(terms[part], Node::Product(_));
+                    uses.equations
+                        .extend(terms.subterms(&[gap]).iter().any(is_product).then_some(gap));
+                }
                 Node::NonNegative(gap) => {
                     let gap = unwrapped(terms, gap);
                     let (indices, sizes): (Vec<_>, Vec<_>) =
@@ -122,6 +129,17 @@ impl Uses {
             }
         }
         uses
+    }
+
+    /// Whether an equation such as `count == width * height` ties a stride to its row. The stride
+    /// is then the length of an axis, and a condition on it could rule out every launch.
+    pub fn ties(&self, terms: &Terms, stride: Term, row: Term) -> bool {
+        self.equations.iter().any(|&equation| {
+            let mut inputs = terms.subterms(&[equation]);
+            inputs.retain(|&part| terms.role(part).is_some());
+            let is_named = |side| terms.subterms(&[side]).iter().any(|part| inputs.contains(part));
+            is_named(stride) && is_named(row)
+        })
     }
 
     fn is_size(&self, input: Term) -> bool {
@@ -218,8 +236,13 @@ impl Convention {
                     .all(|number| number.abs() <= LEAST_LIMIT);
                 // A row that is one longer than a size is what `<=` in place of `<` makes it.
                 let is_padded = constant > 0 && !parts.is_empty();
-                (inputs(stride).all(is_free) && !follows_grid && is_realistic && !is_padded)
-                    .then_some(format!("{} >= {}", cx.spell(stride)?, cx.spell(row)?))
+                let is_tied = uses.ties(terms, stride, row);
+                let is_row = !follows_grid && is_realistic && !is_padded && !is_tied;
+                (inputs(stride).all(is_free) && is_row).then_some(format!(
+                    "{} >= {}",
+                    cx.spell(stride)?,
+                    cx.spell(row)?
+                ))
             }
         }
     }

@@ -3,7 +3,7 @@
 use logic::{Node, Role, Term, gcd};
 
 use super::{Condition, Guesser};
-use crate::convention::{is_index, unwrapped};
+use crate::convention::{Uses, is_index, unwrapped};
 
 /// An offset is taken apart at so many choices.
 const MOST_CHOICES: u32 = 2;
@@ -23,14 +23,18 @@ impl Guesser<'_, '_, '_> {
     pub fn strides(&mut self, offset: Term, guard: Term, bytes: i128) -> Vec<Condition> {
         let terms = &mut self.cx.prover.terms;
         let (mark, guard) = (terms.mark(), unwrapped(terms, guard));
-        let mut conditions = Vec::new();
+        let (uses, mut conditions) = (Uses::of(terms, &[guard]), Vec::new());
         if (0..2).all(|_| terms.assume(guard)) {
             let offset = unwrapped(terms, offset);
             for offset in self.alternatives(offset, MOST_CHOICES) {
                 conditions.extend(self.nest(offset, guard, bytes));
             }
         }
-        self.cx.prover.terms.restore(mark);
+        let terms = &mut self.cx.prover.terms;
+        terms.restore(mark);
+        conditions.retain(|condition| {
+            !matches!(*condition, Condition::Stride { stride, row, .. } if uses.ties(terms, stride, row))
+        });
         conditions
     }
 
