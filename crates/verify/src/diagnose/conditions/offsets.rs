@@ -52,11 +52,18 @@ impl Guesser<'_, '_, '_> {
                     Some(Use::Index) => self.is_a_column(&summand),
                     _ => None,
                 };
-                // Threads that share a row need distinct columns too.
+                // Threads that share a row need distinct columns too, unless they update it: the
+                // columns of a histogram are meant to repeat.
+                let kernel = self.cx.kernel;
+                let is_updated = kernel.values().any(|inst| {
+                    matches!(kernel[inst].op, kernel::Op::Load(_))
+                        && alarm.region.is_some_and(|array| kernel.targets(inst).contains(&array))
+                });
                 let is_start = sources.iter().any(|source| source.1 == Use::Start);
                 let is_private = self.is_private_row(&summand);
                 explained.extend(
-                    (guess.is_some() && (is_start || is_private)).then_some(summand.region),
+                    (guess.is_some() && (is_start || is_private || is_updated))
+                        .then_some(summand.region),
                 );
                 guess.into_iter().for_each(|guess| conditions.add(guess));
             }
